@@ -1,0 +1,44 @@
+PYTHON ?= python3
+VENV := .venv
+BIN := $(VENV)/bin
+PACKAGES := app collector estimators events exporters monitor workbench
+INSTALL := $(BIN)/pip install --quiet --constraint constraints.txt --config-settings editable_mode=strict
+
+.PHONY: demo test test-peers check format bench
+
+demo: $(VENV)/runtime
+	$(BIN)/pickwatch demo
+
+test: $(VENV)/dev
+	$(BIN)/pytest -n 2 -m "not peers"
+
+# Needs `prometheus` on the PATH.
+test-peers: $(VENV)/dev
+	$(BIN)/pytest -m peers
+
+check: $(VENV)/dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+format: $(VENV)/dev
+	$(BIN)/ruff check --fix .
+	$(BIN)/ruff format .
+
+bench: $(VENV)/dev
+	$(BIN)/python benchmarks/ingest.py
+
+$(BIN)/pip:
+	$(PYTHON) -m venv $(VENV)
+
+# A strict editable install links each file, so it is redone when a folder gains or loses one.
+SOURCES := pyproject.toml constraints.txt $(shell find $(PACKAGES) -type d -not -name __pycache__)
+
+$(VENV)/runtime: $(SOURCES) | $(BIN)/pip
+	$(INSTALL) --editable .
+	@touch $@
+
+$(VENV)/dev: $(SOURCES) | $(BIN)/pip
+	$(INSTALL) --editable ".[dev]"
+	@touch $@ $(VENV)/runtime

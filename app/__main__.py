@@ -1,0 +1,3 @@
+from pickwatch.cli import main
+
+main()

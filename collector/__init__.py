@@ -1,0 +1,1 @@
+"""Ways in: OTLP receivers, span conventions, the span processor and pulls."""

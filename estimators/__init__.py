@@ -1,0 +1,1 @@
+"""Statistics on counts and arrays: no I/O, no clock, no spans."""

@@ -1,0 +1,1 @@
+"""selection/v1: the decision, the label, and reading and writing them as JSONL."""

@@ -1,0 +1,90 @@
+"""The two records of selection/v1: a decision, and a label that says how it went."""
+
+from typing import Annotated, Literal, get_args
+
+from msgspec import Meta, Struct
+
+# Far above any tool name or document path, and small enough that names cannot fill memory or /metrics.
+MAX_NAME_LENGTH = 2048
+UNTAGGED = "untagged"
+DEFAULT_SELECTOR = "default"
+
+Name = Annotated[str, Meta(min_length=1, max_length=MAX_NAME_LENGTH)]
+TraceId = Annotated[str, Meta(pattern=r"\A[0-9a-f]{32}\Z")]
+SpanId = Annotated[str, Meta(pattern=r"\A[0-9a-f]{16}\Z")]
+Probability = Annotated[float, Meta(ge=0, le=1)]
+Timestamp = Annotated[float, Meta(ge=0)]
+Target = Name | tuple[Name, ...]
+Kind = Literal["tool", "handoff", "retrieval", "rerank", "route"]
+LabelSource = Literal["gold", "feedback"]
+KINDS: tuple[Kind, ...] = get_args(Kind)
+
+
+class Label(Struct, frozen=True, omit_defaults=True, gc=False):
+    """What is known of a decision, which it names by `event_id`, or by `trace_id` and perhaps `span_id`."""
+
+    event_id: Name | None = None
+    trace_id: TraceId | None = None
+    span_id: SpanId | None = None
+    response_id: Name | None = None
+    selector: Name | None = None
+    tag: Name | None = None
+    kind: Kind | None = None
+    ts: Timestamp | None = None
+    label_source: LabelSource | None = None
+    target: Target | None = None
+    wrong: bool | None = None
+    judge_wrong: Probability | None = None
+    routed_ok: bool | None = None
+    forced_ok: bool | None = None
+
+
+class Decision(Struct, frozen=True, omit_defaults=True, gc=False):
+    """One pick by a selector. `chosen` is None when it abstained."""
+
+    chosen: Name | None
+    pool_size: Annotated[int, Meta(ge=0, le=2**53)] | None = None
+    target: Target | None = None
+    routed_ok: bool | None = None
+    forced_ok: bool | None = None
+    scores: dict[Name, float] | None = None
+    tag: Name | None = None
+    event_id: Name | None = None
+    query_id: Name | None = None
+    judge_wrong: Probability | None = None
+    selector: Name | None = None
+    kind: Kind | None = None
+    ts: Timestamp | None = None
+    trace_id: TraceId | None = None
+    span_id: SpanId | None = None
+    conversation_id: Name | None = None
+    also_chosen: tuple[Name, ...] = ()
+    forced: bool = False
+    wrong: bool | None = None
+    label_source: LabelSource | None = None
+
+    @property
+    def picks(self) -> tuple[str, ...]:
+        return self.also_chosen if self.chosen is None else (self.chosen, *self.also_chosen)
+
+    @property
+    def gold_wrong(self) -> bool | None:
+        """Whether this pick counts as wrong in ε; None if it is forced, unlabelled or only has feedback."""
+        if self.forced or self.label_source == "feedback":
+            return None
+        return self.wrong if self.target is None else misses(self.picks, self.target)
+
+
+def acceptable(target: Target) -> tuple[str, ...]:
+    return (target,) if isinstance(target, str) else target
+
+
+def misses(picks: tuple[str, ...], target: Target) -> bool:
+    """Whether any pick is outside the target, or nothing was picked when something should have been."""
+    names = acceptable(target)
+    return any(pick not in names for pick in picks) if picks else bool(names)
+
+
+def target_name(target: Target) -> str:
+    """One name for a target, under which results by skill are grouped."""
+    return " | ".join(sorted(set(acceptable(target)))) or "(nothing)"

@@ -1,0 +1,1 @@
+"""Ways out: Prometheus, the status API, JSONL and OTLP forwarding."""

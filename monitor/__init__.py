@@ -1,0 +1,1 @@
+"""The live state: join, dedupe, tallies and verdicts."""

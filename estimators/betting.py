@@ -1,0 +1,119 @@
+"""Mixtures of fixed bets against a mean: the one tool behind every confidence sequence here.
+
+A bet with slope s pays (1 + s·x) / (1 + s·m) on each outcome x. That is fair if x has mean m, so by Ville's
+inequality an average of such bets ever reaches 1/a with probability at most a. Two facts do the rest:
+
+- the wealth depends on counts alone, not on their order;
+- its logarithm is convex in m, so a tangent can only understate it. Each bound is read off a tangent, and is
+  therefore safe however far the search for it has converged.
+"""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pickwatch.estimators.counts import Counts, check_alpha
+
+Floats = NDArray[np.float64]
+Indices = NDArray[np.intp]
+
+# The bets on a rate: shifts of its log-odds, four to a doubling, from what a billion labels can resolve to
+# what a handful can.
+TILTS_PER_DOUBLING = 4
+TILTS: Floats = 2.0 ** (np.arange(-14 * TILTS_PER_DOUBLING, 3 * TILTS_PER_DOUBLING + 1) / TILTS_PER_DOUBLING)
+
+# The share of α kept back for each window's false alarm in `gold_looks_random`, which switches the test.
+RESERVED_SHARE = 1 / 400
+_NEWTON_STEPS = 4
+
+
+def log_threshold(alpha: float) -> float:
+    """The log wealth at which one side of an interval rejects a mean."""
+    check_alpha(alpha)
+    return -math.log(alpha * (1 / 2 - 2 * RESERVED_SHARE))
+
+
+@dataclass(frozen=True, slots=True)
+class Bets:
+    """Bets along the last axis, whose log wealth at mean m is `banked − n·log(1 + slope·m) − linear·m`."""
+
+    banked: Floats
+    n: Floats
+    slope: Floats
+    linear: Floats
+
+    def __getitem__(self, index: Indices) -> "Bets":
+        return Bets(self.banked[index], self.n[index], self.slope[index], self.linear[index])
+
+    def plus(self, log_factor: Floats) -> "Bets":
+        return Bets(self.banked + log_factor, self.n, self.slope, self.linear)
+
+    def at(self, mean: Floats) -> tuple[Floats, Floats]:
+        """Each bet's log wealth, and its derivative in the mean."""
+        stake = self.slope * mean
+        wealth = self.banked - self.n * np.log1p(stake) - self.linear * mean
+        return wealth, -self.n * self.slope / (1 + stake) - self.linear
+
+
+def bets_on(slope: Floats, n: int, ones: int, minus_ones: int = 0) -> Bets:
+    """The bets after `n` outcomes, of which those not counted as 1 or −1 were 0."""
+    banked = ones * np.log1p(slope)
+    if minus_ones:
+        banked += minus_ones * np.log1p(-slope)
+    return Bets(banked, np.full_like(slope, n), slope, np.zeros_like(slope))
+
+
+def tilted(counts: Counts, direction: int) -> Bets:
+    """One bet for each of TILTS that the rate is above (+1) or below (−1) the mean under test."""
+    return bets_on(np.expm1(direction * TILTS), counts.n, counts.wrong)
+
+
+def mix(log_wealth: Floats) -> tuple[Floats, Floats]:
+    """The log of the total wealth along the last axis, and each bet's share of it."""
+    top = log_wealth.max(axis=-1, keepdims=True)
+    # The floor keeps exp away from subnormal numbers, which are a hundred times slower.
+    shares = np.exp(np.maximum(log_wealth - top, -200.0))
+    total = shares.sum(axis=-1, keepdims=True)
+    return top + np.log(total), shares / total
+
+
+def log_weights(weights: Floats) -> Floats:
+    return np.log(weights / weights.sum())
+
+
+def bell(position: Floats, centre: float, width: float) -> Floats:
+    """A prior with most of its weight near `centre`, and tails heavy enough that no scale is starved."""
+    return (1 + ((position - centre) / width) ** 2 / 3) ** -2
+
+
+@dataclass(frozen=True, slots=True)
+class Tangent:
+    """A tangent to the mixture's log wealth, and the mean at which it meets the threshold."""
+
+    root: Floats
+    gradient: Floats
+    shares: Floats
+
+
+def crossing(bets: Bets, threshold: float, *, start: float, end: float) -> Tangent:
+    """Where the wealth, which rises from `start` to `end`, reaches the threshold: at `root` or before it."""
+    low, high = sorted((start, end))
+    # Start where the first bet would get there alone, ignoring its linear term, which has no closed form.
+    exponent = np.clip((bets.banked - threshold) / np.maximum(bets.n, 1e-9), -50, 50)
+    alone = np.where(bets.linear == 0, np.expm1(exponent) / bets.slope, end)
+    root = alone.min(axis=-1, keepdims=True) if start < end else alone.max(axis=-1, keepdims=True)
+    for _ in range(_NEWTON_STEPS):
+        mean = np.clip(root, low, high)
+        wealth, derivative = bets.at(mean)
+        total, shares = mix(wealth)
+        gradient = (shares * derivative).sum(axis=-1, keepdims=True)
+        root = mean + (threshold - total) / gradient
+    return Tangent(root, gradient, shares)
+
+
+def bound(bets: Bets, alpha: float, *, start: float, end: float) -> float:
+    """The mean beyond which, on the way from `start` to `end`, the weighted bets reject every other."""
+    root = crossing(bets, log_threshold(alpha), start=start, end=end).root
+    return float(np.clip(root.item(), *sorted((start, end))))

@@ -14,7 +14,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from pickwatch.estimators.counts import Counts, check_alpha
+from pickwatch.estimators.counts import Counts, Interval, check_alpha
 
 Floats = NDArray[np.float64]
 Indices = NDArray[np.intp]
@@ -44,13 +44,15 @@ class Bets:
     slope: Floats
     linear: Floats
 
-    def __getitem__(self, index: Indices) -> "Bets":
-        return Bets(self.banked[index], self.n[index], self.slope[index], self.linear[index])
+    def pick(self, tilts: Indices) -> "Bets":
+        """From a row for each tilt and a column for each style, every style of the given tilts in one row."""
+        columns = (self.banked, self.n, self.slope, self.linear)
+        return Bets(*(column.take(tilts, axis=0).reshape(*tilts.shape[:-1], -1) for column in columns))
 
     def plus(self, log_factor: Floats) -> "Bets":
         return Bets(self.banked + log_factor, self.n, self.slope, self.linear)
 
-    def at(self, mean: Floats) -> tuple[Floats, Floats]:
+    def at(self, mean: Floats | float) -> tuple[Floats, Floats]:
         """Each bet's log wealth, and its derivative in the mean."""
         stake = self.slope * mean
         wealth = self.banked - self.n * np.log1p(stake) - self.linear * mean
@@ -66,8 +68,27 @@ def bets_on(slope: Floats, n: int, ones: int, minus_ones: int = 0) -> Bets:
 
 
 def tilted(counts: Counts, direction: int) -> Bets:
-    """One bet for each of TILTS that the rate is above (+1) or below (−1) the mean under test."""
-    return bets_on(np.expm1(direction * TILTS), counts.n, counts.wrong)
+    """A row for each of TILTS, betting that the rate is above (+1) or below (−1) the mean under test."""
+    return bets_on(np.expm1(direction * TILTS)[:, None], counts.n, counts.wrong)
+
+
+@dataclass(frozen=True, slots=True)
+class Book:
+    """All the bets on one window's rate: a row for each tilt, and a column for each style of betting."""
+
+    estimate: float
+    counts: Counts
+    up: Bets
+    down: Bets
+    style_weights: tuple[float, ...] = (1.0,)
+
+    def log_weights(self, tilt_weights: Floats) -> Floats:
+        """The weights of the bets that `Bets.pick` gives for tilts with these weights."""
+        return log_weights(np.outer(tilt_weights, self.style_weights).ravel())
+
+
+def gold_book(counts: Counts) -> Book | None:
+    return Book(counts.wrong / counts.n, counts, tilted(counts, +1), tilted(counts, -1)) if counts.n else None
 
 
 def mix(log_wealth: Floats) -> tuple[Floats, Floats]:
@@ -80,7 +101,7 @@ def mix(log_wealth: Floats) -> tuple[Floats, Floats]:
 
 
 def log_weights(weights: Floats) -> Floats:
-    return np.log(weights / weights.sum())
+    return np.log(weights) - math.log(weights.sum())
 
 
 def bell(position: Floats, centre: float, width: float) -> Floats:
@@ -116,4 +137,10 @@ def crossing(bets: Bets, threshold: float, *, start: float, end: float) -> Tange
 def bound(bets: Bets, alpha: float, *, start: float, end: float) -> float:
     """The mean beyond which, on the way from `start` to `end`, the weighted bets reject every other."""
     root = crossing(bets, log_threshold(alpha), start=start, end=end).root
-    return float(np.clip(root.item(), *sorted((start, end))))
+    return float(sorted((start, root.item(), end))[1])
+
+
+def interval_around(estimate: float, lo: float, hi: float) -> Interval:
+    # Bounds cross only when a judge contradicts the gold labels; the span between them claims the least.
+    lo, hi = sorted((lo, hi))
+    return Interval(min(max(estimate, lo), hi), lo, hi)

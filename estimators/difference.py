@@ -2,8 +2,8 @@
 
 To rule out `high − low ≥ d`, we bet that `low` is above its value under test and `high` below, and the wealth
 must reach the threshold at every such pair of values. The best bets depend on `low`, so its range is cut into
-fixed bands with a table of bets each. Inside a band the log wealth is convex in both rates, and a tangent plane
-bounds a whole cell of values at once: no value between two grid points is taken on trust.
+fixed bands with a table of bets each. Inside a band the log wealth is convex in both rates, and a tangent
+plane bounds a whole cell of values at once: no value between two grid points is taken on trust.
 """
 
 import math
@@ -14,15 +14,12 @@ import numpy as np
 
 from pickwatch.estimators.betting import (
     TILTS,
-    TILTS_PER_DOUBLING,
-    Bets,
+    Book,
     Floats,
     Indices,
     crossing,
     log_threshold,
-    log_weights,
 )
-from pickwatch.estimators.counts import Counts
 
 _BAND_LOG_ODDS = np.arange(-8, 8.1, 0.5)
 _BAND_EDGES = np.concatenate([[0], 1 / (1 + np.exp(-_BAND_LOG_ODDS)), [1]])
@@ -46,7 +43,7 @@ class Table:
 
     low: Indices
     high: Indices
-    log_weights: Floats
+    weights: Floats
 
 
 @lru_cache(maxsize=32)
@@ -63,22 +60,21 @@ def table_for(prior: Prior, *, tested: float, scale: float) -> Table:
     return Table(
         _nearest_tilt(stake * split, low),
         _nearest_tilt(-stake * (1 - split), high),
-        log_weights(np.outer(split_weights, shift_weights).ravel()),
+        np.outer(split_weights, shift_weights).ravel(),
     )
 
 
 def _nearest_tilt(stake: Floats, rate: Floats) -> Indices:
     """The tilt that pays most nearly 1 + stake·(x − rate)."""
     tilt = np.abs(np.log1p(stake / (1 - stake * rate)))
-    position = np.rint(TILTS_PER_DOUBLING * np.log2(tilt / TILTS[0]))
-    return np.clip(position, 0, len(TILTS) - 1).astype(np.intp)
+    return np.searchsorted(np.sqrt(TILTS[:-1] * TILTS[1:]), tilt)
 
 
-def highest_difference(low: Bets, high: Bets, table: Table, low_counts: Counts, alpha: float) -> float:
-    """The most that `high − low` can be, given upward bets on `low` and downward bets on `high`."""
+def highest_difference(low: Book, high: Book, table: Table, alpha: float) -> float:
+    """The most that `high − low` can be."""
     threshold = log_threshold(alpha)
-    centre = (low_counts.wrong + 0.5) / (low_counts.n + 1)
-    spread = math.sqrt(centre * (1 - centre) / (low_counts.n + 1))
+    centre = (low.counts.wrong + 0.5) / (low.counts.n + 1)
+    spread = math.sqrt(centre * (1 - centre) / (low.counts.n + 1))
     around = centre + spread * np.sinh(np.arange(-12, 12.1, 0.75))
     edges = np.unique(np.concatenate([_BAND_EDGES, np.clip(around, 0, 1)]))
     left, right = edges[:-1], edges[1:]
@@ -96,13 +92,14 @@ def highest_difference(low: Bets, high: Bets, table: Table, low_counts: Counts, 
 
 
 def _bound_cells(
-    low: Bets, high: Bets, table: Table, left: Floats, right: Floats, threshold: float
+    low: Book, high: Book, table: Table, left: Floats, right: Floats, threshold: float
 ) -> tuple[Floats, Floats]:
     """For each cell of values of `low`: a bound on the difference over all of it, and one at its middle."""
     middle, half = (left + right)[:, None] / 2, (right - left)[:, None] / 2
     band = np.searchsorted(_BAND_EDGES, middle[:, 0]) - 1
-    low_wealth, low_derivative = low[table.low[band]].at(middle)
-    tangent = crossing(high[table.high[band]].plus(low_wealth + table.log_weights), threshold, start=0, end=1)
+    low_wealth, low_derivative = low.up.pick(table.low[band]).at(middle)
+    both = high.down.pick(table.high[band]).plus(low_wealth + low.log_weights(table.weights))
+    tangent = crossing(both, threshold, start=0, end=1)
     rise = -(tangent.shares * low_derivative).sum(axis=-1, keepdims=True) / tangent.gradient
     ceiling = np.minimum(tangent.root - middle + np.abs(rise - 1) * half, 1 - middle + half)
     ceiling = np.where(tangent.root + rise * half < 0, -1, ceiling)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from pickwatch.estimators.betting import bell, bets_on, bound, log_weights, tilted
+from pickwatch.estimators.betting import Book, bell, bets_on, bound, gold_book, interval_around, log_weights
 from pickwatch.estimators.counts import Counts, Interval, Pairs, check_alpha, check_share
 from pickwatch.estimators.difference import Prior, highest_difference, table_for
 from pickwatch.estimators.verdict import Comparison as Comparison
@@ -26,19 +26,17 @@ _USUAL_FLIP_RATE = 0.03
 
 def compare_unpaired(before: Counts, after: Counts, *, delta: float, alpha: float) -> Comparison:
     """The verdict from two independent windows of any sizes."""
-    change = unpaired_change(before, after, delta=delta, alpha=alpha)
+    change = book_change(gold_book(before), gold_book(after), delta=delta, alpha=alpha)
     return decide(change, delta=delta, alpha=alpha, n=after.n, variance=unpaired_variance(before, after))
 
 
-def unpaired_change(before: Counts, after: Counts, *, delta: float, alpha: float) -> Interval | None:
+def book_change(before: Book | None, after: Book | None, *, delta: float, alpha: float) -> Interval | None:
     scale = _scale(delta, alpha)
-    if before.rate is None or after.rate is None:
+    if before is None or after is None:
         return None
-    allow = table_for(ALLOW_PRIOR, tested=delta, scale=scale)
-    block = table_for(BLOCK_PRIOR, tested=0.0, scale=scale)
-    hi = highest_difference(tilted(before, +1), tilted(after, -1), allow, before, alpha)
-    lo = -highest_difference(tilted(after, +1), tilted(before, -1), block, after, alpha)
-    return Interval(after.rate - before.rate, lo, hi)
+    hi = highest_difference(before, after, table_for(ALLOW_PRIOR, tested=delta, scale=scale), alpha)
+    lo = -highest_difference(after, before, table_for(BLOCK_PRIOR, tested=0.0, scale=scale), alpha)
+    return interval_around(after.estimate - before.estimate, lo, hi)
 
 
 def unpaired_variance(before: Counts, after: Counts) -> float:

@@ -2,22 +2,18 @@
 
 import numpy as np
 
-from pickwatch.estimators.betting import TILTS, bell, bound, log_weights, tilted
+from pickwatch.estimators.betting import TILTS, Book, bell, bound, gold_book, interval_around
 from pickwatch.estimators.counts import Counts, Interval, check_alpha, check_share
-from pickwatch.estimators.verdict import Comparison, decide, planning_variance
+from pickwatch.estimators.verdict import Comparison, Outlook, conclude, planning_variance, verdict_of
 
 # Most weight goes where a rate is told from one about 1.5 times as high or low.
-RATE_PRIOR = log_weights(bell(np.log2(TILTS), centre=-1.3, width=1.5))
+_TILT_WEIGHTS = bell(np.log2(TILTS), centre=-1.3, width=1.5)
+_EVERY_TILT = np.arange(len(TILTS))
 
 
 def rate_interval(counts: Counts, *, alpha: float) -> Interval | None:
     """Holds the true rate at every count at once, but for a chance of `alpha`/2 on each side."""
-    check_alpha(alpha)
-    if counts.rate is None:
-        return None
-    lo = bound(tilted(counts, +1).plus(RATE_PRIOR), alpha, start=1, end=0)
-    hi = bound(tilted(counts, -1).plus(RATE_PRIOR), alpha, start=0, end=1)
-    return Interval(counts.rate, lo, hi)
+    return book_interval(gold_book(counts), alpha=alpha)
 
 
 def against_ceiling(counts: Counts, ceiling: float, *, alpha: float) -> Comparison:
@@ -25,7 +21,19 @@ def against_ceiling(counts: Counts, ceiling: float, *, alpha: float) -> Comparis
     return ceiling_verdict(rate_interval(counts, alpha=alpha), counts, ceiling, alpha=alpha)
 
 
+def book_interval(book: Book | None, *, alpha: float) -> Interval | None:
+    check_alpha(alpha)
+    if book is None:
+        return None
+    weights = book.log_weights(_TILT_WEIGHTS)
+    lo = bound(book.up.pick(_EVERY_TILT).plus(weights), alpha, start=1, end=0)
+    hi = bound(book.down.pick(_EVERY_TILT).plus(weights), alpha, start=0, end=1)
+    return interval_around(book.estimate, lo, hi)
+
+
 def ceiling_verdict(rate: Interval | None, counts: Counts, ceiling: float, *, alpha: float) -> Comparison:
     check_share("ceiling", ceiling)
     excess = rate.shifted(-ceiling) if rate else None
-    return decide(excess, delta=0, alpha=alpha, n=counts.n, variance=planning_variance(counts))
+    verdict = verdict_of(excess, delta=0)
+    gap = abs(excess.estimate) if excess else ceiling / 2
+    return conclude(verdict, excess, Outlook(counts.n, gap, planning_variance(counts)), alpha)

@@ -34,16 +34,28 @@ def verdict_of(change: Interval | None, delta: float) -> Verdict:
     return Verdict.BLOCK if change.lo > 0 else Verdict.NEED_MORE_DATA
 
 
-def decide(change: Interval | None, *, delta: float, alpha: float, n: int, variance: float) -> Comparison:
-    """`n` is the candidate's labels so far, and `variance` is n times that of the estimated change."""
-    verdict = verdict_of(change, delta)
+@dataclass(frozen=True, slots=True)
+class Outlook:
+    """The candidate's `n` labels, how far the estimate is from what must be ruled out, and n × variance."""
+
+    n: int
+    gap: float
+    variance: float
+
+
+def conclude(verdict: Verdict, change: Interval | None, outlook: Outlook, alpha: float) -> Comparison:
     if verdict is not Verdict.NEED_MORE_DATA:
         return Comparison(verdict, change, None)
-    estimate = change.estimate if change else 0.0
-    gap = max(delta - estimate, estimate, _LEAST_GAP)
+    gap = max(outlook.gap, _LEAST_GAP)
     # Bernstein's bound, whose second term is what remains when no error has been seen.
-    total = (math.log(2 / alpha) + _MIXTURE_COST) * (2 * variance + gap) / gap**2
-    return Comparison(verdict, change, math.ceil(max(total - n, n / 20, 1)))
+    total = (math.log(2 / alpha) + _MIXTURE_COST) * (2 * outlook.variance + gap) / gap**2
+    return Comparison(verdict, change, math.ceil(max(total - outlook.n, outlook.n / 20, 1)))
+
+
+def decide(change: Interval | None, *, delta: float, alpha: float, n: int, variance: float) -> Comparison:
+    estimate = change.estimate if change else 0.0
+    outlook = Outlook(n, max(delta - estimate, estimate), variance)
+    return conclude(verdict_of(change, delta), change, outlook, alpha)
 
 
 def planning_variance(counts: Counts) -> float:

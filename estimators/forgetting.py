@@ -1,0 +1,98 @@
+"""Tells a skill that got worse (forgetting) from a selector that picks it less often (mis-selection).
+
+Forced results are counted as failures, on the candidates that existed at baseline, so a rise is bad here as
+it is for ε.
+"""
+
+from dataclasses import dataclass, fields
+from enum import StrEnum
+
+from pickwatch.estimators.counts import Counts, Interval, Pairs, Verdict
+from pickwatch.estimators.gate import compare_paired, compare_unpaired, paired_variance, unpaired_variance
+from pickwatch.estimators.verdict import Comparison, Outlook, conclude, verdict_of
+
+
+class Diagnosis(StrEnum):
+    STABLE = "STABLE"
+    MIS_SELECTION = "MIS-SELECTION"
+    FORGETTING = "FORGETTING"
+    BOTH = "FORGETTING + MIS-SELECTION"
+
+
+@dataclass(frozen=True, slots=True)
+class Window:
+    """ε, the accuracy when the right candidate is forced, and the accuracy after a wrong pick."""
+
+    eps: float
+    a_forced: float
+    a_wrong: float
+
+    def __post_init__(self) -> None:
+        for field in fields(self):
+            if not 0 <= (value := getattr(self, field.name)) <= 1:
+                raise ValueError(f"{field.name} must be between 0 and 1, not {value}")
+
+    @property
+    def a_routed(self) -> float:
+        return (1 - self.eps) * self.a_forced + self.eps * self.a_wrong
+
+
+@dataclass(frozen=True, slots=True)
+class Attribution:
+    """The change in modelled routed accuracy, and the two parts that add up to it."""
+
+    total: float
+    selection: float
+    capability: float
+
+
+def attribute(before: Window, after: Window) -> Attribution:
+    eps = (before.eps + after.eps) / 2
+    cost_of_a_wrong_pick = (before.a_forced + after.a_forced - before.a_wrong - after.a_wrong) / 2
+    return Attribution(
+        total=after.a_routed - before.a_routed,
+        selection=(before.eps - after.eps) * cost_of_a_wrong_pick,
+        capability=(1 - eps) * (after.a_forced - before.a_forced) + eps * (after.a_wrong - before.a_wrong),
+    )
+
+
+def forced_check(before: Counts, after: Counts, *, tolerance: float, alpha: float) -> Comparison | None:
+    """BLOCK if forced failures rose by more than `tolerance`, ALLOW if by less; None without both windows."""
+    if not before.n or not after.n:
+        return None
+    rise = compare_unpaired(before, after, delta=tolerance, alpha=alpha).change
+    return forced_verdict(rise, after.n, unpaired_variance(before, after), tolerance=tolerance, alpha=alpha)
+
+
+def forced_check_paired(pairs: Pairs, *, tolerance: float, alpha: float) -> Comparison | None:
+    rise = compare_paired(pairs, delta=tolerance, alpha=alpha).change
+    return forced_verdict(rise, pairs.n, paired_variance(pairs), tolerance=tolerance, alpha=alpha)
+
+
+def forced_verdict(
+    rise: Interval | None, n: int, variance: float, *, tolerance: float, alpha: float
+) -> Comparison | None:
+    if rise is None:
+        return None
+    verdict = verdict_of(rise.shifted(-tolerance), delta=0)
+    return conclude(verdict, rise, Outlook(n, abs(rise.estimate - tolerance), variance), alpha)
+
+
+def with_forced_check(eps: Verdict, forced: Comparison | None) -> Verdict:
+    """Either check can BLOCK, and ALLOW needs both."""
+    verdicts = {eps, forced.verdict} if forced else {eps}
+    if Verdict.BLOCK in verdicts:
+        return Verdict.BLOCK
+    return Verdict.ALLOW if verdicts == {Verdict.ALLOW} else Verdict.NEED_MORE_DATA
+
+
+def diagnosis(
+    eps_rise: Interval | None, forced_rise: Interval | None, *, tolerance: float
+) -> Diagnosis | None:
+    """What is shown to have risen by more than `tolerance`. STABLE says only that nothing is."""
+    if eps_rise is None and forced_rise is None:
+        return None
+    misselects, forgets = (rise is not None and rise.lo > tolerance for rise in (eps_rise, forced_rise))
+    if forgets:
+        return Diagnosis.BOTH if misselects else Diagnosis.FORGETTING
+    return Diagnosis.MIS_SELECTION if misselects else Diagnosis.STABLE

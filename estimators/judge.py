@@ -1,0 +1,137 @@
+"""Anytime-valid intervals and verdicts that let a judge's scores stand in for some gold labels.
+
+Each plain bet is split between two styles. One ignores the judge. The other bets on gold − β·score, which
+varies less than gold if the judge is good, and covers the unknown mean score with an opposite bet on the
+decisions that only the judge saw. Both treat a label without a score alike, so with empty histograms this is
+the plain test itself: a judge that comes or goes continues one martingale and does not start a second.
+"""
+
+import math
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from pickwatch.estimators.betting import RESERVED_SHARE, TILTS, Bets, Book, Floats, mix, tilted
+from pickwatch.estimators.counts import JUDGE_LEVELS, Counts, Interval, Judged, check_alpha
+from pickwatch.estimators.gate import book_change, unpaired_variance
+from pickwatch.estimators.rate import book_interval, ceiling_verdict
+from pickwatch.estimators.two_samples import log_evidence
+from pickwatch.estimators.verdict import Comparison, decide
+
+# Squared, since an unsure judge is mostly looking at a right pick when errors are rare.
+_SCORES = np.linspace(0, 1, JUDGE_LEVELS) ** 2
+# Ignoring the judge keeps half of the weight, so that a useless one costs at most log 2 of evidence.
+_STYLE_WEIGHTS = (0.5, 0.5)
+_BETA = 0.7
+# What is left after the judge varies less, and so bears a larger stake.
+_BOLDNESS = 1.7
+# The stake on judge-only scores over that on gold ones. The best is the ratio of the two samples' sizes.
+_COVERS = np.array([0, 0.03, 0.1, 0.3, 1])
+_COVER_WEIGHTS = np.log([0.3, 0.25, 0.28, 0.12, 0.05])
+_LOST = -1e15
+
+
+def judged_interval(counts: Counts, judged: Judged, *, alpha: float) -> Interval | None:
+    """`rate_interval`, where `counts` is all gold labels and `judged` the decisions that have a score."""
+    return book_interval(judged_book(counts, judged), alpha=alpha)
+
+
+def judged_against_ceiling(counts: Counts, judged: Judged, ceiling: float, *, alpha: float) -> Comparison:
+    return ceiling_verdict(judged_interval(counts, judged, alpha=alpha), counts, ceiling, alpha=alpha)
+
+
+def compare_judged(
+    before: Counts, before_judged: Judged, after: Counts, after_judged: Judged, *, delta: float, alpha: float
+) -> Comparison:
+    """`compare_unpaired` with a judge. A window that has none passes `Judged()`."""
+    books = judged_book(before, before_judged), judged_book(after, after_judged)
+    change = book_change(*books, delta=delta, alpha=alpha)
+    return decide(change, delta=delta, alpha=alpha, n=after.n, variance=unpaired_variance(before, after))
+
+
+def gold_looks_random(judged: Judged, *, alpha: float = 0.05) -> bool:
+    """False once the gold sample's scores are shown to differ from the rest.
+
+    A random sample ever fails with a chance that every test at this `alpha` has already paid for.
+    """
+    check_alpha(alpha)
+    gold, rest = (
+        np.cumsum(histogram, dtype=float)
+        for histogram in (np.add(judged.gold_right, judged.gold_wrong), judged.judge_only)
+    )
+    if not gold[-1] or not rest[-1]:
+        return True
+    at_each_level = log_evidence(gold[-1:], gold[:-1], rest[-1:], rest[:-1])
+    return mix(at_each_level)[0].item() < math.log(len(at_each_level) / (alpha * RESERVED_SHARE))
+
+
+def judged_book(counts: Counts, judged: Judged) -> Book | None:
+    scored = judged.gold
+    if scored.wrong > counts.wrong or scored.n - scored.wrong > counts.n - counts.wrong:
+        raise ValueError(f"the gold labels that have a score, {scored}, must be among all of them, {counts}")
+    if not counts.n:
+        return None
+    up, down = (_both_styles(counts, judged, direction) for direction in (+1, -1))
+    return Book(_estimate(counts, judged), counts, up, down, _STYLE_WEIGHTS)
+
+
+def _both_styles(counts: Counts, judged: Judged, direction: int) -> Bets:
+    scored = judged.gold
+    plain = tilted(counts, direction)
+    unscored = tilted(Counts(counts.n - scored.n, counts.wrong - scored.wrong), direction)
+    tilt = np.minimum(_BOLDNESS * TILTS, TILTS[-1])[:, None]
+    on_gold, on_score = np.expm1(direction * tilt), -direction * _BETA * np.expm1(-tilt)
+    # A scored label pays h·exp(1 − E h), with h = 1 + on_gold·wrong − on_score·score: never more than fair.
+    banked = (
+        np.log1p(-on_score * _SCORES) @ judged.gold_right
+        + np.log1p(on_gold - on_score * _SCORES) @ judged.gold_wrong
+    )[:, None] + _least_over_mean_score(on_score, judged)
+    return Bets(
+        np.hstack([plain.banked, unscored.banked + banked]),
+        np.hstack([plain.n, unscored.n]),
+        np.hstack([plain.slope, unscored.slope]),
+        np.hstack([plain.linear, scored.n * on_gold]),
+    )
+
+
+def _least_over_mean_score(on_score: Floats, judged: Judged) -> Floats:
+    """For each stake, a floor under the part of the log wealth that depends on the unknown mean score."""
+    n, n_only = judged.gold.n, sum(judged.judge_only)
+    cover = on_score * _COVERS
+    banked = _COVER_WEIGHTS + np.log1p(cover[..., None] * _SCORES) @ judged.judge_only
+    bets = Bets(banked, np.full_like(cover, n_only), cover, np.broadcast_to(-n * on_score, cover.shape))
+    mean, variance = _moments(judged.judge_only)
+    wealth, derivative = bets.at(np.clip(mean - on_score * variance * n / max(n_only, 1), 0, 1))
+    # Bets that cover too little move one way with the mean, and those that cover too much the other. In the
+    # right proportions the two groups' tangents are flat, and by AM–GM the sum of the groups is above that.
+    is_short = derivative * on_score >= 0
+    short, short_pull = _tangent(wealth, derivative, is_short)
+    long, long_pull = _tangent(wealth, derivative, ~is_short)
+    share = np.where(short_pull == 0, 1, long_pull / np.maximum(short_pull + long_pull, 1e-300))
+    entropy = -sum(part * np.log(np.maximum(part, 1e-300)) for part in (share, 1 - share))
+    floor = share * short + (1 - share) * long + entropy
+    return np.where((long_pull > 0) | (short_pull == 0), floor, _LOST)
+
+
+def _tangent(wealth: Floats, derivative: Floats, members: NDArray[np.bool]) -> tuple[Floats, Floats]:
+    total, shares = mix(np.where(members, wealth, _LOST))
+    return total, np.abs((shares * derivative * members).sum(axis=-1, keepdims=True))
+
+
+def _estimate(counts: Counts, judged: Judged) -> float:
+    """The gold rate, less what the gold sample's excess of high scores explains."""
+    scored, n_only = judged.gold, sum(judged.judge_only)
+    rate = counts.wrong / counts.n
+    if not scored.n or not n_only:
+        return rate
+    gold_mean, _ = _moments(np.add(judged.gold_right, judged.gold_wrong))
+    mean, variance = _moments(np.sum([judged.gold_right, judged.gold_wrong, judged.judge_only], axis=0))
+    covariance = float((_SCORES - gold_mean) @ judged.gold_wrong) / scored.n
+    beta = min(max(covariance / variance, 0), 1) if variance else 0
+    return float(rate - beta * (gold_mean - mean) * scored.n / counts.n)
+
+
+def _moments(histogram: ArrayLike) -> tuple[float, float]:
+    shares = np.divide(histogram, max(np.sum(histogram), 1))
+    mean = float(shares @ _SCORES)
+    return mean, float(shares @ (_SCORES - mean) ** 2)

@@ -4,10 +4,43 @@ Facts are stored and sent as msgpack arrays, so a new field goes last and has a 
 """
 
 from collections import Counter
+from typing import Literal
 
 from msgspec import Struct, field
 
-from pickwatch.events.model import Decision, Label
+from pickwatch.events.model import DEFAULT_SELECTOR, Decision, Kind, Label
+
+# "stated" is a span known only by the decision it states. "other" only shows that the trace is an agent's.
+Role = Literal["other", "model", "tool", "retrieval", "rerank", "agent", "stated"]
+# How a model call ended, where that changes the reading: in a call, cut short, or in an error.
+Ending = Literal["call", "cut", "failed"]
+# What carried a fact: the span itself, or a log record about it.
+Carrier = Literal["", "choice", "details"]
+Gap = Literal[
+    "attribute_limit",
+    "closing_answer",
+    "corpus_size_unknown",
+    "documents_hidden",
+    "documents_unnamed",
+    "evaluation_unmapped",
+    "model_failed",
+    "no_documents",
+    "no_tools_offered",
+    "output_hidden",
+    "output_truncated",
+    "pool_hidden",
+    "pseudo_tool",
+    "record_without_span",
+    "tool_name_hidden",
+]
+CONTENT_HASH = "content:"  # begins the name of a document that has no id
+_KINDS: dict[Role, Kind] = {
+    "model": "tool",
+    "tool": "tool",
+    "retrieval": "retrieval",
+    "rerank": "rerank",
+    "stated": "route",
+}
 
 
 class Origin(Struct, frozen=True, array_like=True, omit_defaults=True, gc=False):
@@ -18,6 +51,22 @@ class Origin(Struct, frozen=True, array_like=True, omit_defaults=True, gc=False)
     tag: str | None = None
 
 
+class Statement(Struct, frozen=True, array_like=True, omit_defaults=True, gc=False):
+    """What a span's own `pickwatch.*` attributes say, which outranks anything inferred."""
+
+    has_pick: bool = False
+    pool_size: int | None = None
+    query_id: str | None = None
+    event_id: str | None = None
+    selector: str | None = None
+    tag: str | None = None
+    conversation_id: str | None = None
+    kind: Kind | None = None
+    forced: bool | None = None
+    ts: float | None = None
+    scores: dict[str, float] | None = None
+
+
 class SpanFact(Struct, array_like=True, omit_defaults=True, gc=False):
     """A span that some dialect recognised. Any such span makes its trace an agent's."""
 
@@ -26,6 +75,34 @@ class SpanFact(Struct, array_like=True, omit_defaults=True, gc=False):
     origin: Origin
     received: float = 0.0  # set by the monitor
     label: Label | None = None  # what the span itself says of how it went; it names nothing
+    role: Role = "other"
+    end: float = 0.0
+    library: int = 0  # a checksum of the instrumentation scope, since two libraries may describe one call
+    picks: tuple[str, ...] | None = None  # None when the span does not show them
+    call_ids: tuple[str, ...] = ()
+    pool_size: int | None = None
+    gap: Gap | None = None  # why this span, on its own, gives no decision or no pool size
+    ending: Ending | None = None
+    after_tool: bool | None = None  # whether a model's input ends in a tool result; None when hidden
+    response_id: str | None = None
+    conversation_id: str | None = None
+    statement: Statement | None = None
+    sampling: int | None = None
+    forced: bool = False
+    handoff: bool = False
+    handoff_pool: int | None = None  # the agents that one transfer tool offers; 0 when it hides them
+    pool_on_agent: bool = False  # this library lists a model's tools on the agent's span
+    assumed_pool: int | None = None  # from the settings
+    pseudo_tools: tuple[str, ...] = ()  # names that only end the run or carry structured output
+    agent: str | None = None
+    scores: dict[str, float] | None = None
+    carrier: Carrier = ""
+    choice: int = 0  # which of several alternative responses to one request
+
+    @property
+    def key(self) -> tuple[bytes, str, int]:
+        """Tells apart the facts of one trace. A fact that is sent again has the same key."""
+        return self.span_id, self.carrier, self.choice
 
 
 class TraceFacts(Struct, array_like=True, omit_defaults=True, gc=False):
@@ -52,3 +129,14 @@ class Reading(Struct):
     items: int = 0  # spans or log records, refused ones included
     refusals: list[str] = field(default_factory=list)  # one cause for each refused item
     gaps: Counter[str] = field(default_factory=Counter)  # why spans gave no decision or no pool size
+
+
+def kind_of(fact: SpanFact) -> Kind | None:
+    """The kind of decision that this span alone would describe."""
+    if fact.statement is not None and fact.statement.kind is not None:
+        return fact.statement.kind
+    return "handoff" if fact.handoff else _KINDS.get(fact.role)
+
+
+def selector_of(origin: Origin, kind: Kind) -> str:
+    return origin.selector or (f"{origin.service}/{kind}" if origin.service else DEFAULT_SELECTOR)

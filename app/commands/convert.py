@@ -1,0 +1,90 @@
+"""`pickwatch convert`: OTLP files to selection/v1."""
+
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Annotated
+
+from cyclopts import Parameter
+
+from pickwatch.collector.conventions import Conventions
+from pickwatch.collector.explain import Explanation
+from pickwatch.collector.otlp_files import Request, requests_in
+from pickwatch.collector.reader import SpanReader, span_batches
+from pickwatch.events.errors import BadInputError
+from pickwatch.events.jsonl import decision_line
+from pickwatch.monitor.facts import Reading
+from pickwatch.monitor.settling import decisions_in
+
+
+def convert(
+    files: Annotated[list[Path], Parameter(allow_leading_hyphen=True, negative=())],
+    /,
+    *,
+    explain: bool = False,
+    conventions: Annotated[Conventions | None, Parameter(name="*")] = None,
+) -> None:
+    """Print the decisions in OTLP trace and log files, as JSONL.
+
+    Parameters
+    ----------
+    files
+        Protobuf or JSON, plain or gzipped, or - for standard input. A trace may be spread over several.
+    explain
+        Say on standard error why a span gave no decision or no pool size, and what would reveal it.
+    """
+    conversion = _Conversion(SpanReader(conventions, scores=True), Explanation() if explain else None)
+    decisions = decisions_in(reading for path in files for reading in conversion.readings(path))
+    sys.stdout.buffer.writelines(map(decision_line, decisions))
+    sys.stdout.flush()
+    if conversion.explanation is not None:
+        for line in conversion.explanation.lines():
+            print(line, file=sys.stderr)
+    elif not decisions and not conversion.unreadable:
+        _warn("no decisions found; --explain says why")
+    if conversion.unreadable:
+        sys.exit(1)
+
+
+class _Conversion:
+    """Reads what it can: a bad file, line or span is reported, and costs nothing else."""
+
+    def __init__(self, reader: SpanReader, explanation: Explanation | None) -> None:
+        self._reader = reader
+        self.explanation = explanation
+        self.unreadable = 0
+
+    def readings(self, path: Path) -> Iterator[Reading]:
+        items, unreadable = 0, self.unreadable
+        try:
+            for request in requests_in(path):
+                reading = self._read(request)
+                items += reading.items
+                yield reading
+        except (BadInputError, OSError) as error:
+            self._fail(str(error))
+        if not items and self.unreadable == unreadable:
+            _warn(f"{path} holds no OTLP spans or log records (`resourceSpans` or `resourceLogs`)")
+
+    def _read(self, request: Request) -> Reading:
+        read = self._reader.read_logs if request.logs else self._reader.read_traces
+        try:
+            reading = read(request.body, json=request.json)
+        except BadInputError as error:
+            self._fail(f"{request.place}: {error}")
+            return Reading()
+        for refusal in reading.refusals:
+            _warn(f"{request.place}: refused {refusal}")
+        if self.explanation is not None:
+            self.explanation.add(reading)
+            if not request.logs:
+                self.explanation.name_spans(span_batches(request.body, request.json, lambda cause: None))
+        return reading
+
+    def _fail(self, message: str) -> None:
+        self.unreadable += 1
+        _warn(message)
+
+
+def _warn(message: str) -> None:
+    print(f"pickwatch: {message}", file=sys.stderr)

@@ -1,0 +1,41 @@
+"""Google ADK: its tool spans, and the `call_llm` span of schema 1 that holds the raw request and response."""
+
+from pickwatch.collector.dialects import outcomes
+from pickwatch.collector.dialects.messages import TRANSFER_TOOL, call, calls_in, ends_in_tool_result
+from pickwatch.collector.dialects.requests import offer_of_request
+from pickwatch.collector.dialects.values import fields_of, is_cut_json, parsed
+from pickwatch.collector.spans import View
+from pickwatch.monitor.facts import SpanFact
+
+SCOPE = "gcp.vertex.agent"
+REQUEST = "gcp.vertex.agent.llm_request"
+PSEUDO_TOOLS = ("set_model_response",)
+_SUMMARY_OF_PARALLEL_CALLS = "(merged tools)"
+
+
+def read(span: View, fact: SpanFact, scores: bool) -> list[SpanFact]:
+    request, output = parsed(span.text(REQUEST)), span.text("gcp.vertex.agent.llm_response")
+    response = fields_of(parsed(output))
+    failed = span.failed or bool(response.get("error_code"))
+    fact.ending = "failed" if failed else outcomes.ending_of(response.get("finish_reason"))
+    fact.after_tool = ends_in_tool_result(fields_of(request).get("contents"))
+    outcomes.record_offer(fact, offer_of_request(request))
+    content = None if response.get("partial") else fields_of(response.get("content"))
+    was_cut = is_cut_json(output) and parsed(output) is None
+    facts = outcomes.record_responses(
+        fact, [calls_in(content)] if content else None, "output_truncated" if was_cut else "output_hidden"
+    )
+    outcomes.record_pseudo_tools(fact, PSEUDO_TOOLS)
+    return facts
+
+
+def read_run(span: View, fact: SpanFact, name: str, call_id: str) -> list[SpanFact]:
+    if name == _SUMMARY_OF_PARALLEL_CALLS:
+        return [fact]
+    arguments = span.value("gen_ai.tool.call.arguments") or span.value("gcp.vertex.agent.tool_call_args")
+    run = call(name, call_id, arguments)
+    if run.name == TRANSFER_TOOL:
+        run.name = None  # the choice is hidden with the arguments
+    facts = outcomes.record_run(fact, run)
+    outcomes.record_pseudo_tools(fact, PSEUDO_TOOLS)
+    return facts

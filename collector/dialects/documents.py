@@ -1,0 +1,76 @@
+"""Ranked documents, as retrievers and rerankers of every dialect report them."""
+
+from collections.abc import Iterable
+from hashlib import blake2b
+from math import isfinite
+from typing import Any
+
+from pickwatch.collector.dialects.values import REDACTED, fields_of, is_cut_json, is_list, name_of, parsed
+from pickwatch.monitor.facts import CONTENT_HASH, SpanFact
+
+Document = tuple[str | None, Any]  # its name and its score
+_ID_KEYS = ("id", "id_", "doc_id", "document_id", "node_id")
+_CONTENT_KEYS = ("content", "page_content", "pageContent", "text", "document")
+_LIST_KEYS = ("documents", "docs", "results", "nodes", "matches")
+
+
+def document_name(document_id: Any, content: Any) -> str | None:
+    if name := name_of(document_id):
+        return name
+    if not isinstance(content, str) or content in ("", REDACTED):
+        return None
+    return CONTENT_HASH + blake2b(content.encode(errors="replace"), digest_size=8).hexdigest()
+
+
+def document_in(entry: Any) -> Document:
+    fields = fields_of(entry)
+    if not fields:
+        return document_name(None, entry), None
+    named = fields_of(fields.get("node") or fields.get("kwargs")) or fields
+    document_id = next((named[key] for key in _ID_KEYS if named.get(key) is not None), None)
+    content = None if document_id else next(filter(None, map(named.get, _CONTENT_KEYS)), None)
+    return document_name(document_id, content), fields.get("score")
+
+
+def record_listed(fact: SpanFact, listing: Any, scores: bool) -> list[SpanFact]:
+    """From a list of documents, or an object that holds one, as values or as JSON text."""
+    entries = parsed(listing)
+    if fields := fields_of(entries):
+        entries = next(filter(is_list, map(fields.get, _LIST_KEYS)), None)
+    if is_list(entries):
+        return record_ranking(fact, map(document_in, entries), scores)
+    fact.gap = "output_truncated" if entries is None and is_cut_json(listing) else "documents_hidden"
+    return [fact]
+
+
+def record_ranking(fact: SpanFact, ranking: Iterable[Document], scores: bool) -> list[SpanFact]:
+    """The first document is the pick. The rest are read only if their scores are wanted."""
+    rest = iter(ranking)
+    top = next(rest, None)
+    if top is None:
+        fact.gap = "no_documents"
+    elif top[0] is None:
+        fact.gap = "documents_unnamed"
+    else:
+        fact.picks = (top[0],)
+        fact.scores = _scores([top, *rest]) if scores else None
+        if fact.pool_size is None:
+            fact.gap = "corpus_size_unknown" if fact.role == "retrieval" else "pool_hidden"
+    return [fact]
+
+
+def _scores(ranking: list[Document]) -> dict[str, float] | None:
+    """Scores on which higher is better, so distances are negated. None if they do not explain the order."""
+    scores: dict[str, float] = {}
+    for name, score in ranking:
+        if name is None or not _is_number(score):
+            return None
+        scores.setdefault(name, float(score))
+    values = list(scores.values())
+    if values == sorted(values, reverse=True):
+        return scores
+    return {name: -score for name, score in scores.items()} if values == sorted(values) else None
+
+
+def _is_number(value: Any) -> bool:
+    return isfinite(value) if type(value) is float else type(value) is int and abs(value) < 2**63

@@ -1,0 +1,45 @@
+"""Lists that are flattened into numbered attributes, such as `llm.tools.7.tool.json_schema`."""
+
+import re
+from collections.abc import Mapping
+from typing import Any
+
+_KEPT_KEYS = 1024
+
+
+class Indexed(dict[int, str]):
+    """The key of each index. Keys are built once, since formatting one costs more than looking it up."""
+
+    def __init__(self, template: str) -> None:
+        self._template = template
+        # Six digits at most: a larger index is no position in a real list.
+        self._pattern = re.compile(re.escape(template).replace(r"\{\}", r"([0-9]{1,6})"))
+        self._last_count = 1
+
+    def __missing__(self, index: int) -> str:
+        key = self._template.format(index)
+        if index < _KEPT_KEYS:
+            self[index] = key
+        return key
+
+    def count(self, attributes: Mapping[str, Any]) -> int:
+        """The length of a list that has no holes. The search starts from the last answer."""
+        if self[0] not in attributes:
+            return 0
+        count = self._last_count
+        while self[count - 1] not in attributes:
+            count //= 2
+        while self[count] in attributes:
+            count += 1
+        self._last_count = count
+        return count
+
+    def surviving(self, attributes: Mapping[str, Any]) -> list[int]:
+        """The indexes present in a list that may have holes, in order."""
+        found = (self._pattern.fullmatch(key) for key in attributes if isinstance(key, str))
+        return sorted({int(match[1]) for match in found if match})
+
+    def size_after_overflow(self, attributes: Mapping[str, Any]) -> int | None:
+        """SDKs before 1.46 evict the oldest keys, so the last index stays. Later ones lose the end."""
+        indexes = self.surviving(attributes)
+        return indexes[-1] + 1 if indexes and indexes[0] > 0 else None

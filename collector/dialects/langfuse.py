@@ -1,0 +1,64 @@
+"""The Langfuse SDK: each observation has a type, and its input and output as the application gave them."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from pickwatch.collector.dialects import outcomes
+from pickwatch.collector.dialects.documents import record_listed
+from pickwatch.collector.dialects.messages import Call, call, ends_in_tool_result, responses_in
+from pickwatch.collector.dialects.requests import offer_of_request
+from pickwatch.collector.dialects.values import fields_of, is_cut_json, items_of, parsed
+from pickwatch.collector.spans import View
+from pickwatch.monitor.facts import SpanFact
+
+TYPE = "langfuse.observation.type"
+_OUTPUT = "langfuse.observation.output"
+
+
+def read(span: View, fact: SpanFact, scores: bool) -> list[SpanFact]:
+    match span.text(TYPE).lower():
+        case "generation":
+            return _read_model(span, fact)
+        case "tool":
+            call_id = span.text("langfuse.observation.metadata.tool_call_id").strip('"')
+            return outcomes.record_run(fact, call(span.name, call_id))
+        case "retriever":
+            fact.role = "retrieval"
+            return record_listed(fact, span.value(_OUTPUT), scores)
+        case "agent":
+            fact.role = "agent"
+    return [fact]
+
+
+def _read_model(span: View, fact: SpanFact) -> list[SpanFact]:
+    if span.failed or span.text("langfuse.observation.level") == "ERROR":
+        fact.ending = "failed"
+    given = parsed(span.value("langfuse.observation.input"))
+    request = fields_of(given)
+    entries = [
+        fields_of(entry) for entry in items_of(request.get("messages") or request.get("input") or given)
+    ]
+    parameters = fields_of(parsed(span.value("langfuse.observation.model.parameters")))
+    offer = offer_of_request({**parameters, **request})
+    outcomes.record_offer(fact, offer, sum(map(_is_definition, entries)))
+    fact.after_tool = ends_in_tool_result([entry for entry in entries if not _is_definition(entry)])
+    output = span.value(_OUTPUT)
+    responses = _responses(output)
+    if responses and offer.alternatives and isinstance(messages := parsed(output), list):
+        responses = [calls for message in messages for calls in responses_in(message) or ()]
+    return outcomes.record_responses(fact, responses, "output_truncated" if output else "output_hidden")
+
+
+def _is_definition(entry: Mapping[str, Any]) -> bool:
+    """The LangChain callback appends each tool to the input, as a tool message that answers no call."""
+    return (
+        entry.get("role") == "tool" and "tool_call_id" not in entry and bool(fields_of(entry.get("content")))
+    )
+
+
+def _responses(output: Any) -> list[list[Call]] | None:
+    structured = parsed(output)
+    if structured is None or isinstance(structured, str):
+        # A streamed answer with no call is recorded as its bare text.
+        return [[]] if output and not is_cut_json(output) else None
+    return responses_in(structured)

@@ -1,0 +1,17 @@
+"""MCP spans that have no GenAI operation. Those that have one are read as GenAI."""
+
+from pickwatch.collector.dialects import outcomes
+from pickwatch.collector.dialects.messages import call
+from pickwatch.collector.spans import View
+from pickwatch.monitor.facts import SpanFact
+
+METHOD = "mcp.method.name"
+_CALL = "tools/call"
+
+
+def read(span: View, fact: SpanFact, scores: bool) -> list[SpanFact]:
+    if span.text(METHOD) != _CALL:
+        return [fact]
+    # The SDK's client span has the tool only in its name, and the server may export elsewhere.
+    tool = span.text("gen_ai.tool.name") or span.name.partition(f"{_CALL} ")[2]
+    return outcomes.record_run(fact, call(tool))

@@ -1,0 +1,123 @@
+"""Tool calls and tool results in chat messages, in the shapes that the conventions and providers use.
+
+Only the structure is read. Text, arguments and results are never searched, so they cannot forge a call.
+"""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from msgspec import Struct
+
+from pickwatch.collector.dialects.values import fields_of, id_of, is_list, items_of, name_of, parsed, text_of
+
+# Google ADK hands off through one tool, whose argument is the real choice.
+TRANSFER_TOOL = "transfer_to_agent"
+HANDOFF_PREFIX = "transfer_to_"
+PREAMBLE_ROLES = ("system", "developer")
+RESULT_ROLES = ("tool", "function", "tool-response")
+
+# OpenAI's hosted tools are offered as `web_search` and called as `web_search_call`.
+_HOSTED_CALLS = {
+    f"{tool}_call": tool
+    for tool in (
+        *("web_search", "file_search", "tool_search", "code_interpreter", "image_generation"),
+        *("computer", "local_shell", "shell", "apply_patch"),
+    )
+}
+_CALL_TYPES = {
+    *("tool_call", "tool-call", "tool_use", "function_call", "custom_tool_call"),
+    *("server_tool_call", "server_tool_use", "mcp_call", "mcp_tool_use", *_HOSTED_CALLS),
+}
+_RESULT_TYPES = {"tool_call_response", "tool_result", "tool-result", "tool"}
+_CALL_KEYS = ("toolUse", "function_call", "functionCall")
+_RESULT_KEYS = ("toolResult", "function_response", "functionResponse")
+
+
+class Call(Struct, gc=False):
+    name: str | None
+    id: str | None = None
+    handoff: bool = False
+
+
+def call(name: Any, call_id: Any = None, arguments: Any = None) -> Call:
+    tool = name_of(name)
+    if tool is None or not tool.startswith(HANDOFF_PREFIX):
+        return Call(_HOSTED_CALLS.get(name, tool) if tool else None, id_of(call_id))
+    agent = name_of(fields_of(parsed(arguments)).get("agent_name")) if tool == TRANSFER_TOOL else None
+    return Call(agent or tool, id_of(call_id), handoff=True)
+
+
+def calls_in(message: Any) -> list[Call]:
+    """The calls of one output message, or of one item of a response."""
+    fields = fields_of(message)
+    calls = calls_among(fields.get("parts") or fields.get("content"))
+    if calls:
+        return calls
+    if "tool_calls" in fields or "invalid_tool_calls" in fields:
+        listed = (*items_of(fields.get("tool_calls")), *items_of(fields.get("invalid_tool_calls")))
+        calls = [listed_call(fields_of(entry)) for entry in listed]
+    return calls or calls_among([fields])
+
+
+def calls_among(parts: Any) -> list[Call]:
+    calls = []
+    for part in map(fields_of, items_of(parts)):
+        kind = text_of(part.get("type"))
+        if kind in _CALL_TYPES:
+            calls.append(call(kind, part.get("id")) if kind in _HOSTED_CALLS else listed_call(part))
+        elif not kind:
+            calls += [listed_call(fields_of(part[key])) for key in _CALL_KEYS if part.get(key)]
+    return calls
+
+
+def listed_call(entry: Mapping[str, Any]) -> Call:
+    named = entry if "name" in entry else fields_of(entry.get("function") or entry.get("custom")) or entry
+    return call(
+        named.get("name") or named.get("toolName"),
+        entry.get("call_id") or entry.get("id") or entry.get("toolCallId") or entry.get("toolUseId"),
+        named.get("arguments") or named.get("args"),
+    )
+
+
+def calls_across(messages: Iterable[Any]) -> list[Call]:
+    return [each for message in messages for each in calls_in(message)]
+
+
+def responses_in(payload: Any) -> list[list[Call]] | None:
+    """The calls of each alternative in a provider's raw response, or None if it has no known shape."""
+    if is_list(payload):
+        is_items = payload and all("role" in item or "type" in item for item in map(fields_of, payload))
+        return [calls_across(payload)] if is_items else None
+    fields = fields_of(payload)
+    if choices := items_of(fields.get("choices") or fields.get("candidates")):
+        messages = [each.get("message") or each.get("content") for each in map(fields_of, choices)]
+        return [calls_in(message) for message in messages] if all(map(fields_of, messages)) else None
+    if generations := items_of(fields.get("generations")):
+        first = next(iter(items_of(generations[0])), None)
+        return responses_in([fields_of(fields_of(first).get("message")).get("kwargs")])
+    if "role" in fields or "type" in fields:
+        return [calls_in(fields)]
+    return responses_in(fields["output"]) if is_list(fields.get("output")) else None
+
+
+def ends_in_tool_result(messages: Any) -> bool | None:
+    """Whether the model was answering a tool. None if the messages are hidden."""
+    for message in map(fields_of, reversed(items_of(messages))):
+        if message.get("role") not in PREAMBLE_ROLES:
+            return _is_tool_result(message) if message else None
+    return None
+
+
+def has_tool_result(parts: Any) -> bool:
+    return any(
+        text_of(part.get("type")) in _RESULT_TYPES or any(part.get(key) for key in _RESULT_KEYS)
+        for part in map(fields_of, items_of(parts))
+    )
+
+
+def _is_tool_result(message: Mapping[str, Any]) -> bool:
+    return (
+        message.get("role") in RESULT_ROLES
+        or text_of(message.get("type")).endswith("_call_output")
+        or has_tool_result(message.get("parts") or message.get("content"))
+    )

@@ -1,0 +1,189 @@
+"""OpenInference: lists are flattened into numbered attributes, beside the raw request and response."""
+
+import re
+from collections.abc import Iterator
+from functools import lru_cache
+
+from pickwatch.collector.dialects import outcomes
+from pickwatch.collector.dialects.documents import Document, document_name, record_ranking
+from pickwatch.collector.dialects.indexed import Indexed
+from pickwatch.collector.dialects.messages import (
+    HANDOFF_PREFIX,
+    PREAMBLE_ROLES,
+    RESULT_ROLES,
+    TRANSFER_TOOL,
+    Call,
+    call,
+    ends_in_tool_result,
+    responses_in,
+)
+from pickwatch.collector.dialects.requests import NO_OFFER, Offer, offer_of_request
+from pickwatch.collector.dialects.values import fields_of, id_of, items_of, name_of, parsed
+from pickwatch.collector.spans import View
+from pickwatch.monitor.facts import SpanFact
+
+KIND = "openinference.span.kind"
+
+_TOOLS = Indexed("llm.tools.{}.tool.json_schema")
+_INPUT_ROLES = Indexed("llm.input_messages.{}.message.role")
+_INPUT_RESULT_IDS = Indexed("llm.input_messages.{}.message.tool_call_id")
+_OUTPUT_ROLES = Indexed("llm.output_messages.{}.message.role")
+_FIRST_CALL = "llm.output_messages.0.message.tool_calls.0.tool_call.function.name"
+_CALL_NAME = re.compile(
+    r"(llm\.output_messages\.([0-9]{1,6})\.message\.tool_calls\.([0-9]{1,6})\.tool_call)\.function\.name"
+)
+_DOCUMENT_FIELDS = ("id", "content", "score")
+_RETRIEVED, _CANDIDATES, _RERANKED = (
+    tuple(Indexed(f"{prefix}.{{}}.document.{field}") for field in _DOCUMENT_FIELDS)
+    for prefix in ("retrieval.documents", "reranker.input_documents", "reranker.output_documents")
+)
+_PSEUDO_TOOLS = {
+    "openinference.instrumentation.smolagents": ("final_answer",),
+    "openinference.instrumentation.dspy": ("submit", "finish"),
+}
+_HANDOFF_SPAN = "handoff"
+
+
+def read(span: View, fact: SpanFact, scores: bool) -> list[SpanFact]:
+    match span.text(KIND).upper():
+        case "LLM":
+            facts = _read_model(span, fact)
+        case "TOOL":
+            facts = outcomes.record_run(fact, _run(span))
+        case "RETRIEVER":
+            fact.role = "retrieval"
+            return _read_ranking(span, fact, _RETRIEVED, scores)
+        case "RERANKER":
+            fact.role, fact.pool_size = "rerank", _count_candidates(span)
+            return _read_ranking(span, fact, _RERANKED, scores)
+        case "AGENT":
+            fact.role = "agent"
+            if "smolagents.tools_names" in span.attributes:
+                fact.pool_size = len(items_of(parsed(span.value("smolagents.tools_names"))))
+            return [fact]
+        case _:
+            return [fact]
+    if span.scope in _PSEUDO_TOOLS:
+        outcomes.record_pseudo_tools(facts[0], _PSEUDO_TOOLS[span.scope])
+    return facts
+
+
+def _run(span: View) -> Call:
+    if name := span.text("tool.name"):
+        arguments = span.text("input.value") if name == TRANSFER_TOOL else None
+        return call(name, span.text("tool.id"), arguments)
+    # The OpenAI Agents SDK names the tool after the agent in this way, unless told otherwise.
+    title, _, agent = span.name.partition(" to ")
+    if title == _HANDOFF_SPAN:
+        return Call(name_of(agent and HANDOFF_PREFIX + re.sub(r"\W", "_", agent).lower()), handoff=True)
+    return call(span.name.removesuffix(".__call__").removesuffix(".acall"))
+
+
+def _read_model(span: View, fact: SpanFact) -> list[SpanFact]:
+    fact.ending = "failed" if span.failed else outcomes.ending_of(span.text("llm.finish_reason"))
+    parameters = span.text("llm.invocation_parameters")
+    offer = offer_of_request(parameters) if parameters else NO_OFFER
+    if span.overflowed:
+        return _read_overflowed_model(span, fact, offer)
+    outcomes.record_offer(fact, offer, _TOOLS.count(span.attributes))
+    count = _OUTPUT_ROLES.count(span.attributes) or int(_FIRST_CALL in span.attributes)
+    if not count and span.name.endswith("._prepare_chat_with_tools"):
+        return [fact]  # LlamaIndex marks this as a model call, though it sends nothing
+    responses = [_calls(span, message) for message in range(count)]
+    if count > 1 and not offer.alternatives:
+        responses = [[each for calls in responses for each in calls]]
+    if not all(responses):
+        fact.after_tool = _after_tool(span, _INPUT_ROLES.count(span.attributes))
+    return outcomes.record_responses(fact, responses)
+
+
+def _read_overflowed_model(span: View, fact: SpanFact, offer: Offer) -> list[SpanFact]:
+    """Any list may have lost its start or its end, so the raw request and response come first."""
+    request, response = (parsed(span.text(key)) for key in ("input.value", "output.value"))
+    # The Responses API repeats the request's tools in its answer.
+    offers = (offer, offer_of_request(request), offer_of_request(response))
+    whole = next((each for each in offers if each.pool_size), offer)
+    outcomes.record_offer(fact, whole, whole.pool_size or _TOOLS.size_after_overflow(span.attributes))
+    fact.forced |= offer.forced
+    fact.after_tool = _after_tool_in(request)
+    if fact.after_tool is None:
+        fact.after_tool = _after_tool(span, _INPUT_ROLES.size_after_overflow(span.attributes) or 0)
+    responses = responses_in(response)
+    calls = _surviving_calls(span)
+    if calls and not (responses and any(responses)):
+        responses, fact.ending = [calls], "failed" if span.failed else "cut"
+    return outcomes.record_responses(fact, responses, unseen="attribute_limit")
+
+
+@lru_cache(64)
+def _call_keys(message: int) -> tuple[Indexed, Indexed, Indexed, str]:
+    prefix = f"llm.output_messages.{message}.message"
+    name, call_id, arguments = (
+        Indexed(f"{prefix}.tool_calls.{{}}.tool_call.{field}")
+        for field in ("function.name", "id", "function.arguments")
+    )
+    return name, call_id, arguments, f"{prefix}.function_call_name"
+
+
+def _calls(span: View, message: int) -> list[Call]:
+    names, ids, arguments, function_call = _call_keys(message)
+    calls: list[Call] = []
+    while names[at := len(calls)] in span.attributes or ids[at] in span.attributes:
+        name = span.text(names[at])
+        calls.append(call(name, span.text(ids[at]), name == TRANSFER_TOOL and span.text(arguments[at])))
+    if not calls and function_call in span.attributes:
+        return [call(span.text(function_call))]
+    return calls
+
+
+def _surviving_calls(span: View) -> list[Call]:
+    found = filter(None, (_CALL_NAME.fullmatch(key) for key in span.attributes if isinstance(key, str)))
+    in_order = sorted(found, key=lambda key: (int(key[2]), int(key[3])))
+    return [call(span.text(key[0]), id_of(span.text(f"{key[1]}.id"))) for key in in_order]
+
+
+def _after_tool(span: View, messages: int) -> bool | None:
+    for at in range(messages - 1, -1, -1):
+        role = span.text(_INPUT_ROLES[at])
+        if role not in PREAMBLE_ROLES:
+            return role in RESULT_ROLES or _INPUT_RESULT_IDS[at] in span.attributes
+    return _after_tool_in(parsed(span.text("input.value")))
+
+
+def _after_tool_in(request: object) -> bool | None:
+    fields = fields_of(request)
+    if isinstance(fields.get("input"), str):
+        return False
+    return ends_in_tool_result(fields.get("messages") or fields.get("input") or request)
+
+
+def _read_ranking(span: View, fact: SpanFact, keys: tuple[Indexed, ...], scores: bool) -> list[SpanFact]:
+    ids, contents, score_keys = keys
+    # Eviction takes a document's keys one by one, and a lost id must not turn into a hash of the content.
+    if span.overflowed and ids[0] not in span.attributes and _lost_its_start(span, keys):
+        fact.gap = "attribute_limit"
+    elif ids[0] in span.attributes or contents[0] in span.attributes or score_keys[0] in span.attributes:
+        return record_ranking(fact, _documents(span, keys, scores), scores)
+    else:
+        fact.gap = "no_documents" if "retrieval.documents" in span.attributes else "documents_hidden"
+    return [fact]
+
+
+def _lost_its_start(span: View, keys: tuple[Indexed, ...]) -> bool:
+    ids, contents, _ = keys
+    return contents[0] not in span.attributes or bool(ids.surviving(span.attributes))
+
+
+def _documents(span: View, keys: tuple[Indexed, ...], scored: bool) -> Iterator[Document]:
+    ids, contents, scores = keys
+    at = 0
+    while ids[at] in span.attributes or contents[at] in span.attributes or scores[at] in span.attributes:
+        name = name_of(span.text(ids[at]) or span.value(ids[at]))
+        yield name or document_name(None, span.text(contents[at])), scored and span.value(scores[at])
+        at += 1
+
+
+def _count_candidates(span: View) -> int | None:
+    if span.overflowed:
+        return max(keys.size_after_overflow(span.attributes) or 0 for keys in _CANDIDATES) or None
+    return max(keys.count(span.attributes) for keys in _CANDIDATES) or None

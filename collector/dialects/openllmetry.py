@@ -1,0 +1,100 @@
+"""OpenLLMetry's flattened model attributes, which LiteLLM also writes, and its vector store spans."""
+
+from functools import lru_cache
+
+from pickwatch.collector.dialects import outcomes
+from pickwatch.collector.dialects.documents import document_name, record_ranking
+from pickwatch.collector.dialects.indexed import Indexed
+from pickwatch.collector.dialects.messages import PREAMBLE_ROLES, RESULT_ROLES, Call, call, has_tool_result
+from pickwatch.collector.dialects.values import parsed
+from pickwatch.collector.spans import View
+from pickwatch.monitor.facts import Ending, SpanFact
+
+REQUEST_TYPE = "llm.request.type"
+ENTITY_KIND = "traceloop.span.kind"
+# A long tool list evicts the request type, and leaves these, which are written last.
+COMPLETION_MARKS = (
+    "gen_ai.completion.0.role",
+    "gen_ai.completion.0.tool_calls.0.name",
+    "gen_ai.completion.0.function_call.name",
+)
+VECTOR_QUERY_MARKS = ("db.chroma.query.n_results", "db.vector.query.top_k")
+
+_FUNCTIONS = Indexed("llm.request.functions.{}.name")
+_PROMPT_ROLES = Indexed("gen_ai.prompt.{}.role")
+_PROMPT_CONTENTS = Indexed("gen_ai.prompt.{}.content")
+_COMPLETION_ROLES = Indexed("gen_ai.completion.{}.role")
+_LITELLM_CALLS = Indexed("gen_ai.completion.{}.function_call.name")
+_FINISH_REASON = "gen_ai.completion.0.finish_reason"
+
+
+def pool_size(span: View) -> int | None:
+    declared = span.value("litellm.request.tools.declared")
+    if type(declared) is int and 0 < declared < 2**31:
+        return declared
+    if span.overflowed:
+        return _FUNCTIONS.size_after_overflow(span.attributes)
+    return _FUNCTIONS.count(span.attributes) or None
+
+
+def ending(span: View) -> Ending | None:
+    return outcomes.ending_of(span.text(_FINISH_REASON)) if _FINISH_REASON in span.attributes else None
+
+
+def responses(span: View) -> list[list[Call]] | None:
+    # LiteLLM numbers the parallel calls of one response as if each were a completion.
+    if count := _LITELLM_CALLS.count(span.attributes):
+        return [[call(span.text(_LITELLM_CALLS[at])) for at in range(count)]]
+    count = _COMPLETION_ROLES.count(span.attributes) or int(_call_keys(0)[0][0] in span.attributes)
+    calls = [each for completion in range(count) for each in _calls(span, completion)]
+    return [calls] if calls or (count and not span.overflowed) else None
+
+
+def after_tool(span: View) -> bool | None:
+    attributes = span.attributes
+    count = (
+        _PROMPT_ROLES.size_after_overflow(attributes) if span.overflowed else _PROMPT_ROLES.count(attributes)
+    )
+    for at in range((count or 0) - 1, -1, -1):
+        role = span.text(_PROMPT_ROLES[at])
+        if role not in PREAMBLE_ROLES:
+            return role in RESULT_ROLES or has_tool_result(parsed(span.text(_PROMPT_CONTENTS[at])))
+    return None
+
+
+def read_entity(span: View, fact: SpanFact, scores: bool) -> list[SpanFact]:
+    """A span of the `@tool`, `@agent`, `@task` or `@workflow` decorators."""
+    kind = span.text(ENTITY_KIND)
+    if kind == "tool":
+        return outcomes.record_run(fact, call(span.text("traceloop.entity.name")))
+    fact.role = "agent" if kind == "agent" else "other"
+    return [fact]
+
+
+def read_vector_query(span: View, fact: SpanFact, scores: bool) -> list[SpanFact]:
+    fact.role = "retrieval"
+    hits = [event for event in span.events() if event.name == "db.query.result"]
+    if not hits:
+        fact.gap = "documents_hidden"
+        return [fact]
+    ranking = (
+        (
+            document_name(hit.value("db.query.result.id"), hit.value("db.query.result.document")),
+            -distance
+            if type(distance := hit.value("db.query.result.distance")) is float
+            else hit.value("db.query.result.score"),
+        )
+        for hit in hits
+    )
+    return record_ranking(fact, ranking, scores)
+
+
+@lru_cache(64)
+def _call_keys(completion: int) -> tuple[Indexed, Indexed]:
+    prefix = f"gen_ai.completion.{completion}.tool_calls"
+    return Indexed(f"{prefix}.{{}}.name"), Indexed(f"{prefix}.{{}}.id")
+
+
+def _calls(span: View, completion: int) -> list[Call]:
+    names, ids = _call_keys(completion)
+    return [call(span.text(names[at]), span.text(ids[at])) for at in range(names.count(span.attributes))]

@@ -1,0 +1,105 @@
+"""The rules that every dialect shares for turning what it found on a span into a fact."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from msgspec.structs import replace
+
+from pickwatch.collector.dialects.messages import Call
+from pickwatch.collector.dialects.requests import Offer
+from pickwatch.collector.dialects.values import items_of, parsed, text_of
+from pickwatch.events.errors import BadInputError
+from pickwatch.monitor.facts import Ending, Gap, SpanFact
+
+# No model makes more calls in one response, and a fact has to stay small.
+MAX_PICKS = 1024
+
+_ENDINGS: dict[str, Ending] = {
+    **dict.fromkeys(("tool_call", "tool_calls", "tool-calls", "tool_use", "function_call"), "call"),
+    **dict.fromkeys(("length", "max_tokens", "max_output_tokens", "model_context_window_exceeded"), "cut"),
+    **dict.fromkeys(("incomplete", "content_filter", "content-filter", "content_filtered", "safety"), "cut"),
+    **dict.fromkeys(("guardrail_intervened", "recitation", "malformed_function_call", "pause_turn"), "cut"),
+    **dict.fromkeys(("error", "failed", "cancelled"), "failed"),
+}
+
+
+def ending_of(reason: Any) -> Ending | None:
+    """From a finish reason, or a list of them as an array or as JSON text."""
+    if type(reason) is str and not reason.startswith("["):
+        return _ENDINGS.get(reason.lower())
+    endings = [_ENDINGS.get(text_of(each).lower()) for each in items_of(parsed(reason))]
+    return "cut" if "cut" in endings else next(filter(None, endings), None)
+
+
+def record_offer(fact: SpanFact, offer: Offer, pool_size: int | None = None) -> None:
+    fact.pool_size = pool_size or offer.pool_size
+    fact.handoff_pool = offer.handoff_pool
+    fact.forced = offer.forced or (offer.must_call and fact.pool_size == 1)
+
+
+def record_responses(
+    fact: SpanFact, responses: Sequence[Sequence[Call]] | None, unseen: Gap = "output_hidden"
+) -> list[SpanFact]:
+    """A fact for each alternative response, after the offer, the ending and the history are recorded."""
+    fact.role = "model"
+    if not responses:
+        fact.gap = "model_failed" if fact.ending == "failed" else unseen
+        return [fact]
+    if len(responses) == 1:
+        _record_calls(fact, responses[0], unseen)
+        return [fact]
+    # A span has one finish reason at best, which says nothing of the alternative that made no call.
+    ending = None if fact.ending == "call" and any(responses) else fact.ending
+    facts = [replace(fact, choice=fact.choice + at, ending=ending) for at in range(len(responses))]
+    for alternative, calls in zip(facts, responses, strict=True):
+        _record_calls(alternative, calls, unseen)
+    return facts
+
+
+def record_run(fact: SpanFact, call: Call) -> list[SpanFact]:
+    fact.role = "tool"
+    fact.handoff = call.handoff
+    if call.id:
+        fact.call_ids = (call.id,)
+    if call.name is None:
+        fact.gap = "tool_name_hidden"
+    else:
+        fact.picks = (call.name,)
+    return [fact]
+
+
+def record_pseudo_tools(fact: SpanFact, names: tuple[str, ...]) -> None:
+    fact.pseudo_tools = tuple(name for name in names if fact.picks is None or name in fact.picks)
+    if fact.picks and all(pick in names for pick in fact.picks):
+        fact.gap = "pseudo_tool"
+
+
+def _record_calls(fact: SpanFact, calls: Sequence[Call], unseen: Gap) -> None:
+    if len(calls) > MAX_PICKS:
+        raise BadInputError(f"a response has more than {MAX_PICKS} tool calls")
+    picks: list[str] = []
+    for call in calls:
+        if call.name is None:
+            fact.ending, fact.gap = fact.ending or "call", unseen
+            return
+        picks.append(call.name)
+        fact.call_ids += (call.id,) if call.id else ()
+        fact.handoff |= call.handoff
+    # An output with no call is believed only if the finish reason agrees.
+    if picks or fact.ending is None:
+        fact.picks = tuple(picks)
+    fact.gap = _gap(fact, unseen)
+
+
+def _gap(fact: SpanFact, unseen: Gap) -> Gap | None:
+    if fact.ending == "failed":
+        return "model_failed"
+    if fact.picks is None:
+        return "output_truncated" if fact.ending == "cut" and unseen == "output_hidden" else unseen
+    if not fact.picks and fact.after_tool:
+        return "closing_answer"
+    if fact.pool_size or fact.pool_on_agent:
+        return None
+    if unseen == "attribute_limit":
+        return unseen
+    return "pool_hidden" if fact.picks else "no_tools_offered"

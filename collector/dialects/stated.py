@@ -1,0 +1,119 @@
+"""Our own dialect: any span may state any field of selection/v1 as `pickwatch.<field>`."""
+
+from collections.abc import Collection
+from math import isfinite
+from typing import Any
+
+import msgspec
+
+from pickwatch.collector.conventions import STATED_FIELDS, Conventions
+from pickwatch.collector.dialects.outcomes import MAX_PICKS
+from pickwatch.collector.dialects.values import is_list, name_of, parsed
+from pickwatch.collector.spans import View
+from pickwatch.events.errors import BadInputError
+from pickwatch.events.model import KINDS, MAX_NAME_LENGTH, Decision, Label
+from pickwatch.events.parsing import LABEL_VALUES, decision_from
+from pickwatch.monitor.facts import Origin, SpanFact, Statement
+
+_STRUCTURED_FIELDS = ("target", "also_chosen", "scores")
+_MAX_SERVICE_LENGTH = MAX_NAME_LENGTH - max(len(f"/{kind}") for kind in KINDS)
+
+
+class StatedDialect:
+    def __init__(self, conventions: Conventions) -> None:
+        self._conventions = conventions
+        # Our own attribute comes last, so that it wins when a span has both.
+        self._fields = [
+            *((key, field) for field, key in conventions.attributes.items()),
+            *((f"pickwatch.{field}", field) for field in STATED_FIELDS),
+        ]
+        self.keys = frozenset(key for key, _ in self._fields)
+
+    def origin(self, resource: View) -> Origin:
+        conventions = self._conventions
+        service = name_of(resource.value("service.name"))
+        if service and len(service) > _MAX_SERVICE_LENGTH:
+            raise BadInputError(f"`service.name` is longer than {_MAX_SERVICE_LENGTH} characters")
+        tag = self._named(resource, "tag") or conventions.tag or _label(resource.value("service.version"))
+        return Origin(service, self._named(resource, "selector"), tag or conventions.fallback_tag)
+
+    def read(self, span: View, facts: list[SpanFact], keys: Collection[str]) -> list[SpanFact]:
+        """Lay what the span states over what another dialect found on it."""
+        fields = {field: span.value(key) for key, field in self._fields if key in keys}
+        decision = checked(fields)
+        states_pick = "chosen" in fields
+        statement = Statement(
+            states_pick,
+            decision.pool_size,
+            decision.query_id,
+            decision.event_id,
+            decision.selector,
+            decision.tag,
+            decision.conversation_id,
+            decision.kind,
+            decision.forced if "forced" in fields else None,
+            decision.ts,
+            decision.scores,
+        )
+        first = facts[0]
+        first.label = label_in(decision)
+        if states_pick:
+            facts = [first]
+            first.picks, first.gap, first.ending, first.pseudo_tools = decision.picks, None, None, ()
+            first.role = "stated" if first.role in ("other", "agent") else first.role
+        origin = first.origin
+        if decision.selector or decision.tag:
+            origin = Origin(origin.service, decision.selector or origin.selector, decision.tag or origin.tag)
+        for fact in facts:
+            fact.statement, fact.origin = statement, origin
+        return facts
+
+    def _named(self, resource: View, field: str) -> str | None:
+        other_key = self._conventions.attributes.get(field)
+        return _label(resource.value(f"pickwatch.{field}")) or _label(other_key and resource.value(other_key))
+
+
+def checked(fields: dict[str, Any]) -> Decision:
+    """Stated fields, held to the same rules as a line of a log."""
+    # Attributes cannot be null in most SDKs, so an empty string stands for no pick, or for no value.
+    given: dict[str, Any] = {"chosen": None}
+    given |= {field: value for field, value in fields.items() if value != ""}
+    for field in _STRUCTURED_FIELDS:
+        if type(text := given.get(field)) is str and text.startswith(("[", "{")):
+            given[field] = text if (value := parsed(text)) is None else value
+    if is_list(picks := given["chosen"]):
+        given["chosen"], given["also_chosen"] = (picks[0] if picks else None), picks[1:]
+    try:
+        decision = _converted(given)
+        msgspec.msgpack.encode(decision)  # fails on half a surrogate pair, which no store could take
+    except (BadInputError, UnicodeEncodeError) as error:
+        raise BadInputError(f"a stated field is invalid: {error}") from None
+    if (decision.scores or decision.ts) and not all(map(isfinite, _numbers(decision))):
+        raise BadInputError("stated `scores` and `ts` must be finite")
+    if len(decision.also_chosen) > MAX_PICKS:
+        raise BadInputError(f"a span states more than {MAX_PICKS} picks")
+    return decision
+
+
+def label_in(decision: Decision) -> Label | None:
+    values = {name: value for name in LABEL_VALUES if (value := getattr(decision, name)) is not None}
+    if not values:
+        return None
+    is_verdict = "target" in values or "wrong" in values
+    return Label(label_source=decision.label_source or ("gold" if is_verdict else None), **values)
+
+
+def _converted(fields: dict[str, Any]) -> Decision:
+    try:
+        return msgspec.convert(fields, Decision)
+    except msgspec.ValidationError:
+        return decision_from(fields)
+
+
+def _numbers(decision: Decision) -> list[float]:
+    return [decision.ts or 0.0, *(decision.scores or {}).values()]
+
+
+def _label(value: Any) -> str | None:
+    """A version such as 1.2 may arrive as a number."""
+    return name_of(str(value) if type(value) is float else value)

@@ -1,0 +1,64 @@
+"""Vercel AI SDK 6, and the reranks of version 7, whose other spans are GenAI."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from pickwatch.collector.dialects import outcomes
+from pickwatch.collector.dialects.documents import Document, document_in, record_ranking
+from pickwatch.collector.dialects.messages import Call, call, ends_in_tool_result, listed_call
+from pickwatch.collector.dialects.requests import offer_of_request
+from pickwatch.collector.dialects.values import fields_of, id_of, is_list, items_of, parsed
+from pickwatch.collector.spans import View
+from pickwatch.monitor.facts import Gap, SpanFact
+
+OPERATION = "ai.operationId"
+_CALLS = "ai.response.toolCalls"
+
+
+def read(span: View, fact: SpanFact, scores: bool) -> list[SpanFact]:
+    match span.text(OPERATION):
+        case "ai.generateText.doGenerate" | "ai.streamText.doStream":
+            return _read_model(span, fact)
+        case "ai.toolCall":
+            return outcomes.record_run(fact, call(span.text("ai.toolCall.name"), span.text("ai.toolCall.id")))
+        case "ai.rerank" | "ai.rerank.doRerank":
+            return read_rerank(span, fact, scores)
+        case "ai.generateText" | "ai.streamText":
+            fact.role = "agent"
+    return [fact]
+
+
+def read_rerank(span: View, fact: SpanFact, scores: bool) -> list[SpanFact]:
+    candidates = items_of(span.value("ai.documents"))
+    fact.role, fact.pool_size = "rerank", len(candidates) or None
+    ranking = items_of(span.value("ai.ranking"))
+    if not (candidates and ranking):
+        fact.gap = "documents_hidden"
+        return [fact]
+    return record_ranking(fact, (_ranked(parsed(entry), candidates) for entry in ranking), scores)
+
+
+def _ranked(entry: Any, candidates: Sequence[Any]) -> Document:
+    index = fields_of(entry).get("index")
+    if type(index) is not int or not 0 <= index < len(candidates):
+        return None, None
+    return document_in(parsed(candidates[index]))[0], entry.get("relevanceScore")
+
+
+def _read_model(span: View, fact: SpanFact) -> list[SpanFact]:
+    fact.ending = "failed" if span.failed else outcomes.ending_of(span.text("ai.response.finishReason"))
+    fact.response_id = id_of(span.text("ai.response.id"))
+    offer = offer_of_request({"tool_choice": parsed(span.text("ai.prompt.toolChoice"))})
+    outcomes.record_offer(fact, offer, len(items_of(span.value("ai.prompt.tools"))))
+    calls = _calls(span)
+    if calls == []:
+        fact.after_tool = ends_in_tool_result(parsed(span.text("ai.prompt.messages")))
+    unseen: Gap = "output_truncated" if _CALLS in span.attributes else "output_hidden"
+    return outcomes.record_responses(fact, None if calls is None else [calls], unseen)
+
+
+def _calls(span: View) -> list[Call] | None:
+    if _CALLS not in span.attributes:
+        return [] if "ai.response.text" in span.attributes else None
+    listed = parsed(span.value(_CALLS))
+    return [listed_call(fields_of(entry)) for entry in listed] if is_list(listed) else None

@@ -1,0 +1,205 @@
+"""Gathers the facts of spans and log records by trace. This is the loop that every span passes through."""
+
+import re
+from collections.abc import Collection, Iterable
+from typing import Any
+from zlib import crc32
+
+from pickwatch.collector.conventions import Conventions
+from pickwatch.collector.dialects import evaluations, logs
+from pickwatch.collector.dialects.evaluations import Evaluation
+from pickwatch.collector.dialects.stated import StatedDialect
+from pickwatch.collector.dialects.table import CONVERSATION_KEYS, DIALECTS
+from pickwatch.collector.dialects.values import id_of, name_of
+from pickwatch.collector.spans import Batch, View
+from pickwatch.events.errors import BadInputError
+from pickwatch.monitor.facts import Origin, Reading, SpanFact, TraceFacts, kind_of, selector_of
+
+_NO_TRACE = bytes(16)
+_NO_SPAN = bytes(8)
+_THRESHOLD = re.compile(r"(?:^|,)\s*ot=(?:[^,;]*;)*th:([0-9a-f]{1,14})(?=[;,\s]|$)")
+_THRESHOLD_DIGITS = 14
+
+
+class Rules:
+    """The conventions, arranged for lookup. They are shared between threads and never change."""
+
+    def __init__(self, conventions: Conventions, scores: bool) -> None:
+        self.conventions = conventions
+        self.scores = scores
+        self.stated = StatedDialect(conventions)
+        self.marks = frozenset((*DIALECTS, *self.stated.keys, CONVERSATION_KEYS[0]))
+
+
+class Gathering:
+    """One reading in the making."""
+
+    def __init__(self, rules: Rules) -> None:
+        self._rules = rules
+        self._traces: dict[bytes, TraceFacts] = {}
+        self._reading = Reading()
+        self._gaps: list[str] = []
+
+    def finish(self) -> Reading:
+        self._reading.traces = list(self._traces.values())
+        self._reading.gaps.update(self._gaps)
+        return self._reading
+
+    def refuse_undecoded(self, cause: str) -> None:
+        self._reading.items += 1
+        self._reading.refusals.append(cause)
+
+    def add_spans(self, batch: Batch) -> None:
+        origin = self._origin(batch)
+        if origin is None:
+            return
+        marks, evaluated = self._rules.marks, bool(self._rules.conventions.evaluations)
+        view, scope, library = type(batch.resource), batch.scope, _checksum(batch.scope)
+        trace = TraceFacts(_NO_TRACE + b"none", {}, [])
+        count = 0
+        for count, record in enumerate(batch.records, 1):  # noqa: B007
+            span_id, parent_id, attributes = record.span_id, record.parent_span_id, record.attributes
+            try:
+                if record.trace_id != trace.trace_id:
+                    trace = self._trace(record.trace_id)
+                if len(span_id) != 8 or span_id == _NO_SPAN:
+                    raise BadInputError("a span id must be 8 bytes, not all zero")
+                if len(parent_id) != 8 and parent_id:
+                    raise BadInputError("a parent span id must be 8 bytes, or empty")
+                trace.parents[span_id] = b"" if parent_id == _NO_SPAN else parent_id
+                # Whichever side is smaller is the one to go through.
+                if len(attributes) < len(marks):
+                    keys: Collection[str] = marks.intersection(attributes)
+                else:
+                    keys = [key for key in marks if key in attributes]
+                if keys:
+                    start, end = record.start_time_unix_nano / 1e9, record.end_time_unix_nano / 1e9
+                    fact = SpanFact(span_id, start, origin, end=end, library=library)
+                    trace.spans += self._facts(view(attributes, record, scope), fact, keys)
+                if evaluated:
+                    self._add_span_evaluations(view(attributes, record, scope))
+            except (BadInputError, OverflowError) as error:
+                self._reading.refusals.append(f"span {span_id[:8].hex()}: {error}")
+        self._reading.items += count
+
+    def add_logs(self, batch: Batch) -> None:
+        origin = self._origin(batch)
+        if origin is None:
+            return
+        for record in batch.records:
+            self._reading.items += 1
+            try:
+                self._add_log(type(batch.resource)(record.attributes, record, batch.scope), origin)
+            except (BadInputError, OverflowError) as error:
+                self._reading.refusals.append(f"log record: {error}")
+
+    def _origin(self, batch: Batch) -> Origin | None:
+        try:
+            return self._rules.stated.origin(batch.resource)
+        except BadInputError as error:
+            for _ in batch.records:
+                self.refuse_undecoded(f"resource: {error}")
+            return None
+
+    def _trace(self, trace_id: bytes) -> TraceFacts:
+        trace = self._traces.get(trace_id)
+        if trace is None:
+            if len(trace_id) != 16 or trace_id == _NO_TRACE:
+                raise BadInputError("a trace id must be 16 bytes, not all zero")
+            trace = self._traces[trace_id] = TraceFacts(trace_id, {}, [])
+        return trace
+
+    def _facts(self, span: View, fact: SpanFact, keys: Collection[str]) -> list[SpanFact]:
+        rules, attributes = self._rules, span.attributes
+        if state := span.record.trace_state:
+            fact.sampling = _threshold(state)
+        for key in CONVERSATION_KEYS:
+            if key in attributes:
+                fact.conversation_id = _conversation_id(span.value(key))
+                break
+        facts = [fact]
+        for mark in DIALECTS:
+            if mark in keys:
+                facts = DIALECTS[mark](span, fact, rules.scores)
+                break
+        if not rules.stated.keys.isdisjoint(keys):
+            facts = rules.stated.read(span, facts, keys)
+        if rules.conventions.pool_sizes or facts[0].gap:
+            self._note_gaps(facts)
+        return facts
+
+    def _note_gaps(self, facts: list[SpanFact]) -> None:
+        sizes = self._rules.conventions.pool_sizes
+        for fact in facts:
+            if sizes and (kind := kind_of(fact)):
+                fact.assumed_pool = sizes.get(selector_of(fact.origin, kind)) or sizes.get(kind)
+            if fact.gap in ("pool_hidden", "corpus_size_unknown") and (
+                fact.assumed_pool or (fact.statement and fact.statement.pool_size is not None)
+            ):
+                fact.gap = None
+            if fact.gap:
+                self._gaps.append(fact.gap)
+
+    def _add_span_evaluations(self, span: View) -> None:
+        record = span.record
+        subject = {"trace_id": record.trace_id.hex(), "span_id": record.span_id.hex()}
+        self._add_labels(evaluations.in_attributes(span), record.end_time_unix_nano, subject)
+        for event in span.events():
+            if event.name == evaluations.EVENT:
+                time = event.record.time_unix_nano or record.end_time_unix_nano
+                self._add_labels(evaluations.in_event(event), time, subject)
+
+    def _add_log(self, log: View, origin: Origin) -> None:
+        name, record = logs.event_name(log), log.record
+        if name != evaluations.EVENT and name not in logs.MODEL_EVENTS:
+            return
+        time = record.time_unix_nano or record.observed_time_unix_nano
+        subject = _subject(log)
+        if name == evaluations.EVENT:
+            self._add_labels(evaluations.in_event(log), time, subject)
+        elif "span_id" in subject:
+            fact = SpanFact(record.span_id, time / 1e9, origin, end=time / 1e9, library=_checksum(log.scope))
+            facts = logs.read(log, fact)
+            self._note_gaps(facts)
+            self._trace(record.trace_id).spans += facts
+        else:
+            self._gaps.append("record_without_span")
+
+    def _add_labels(self, found: Iterable[Evaluation], time: int, subject: dict[str, Any]) -> None:
+        for evaluation in found:
+            use = self._rules.conventions.evaluations.get(evaluation.name)
+            if use is None:
+                self._gaps.append("evaluation_unmapped")
+            elif not subject:
+                raise BadInputError("an evaluation needs a span context or a `gen_ai.response.id`")
+            else:
+                self._reading.labels.append(
+                    evaluations.label_of(evaluation, use, ts=time / 1e9 or None, **subject)
+                )
+
+
+def _subject(log: View) -> dict[str, Any]:
+    """What a log record is about. OTLP reads an invalid id on a record as no id."""
+    trace_id, span_id = log.record.trace_id, log.record.span_id
+    response_id = id_of(log.text("gen_ai.response.id"))
+    has_trace = len(trace_id) == 16 and trace_id != _NO_TRACE
+    if has_trace and len(span_id) == 8 and span_id != _NO_SPAN:
+        return {"trace_id": trace_id.hex(), "span_id": span_id.hex()}
+    if response_id:
+        return {"response_id": response_id}
+    return {"trace_id": trace_id.hex()} if has_trace else {}
+
+
+def _conversation_id(value: Any) -> str | None:
+    name = name_of(value)
+    # Agent Framework puts the previous response's id here, which would split one conversation into many.
+    return None if name and name.startswith("resp_") else name
+
+
+def _checksum(scope: str) -> int:
+    return crc32(scope.encode(errors="replace"))
+
+
+def _threshold(trace_state: str | bytes) -> int | None:
+    found = _THRESHOLD.search(trace_state) if isinstance(trace_state, str) else None
+    return int(found[1].ljust(_THRESHOLD_DIGITS, "0"), 16) if found else None

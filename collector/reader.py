@@ -1,0 +1,37 @@
+"""From the body of an OTLP request to facts."""
+
+from collections.abc import Iterator
+
+from pickwatch.collector import otlp_json, otlp_protobuf
+from pickwatch.collector.conventions import Conventions
+from pickwatch.collector.gathering import Gathering, Rules
+from pickwatch.collector.spans import Batch
+from pickwatch.monitor.facts import Reading
+
+
+class SpanReader:
+    """Reads decompressed requests, from any thread.
+
+    A body that cannot be decoded raises `BadInputError`. A bad span or record is only refused.
+    No verdict uses the scores of retrieved documents, so they are read only if `scores` is set.
+    """
+
+    def __init__(self, conventions: Conventions | None = None, *, scores: bool = False) -> None:
+        self._rules = Rules(conventions or Conventions(), scores)
+
+    def read_traces(self, body: bytes, *, json: bool = False) -> Reading:
+        gathering = Gathering(self._rules)
+        for batch in span_batches(body, json, gathering.refuse_undecoded):
+            gathering.add_spans(batch)
+        return gathering.finish()
+
+    def read_logs(self, body: bytes, *, json: bool = False) -> Reading:
+        gathering = Gathering(self._rules)
+        refuse = gathering.refuse_undecoded
+        for batch in otlp_json.log_batches(body, refuse) if json else otlp_protobuf.log_batches(body):
+            gathering.add_logs(batch)
+        return gathering.finish()
+
+
+def span_batches(body: bytes, json: bool, refuse: otlp_json.Refuse) -> Iterator[Batch]:
+    return otlp_json.span_batches(body, refuse) if json else otlp_protobuf.span_batches(body)

@@ -1,0 +1,241 @@
+"""From the facts of one trace to its decisions: a pure function of the set of facts."""
+
+from collections.abc import Collection, Iterable
+from math import inf
+from typing import Any
+
+from msgspec.structs import astuple
+
+from pickwatch.events.identity import span_event_id
+from pickwatch.events.model import UNTAGGED, Decision, Kind
+from pickwatch.monitor.causes import attach_runs
+from pickwatch.monitor.echoes import Selection, selections
+from pickwatch.monitor.facts import Found, Origin, SpanFact, Statement, kind_of, selector_of
+from pickwatch.monitor.lineage import SELF_CONTAINED, Lineage
+
+_NOTHING_STATED = Statement()
+
+
+def assemble(trace_id: bytes, parents: dict[bytes, bytes], spans: Collection[SpanFact]) -> list[Found]:
+    """The decisions that these facts show, by start time and then span id."""
+    return _Assembly(trace_id.hex(), Lineage(parents, spans)).decisions()
+
+
+def origin_of(parents: dict[bytes, bytes], spans: Collection[SpanFact], span_id: bytes | None) -> Origin:
+    """The series of a trace that shows no decision, or of the part of it at and beneath a span."""
+    lineage = Lineage(parents, spans)
+    part = [each for each in lineage.facts if span_id in (each.span_id, *lineage.ancestors(each.span_id))]
+    # The agent's own spans come first: the label may be on a span of whatever called it.
+    facts = sorted(part, key=lambda fact: fact.role == "other")
+    facts += [*(lineage.above(span_id) if span_id else ()), *(() if part else lineage.facts)]
+    if not facts:
+        return Origin()
+    first = min(facts, key=lambda fact: fact.role == "other") if not part else facts[0]
+    stated = _merged([fact.statement for fact in facts if fact.statement])
+    return Origin(
+        first.origin.service, stated.selector or first.origin.selector, stated.tag or first.origin.tag
+    )
+
+
+class _Assembly:
+    __slots__ = ("_by_role", "_first_call", "_has_context", "_lineage", "_pseudo_tools", "_trace_id")
+
+    def __init__(self, trace_id: str, lineage: Lineage) -> None:
+        self._trace_id = trace_id
+        self._lineage = lineage
+        self._by_role: dict[str, list[SpanFact]] = {}
+        self._pseudo_tools: tuple[str, ...] = ()
+        self._has_context = False
+        self._first_call = inf
+        for fact in lineage.facts:
+            if fact.carrier and (own := lineage.own.get(fact.span_id)) and own.role != "model":
+                continue  # agents and tools log messages too
+            self._by_role.setdefault("model" if fact.role == "stated" else fact.role, []).append(fact)
+            if fact.pseudo_tools:
+                self._pseudo_tools = tuple({*self._pseudo_tools, *fact.pseudo_tools})
+            if fact.statement or fact.conversation_id:
+                self._has_context = True
+
+    def decisions(self) -> list[Found]:
+        found: list[tuple[float, bytes, int, Found]] = []
+        for selection in self._selections():
+            picks = self._picks(selection)
+            if picks is not None:
+                anchor = self._anchor(selection)
+                found.append(
+                    (anchor.start, anchor.span_id, len(found), self._found(selection, anchor, picks))
+                )
+        found.sort()
+        return [each[-1] for each in found]
+
+    def _selections(self) -> list[Selection]:
+        by_role, lineage = self._by_role, self._lineage
+        found = selections(by_role["model"], lineage) if "model" in by_role else []
+        if "tool" in by_role:
+            found += attach_runs(found, selections(by_role["tool"], lineage), lineage)
+        for role in ("retrieval", "rerank"):
+            if role in by_role:
+                found += selections(by_role[role], lineage)
+        return found
+
+    def _picks(self, selection: Selection) -> tuple[str, ...] | None:
+        """What was picked, which is empty for an abstention, or None if this is no decision."""
+        shown = selection.shown
+        if shown.statement is not None and shown.statement.has_pick:
+            return shown.picks
+        if shown.role == "retrieval" or shown.role == "rerank":
+            return shown.picks
+        picks = shown.picks or ()
+        if selection.runs:
+            if not picks or shown.ending == "cut":
+                picks = self._completed(picks, selection.runs)
+        elif shown.role == "tool":
+            picks = self._completed((), [selection])
+        elif not picks:
+            return () if self._abstained(selection) else None
+        elif shown.ending == "failed" and all(
+            fact.ending == "failed" or fact.carrier for fact in selection.facts
+        ):
+            return None
+        if self._pseudo_tools:
+            picks = tuple(pick for pick in picks if pick not in self._pseudo_tools)
+        return picks or None
+
+    def _completed(self, listed: tuple[str, ...], runs: list[Selection]) -> tuple[str, ...]:
+        """The listed calls, and then the tools that ran though no span lists their calls."""
+        unmatched, picks = list(listed), list(listed)
+        seen_ids: set[str] = set()
+        for run in runs:
+            shown = run.shown
+            name = shown.picks[0] if shown.picks else self._next_agent(shown)
+            if name in unmatched:
+                unmatched.remove(name)
+            elif name is not None and seen_ids.isdisjoint(shown.call_ids):
+                picks.append(name)
+            seen_ids.update(shown.call_ids)
+        return tuple(picks)
+
+    def _next_agent(self, run: SpanFact) -> str | None:
+        """Where a handoff that hides its argument led."""
+        agents = self._by_role.get("agent", ()) if run.handoff else ()
+        return next((agent.agent for agent in agents if agent.start >= run.start), None)
+
+    def _abstained(self, response: Selection) -> bool:
+        shown = response.shown
+        if shown.picks is None:
+            return False
+        after_tool = None
+        for fact in response.facts:
+            if fact.after_tool or (fact.ending is not None and (fact.ending != "failed" or fact is shown)):
+                return False
+            after_tool = after_tool if fact.after_tool is None else False
+        if not self._offered(response):
+            return False
+        if after_tool is False:
+            return True
+        # With the input hidden, only the trace can show that this is no closing answer.
+        first = response.facts[0]
+        return bool(self._lineage.parents.get(first.span_id)) and first.start < self._first_call_time()
+
+    def _offered(self, response: Selection) -> bool:
+        return any(
+            fact.pool_size or (fact.pool_on_agent and self._lineage.agent_pool(fact.span_id))
+            for fact in response.facts
+        )
+
+    def _first_call_time(self) -> float:
+        if self._first_call == inf:
+            calls = (fact for fact in self._by_role["model"] if fact.picks or fact.ending == "call")
+            self._first_call = min(
+                (fact.start for fact in (*calls, *self._by_role.get("tool", ()))), default=inf
+            )
+        return self._first_call
+
+    def _anchor(self, selection: Selection) -> SpanFact:
+        """The span that gives the decision its id, its time and its series."""
+        shown = selection.shown
+        return self._lineage.own.get(shown.span_id, shown) if shown.carrier and not shown.choice else shown
+
+    def _found(self, selection: Selection, anchor: SpanFact, picks: tuple[str, ...]) -> Found:
+        facts = selection.facts
+        if selection.runs:
+            facts = facts + [fact for run in selection.runs for fact in run.facts]
+        shown = selection.shown
+        pool_size, forced, handoff = shown.pool_size, False, False
+        for fact in facts:
+            pool_size = pool_size or fact.pool_size
+            forced |= fact.forced
+            handoff |= fact.handoff
+        kind: Kind = "handoff" if handoff else kind_of(anchor) or "tool"
+        stated, conversation_id = (
+            self._context(anchor, facts) if self._has_context else (_NOTHING_STATED, None)
+        )
+        if handoff:
+            agents = next((fact.handoff_pool for fact in facts if fact.handoff_pool is not None), None)
+            pool_size = pool_size if agents is None else agents or None
+        if stated.pool_size is not None:
+            pool_size = stated.pool_size
+        elif not pool_size:
+            pool_size = self._outside_pool(anchor, facts)
+        kind = stated.kind or kind
+        span_id = anchor.span_id.hex()
+        event_id = stated.event_id and (
+            f"{stated.event_id}:{shown.choice}" if shown.choice else stated.event_id
+        )
+        decision = Decision(
+            chosen=picks[0] if picks else None,
+            pool_size=pool_size,
+            scores=stated.scores or shown.scores,
+            tag=stated.tag or anchor.origin.tag or UNTAGGED,
+            event_id=event_id or span_event_id(self._trace_id, span_id, shown.choice),
+            query_id=stated.query_id,
+            selector=stated.selector or selector_of(anchor.origin, kind),
+            kind=kind,
+            ts=stated.ts or anchor.start or None,
+            trace_id=self._trace_id,
+            span_id=span_id,
+            conversation_id=stated.conversation_id or conversation_id,
+            also_chosen=picks[1:],
+            forced=forced if stated.forced is None else stated.forced,
+        )
+        return Found(decision, tuple({fact.span_id: None for fact in facts}), anchor.sampling)
+
+    def _context(self, anchor: SpanFact, facts: list[SpanFact]) -> tuple[Statement, str | None]:
+        """What the describing spans state, with the blanks filled from the spans above them."""
+        describing = [anchor, *facts]
+        above = list(self._lineage.above(anchor.span_id))
+        own = [fact.statement for fact in describing if fact.statement]
+        inherited = [_inheritable(fact.statement) for fact in above if fact.statement]
+        conversations = (fact.conversation_id for fact in describing + above if fact.conversation_id)
+        return _merged(own + inherited), next(conversations, None)
+
+    def _outside_pool(self, anchor: SpanFact, facts: list[SpanFact]) -> int | None:
+        if anchor.role in ("model", "tool"):
+            for fact in self._lineage.above(facts[0].span_id):
+                if fact.role in SELF_CONTAINED or fact.role == "stated":
+                    break
+                if fact.statement is not None and fact.statement.pool_size is not None:
+                    return fact.statement.pool_size
+            if pool_size := self._lineage.agent_pool(facts[0].span_id):
+                return pool_size
+        return next((fact.assumed_pool for fact in facts if fact.assumed_pool), None)
+
+
+def _inheritable(statement: Statement) -> Statement:
+    """A span that states a decision of its own keeps its selector to itself."""
+    return Statement(
+        query_id=statement.query_id,
+        selector=None if statement.has_pick else statement.selector,
+        tag=statement.tag,
+        conversation_id=statement.conversation_id,
+    )
+
+
+def _merged(statements: Iterable[Statement]) -> Statement:
+    """Each field from the first statement that has it."""
+    distinct = list({id(each): each for each in statements}.values())
+    if len(distinct) <= 1:
+        return distinct[0] if distinct else _NOTHING_STATED
+    fields = zip(*map(astuple, distinct), strict=True)
+    firsts: list[Any] = [next((value for value in values if value is not None), None) for values in fields]
+    return Statement(*firsts)

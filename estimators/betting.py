@@ -19,9 +19,9 @@ from pickwatch.estimators.counts import Counts, Interval, check_alpha
 Floats = NDArray[np.float64]
 Indices = NDArray[np.intp]
 
-# The bets on a rate: shifts of its log-odds, four to a doubling, from what a billion labels can resolve to
+# The bets on a rate: shifts of its log-odds, ten to a doubling, from what a billion labels can resolve to
 # what a handful can.
-TILTS_PER_DOUBLING = 4
+TILTS_PER_DOUBLING = 10
 TILTS: Floats = 2.0 ** (np.arange(-14 * TILTS_PER_DOUBLING, 3 * TILTS_PER_DOUBLING + 1) / TILTS_PER_DOUBLING)
 
 # The share of α kept back for each window's false alarm in `gold_looks_random`, which switches the test.
@@ -59,17 +59,10 @@ class Bets:
         return wealth, -self.n * self.slope / (1 + stake) - self.linear
 
 
-def bets_on(slope: Floats, n: int, ones: int, minus_ones: int = 0) -> Bets:
-    """The bets after `n` outcomes, of which those not counted as 1 or −1 were 0."""
-    banked = ones * np.log1p(slope)
-    if minus_ones:
-        banked += minus_ones * np.log1p(-slope)
-    return Bets(banked, np.full_like(slope, n), slope, np.zeros_like(slope))
-
-
 def tilted(counts: Counts, direction: int) -> Bets:
     """A row for each of TILTS, betting that the rate is above (+1) or below (−1) the mean under test."""
-    return bets_on(np.expm1(direction * TILTS)[:, None], counts.n, counts.wrong)
+    tilt = direction * TILTS[:, None]
+    return Bets(counts.wrong * tilt, np.full_like(tilt, counts.n), np.expm1(tilt), np.zeros_like(tilt))
 
 
 @dataclass(frozen=True, slots=True)
@@ -113,6 +106,7 @@ def bell(position: Floats, centre: float, width: float) -> Floats:
 class Tangent:
     """A tangent to the mixture's log wealth, and the mean at which it meets the threshold."""
 
+    at: Floats
     root: Floats
     gradient: Floats
     shares: Floats
@@ -131,7 +125,7 @@ def crossing(bets: Bets, threshold: float, *, start: float, end: float) -> Tange
         total, shares = mix(wealth)
         gradient = (shares * derivative).sum(axis=-1, keepdims=True)
         root = mean + (threshold - total) / gradient
-    return Tangent(root, gradient, shares)
+    return Tangent(mean, root, gradient, shares)
 
 
 def bound(bets: Bets, alpha: float, *, start: float, end: float) -> float:

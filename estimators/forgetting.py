@@ -8,8 +8,15 @@ from dataclasses import dataclass, fields
 from enum import StrEnum
 
 from pickwatch.estimators.counts import Counts, Interval, Pairs, Verdict
-from pickwatch.estimators.gate import compare_paired, compare_unpaired, paired_variance, unpaired_variance
-from pickwatch.estimators.verdict import Comparison, Outlook, conclude, verdict_of
+from pickwatch.estimators.gate import compare_paired, compare_unpaired
+from pickwatch.estimators.verdict import (
+    Comparison,
+    Outlook,
+    conclude,
+    paired_variance,
+    unpaired_variance,
+    verdict_of,
+)
 
 
 class Diagnosis(StrEnum):

@@ -13,10 +13,10 @@ from numpy.typing import ArrayLike, NDArray
 
 from pickwatch.estimators.betting import RESERVED_SHARE, TILTS, Bets, Book, Floats, mix, tilted
 from pickwatch.estimators.counts import JUDGE_LEVELS, Counts, Interval, Judged, check_alpha
-from pickwatch.estimators.gate import book_change, unpaired_variance
+from pickwatch.estimators.gate import book_change
 from pickwatch.estimators.rate import book_interval, ceiling_verdict
 from pickwatch.estimators.two_samples import log_evidence
-from pickwatch.estimators.verdict import Comparison, decide
+from pickwatch.estimators.verdict import Comparison, decide, unpaired_variance
 
 # Squared, since an unsure judge is mostly looking at a right pick when errors are rare.
 _SCORES = np.linspace(0, 1, JUDGE_LEVELS) ** 2

@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass
 
-from pickwatch.estimators.counts import Counts, Interval, Verdict
+from pickwatch.estimators.counts import Counts, Interval, Pairs, Verdict
 
 # What averaging over bets costs at a typical verdict, in log wealth. It only enters `labels_needed`.
 _MIXTURE_COST = 1.3
@@ -61,3 +61,13 @@ def decide(change: Interval | None, *, delta: float, alpha: float, n: int, varia
 def planning_variance(counts: Counts) -> float:
     rate = (counts.wrong + _PLANNING_RATE) / (counts.n + 1)
     return rate * (1 - rate)
+
+
+def unpaired_variance(before: Counts, after: Counts) -> float:
+    size_ratio = after.n / before.n if before.n and after.n else 1.0
+    return planning_variance(after if after.n else before) + planning_variance(before) * size_ratio
+
+
+def paired_variance(pairs: Pairs) -> float:
+    flips = (pairs.broken + pairs.fixed + _PLANNING_RATE) / (pairs.n + 1)
+    return flips - ((pairs.broken - pairs.fixed) / (pairs.n + 1)) ** 2

@@ -38,9 +38,9 @@ def decision_from(fields: Mapping[str, Any]) -> Decision:
 
 
 def label_from(fields: Mapping[str, Any]) -> Label:
-    """A label that was sent apart from its decision, and so must say what it is about and where it is from."""
+    """A label sent apart from its decision, which must say what it is about and where it is from."""
     label = convert(fields, Label)
-    if label.event_id is None and label.trace_id is None and label.response_id is None:
+    if label.event_id is None and label.trace_id is None:
         raise BadInputError("a label must name its decision by `event_id` or `trace_id`")
     if all(getattr(label, name) is None for name in LABEL_VALUES):
         raise BadInputError(f"a label must carry one of {', '.join(LABEL_VALUES)}")

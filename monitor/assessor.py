@@ -1,0 +1,285 @@
+"""Turns the book into the status of each series, recomputing only what has changed."""
+
+from collections import defaultdict
+from collections.abc import Callable, Mapping
+from heapq import nsmallest
+from typing import Any, TypeVar, cast
+
+from pickwatch.estimators import forgetting
+from pickwatch.estimators.counts import Counts, Interval
+from pickwatch.estimators.drift import detect_drift
+from pickwatch.events.model import KINDS
+from pickwatch.monitor.book import Book, began
+from pickwatch.monitor.by_unit import UnitRecord
+from pickwatch.monitor.early_signs import judge_warning, margin_warning, mix_warning
+from pickwatch.monitor.evidence import (
+    GRADED,
+    Lateness,
+    Replay,
+    Window,
+    evidence_of,
+    gold_buckets,
+    lateness_of,
+    replay_of,
+    window_of,
+)
+from pickwatch.monitor.facts import Origin, selector_of
+from pickwatch.monitor.ledger import ANY_SELECTOR, JUDGE_SCALE, NO_SERIES, Family, Series
+from pickwatch.monitor.rules import WEEK, Rules
+from pickwatch.monitor.status import Confusion, SeriesStatus
+from pickwatch.monitor.tally import HOUR, Tally
+from pickwatch.monitor.timeline import rounded_up
+from pickwatch.monitor.verdict import Case, Ruling, Side, rule
+
+T = TypeVar("T")
+CONFUSIONS_SHOWN = 5
+_EARLY_SIGNS: dict[str, tuple[Family, Callable[[Tally, float], str | None]]] = {
+    "judge": ("counted", judge_warning),
+    "margin": ("margins", margin_warning),
+    "mix": ("picks", mix_warning),
+}
+_NO_TALLY = Tally()
+
+
+class Assessor:
+    def __init__(
+        self, book: Book, rules: Rules, probe_set: Callable[[Series], Mapping[bytes, UnitRecord]]
+    ) -> None:
+        self._book = book
+        self._rules = rules
+        self._probe_set = probe_set
+        self._memos: defaultdict[Series, dict[str, tuple[object, Any]]] = defaultdict(dict)
+
+    def known_series(self, now: float) -> list[Series]:
+        """Those with decisions, and those that gold targets were meant for but that made none."""
+        known = {series for series, tally in self._book if series[0] and tally.timeline("selections").total}
+        for tag, tally in self._book.tags(ANY_SELECTOR).items():
+            selectors = [selector for selector, other in known if other == tag]
+            for (named, service, kind), timeline in tally.family("unmatched"):
+                if timeline.between(0, now) and not any(
+                    _could_own(s, named, service, kind) for s in selectors
+                ):
+                    known.add((selector_of(Origin(service, named), kind or "tool"), tag))
+        return sorted(known)
+
+    def statuses(self, wanted: Mapping[Series, str | None], now: float) -> list[SeriesStatus]:
+        """The status of each series, against the baseline named for it, or else its incumbent."""
+        lateness = {selector: self._lateness(selector, now) for selector in {series[0] for series in wanted}}
+        return [self._status(series, named, lateness[series[0]], now) for series, named in wanted.items()]
+
+    def labels(self, now: float) -> dict[str, int]:
+        """How many labels stand where."""
+        strays = self._book.get(*NO_SERIES) or _NO_TALLY
+        waiting = strays.timeline("strays", "waiting")
+        overdue, horizon = now - self._rules.label_wait, now - self._rules.retention
+        return {
+            "joined": sum(tally.shown("joined") for _, tally in self._book),
+            "replaced": sum(tally.shown("replaced") for _, tally in self._book),
+            "pending": waiting.between(overdue),
+            "orphaned": waiting.between(horizon, overdue),
+            "expired": waiting.between(0, horizon),
+            "ambiguous": strays.timeline("strays", "ambiguous").total,
+            "unmatched": strays.timeline("strays", "unmatched").total,
+        }
+
+    def _status(self, series: Series, named: str | None, lateness: Lateness, now: float) -> SeriesStatus:
+        selector, tag = series
+        tally = self._book.get(*series) or _NO_TALLY
+        baseline = named or (self._book.incumbent(*series) if tally is not _NO_TALLY else None)
+        other = self._book.get(selector, baseline) if baseline and baseline != tag else None
+        case = self._case(series, tally, baseline, other or _NO_TALLY, lateness, now)
+        ruling = self._memo(series, "ruling", case, lambda: rule(case, self._rules))
+        key = (ruling, case, _version(tally), _version(other or _NO_TALLY, "shown"))
+        return self._memo(series, "status", key, lambda: self._describe(series, tally, other, case, ruling))
+
+    def _case(
+        self, series: Series, tally: Tally, baseline: str | None, other: Tally, lateness: Lateness, now: float
+    ) -> Case:
+        rules, (selector, tag) = self._rules, series
+        window = window_of(tally, now, rules.label_wait)
+        candidate = self._side(series, "own", series, tally, window, now)
+        rival = replay = None
+        if baseline is not None and baseline != tag:
+            # On the hour, so that no bucket straddles it.
+            since = rounded_up(min(began(tally), now) - WEEK, HOUR)
+            windows = window_of(other, now, rules.label_wait, since), window
+            rival = self._side(series, "baseline", (selector, baseline), other, windows[0], now)
+            if rules.pairs(selector):
+                replay = self._replay(series, baseline, (other, tally), windows)
+        drift_key = _version(tally, "counted"), window
+        return Case(
+            candidate=candidate,
+            baseline=rival,
+            is_baseline=baseline == tag,
+            side_by_side=other.marks.last > tally.marks.first and tally.marks.last > other.marks.first,
+            replay=replay,
+            old_candidates=frozenset(name for name in candidate.evidence.probes if other.knows(name)),
+            drift=self._memo(
+                series,
+                "drift",
+                drift_key,
+                lambda: detect_drift(*gold_buckets(tally, window), alpha=rules.alpha),
+            ),
+            wrong_label_delay=_outstanding_delay(tally, lateness, now),
+            stale=now - tally.marks.last_label > rules.stale_after,
+        )
+
+    def _side(
+        self, owner: Series, role: str, series: Series, tally: Tally, window: Window, now: float
+    ) -> Side:
+        selector, tag = series
+        key = _version(tally, *GRADED), window
+        misses = (self._book.get(ANY_SELECTOR, tag) or _NO_TALLY).family("unmatched")
+        return Side(
+            tag=tag,
+            evidence=self._memo(owner, role, key, lambda: evidence_of(tally, window)),
+            unmatched=sum(
+                line.between(window.since, now) for key, line in misses if _could_own(selector, *key)
+            ),
+            mixed_sampling=sum(line.between(window.since) > 0 for _, line in tally.family("sampling")) > 1,
+        )
+
+    def _replay(
+        self, series: Series, baseline: str, tallies: tuple[Tally, Tally], windows: tuple[Window, Window]
+    ) -> Replay:
+        def scanned() -> Replay:
+            before, after = self._probe_set((series[0], baseline)), self._probe_set(series)
+            return replay_of(before, after, windows)
+
+        return self._memo(
+            series, "replay", ([_version(tally, *GRADED) for tally in tallies], windows), scanned
+        )
+
+    def _lateness(self, selector: str, now: float) -> Lateness:
+        """A new tag has had no time to show late labels, so every tag of its selector is asked."""
+        since = rounded_up(now - self._rules.retention, HOUR) - HOUR
+
+        def of(tag: str, tally: Tally) -> Lateness:
+            key = _version(tally, "delays"), since
+            return self._memo(
+                (selector, tag), "late", key, lambda: lateness_of(tally, since, self._rules.label_wait)
+            )
+
+        found = [Lateness(0.0, 0.0), *(of(tag, tally) for tag, tally in self._book.tags(selector).items())]
+        return Lateness(max(each.of_any for each in found), max(each.of_corrections for each in found))
+
+    def _warnings(self, series: Series, tally: Tally) -> dict[str, str]:
+        def sign(name: str) -> str | None:
+            family, check = _EARLY_SIGNS[name]
+            return self._memo(series, name, _version(tally, family), lambda: check(tally, self._rules.alpha))
+
+        return {name: text for name in _EARLY_SIGNS if (text := sign(name))}
+
+    def _describe(
+        self, series: Series, tally: Tally, other: Tally | None, case: Case, ruling: Ruling
+    ) -> SeriesStatus:
+        shown, evidence, drift = tally.shown, case.candidate.evidence, case.drift
+        selections, labelled = tally.timeline("selections").total, shown("right") + shown("wrong")
+        effects = _attribution(case, other, tally) if other else None
+        eps, eps_lo, eps_hi = _unpacked(ruling.rate)
+        d_eps, d_eps_lo, d_eps_hi = _unpacked(ruling.change)
+        return SeriesStatus(
+            selector=series[0],
+            tag=series[1],
+            baseline=case.baseline.tag if case.baseline else series[1] if case.is_baseline else None,
+            decision=ruling.verdict,
+            reason=ruling.reason,
+            labels_needed=ruling.labels_needed,
+            method=ruling.method,
+            selections=selections,
+            forced=shown("forced"),
+            labelled=labelled,
+            wrong=shown("wrong"),
+            counted=evidence.gold.n,
+            held=evidence.held,
+            unmatched=case.candidate.unmatched,
+            coverage=_ratio(labelled, selections - shown("forced")),
+            last_label=tally.marks.last_label or None,
+            eps=eps,
+            eps_lo=eps_lo,
+            eps_hi=eps_hi,
+            d_eps=d_eps,
+            d_eps_lo=d_eps_lo,
+            d_eps_hi=d_eps_hi,
+            drift=drift is not None if evidence.gold.n else None,
+            drift_since=drift.since if drift else None,
+            drift_eps=drift.eps_recent if drift else None,
+            warnings=self._warnings(series, tally),
+            regressed_targets=ruling.regressed,
+            confusions=self._memo(
+                series, "confusions", _version(tally, "confusions"), lambda: _confusions(tally)
+            ),
+            diagnosis=forgetting.diagnosis(ruling.change, ruling.forced_change, tolerance=self._rules.delta),
+            routed_accuracy=_ratio(shown("routed_ok"), shown("routed_ok") + shown("routed_failed")),
+            forced_accuracy=_accuracy(sum(evidence.probes.values(), Counts())),
+            wrong_pick_accuracy=_wrong_pick_accuracy(tally),
+            selection_effect=effects.selection if effects else None,
+            capability_effect=effects.capability if effects else None,
+            judged=shown("judged"),
+            judge_eps=_ratio(shown("judge_sum"), shown("judged") * JUDGE_SCALE),
+            feedback=shown("feedback_right") + shown("feedback_wrong"),
+            feedback_wrong=shown("feedback_wrong"),
+        )
+
+    def _memo(self, series: Series, slot: str, key: object, compute: Callable[[], T]) -> T:
+        memos = self._memos[series]
+        if slot not in memos or memos[slot][0] != key:
+            memos[slot] = key, compute()
+        return cast("T", memos[slot][1])
+
+
+def _version(tally: Tally, *families: Family) -> tuple[Tally, int]:
+    """Changes whenever one of the families does, or with none named, whenever anything does."""
+    return tally, sum(tally.versions[family] for family in families) if families else tally.versions.total()
+
+
+def _could_own(selector: str, named: str | None, service: str | None, kind: str | None) -> bool:
+    """Whether a decision that a trace did not make might have been this selector's."""
+    if named is not None:
+        return selector == named
+    prefix, _, own_kind = selector.rpartition("/")
+    if own_kind not in KINDS or service is None:
+        return True
+    return prefix == service and (kind is None or kind == own_kind or {kind, own_kind} == {"tool", "handoff"})
+
+
+def _outstanding_delay(tally: Tally, lateness: Lateness, now: float) -> float:
+    # With every decision labelled, only a correction can still be on its way.
+    delay = lateness.of_any if tally.timeline("unlabelled").total else lateness.of_corrections
+    return delay if now - tally.marks.last < delay else 0.0
+
+
+def _attribution(case: Case, other: Tally, tally: Tally) -> forgetting.Attribution | None:
+    if case.baseline is None:
+        return None
+    before, after = case.baseline.evidence, case.candidate.evidence
+    windows = []
+    for evidence, names, each in ((before, before.probes, other), (after, case.old_candidates, tally)):
+        forced = _accuracy(sum((evidence.probes[name] for name in names), Counts()))
+        if evidence.gold.rate is None or forced is None:
+            return None
+        windows.append(forgetting.Window(evidence.gold.rate, forced, _wrong_pick_accuracy(each) or 0.0))
+    return forgetting.attribute(*windows)
+
+
+def _confusions(tally: Tally) -> tuple[Confusion, ...]:
+    top = nsmallest(CONFUSIONS_SHOWN, ((-line.total, key) for key, line in tally.family("confusions")))
+    return tuple(Confusion(target, chosen, -negated) for negated, (target, chosen) in top)
+
+
+def _wrong_pick_accuracy(tally: Tally) -> float | None:
+    return _ratio(
+        tally.shown("wrong_pick_ok"), tally.shown("wrong_pick_ok") + tally.shown("wrong_pick_failed")
+    )
+
+
+def _accuracy(failures: Counts) -> float | None:
+    return _ratio(failures.n - failures.wrong, failures.n)
+
+
+def _ratio(part: int, whole: int) -> float | None:
+    return part / whole if whole else None
+
+
+def _unpacked(interval: Interval | None) -> tuple[float | None, float | None, float | None]:
+    return (interval.estimate, interval.lo, interval.hi) if interval else (None, None, None)

@@ -1,0 +1,36 @@
+"""The stage keyed by a model's response id, for evaluations that name nothing else."""
+
+from msgspec import Struct, field
+from msgspec.structs import replace
+
+from pickwatch.events.model import Label
+from pickwatch.monitor.outcome import Stray
+from pickwatch.monitor.step import Step
+
+
+class ResponseRecord(Struct, array_like=True, omit_defaults=True, gc=False):
+    span: tuple[str, str] | None = (
+        None  # the trace and span ids of the first decision seen with this response
+    )
+    labels: list[Label] = field(default_factory=list)
+    strays: list[Stray] = field(default_factory=list)
+
+
+class ResponseNews(Struct, gc=False):
+    span: tuple[str, str] | None = None
+    labels: list[Label] = field(default_factory=list)
+
+
+def update_response(record: ResponseRecord, news: ResponseNews, step: Step) -> list[Label]:
+    """Return the labels that can now be sent on to their trace, and keep the rest waiting."""
+    record.span = record.span or news.span
+    for label in news.labels:
+        if label not in record.labels and step.has_room("labels", len(record.labels)):
+            record.labels.append(label)
+            record.strays += step.restray([], [Stray("waiting", step.now)])
+    if record.span is None:
+        return []
+    trace_id, span_id = record.span
+    ready = [replace(label, trace_id=trace_id, span_id=span_id) for label in record.labels]
+    record.labels, record.strays = [], step.restray(record.strays, [])
+    return ready

@@ -1,0 +1,203 @@
+"""The stage keyed by trace: facts become decisions, and labels that name the trace or a span find theirs.
+
+Each arrival is merged into the trace's record, and everything is derived again from the whole record. So
+order and repeats cannot matter, and a late span revises or retracts a decision by the same path that made it.
+"""
+
+import msgspec
+from msgspec import Struct, field
+from msgspec.structs import replace
+
+from pickwatch.events.identity import span_of
+from pickwatch.events.model import UNTAGGED, Decision, Label
+from pickwatch.monitor.assembly import assemble, origin_of
+from pickwatch.monitor.attach import Attached, attach, labels_on
+from pickwatch.monitor.by_decision import outcome_of
+from pickwatch.monitor.facts import Found, SpanFact, TraceFacts
+from pickwatch.monitor.outcome import (
+    NO_THRESHOLD,
+    Claim,
+    Filed,
+    Outcome,
+    Stray,
+    inline_labels,
+    pick_of,
+    slots_of,
+)
+from pickwatch.monitor.step import Step
+
+# How long a trace whose root has not come must be quiet before "no decision" is believed.
+SETTLE_SECONDS = 30.0
+
+
+class Event(Struct, frozen=True, array_like=True, gc=False):
+    """A decision that was sent as an event and names this trace."""
+
+    decision: Decision
+    received: float
+
+
+class TraceRecord(Struct, array_like=True, omit_defaults=True, gc=False):
+    parents: dict[bytes, bytes] = field(default_factory=dict)
+    spans: list[SpanFact] = field(default_factory=list)
+    outcomes: list[Outcome] = field(default_factory=list)
+    labels: list[Filed] = field(default_factory=list)
+    strays: list[Stray] = field(default_factory=list)
+    events: list[Event] = field(default_factory=list)
+    forwarded: list[Claim] = field(default_factory=list)  # to the stage keyed by event id
+
+
+class TraceNews(Struct, gc=False):
+    facts: list[TraceFacts] = field(default_factory=list)
+    events: list[Decision] = field(default_factory=list)
+    labels: list[Label] = field(default_factory=list)
+
+
+def update_trace(trace_id: bytes, record: TraceRecord, news: TraceNews, step: Step) -> list[Found]:
+    """Take in the news and return the trace's decisions.
+
+    Labels for an id made from this trace's own ids are routed here, so such a decision is joined on the spot.
+    The others are left in `record.forwarded`.
+    """
+    for facts in news.facts:
+        _merge_facts(record, facts, step)
+    for decision in news.events:
+        _merge_event(record, decision, step)
+    if news.labels:
+        step.file(record.labels, news.labels)
+
+    found = assemble(trace_id, record.parents, record.spans) if record.spans else []
+    claims = [[_claim(trace_id, each, record.spans)] for each in found]
+    if record.events:
+        found, claims = _with_events(trace_id, found, claims, record.events)
+    attached = None
+    if labels := [*labels_on(record.spans), *record.labels]:
+        attached = attach(labels, found, record.parents)
+        for reports, joined in zip(claims, attached.labels, strict=True):
+            reports[0] = replace(reports[0], labels=(*reports[0].labels, *joined))
+
+    outcomes, record.forwarded = [], []
+    for reports in claims:
+        if span_of(reports[0].pick.event_id):
+            outcomes.append(outcome_of(reports))
+        else:
+            record.forwarded += reports
+    record.outcomes = step.revise(record.outcomes, outcomes)
+    if attached or record.strays:
+        record.strays = step.restray(record.strays, _strays(record, attached) if attached else [])
+    return found
+
+
+def is_spent(record: TraceRecord, step: Step) -> bool:
+    """Whether resets have removed every decision of the trace, so that it may be sent again."""
+    reports: list[Outcome | Claim] = [*record.outcomes, *record.forwarded]
+    return bool(reports) and all(step.was_reset(each.pick) for each in reports)
+
+
+def _merge_facts(record: TraceRecord, facts: TraceFacts, step: Step) -> None:
+    record.parents |= facts.parents
+    known = {span.key: span for span in record.spans}
+    for span in facts.spans:
+        earlier = known.get(span.key)
+        if earlier is not None:
+            span.received = earlier.received
+            known[span.key] = span if span == earlier else max(span, earlier, key=_fullness)
+            step.receipt.counts[step.carrier, "repeated"] += 1
+        elif not step.is_too_old(step.carrier, span.start) and step.has_room(step.carrier, len(known)):
+            span.received = step.now
+            known[span.key] = span
+    record.spans = list(known.values())
+
+
+def _fullness(span: SpanFact) -> tuple[bool, int, bytes]:
+    # One span can come by two ways, and only the span processor's copy has what its hooks added.
+    packed = msgspec.msgpack.encode(span)
+    return span.label is not None, len(packed), packed
+
+
+def _merge_event(record: TraceRecord, decision: Decision, step: Step) -> None:
+    if any(decision == event.decision for event in record.events):
+        step.receipt.counts["decisions", "repeated"] += 1
+    elif step.has_room("decisions", len(record.events)):
+        record.events.append(Event(decision, step.now))
+
+
+def _claim(trace_id: bytes, found: Found, spans: list[SpanFact]) -> Claim:
+    # Facts are kept in the order in which they came.
+    received = spans[0].received
+    if received != spans[-1].received:
+        received = next(span.received for span in spans if span.span_id in found.span_ids)
+    sampling = NO_THRESHOLD if found.sampling is None else found.sampling
+    return Claim(pick_of(found.decision, received, sampling), (), trace_id)
+
+
+def _with_events(
+    trace_id: bytes, assembled: list[Found], claims: list[list[Claim]], events: list[Event]
+) -> tuple[list[Found], list[list[Claim]]]:
+    """Add the decisions sent as events. One that spans describe too counts once, under the event's id."""
+    subjects: dict[object, tuple[Found, list[Claim]]] = dict(enumerate(zip(assembled, claims, strict=True)))
+    described: dict[tuple[bytes, str | None], int] = {
+        (span_id, name): at
+        for at, found in enumerate(assembled)
+        for span_id in found.span_ids
+        for name in (found.decision.chosen, *found.decision.also_chosen)
+    }
+    for event in sorted(events, key=lambda event: (event.decision.event_id, repr(event.decision))):
+        decision, labels = event.decision, inline_labels(event.decision, event.received)
+        span_ids = (bytes.fromhex(decision.span_id),) if decision.span_id else ()
+        if span_ids and (twin := described.get((span_ids[0], decision.chosen))) is not None:
+            found, (claim,) = subjects[twin]
+            found.decision = replace(found.decision, event_id=decision.event_id)
+            pick = replace(claim.pick, event_id=decision.event_id)
+            subjects[twin] = found, [replace(claim, pick=pick, labels=claim.labels + labels)]
+        else:
+            identity = decision.selector, decision.tag, decision.event_id
+            _, reports = subjects.setdefault(identity, (Found(decision, span_ids), []))
+            reports.append(Claim(pick_of(decision, event.received), labels, trace_id))
+    ordered = sorted(
+        subjects.values(), key=lambda pair: (pair[1][0].pick.when, pair[0].decision.span_id or "")
+    )
+    return [found for found, _ in ordered], [reports for _, reports in ordered]
+
+
+def _strays(record: TraceRecord, attached: Attached) -> list[Stray]:
+    strays = [Stray("ambiguous", filed.received) for filed in attached.ambiguous]
+    # A target stamped on every span of a run is found once, and its other copies are not misses.
+    met = {filed.label.target for joined in attached.labels for filed in joined}
+    misses: dict[str | None, list[Filed]] = {}
+    for filed in attached.homeless:
+        label = filed.label
+        is_gold_target = label.target is not None and "gold" in slots_of(label)
+        if is_gold_target and _is_in_sight(record, label):
+            if label.target not in met:
+                misses.setdefault(label.kind, []).append(filed)
+        else:
+            strays.append(Stray("waiting", filed.received))
+    for rivals in misses.values():
+        latest = max(
+            rivals, key=lambda filed: (filed.when, filed.received, bool(filed.label.target), repr(filed))
+        )
+        if latest.label.target:  # with an empty one, picking nothing was right
+            strays.append(_unmatched(record, latest))
+    return strays
+
+
+def _is_in_sight(record: TraceRecord, label: Label) -> bool:
+    """Whether the label names a part of an agent's trace that has come."""
+    return bool(record.spans) and (label.span_id is None or bytes.fromhex(label.span_id) in record.parents)
+
+
+def _unmatched(record: TraceRecord, filed: Filed) -> Stray:
+    label = filed.label
+    origin = origin_of(record.parents, record.spans, bytes.fromhex(label.span_id) if label.span_id else None)
+    has_ended = label.span_id is not None or b"" in record.parents.values()
+    settles = record.spans[-1].received + (0.0 if has_ended else SETTLE_SECONDS)
+    return Stray(
+        "unmatched",
+        filed.received,
+        max(settles, filed.received),
+        label.tag or origin.tag or UNTAGGED,
+        label.selector or origin.selector,
+        origin.service,
+        label.kind,
+    )

@@ -1,0 +1,91 @@
+"""The stage keyed by series and unit: of decisions that may be correlated, one enters the verdict."""
+
+from collections.abc import Callable, Sequence
+from hashlib import blake2b
+
+import msgspec
+from msgspec import Struct, field
+
+from pickwatch.events.identity import draw
+from pickwatch.monitor.ledger import Ledger, Series
+from pickwatch.monitor.outcome import Outcome, Pick
+from pickwatch.monitor.step import Step
+
+# Runners-up stand in when a decision is retracted. A unit can hold millions, so not all are kept.
+_SHORTLIST = 8
+
+
+class UnitRecord(Struct, array_like=True, omit_defaults=True, gc=False):
+    """Shortlists in the order of the draw. The first of each is the one that counts."""
+
+    gold: list[Outcome] = field(default_factory=list)
+    judged: list[Outcome] = field(default_factory=list)  # with a judge's score and no gold
+    probed: list[Outcome] = field(default_factory=list)
+
+
+class UnitNews(Struct, gc=False):
+    outcomes: dict[str, Outcome | None] = field(default_factory=dict)  # by event id; None withdraws it
+
+
+def series_key(series: Series) -> bytes:
+    return blake2b(msgspec.msgpack.encode(series), digest_size=12).digest()
+
+
+def unit_key(pick: Pick) -> bytes:
+    """The series first, so that one scan finds all its units."""
+    assert pick.unit is not None
+    return series_key((pick.selector, pick.tag)) + blake2b(pick.unit.encode(), digest_size=12).digest()
+
+
+def update_unit(record: UnitRecord, news: UnitNews, step: Step) -> None:
+    _enter(record, step.ledger, -1)
+    arrivals = [outcome for outcome in news.outcomes.values() if outcome is not None]
+
+    def redrawn(shortlist: list[Outcome], qualifies: Callable[[Outcome], bool]) -> list[Outcome]:
+        entrants = [outcome for outcome in shortlist if outcome.pick.event_id not in news.outcomes]
+        return _drawn([*entrants, *filter(qualifies, arrivals)], step.horizon)
+
+    record.gold = redrawn(record.gold, _has_gold)
+    record.judged = redrawn(record.judged, _has_only_judge)
+    record.probed = redrawn(record.probed, _has_probe)
+    _enter(record, step.ledger, +1)
+
+
+def count_alone(outcome: Outcome, ledger: Ledger, sign: int) -> None:
+    """A decision that is its own unit needs no record."""
+    if _has_gold(outcome) or _has_only_judge(outcome):
+        ledger.count(outcome, sign)
+    if _has_probe(outcome):
+        ledger.count_probe(outcome, sign)
+
+
+def is_evidence(outcome: Outcome) -> bool:
+    return _has_gold(outcome) or _has_only_judge(outcome) or _has_probe(outcome)
+
+
+def _enter(record: UnitRecord, ledger: Ledger, sign: int) -> None:
+    if speakers := record.gold or record.judged:
+        ledger.count(speakers[0], sign)
+    if record.probed:
+        ledger.count_probe(record.probed[0], sign)
+
+
+def _drawn(entrants: Sequence[Outcome], horizon: float) -> list[Outcome]:
+    if len(entrants) < 2:
+        return list(entrants)
+    # A query replayed every day still counts once, but by a recent run of it.
+    recent = [outcome for outcome in entrants if outcome.pick.when > horizon]
+    return sorted(recent or entrants, key=lambda outcome: draw(outcome.pick.event_id))[:_SHORTLIST]
+
+
+def _has_gold(outcome: Outcome) -> bool:
+    return outcome.grade is not None and outcome.grade.gold is not None and not outcome.pick.forced
+
+
+def _has_only_judge(outcome: Outcome) -> bool:
+    grade = outcome.grade
+    return grade is not None and grade.gold is None and grade.judge is not None and not outcome.pick.forced
+
+
+def _has_probe(outcome: Outcome) -> bool:
+    return outcome.grade is not None and outcome.grade.forced_ok is not None

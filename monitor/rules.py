@@ -1,0 +1,78 @@
+"""The settings that decide a verdict."""
+
+import math
+import re
+from dataclasses import dataclass
+from typing import Self
+
+from pickwatch.events.errors import BadInputError
+
+_SECONDS = {"d": 86_400, "h": 3_600, "m": 60, "s": 1, "ms": 0.001}
+_PART = r"(\d+(?:\.\d+)?)(d|h|ms|m|s)"
+
+
+class Duration(float):
+    """Seconds, given as a number or as text such as "90s" or "1h30m"."""
+
+    def __new__(cls, value: str | float) -> Self:
+        if isinstance(value, str) and re.fullmatch(f"(?:{_PART})+", value):
+            value = sum(float(amount) * _SECONDS[unit] for amount, unit in re.findall(_PART, value))
+        try:
+            seconds = super().__new__(cls, value)
+        except ValueError:
+            raise BadInputError(f"{value!r} is not a duration such as 30s, 15m, 1h or 7d") from None
+        if not 0 <= seconds < math.inf:
+            raise BadInputError(f"a duration must be finite and not negative, not {value!r}")
+        return seconds
+
+    def __str__(self) -> str:
+        unit = next((unit for unit in "dhm" if self >= _SECONDS[unit]), "s")
+        return f"{self / _SECONDS[unit]:.3g}{unit}"
+
+
+HOUR = Duration("1h")
+DAY = Duration("1d")
+WEEK = Duration("7d")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Rules:
+    baseline: str | None = None
+    """The tag to compare with. By default, the tag that was busiest just before each new one began."""
+    delta: float = 0.02
+    """The largest rise in ε that may ship."""
+    alpha: float = 0.05
+    """One minus the confidence. Half of it bounds a wrong ALLOW, and half a wrong BLOCK."""
+    max_eps: float | None = None
+    """A fixed ceiling on ε, which needs no baseline."""
+    forced_tol: float = 0.02
+    """The largest fall in forced accuracy that may ship."""
+    paired: tuple[str, ...] = ()
+    """Selectors that replay a probe set, and so are compared query by query. "*" names them all."""
+    block_regressed_targets: bool = False
+    """BLOCK when any one target got worse, even if ε as a whole held."""
+    label_wait: Duration = HOUR
+    """How long a label may take to follow its decision."""
+    stale_after: Duration = DAY
+    """An ALLOW with no new gold label for this long falls back to NEED MORE DATA."""
+    retention: Duration = WEEK
+    """How long a decision can be labelled or corrected. Tallies are kept for good."""
+    max_series: int = 5_000
+    """How many pairs of selector and tag may be live at once."""
+
+    def __post_init__(self) -> None:
+        for name in ("label_wait", "stale_after", "retention"):
+            object.__setattr__(self, name, Duration(getattr(self, name)))
+        if isinstance(self.paired, str):
+            object.__setattr__(self, "paired", (self.paired,))
+        for name in ("delta", "alpha", "max_eps", "forced_tol"):
+            value = getattr(self, name)
+            if value is not None and not 0 < value < 1:
+                raise BadInputError(f"{name} must lie between 0 and 1, not {value}")
+        if self.retention <= self.label_wait:
+            raise BadInputError(f"retention ({self.retention}) must exceed label_wait ({self.label_wait})")
+        if self.max_series < 1:
+            raise BadInputError(f"max_series must be at least 1, not {self.max_series}")
+
+    def pairs(self, selector: str) -> bool:
+        return selector in self.paired or "*" in self.paired

@@ -1,0 +1,68 @@
+"""What the monitor reports. What cannot be computed is None, never 0."""
+
+from msgspec import Struct
+
+from pickwatch.estimators.counts import Verdict
+
+
+class Confusion(Struct, frozen=True):
+    target: str
+    chosen: str
+    count: int
+
+
+class SeriesStatus(Struct, frozen=True, kw_only=True):
+    """One selector and tag. The fields are described in docs/api.md."""
+
+    selector: str
+    tag: str
+    baseline: str | None = None
+    decision: Verdict = Verdict.NEED_MORE_DATA
+    reason: str
+    labels_needed: int | None = None
+    method: str | None = None
+
+    selections: int = 0
+    forced: int = 0
+    labelled: int = 0
+    wrong: int = 0
+    counted: int = 0
+    held: int = 0
+    unmatched: int = 0
+    coverage: float | None = None
+    last_label: float | None = None
+
+    eps: float | None = None
+    eps_lo: float | None = None
+    eps_hi: float | None = None
+    d_eps: float | None = None
+    d_eps_lo: float | None = None
+    d_eps_hi: float | None = None
+
+    drift: bool | None = None
+    drift_since: float | None = None
+    drift_eps: float | None = None
+    warnings: dict[str, str] = {}
+
+    regressed_targets: tuple[str, ...] = ()
+    confusions: tuple[Confusion, ...] = ()
+    diagnosis: str | None = None
+    routed_accuracy: float | None = None
+    forced_accuracy: float | None = None
+    wrong_pick_accuracy: float | None = None
+    selection_effect: float | None = None
+    capability_effect: float | None = None
+
+    judged: int = 0
+    judge_eps: float | None = None
+    feedback: int = 0
+    feedback_wrong: int = 0
+
+
+class Snapshot(Struct, frozen=True):
+    series: list[SeriesStatus]
+    labels: dict[str, int]  # by where each stands now
+    received: dict[str, dict[str, int]]  # by item and outcome, since the process started
+    delta: float
+    max_eps: float | None
+    time: float

@@ -1,0 +1,82 @@
+"""One count, spread over event time."""
+
+import math
+from array import array
+from bisect import bisect_left, bisect_right
+from typing import Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+Ints = NDArray[np.int64]
+
+
+def tick_of(ts: float) -> int:
+    """The end of the second that holds a time."""
+    return int(ts) + 1
+
+
+def rounded_up(tick: float, width: int) -> int:
+    return math.ceil(tick / width) * width
+
+
+class Timeline:
+    """Sparse buckets, each named by its end, so "all of it is older than t" holds at any bucket width."""
+
+    __slots__ = ("_counts", "_ticks", "total")
+
+    def __init__(self) -> None:
+        self._ticks = array("q")
+        self._counts = array("q")
+        self.total = 0
+
+    def add(self, tick: int, count: int) -> None:
+        self.total += count
+        at = bisect_left(self._ticks, tick)
+        if at == len(self._ticks) or self._ticks[at] != tick:
+            self._ticks.insert(at, tick)
+            self._counts.insert(at, count)
+        elif self._counts[at] == -count:
+            del self._ticks[at], self._counts[at]
+        else:
+            self._counts[at] += count
+
+    def between(self, after: float, through: float = math.inf) -> int:
+        """The count in the buckets that end after one time, up to and including another."""
+        start, stop = bisect_right(self._ticks, after), bisect_right(self._ticks, through)
+        if stop - start == len(self._ticks):
+            return self.total
+        if stop - start < 64:  # below this, numpy costs more to call than it saves
+            return sum(self._counts[start:stop])
+        return int(np.frombuffer(self._counts, np.int64)[start:stop].sum())
+
+    def first(self) -> int | None:
+        return self._ticks[0] if self._ticks else None
+
+    def last(self, through: float = math.inf) -> int | None:
+        at = bisect_right(self._ticks, through)
+        return self._ticks[at - 1] if at else None
+
+    def arrays(self, through: float = math.inf) -> tuple[Ints, Ints]:
+        stop = bisect_right(self._ticks, through)
+        return np.array(self._ticks[:stop], np.int64), np.array(self._counts[:stop], np.int64)
+
+    def coarsen(self, through: int, width: int) -> None:
+        """Merge the buckets that end by a time into ones `width` seconds wide."""
+        ticks, counts = self.arrays(through)
+        if (ticks % width).any():
+            merged, starts = np.unique(-(-ticks // width) * width, return_index=True)
+            self._ticks[: len(ticks)] = array("q", merged.tobytes())
+            self._counts[: len(ticks)] = array("q", np.add.reduceat(counts, starts).tobytes())
+
+    def to_bytes(self) -> bytes:
+        return np.array([self._ticks, self._counts], "<i8").tobytes()
+
+    @classmethod
+    def from_bytes(cls, packed: bytes) -> Self:
+        timeline = cls()
+        ticks, counts = np.frombuffer(packed, "<i8").reshape(2, -1)
+        timeline._ticks.fromlist(ticks.tolist())
+        timeline._counts.fromlist(counts.tolist())
+        timeline.total = int(counts.sum())
+        return timeline

@@ -1,24 +1,58 @@
 """The `pickwatch` command. Each subcommand's module loads only when it runs."""
 
+import os
 import sys
+from pathlib import Path
+from typing import Annotated
 
-from cyclopts import App
+from cyclopts import App, Parameter
+from cyclopts.config import Env, Toml
 
 from pickwatch.events.errors import PickwatchError
 
 COMMANDS = {
+    "demo": "Watch one version go to ALLOW and another to BLOCK.",
+    "serve": "Run the sidecar.",
+    "status": "Show the verdicts of a running sidecar.",
+    "push": "Send logs of decisions or labels to a running sidecar.",
+    "promote": "Make a tag the baseline.",
+    "reset": "Forget the decisions and labels of a tag.",
     "convert": "Print the decisions in OTLP trace and log files, as JSONL.",
 }
+# The others name the tag that they act on, which a stray variable must never supply.
+CONFIGURABLE = ("serve", "convert")
 
 app = App(
     name="pickwatch", help="Measure how often an agent's selector picks wrong, and gate rollouts on it."
 )
-for name, summary in COMMANDS.items():
-    app.command(f"pickwatch.commands.{name}:{name}", name=name, help=summary)
+for order, (name, summary) in enumerate(COMMANDS.items()):
+    function = name.replace("-", "_")
+    app.command(f"pickwatch.commands.{function}:{function}", name=name, help=summary, sort_key=order)
+
+
+@app.meta.default
+def _run(
+    *tokens: Annotated[str, Parameter(show=False, allow_leading_hyphen=True)],
+    config: Annotated[
+        Path | None, Parameter(env_var="PICKWATCH_CONFIG", help="A TOML file of settings.")
+    ] = None,
+) -> None:
+    if tokens and tokens[0] in CONFIGURABLE:
+        # `convert` reads the sidecar's file too, and has no use for most of it.
+        files = (
+            [Toml(config, must_exist=True, use_commands_as_keys=False, allow_unknown=tokens[0] != "serve")]
+            if config
+            else []
+        )
+        app.config = [Env("PICKWATCH_", command=False), *files]
+    app(tokens)
 
 
 def main() -> None:
     try:
-        app()
+        app.meta()
+    except BrokenPipeError:  # the reader, such as `head`, has all that it wants
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        sys.exit(1)
     except (PickwatchError, OSError) as error:
         sys.exit(f"pickwatch: {error}")

@@ -1,0 +1,50 @@
+import ctypes
+import gc
+import logging
+import signal
+import sys
+import threading
+from contextlib import suppress
+from typing import Annotated
+
+from cyclopts import Parameter
+
+from pickwatch.collector.conventions import Conventions
+from pickwatch.monitor.rules import Rules
+from pickwatch.settings import Serving
+
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
+
+
+def serve(
+    *,
+    serving: Annotated[Serving, Parameter(name="*", group="Serving")] = Serving(),  # noqa: B008
+    rules: Annotated[Rules, Parameter(name="*", group="Verdicts")] = Rules(),  # noqa: B008
+    conventions: Annotated[Conventions, Parameter(name="*", group="Spans")] = Conventions(),  # noqa: B008
+) -> None:
+    """Run the sidecar: take OTLP spans and labels, and serve verdicts and metrics.
+
+    Example: pickwatch serve --baseline v1
+    """
+    from pickwatch.sidecar import Sidecar
+
+    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
+    stop = threading.Event()
+    for each in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(each, lambda *_: stop.set())
+    _tune_memory()
+    with Sidecar(serving, rules, conventions) as sidecar:
+        addresses = f"grpc={sidecar.grpc} http={sidecar.http} metrics={sidecar.metrics}"
+        print(f"pickwatch is ready: {addresses} state={serving.state}", file=sys.stderr, flush=True)
+        stop.wait()
+
+
+def _tune_memory() -> None:
+    # glibc hands each request's buffers back to the kernel, and faulting them in costs more than parsing.
+    with suppress(AttributeError):
+        mallopt = ctypes.CDLL(None).mallopt
+        mallopt(_M_MMAP_THRESHOLD, 32 * 2**20)
+        mallopt(_M_TRIM_THRESHOLD, 64 * 2**20)
+    # A batch makes many short-lived objects and no cycles.
+    gc.freeze()
+    gc.set_threshold(50_000)

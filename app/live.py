@@ -1,0 +1,95 @@
+"""The monitor that a program can hold itself."""
+
+import time
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self
+
+from msgspec.structs import asdict
+
+from pickwatch.events.errors import BadInputError
+from pickwatch.events.model import Decision
+from pickwatch.events.parsing import decision_from, label_from
+from pickwatch.monitor.live import LiveMonitor
+from pickwatch.monitor.rules import Rules
+from pickwatch.monitor.status import SeriesStatus
+from pickwatch.monitor.step import Batch
+from pickwatch.settings import METRICS_ADDRESS, join_address, split_address, state_directory
+
+if TYPE_CHECKING:
+    from prometheus_client import CollectorRegistry
+
+    from pickwatch.exporters.read_api import ReadServer
+
+
+class Monitor(LiveMonitor):
+    """The sidecar's engine inside your own process. Feed it with a `SelectionSpanProcessor`, or directly.
+
+    Args:
+        state: A folder that keeps the state between runs. Without one, it lasts as long as the process.
+        clock: Gives the time in epoch seconds.
+        index_responses: Join evaluations that name only a model's response id.
+        **rules: The sidecar's verdict settings, such as `baseline`, `delta`, `max_eps` and `label_wait`.
+    """
+
+    def __init__(
+        self,
+        state: str | Path | None = None,
+        *,
+        clock: Callable[[], float] = time.time,
+        index_responses: bool = False,
+        **rules: Any,
+    ) -> None:
+        super().__init__(Rules(**rules), state_directory(state), index_responses=index_responses, clock=clock)
+        self._servers: list[ReadServer] = []
+
+    def record(self, chosen: str | int | None, pool_size: int | None = None, **fields: Any) -> None:
+        """Take in one decision, given by the fields of selection/v1."""
+        self._take(Batch(decisions=[decision_from({"chosen": chosen, "pool_size": pool_size, **fields})]))
+
+    def extend(self, decisions: Iterable[Decision]) -> None:
+        """Take in many decisions, such as those of a `DecisionLog`."""
+        self._take(Batch(decisions=[decision_from(asdict(decision)) for decision in decisions]))
+
+    def label(self, **fields: Any) -> None:
+        """Take in one label, as in `label(event_id="q17", target="search", label_source="gold")`."""
+        self._take(Batch(labels=[label_from(fields)]))
+
+    def status(self) -> list[SeriesStatus]:
+        return self.snapshot().series
+
+    def register(self, registry: "CollectorRegistry | None" = None) -> None:
+        """Add the metrics to a prometheus-client registry, by default the global one."""
+        from prometheus_client import REGISTRY
+
+        from pickwatch.exporters.prometheus import SnapshotCollector
+
+        (registry or REGISTRY).register(SnapshotCollector(lambda: self.snapshot(include_idle=False)))
+
+    def serve(self, address: str = METRICS_ADDRESS) -> str:
+        """Serve /metrics and the other read routes from a thread, and return the HOST:PORT that was bound."""
+        from prometheus_client import CollectorRegistry, ProcessCollector
+
+        from pickwatch.exporters.read_api import ReadApi, ReadServer
+
+        registry = CollectorRegistry()
+        ProcessCollector(registry=registry)
+        self.register(registry)
+        host, port = split_address(address)
+        self._servers.append(ReadServer(ReadApi(self, registry), host, port))
+        return join_address(host, self._servers[-1].server_port)
+
+    def close(self) -> None:
+        while self._servers:
+            self._servers.pop().close()
+        super().close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def _take(self, batch: Batch) -> None:
+        if refusals := self.ingest([batch])[0].refusals:
+            raise BadInputError(f"{len(refusals)} of {batch.size} refused: {refusals[0]}")

@@ -1,0 +1,71 @@
+"""Turns the body of a write request into a batch. OTLP itself is read by `SpanReader`."""
+
+import codecs
+import io
+from collections.abc import Callable
+from typing import TypeVar
+
+import msgspec
+from isal import igzip, isal_zlib
+
+from pickwatch.events.errors import BadInputError, TooLargeError
+from pickwatch.events.parsing import parse_decision, parse_label
+from pickwatch.monitor.step import Batch
+
+T = TypeVar("T")
+# What OTLP recommends, before and after decompression.
+MAX_BODY_BYTES = 64 * 2**20
+TOO_LARGE = f"the request is larger than {MAX_BODY_BYTES >> 20} MiB: send smaller batches"
+ENCODINGS = ("identity", "gzip", "deflate")
+
+
+def decompressed(body: bytes, encoding: str) -> bytes:
+    try:
+        if encoding == "gzip":
+            body = igzip.open(io.BytesIO(body)).read(MAX_BODY_BYTES + 1)  # type: ignore[no-untyped-call]
+        elif encoding == "deflate":
+            inflater = isal_zlib.decompressobj()
+            body = inflater.decompress(body, MAX_BODY_BYTES + 1)
+            if len(body) <= MAX_BODY_BYTES and not inflater.eof:
+                raise EOFError("it ends early")
+    except (OSError, EOFError, isal_zlib.error) as error:  # type: ignore[misc]
+        raise BadInputError(f"the body is not valid {encoding}: {error}") from None
+    if len(body) > MAX_BODY_BYTES:
+        raise TooLargeError(TOO_LARGE)
+    return body
+
+
+def events_batch(body: bytes, *, is_lines: bool) -> Batch:
+    decisions, refusals = _records(body, parse_decision, is_lines)
+    return Batch(decisions=decisions, unread=[("decisions", cause) for cause in refusals])
+
+
+def labels_batch(body: bytes, *, is_lines: bool) -> Batch:
+    labels, refusals = _records(body, parse_label, is_lines)
+    return Batch(labels=labels, unread=[("labels", cause) for cause in refusals])
+
+
+def _records(
+    body: bytes, parse: Callable[[bytes | msgspec.Raw], T], is_lines: bool
+) -> tuple[list[T], list[str]]:
+    body = body.removeprefix(codecs.BOM_UTF8)
+    texts: list[bytes] | list[msgspec.Raw] = body.splitlines() if is_lines else _elements(body)
+    records, refusals = [], []
+    for number, text in enumerate(texts, 1):
+        try:
+            if not (isinstance(text, bytes) and not text.strip()):
+                records.append(parse(text))
+        except BadInputError as error:
+            refusals.append(f"{'line' if is_lines else 'element'} {number}: {error}")
+    return records, refusals
+
+
+def _elements(body: bytes) -> list[msgspec.Raw]:
+    try:
+        if body.lstrip().startswith(b"{"):
+            return [msgspec.json.decode(body, type=msgspec.Raw)]
+        return msgspec.json.decode(body, type=list[msgspec.Raw])
+    except (ValueError, RecursionError) as error:
+        raise BadInputError(
+            f"expected a JSON array, or lines sent as application/x-ndjson: {error}"
+        ) from None

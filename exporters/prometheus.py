@@ -1,0 +1,134 @@
+"""The metrics, built afresh from a snapshot at each scrape."""
+
+from collections.abc import Callable, Iterable, Iterator
+from typing import get_args
+
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
+from prometheus_client.registry import Collector
+from prometheus_client.samples import Sample
+
+from pickwatch.estimators.counts import Verdict
+from pickwatch.monitor.facts import Gap
+from pickwatch.monitor.status import SeriesStatus, Snapshot
+
+# The status field behind each gauge. A field that is None gives no sample.
+_GAUGES = {
+    "epsilon_ratio": ("eps", "The share of decisions that were wrong."),
+    "epsilon_lower_ratio": ("eps_lo", "The lower end of the confidence sequence on epsilon."),
+    "epsilon_upper_ratio": ("eps_hi", "The upper end of the confidence sequence on epsilon."),
+    "epsilon_change_ratio": ("d_eps", "The rise in epsilon over the baseline."),
+    "epsilon_change_lower_ratio": ("d_eps_lo", "The lower end of the confidence sequence on the rise."),
+    "epsilon_change_upper_ratio": ("d_eps_hi", "The upper end of the confidence sequence on the rise."),
+    "drift": ("drift", "1 while epsilon is above its earlier level within this tag."),
+    "drift_epsilon_ratio": ("drift_eps", "Epsilon since the drift began."),
+    "drift_start_timestamp_seconds": ("drift_since", "About when the drift began."),
+    "selections": ("selections", "Decisions seen. A late span can retract one, so this is a gauge."),
+    "selections_labelled": ("labelled", "Decisions that have a gold label."),
+    "selections_wrong": ("wrong", "Decisions whose gold label says that they were wrong."),
+    "selections_counted": ("counted", "Labelled decisions that enter the verdict."),
+    "selections_held": ("held", "Labelled decisions that will enter the verdict after the label wait."),
+    "selections_judged": ("judged", "Decisions that have a judge's score."),
+    "unmatched_traces": ("unmatched", "Traces that have a gold target and show no decision."),
+    "label_coverage_ratio": ("coverage", "The share of unforced decisions that have a gold label."),
+    "last_label_timestamp_seconds": ("last_label", "When the newest gold label was received."),
+    "labels_needed": ("labels_needed", "About how many more gold labels a verdict needs."),
+    "judge_epsilon_ratio": ("judge_eps", "The judge's mean score, which may be biased."),
+    "routed_accuracy_ratio": (
+        "routed_accuracy",
+        "The share of runs that succeeded with the selector's pick.",
+    ),
+    "forced_accuracy_ratio": (
+        "forced_accuracy",
+        "The share of runs that succeeded with the right pick forced.",
+    ),
+    "wrong_pick_accuracy_ratio": (
+        "wrong_pick_accuracy",
+        "The share of runs that succeeded after a wrong pick.",
+    ),
+}
+
+Samples = Callable[[SeriesStatus], Iterable[tuple[dict[str, str], float]]]
+_LABELLED_GAUGES: dict[str, tuple[Samples, str]] = {
+    "verdict": (
+        lambda s: [({"pickwatch_verdict": state.name.lower()}, state == s.decision) for state in Verdict],
+        "1 for the current verdict and 0 for the other two.",
+    ),
+    "baseline_info": (
+        lambda s: [({"baseline": s.baseline}, 1)] if s.baseline else [],
+        "The tag that this one is compared with.",
+    ),
+    "diagnosis_info": (
+        lambda s: [({"diagnosis": s.diagnosis}, 1)] if s.diagnosis else [],
+        "Whether the skills or the selector are shown to have got worse.",
+    ),
+    "target_regressed": (
+        lambda s: [({"target": target}, 1) for target in s.regressed_targets[:10]],
+        "The targets whose epsilon rose over the baseline, the ten surest at most.",
+    ),
+    "confusions": (
+        lambda s: [({"target": each.target, "chosen": each.chosen}, each.count) for each in s.confusions],
+        "The commonest wrong picks.",
+    ),
+    "warning": (
+        lambda s: [({"sign": sign}, 1) for sign in s.warnings],
+        "Early signs that need no gold label: judge, margin or mix.",
+    ),
+}
+
+_TAKEN = ("accepted", "repeated", "refused")
+# For each item: the metric, its label, and the values that exist from the start.
+_COUNTERS = {
+    "spans": ("spans", "outcome", (*_TAKEN, "expired"), "Spans received."),
+    "log_records": ("log_records", "outcome", (*_TAKEN, "expired"), "Log records received."),
+    "decisions": (
+        "decisions",
+        "outcome",
+        (*_TAKEN, "expired", "revised", "retracted"),
+        "Decisions received.",
+    ),
+    "labels": ("labels_received", "outcome", _TAKEN, "Labels received apart from their decisions."),
+    "gaps": ("span_gaps", "reason", get_args(Gap), "Why spans gave no decision or no pool size."),
+    "requests": (
+        "requests",
+        "outcome",
+        ("accepted", "invalid", "too_large", "unavailable", "failed"),
+        "Requests to the write ports.",
+    ),
+}
+
+
+class SnapshotCollector(Collector):
+    def __init__(self, snapshot: Callable[[], Snapshot]) -> None:
+        self._snapshot = snapshot
+
+    def collect(self) -> Iterator[Metric]:
+        snapshot = self._snapshot()
+        yield from _series_metrics(snapshot.series)
+        for item, (name, label, known, text) in _COUNTERS.items():
+            counter = CounterMetricFamily(f"pickwatch_{name}", text, labels=[label])
+            for value, count in (dict.fromkeys(known, 0) | snapshot.received.get(item, {})).items():
+                counter.add_metric([value], count)
+            yield counter
+        labels = GaugeMetricFamily("pickwatch_labels", "Labels by where each stands now.", labels=["outcome"])
+        for outcome, count in snapshot.labels.items():
+            labels.add_metric([outcome], count)
+        yield labels
+        yield GaugeMetricFamily("pickwatch_delta_ratio", "The largest rise that may ship.", snapshot.delta)
+        yield GaugeMetricFamily("pickwatch_max_epsilon_ratio", "The ceiling on epsilon.", snapshot.max_eps)
+
+
+def _series_metrics(series: list[SeriesStatus]) -> Iterator[Metric]:
+    named = [(status, {"selector": status.selector, "tag": status.tag}) for status in series]
+    for name, (field, text) in _GAUGES.items():
+        gauge = GaugeMetricFamily(f"pickwatch_{name}", text)
+        values = ((labels, getattr(status, field)) for status, labels in named)
+        gauge.samples = [Sample(gauge.name, labels, value) for labels, value in values if value is not None]
+        yield gauge
+    for name, (samples, text) in _LABELLED_GAUGES.items():
+        gauge = GaugeMetricFamily(f"pickwatch_{name}", text)
+        gauge.samples = [
+            Sample(gauge.name, labels | more, value)
+            for status, labels in named
+            for more, value in samples(status)
+        ]
+        yield gauge

@@ -21,6 +21,7 @@ _CAUSES: dict[Gap, str] = {
     "pool_hidden": "the candidates are not on the span",
     "pseudo_tool": "the tool only ends the run or carries structured output",
     "record_without_span": "log records of a model call name no span",
+    "span_overwritten": "LiteLLM wrote several calls over each other on the application's span",
     "tool_name_hidden": "the span does not name its pick",
 }
 _REMEDIES: dict[Gap, str] = {
@@ -29,12 +30,12 @@ _REMEDIES: dict[Gap, str] = {
     "documents_unnamed": "Give the documents ids.",
     "evaluation_unmapped": "Pass --evaluations.NAME with gold, feedback or judge.",
     "output_truncated": "Raise the model's token limit, or OTEL_ATTRIBUTE_VALUE_LENGTH_LIMIT.",
+    "span_overwritten": "Set USE_OTEL_LITELLM_REQUEST_SPAN=true.",
 }
 _HIDDEN_CONTENT: tuple[Gap, ...] = ("documents_hidden", "output_hidden", "pool_hidden", "tool_name_hidden")
-_STATE_POOL = "You can also set pickwatch.pool_size, or pass --pool-sizes.KIND N."
+_STATE_POOL = "set pickwatch.pool_size, or pass --pool-sizes.KIND N."
 _STATE_PICK = "Set pickwatch.chosen on the span."
 _GENAI_SWITCH = "Set OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT=SPAN_ONLY."
-_VERCEL_SWITCH = "Leave recordInputs and recordOutputs on in the call's telemetry settings."
 # By the start of the instrumentation scope's name; the first match holds.
 _CONTENT_SWITCHES = {
     "openinference.instrumentation.dspy": "This instrumentor records tool runs only.",
@@ -47,12 +48,12 @@ _CONTENT_SWITCHES = {
     "pydantic-ai": "Set include_content=True in InstrumentationSettings.",
     "gcp.vertex.agent": f"{_GENAI_SWITCH} On schema 1, set ADK_CAPTURE_MESSAGE_CONTENT_IN_SPANS=true.",
     "agent_framework": "Set ENABLE_SENSITIVE_DATA=true.",
-    "strands": "Export the agent's span too, which lists the tools.",
+    "strands": "Export the agent's span too, and leave gen_ai_unredacted_attributes unset.",
     "litellm": "Leave turn_off_message_logging off.",
     "langfuse": "Leave capture_input and capture_output on.",
     "fastmcp": _STATE_PICK,
     "mcp": _STATE_PICK,
-    "gen_ai": _VERCEL_SWITCH,
+    "gen_ai": "Leave recordInputs and recordOutputs on in the call's telemetry settings.",
 }
 
 
@@ -84,7 +85,7 @@ class Explanation:
             thresholds.update(each.sampling for each in found)
             yield from self._about_trace(trace.trace_id, facts, found)
         if unknown := sum(not trace.spans for trace in self._traces.values()):
-            yield f"{unknown} of {len(self._traces)} traces have no span in a convention that pickwatch reads."
+            yield f"{unknown} of {len(self._traces)} traces have no span in a known convention."
         for gap in ("evaluation_unmapped", "record_without_span"):
             if count := self._whole.gaps[gap]:
                 yield f"[{gap}] {count} {_CAUSES[gap]}. {_REMEDIES.get(gap, '')}".rstrip()
@@ -94,7 +95,7 @@ class Explanation:
     def _about_trace(self, trace_id: bytes, facts: list[SpanFact], found: list[Found]) -> Iterator[str]:
         by_span: dict[bytes, list[SpanFact]] = {}
         for fact in sorted(facts, key=lambda fact: (fact.start, fact.key)):
-            if fact.role not in ("other", "agent"):
+            if fact.gap or fact.role not in ("other", "agent"):
                 by_span.setdefault(fact.span_id, []).append(fact)
         if facts and not by_span:
             yield f"{trace_id.hex()}: no span is a model call, a tool run or a retrieval. {_STATE_PICK}"
@@ -132,10 +133,9 @@ def _remedy(gap: Gap, fact: SpanFact, scope: str) -> str:
     if gap not in _HIDDEN_CONTENT:
         return _REMEDIES.get(gap, "")
     if gap == "pool_hidden" and fact.role in ("tool", "stated"):
-        return f"No model span or agent span lists them. {_STATE_POOL}"
-    if scope == "ai":
-        return _VERCEL_SWITCH
+        return f"No model or agent span lists them, so {_STATE_POOL}"
+    scope = "gen_ai" if scope == "ai" else scope  # Vercel's two versions share a switch
     switch = next(
         (text for start, text in _CONTENT_SWITCHES.items() if scope.startswith(start)), _GENAI_SWITCH
     )
-    return f"{switch} {_STATE_POOL}" if gap == "pool_hidden" else switch
+    return f"{switch} Failing that, {_STATE_POOL}" if gap == "pool_hidden" else switch

@@ -10,13 +10,11 @@ from pickwatch.collector.dialects import evaluations, logs
 from pickwatch.collector.dialects.evaluations import Evaluation
 from pickwatch.collector.dialects.stated import StatedDialect
 from pickwatch.collector.dialects.table import CONVERSATION_KEYS, DIALECTS
-from pickwatch.collector.dialects.values import id_of, name_of
-from pickwatch.collector.spans import Batch, View
+from pickwatch.collector.dialects.values import name_of
+from pickwatch.collector.spans import NO_SPAN, NO_TRACE, Batch, View, is_span_id, is_trace_id
 from pickwatch.events.errors import BadInputError
 from pickwatch.monitor.facts import Origin, Reading, SpanFact, TraceFacts, kind_of, selector_of
 
-_NO_TRACE = bytes(16)
-_NO_SPAN = bytes(8)
 _THRESHOLD = re.compile(r"(?:^|,)\s*ot=(?:[^,;]*;)*th:([0-9a-f]{1,14})(?=[;,\s]|$)")
 _THRESHOLD_DIGITS = 14
 
@@ -55,18 +53,18 @@ class Gathering:
             return
         marks, evaluated = self._rules.marks, bool(self._rules.conventions.evaluations)
         view, scope, library = type(batch.resource), batch.scope, _checksum(batch.scope)
-        trace = TraceFacts(_NO_TRACE + b"none", {}, [])
+        trace = TraceFacts(NO_TRACE + b"none", {}, [])
         count = 0
         for count, record in enumerate(batch.records, 1):  # noqa: B007
             span_id, parent_id, attributes = record.span_id, record.parent_span_id, record.attributes
             try:
                 if record.trace_id != trace.trace_id:
                     trace = self._trace(record.trace_id)
-                if len(span_id) != 8 or span_id == _NO_SPAN:
+                if len(span_id) != 8 or span_id == NO_SPAN:
                     raise BadInputError("a span id must be 8 bytes, not all zero")
                 if len(parent_id) != 8 and parent_id:
                     raise BadInputError("a parent span id must be 8 bytes, or empty")
-                trace.parents[span_id] = b"" if parent_id == _NO_SPAN else parent_id
+                trace.parents[span_id] = b"" if parent_id == NO_SPAN else parent_id
                 # Whichever side is smaller is the one to go through.
                 if len(attributes) < len(marks):
                     keys: Collection[str] = marks.intersection(attributes)
@@ -77,8 +75,8 @@ class Gathering:
                     fact = SpanFact(span_id, start, origin, end=end, library=library)
                     trace.spans += self._facts(view(attributes, record, scope), fact, keys)
                 if evaluated:
-                    self._add_span_evaluations(view(attributes, record, scope))
-            except (BadInputError, OverflowError) as error:
+                    self._add_labels(evaluations.on_span(view(attributes, record, scope)))
+            except BadInputError as error:
                 self._reading.refusals.append(f"span {span_id[:8].hex()}: {error}")
         self._reading.items += count
 
@@ -90,7 +88,7 @@ class Gathering:
             self._reading.items += 1
             try:
                 self._add_log(type(batch.resource)(record.attributes, record, batch.scope), origin)
-            except (BadInputError, OverflowError) as error:
+            except BadInputError as error:
                 self._reading.refusals.append(f"log record: {error}")
 
     def _origin(self, batch: Batch) -> Origin | None:
@@ -104,7 +102,7 @@ class Gathering:
     def _trace(self, trace_id: bytes) -> TraceFacts:
         trace = self._traces.get(trace_id)
         if trace is None:
-            if len(trace_id) != 16 or trace_id == _NO_TRACE:
+            if not is_trace_id(trace_id):
                 raise BadInputError("a trace id must be 16 bytes, not all zero")
             trace = self._traces[trace_id] = TraceFacts(trace_id, {}, [])
         return trace
@@ -140,24 +138,14 @@ class Gathering:
             if fact.gap:
                 self._gaps.append(fact.gap)
 
-    def _add_span_evaluations(self, span: View) -> None:
-        record = span.record
-        subject = {"trace_id": record.trace_id.hex(), "span_id": record.span_id.hex()}
-        self._add_labels(evaluations.in_attributes(span), record.end_time_unix_nano, subject)
-        for event in span.events():
-            if event.name == evaluations.EVENT:
-                time = event.record.time_unix_nano or record.end_time_unix_nano
-                self._add_labels(evaluations.in_event(event), time, subject)
-
     def _add_log(self, log: View, origin: Origin) -> None:
         name, record = logs.event_name(log), log.record
-        if name != evaluations.EVENT and name not in logs.MODEL_EVENTS:
-            return
         time = record.time_unix_nano or record.observed_time_unix_nano
-        subject = _subject(log)
         if name == evaluations.EVENT:
-            self._add_labels(evaluations.in_event(log), time, subject)
-        elif "span_id" in subject:
+            self._add_labels(evaluations.in_log(log, time))
+        elif name not in logs.MODEL_EVENTS:
+            return
+        elif is_trace_id(record.trace_id) and is_span_id(record.span_id):
             fact = SpanFact(record.span_id, time / 1e9, origin, end=time / 1e9, library=_checksum(log.scope))
             facts = logs.read(log, fact)
             self._note_gaps(facts)
@@ -165,29 +153,20 @@ class Gathering:
         else:
             self._gaps.append("record_without_span")
 
-    def _add_labels(self, found: Iterable[Evaluation], time: int, subject: dict[str, Any]) -> None:
+    def _add_labels(self, found: Iterable[Evaluation]) -> None:
+        """A bad evaluation refuses its span or record, but only after the others on it are taken."""
+        refusal = None
         for evaluation in found:
             use = self._rules.conventions.evaluations.get(evaluation.name)
             if use is None:
                 self._gaps.append("evaluation_unmapped")
-            elif not subject:
-                raise BadInputError("an evaluation needs a span context or a `gen_ai.response.id`")
-            else:
-                self._reading.labels.append(
-                    evaluations.label_of(evaluation, use, ts=time / 1e9 or None, **subject)
-                )
-
-
-def _subject(log: View) -> dict[str, Any]:
-    """What a log record is about. OTLP reads an invalid id on a record as no id."""
-    trace_id, span_id = log.record.trace_id, log.record.span_id
-    response_id = id_of(log.text("gen_ai.response.id"))
-    has_trace = len(trace_id) == 16 and trace_id != _NO_TRACE
-    if has_trace and len(span_id) == 8 and span_id != _NO_SPAN:
-        return {"trace_id": trace_id.hex(), "span_id": span_id.hex()}
-    if response_id:
-        return {"response_id": response_id}
-    return {"trace_id": trace_id.hex()} if has_trace else {}
+                continue
+            try:
+                self._reading.labels.append(evaluations.label_of(evaluation, use))
+            except BadInputError as error:
+                refusal = error
+        if refusal is not None:
+            raise refusal
 
 
 def _conversation_id(value: Any) -> str | None:

@@ -4,18 +4,19 @@ protobuf's own JSON parser reads ids as base64 and runs in Python, so the schema
 Each span is decoded apart from the others, so that a malformed one is refused alone.
 """
 
+import json
 from collections.abc import Callable, Iterator
 from typing import Annotated, Any, TypeVar
 
 import msgspec
 from msgspec import Meta, Raw, Struct
 
-from pickwatch.collector.spans import Batch, EventRecord, LogRecord, SpanRecord, Status, View
+from pickwatch.collector.spans import Batch, EventRecord, LinkRecord, LogRecord, SpanRecord, Status, View
 from pickwatch.events.errors import BadInputError
 
 T = TypeVar("T")
 Refuse = Callable[[str], None]
-_Nanoseconds = Annotated[int, Meta(ge=0)]
+_Nanoseconds = Annotated[int, Meta(ge=0, le=2**63 - 1)]
 _NO_STATUS = Status()
 # The specification wants numbers, but protobuf's JSON printers write names unless told otherwise.
 _STATUS_CODES: dict[int | str | None, Status] = {2: Status(2), "STATUS_CODE_ERROR": Status(2)}
@@ -32,6 +33,7 @@ class _AnyValue(_Message):
     bool_value: bool | None = None
     array_value: "_Array | None" = None
     kvlist_value: "_KeyValues | None" = None
+    bytes_value: str | None = None
 
 
 class _KeyValue(_Message):
@@ -72,6 +74,7 @@ class _Span(_Item):
     dropped_attributes_count: int | None = None
     status: _Status | None = None
     events: list[_Named] | None = None
+    links: list[_Item] | None = None
 
 
 class _Log(_Item):
@@ -116,9 +119,20 @@ def log_batches(body: bytes, refuse: Refuse) -> Iterator[Batch]:
 
 def _parse(body: bytes) -> _Request:
     try:
-        return _decode_request(body)
+        return _decoded(_decode_request, body)
     except (ValueError, RecursionError) as error:
         raise BadInputError(f"not an OTLP JSON request: {error}") from None
+
+
+def _decoded(decode: Callable[[bytes | Raw], T], text: bytes | Raw) -> T:
+    try:
+        return decode(text)
+    except msgspec.ValidationError:
+        raise
+    except ValueError:
+        # A length limit may cut a prompt inside a character, which msgspec refuses and `json` lets through.
+        lenient = json.loads(bytes(text).decode("utf-8-sig", errors="replace"), parse_constant=str)
+        return decode(json.dumps(lenient, ensure_ascii=False).encode(errors="replace"))
 
 
 def _batch(group: _Group, scoped: _Scoped, records: Iterator[Any]) -> Batch:
@@ -135,7 +149,7 @@ def _readable(items: list[Raw] | None, read: Callable[[Raw], T], refuse: Refuse)
 
 
 def _span_record(item: Raw) -> SpanRecord:
-    span = _decode_span(item)
+    span = _decoded(_decode_span, item)
     return SpanRecord(
         _id(span.trace_id, "traceId"),
         _id(span.span_id, "spanId"),
@@ -148,6 +162,7 @@ def _span_record(item: Raw) -> SpanRecord:
         span.dropped_attributes_count or 0,
         _STATUS_CODES.get(span.status.code, _NO_STATUS) if span.status else _NO_STATUS,
         list(map(_event_record, span.events)) if span.events else (),
+        list(map(_link_record, span.links)) if span.links else (),
     )
 
 
@@ -155,8 +170,12 @@ def _event_record(event: _Named) -> EventRecord:
     return EventRecord(event.name or "", _mapping(event.attributes), event.time_unix_nano or 0)
 
 
+def _link_record(link: _Item) -> LinkRecord:
+    return LinkRecord(_id(link.trace_id, "traceId"), _id(link.span_id, "spanId"))
+
+
 def _log_record(item: Raw) -> LogRecord:
-    log = _decode_log(item)
+    log = _decoded(_decode_log, item)
     return LogRecord(
         _id(log.trace_id, "traceId"),
         _id(log.span_id, "spanId"),
@@ -186,6 +205,8 @@ def _plain(value: _AnyValue | None) -> Any:
     for scalar in (value.int_value, value.double_value, value.string_value, value.bool_value):
         if scalar is not None:
             return scalar
+    if value.bytes_value is not None:
+        return value.bytes_value.encode()  # no dialect reads bytes, so they only need to stay bytes
     if value.array_value is not None:
         return [_plain(item) for item in value.array_value.values or ()]
     return None if value.kvlist_value is None else _mapping(value.kvlist_value.values)

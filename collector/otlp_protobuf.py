@@ -30,8 +30,9 @@ _FIELDS_READ: dict[Any, str] = {
     ResourceSpans: "resource scope_spans",
     ScopeSpans: "scope spans",
     Span: "trace_id span_id trace_state parent_span_id name start_time_unix_nano end_time_unix_nano"
-    " attributes dropped_attributes_count events status",
+    " attributes dropped_attributes_count events links status",
     Span.Event: "time_unix_nano name attributes",
+    Span.Link: "trace_id span_id",
     Status: "code",
     LogsData: "resource_logs",
     ResourceLogs: "resource scope_logs",

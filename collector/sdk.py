@@ -1,21 +1,34 @@
 """From the SDK's finished spans to facts. This runs inside the user's agent, so it imports nothing heavy."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
+import msgspec
 from msgspec.structs import replace
 from opentelemetry.sdk.trace import ReadableSpan
-from opentelemetry.trace import StatusCode
+from opentelemetry.trace import SpanContext, StatusCode
 
 from pickwatch.collector.conventions import Conventions
 from pickwatch.collector.dialects.stated import checked
 from pickwatch.collector.gathering import Gathering, Rules
-from pickwatch.collector.spans import STATUS_ERROR, Batch, EventRecord, SpanRecord, Status, View
+from pickwatch.collector.spans import STATUS_ERROR, Batch, EventRecord, LinkRecord, SpanRecord, Status, View
+from pickwatch.events.errors import BadInputError
 from pickwatch.events.model import Label
 from pickwatch.monitor.facts import Reading, SpanFact, Statement
 
 Hook = Callable[[dict[str, Any]], Any]
 _FAILED, _UNSET = Status(STATUS_ERROR), Status()
+
+
+class _SdkView(View, gc=False):
+    """The SDK keeps subclasses as they were given, such as an enum or the strings that numpy makes."""
+
+    def text(self, key: str) -> str:
+        value = self.attributes.get(key, "")
+        return value if type(value) is str else str.__str__(value) if isinstance(value, str) else ""
+
+    def value(self, key: str) -> Any:
+        return _builtin(self.attributes.get(key))
 
 
 class SdkReader:
@@ -32,7 +45,7 @@ class SdkReader:
             _, records = batches.setdefault((id(span.resource), scope.name if scope else ""), (span, []))
             records.append(self._record(span))
         for (_, scope_name), (first, records) in batches.items():
-            gathering.add_spans(Batch(View(_attributes(first.resource)), scope_name, records))
+            gathering.add_spans(Batch(_SdkView(_attributes(first.resource)), scope_name, records))
         return gathering.finish()
 
     def read_with_hooks(
@@ -55,12 +68,7 @@ class SdkReader:
 
     def _record(self, span: ReadableSpan) -> SpanRecord:
         context, parent, attributes = span.context, span.parent, _attributes(span)
-        record = SpanRecord(
-            context.trace_id.to_bytes(16) if context else b"",
-            context.span_id.to_bytes(8) if context else b"",
-            parent.span_id.to_bytes(8) if parent else b"",
-            attributes,
-        )
+        record = SpanRecord(*_ids(context), parent.span_id.to_bytes(8) if parent else b"", attributes)
         # Of a span that no dialect will read, only the link to its parent is needed.
         if context and (self._rules.conventions.evaluations or not self._rules.marks.isdisjoint(attributes)):
             record.name = span.name
@@ -72,13 +80,35 @@ class SdkReader:
             record.events = [
                 EventRecord(each.name, _attributes(each), each.timestamp) for each in span.events
             ]
+            record.links = [LinkRecord(*_ids(link.context)) for link in span.links]
         return record
+
+
+def _ids(context: SpanContext | None) -> tuple[bytes, bytes]:
+    return (context.trace_id.to_bytes(16), context.span_id.to_bytes(8)) if context else (b"", b"")
 
 
 def _attributes(holder: Any) -> dict[str, Any]:
     # The SDK's mapping runs Python code on each lookup, and its `copy` is a plain dict.
     attributes = holder.attributes
     return attributes.copy() if hasattr(attributes, "copy") else dict(attributes or ())
+
+
+def _builtin(value: Any) -> Any:
+    if value is None or type(value) in (str, int, float, bool):
+        return value
+    return msgspec.to_builtins(value, builtin_types=[bytes], enc_hook=_unwrapped, order="deterministic")
+
+
+def _unwrapped(value: Any) -> Any:
+    if hasattr(value, "tolist"):
+        return value.tolist()
+    for builtin in (str, int, float):
+        if isinstance(value, builtin):
+            return builtin(value)
+    if isinstance(value, Mapping):
+        return dict(value)
+    raise BadInputError(f"a value of type {type(value).__name__} cannot be read")
 
 
 def _records_selection(fact: SpanFact) -> bool:
@@ -104,7 +134,7 @@ def _described(span: ReadableSpan) -> dict[str, Any]:
 
 def _answer(hook: Hook | None, field: str, described: dict[str, Any], reading: Reading) -> Any:
     try:
-        return getattr(checked({field: hook(described)}), field) if hook else None
+        return getattr(checked({field: _builtin(hook(described))}), field) if hook else None
     except Exception as error:  # the hook is the user's code, and may raise anything
         reading.refusals.append(f"span {described['span_id']}: {field}_fn: {type(error).__name__}: {error}")
         return None

@@ -10,6 +10,16 @@ from typing import Any, Self
 from msgspec import Struct
 
 STATUS_ERROR = 2
+NO_TRACE = bytes(16)
+NO_SPAN = bytes(8)
+
+
+def is_trace_id(value: bytes) -> bool:
+    return len(value) == len(NO_TRACE) and value != NO_TRACE
+
+
+def is_span_id(value: bytes) -> bool:
+    return len(value) == len(NO_SPAN) and value != NO_SPAN
 
 
 class View(Struct, gc=False):
@@ -58,6 +68,11 @@ class EventRecord(Struct, gc=False):
     time_unix_nano: int = 0
 
 
+class LinkRecord(Struct, gc=False):
+    trace_id: bytes
+    span_id: bytes
+
+
 class SpanRecord(Struct, gc=False):
     trace_id: bytes
     span_id: bytes
@@ -70,6 +85,7 @@ class SpanRecord(Struct, gc=False):
     dropped_attributes_count: int = 0
     status: Status = Status()
     events: Sequence[EventRecord] = ()
+    links: Sequence[LinkRecord] = ()
 
 
 class LogRecord(Struct, gc=False):

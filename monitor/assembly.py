@@ -24,17 +24,16 @@ def assemble(trace_id: bytes, parents: dict[bytes, bytes], spans: Collection[Spa
 def origin_of(parents: dict[bytes, bytes], spans: Collection[SpanFact], span_id: bytes | None) -> Origin:
     """The series of a trace that shows no decision, or of the part of it at and beneath a span."""
     lineage = Lineage(parents, spans)
-    part = [each for each in lineage.facts if span_id in (each.span_id, *lineage.ancestors(each.span_id))]
-    # The agent's own spans come first: the label may be on a span of whatever called it.
-    facts = sorted(part, key=lambda fact: fact.role == "other")
-    facts += [*(lineage.above(span_id) if span_id else ()), *(() if part else lineage.facts)]
+    facts = lineage.facts
+    if span_id is not None:
+        beneath = [fact for fact in facts if span_id in (fact.span_id, *lineage.ancestors(fact.span_id))]
+        facts = [*beneath, *lineage.above(span_id)] or facts
     if not facts:
         return Origin()
-    first = min(facts, key=lambda fact: fact.role == "other") if not part else facts[0]
-    stated = _merged([fact.statement for fact in facts if fact.statement])
-    return Origin(
-        first.origin.service, stated.selector or first.origin.selector, stated.tag or first.origin.tag
-    )
+    # The agent's own spans come first: the label may be on a span of the service that called it.
+    origin = min(facts, key=lambda fact: fact.role == "other").origin
+    stated = _merged(fact.statement for fact in facts if fact.statement)
+    return Origin(origin.service, stated.selector or origin.selector, stated.tag or origin.tag)
 
 
 class _Assembly:
@@ -93,9 +92,7 @@ class _Assembly:
             picks = self._completed((), [selection])
         elif not picks:
             return () if self._abstained(selection) else None
-        elif shown.ending == "failed" and all(
-            fact.ending == "failed" or fact.carrier for fact in selection.facts
-        ):
+        elif selection.failed():
             return None
         if self._pseudo_tools:
             picks = tuple(pick for pick in picks if pick not in self._pseudo_tools)
@@ -122,16 +119,13 @@ class _Assembly:
 
     def _abstained(self, response: Selection) -> bool:
         shown = response.shown
-        if shown.picks is None:
+        if shown.picks is None or shown.after_tool:
             return False
-        after_tool = None
-        for fact in response.facts:
-            if fact.after_tool or (fact.ending is not None and (fact.ending != "failed" or fact is shown)):
-                return False
-            after_tool = after_tool if fact.after_tool is None else False
-        if not self._offered(response):
+        if any(fact.after_tool or fact.ending in ("call", "cut") for fact in response.facts):
             return False
-        if after_tool is False:
+        if response.failed() or not self._offered(response):
+            return False
+        if any(fact.after_tool is False for fact in response.facts):
             return True
         # With the input hidden, only the trace can show that this is no closing answer.
         first = response.facts[0]

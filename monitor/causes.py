@@ -29,7 +29,7 @@ def hides_calls(response: Selection, lineage: Lineage) -> bool:
         return shown.ending == "cut"
     if any(fact.ending == "call" for fact in response.facts):
         return True
-    if shown.role == "stated" or all(fact.ending == "failed" for fact in response.facts):
+    if shown.role == "stated" or response.failed():
         return False
     if any(fact.pool_size or fact.pool_on_agent for fact in response.facts):
         return shown.picks is None
@@ -77,9 +77,10 @@ class _Causes:
                 self._all_listed = False
 
     def _named_by_id(self, run: Selection, name: str) -> Selection | None:
+        """An id answers once, since some models number the calls of every response from zero."""
         for fact in run.facts:
             for call_id in fact.call_ids:
-                cause = self._by_id.get(call_id) or self._not_yet_started(call_id, name)
+                cause = self._by_id.pop(call_id, None) or self._not_yet_started(call_id, name)
                 if cause is not None:
                     return cause
         return None

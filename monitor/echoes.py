@@ -27,6 +27,13 @@ class Selection(Struct, gc=False):
         if _authority(fact) > _authority(self.shown):
             self.shown = fact
 
+    def failed(self) -> bool:
+        """Whether no span of it succeeded. One that did is a retry, or the part before a later error."""
+        for fact in self.facts:
+            if fact.ending != "failed" and (not fact.carrier or fact is self.facts[0]):
+                return False
+        return True
+
 
 def selections(facts: list[SpanFact], lineage: Lineage) -> list[Selection]:
     """Group facts of like roles, which are given in order of time. The groups come in that order too."""

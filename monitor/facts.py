@@ -31,6 +31,7 @@ Gap = Literal[
     "pool_hidden",
     "pseudo_tool",
     "record_without_span",
+    "span_overwritten",
     "tool_name_hidden",
 ]
 CONTENT_HASH = "content:"  # begins the name of a document that has no id

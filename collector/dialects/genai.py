@@ -36,6 +36,7 @@ _INPUT = "gen_ai.input.messages"
 _OUTPUT = "gen_ai.output.messages"
 _DEFINITIONS = "gen_ai.tool.definitions"
 _FINISH_REASONS = ("gen_ai.response.finish_reasons", "anthropic.message.stop_reason")
+_CONTENT_KEYS = ("parts", "content", "tool_calls", "function_call")
 _DOCUMENT_LISTS = {
     "retrieval": "gen_ai.retrieval.documents",
     "search_memory": "gen_ai.memory.records",
@@ -69,7 +70,9 @@ def read_model(span: View, fact: SpanFact, scores: bool) -> list[SpanFact]:
     # Strands puts the messages in span events, and nothing else does.
     holders = [span] if _OUTPUT in span.attributes else [span, *span.events()]
     facts = read_details(holders, fact, flattened=True)
-    if "model_request_parameters" in span.attributes:
+    if "litellm.call_id" in span.attributes and openllmetry.is_overwritten(span, fact):
+        fact.role, fact.picks, fact.pool_size, fact.gap = "other", None, None, "span_overwritten"
+    elif "model_request_parameters" in span.attributes:
         outcomes.record_pseudo_tools(facts[0], _output_tools(span.text("model_request_parameters")))
     elif span.scope == adk.SCOPE:
         outcomes.record_pseudo_tools(facts[0], adk.PSEUDO_TOOLS)
@@ -106,6 +109,8 @@ def _responses(span: View, fact: SpanFact, output: Any) -> list[list[Call]] | No
     if not (messages and all(messages)):
         return None
     fact.ending = fact.ending or outcomes.ending_of(messages[-1].get("finish_reason"))
+    if not any(message.get(key) for message in messages for key in _CONTENT_KEYS):
+        return None  # a message with nothing in it may be a call that the library left out
     responses = [calls_in(message) for message in messages]
     # Some libraries write a message for each item of one response, so only the request shows alternatives.
     if len(responses) > 1 and span.value("gen_ai.request.choice.count") in (None, 1):

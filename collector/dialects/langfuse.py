@@ -5,7 +5,13 @@ from typing import Any
 
 from pickwatch.collector.dialects import outcomes
 from pickwatch.collector.dialects.documents import record_listed
-from pickwatch.collector.dialects.messages import Call, call, ends_in_tool_result, responses_in
+from pickwatch.collector.dialects.messages import (
+    Call,
+    call,
+    ends_in_tool_result,
+    finish_reasons_in,
+    responses_in,
+)
 from pickwatch.collector.dialects.requests import offer_of_request
 from pickwatch.collector.dialects.values import fields_of, is_cut_json, items_of, parsed
 from pickwatch.collector.spans import View
@@ -20,8 +26,7 @@ def read(span: View, fact: SpanFact, scores: bool) -> list[SpanFact]:
         case "generation":
             return _read_model(span, fact)
         case "tool":
-            call_id = span.text("langfuse.observation.metadata.tool_call_id").strip('"')
-            return outcomes.record_run(fact, call(span.name, call_id))
+            return outcomes.record_run(fact, call(span.name, _metadata(span, "tool_call_id")))
         case "retriever":
             fact.role = "retrieval"
             return record_listed(fact, span.value(_OUTPUT), scores)
@@ -42,11 +47,16 @@ def _read_model(span: View, fact: SpanFact) -> list[SpanFact]:
     offer = offer_of_request({**parameters, **request})
     outcomes.record_offer(fact, offer, sum(map(_is_definition, entries)))
     fact.after_tool = ends_in_tool_result([entry for entry in entries if not _is_definition(entry)])
-    output = span.value(_OUTPUT)
+    output, reason = span.value(_OUTPUT), _metadata(span, "finish_reason")
+    fact.ending = fact.ending or outcomes.ending_of([reason, *finish_reasons_in(parsed(output))])
     responses = _responses(output)
     if responses and offer.alternatives and isinstance(messages := parsed(output), list):
         responses = [calls for message in messages for calls in responses_in(message) or ()]
     return outcomes.record_responses(fact, responses, "output_truncated" if output else "output_hidden")
+
+
+def _metadata(span: View, name: str) -> str:
+    return span.text(f"langfuse.observation.metadata.{name}").strip('"')
 
 
 def _is_definition(entry: Mapping[str, Any]) -> bool:

@@ -4,6 +4,7 @@ Only the structure is read. Text, arguments and results are never searched, so t
 """
 
 from collections.abc import Iterable, Mapping
+from itertools import takewhile
 from typing import Any
 
 from msgspec import Struct
@@ -13,9 +14,9 @@ from pickwatch.collector.dialects.values import fields_of, id_of, is_list, items
 # Google ADK hands off through one tool, whose argument is the real choice.
 TRANSFER_TOOL = "transfer_to_agent"
 HANDOFF_PREFIX = "transfer_to_"
-PREAMBLE_ROLES = ("system", "developer")
-RESULT_ROLES = ("tool", "function", "tool-response")
 
+_PROMPT_ROLES = ("user", "human", "system", "developer")
+_RESULT_ROLES = ("tool", "function", "tool-response")
 # OpenAI's hosted tools are offered as `web_search` and called as `web_search_call`.
 _HOSTED_CALLS = {
     f"{tool}_call": tool
@@ -100,12 +101,38 @@ def responses_in(payload: Any) -> list[list[Call]] | None:
     return responses_in(fields["output"]) if is_list(fields.get("output")) else None
 
 
+def finish_reasons_in(payload: Any) -> list[Any]:
+    """Those of a provider's raw response, wherever it keeps them."""
+    fields = fields_of(payload)
+    choices = [*items_of(fields.get("choices") or fields.get("candidates"))]
+    choices += [
+        fields_of(each).get("generation_info")
+        for row in items_of(fields.get("generations"))
+        for each in items_of(row)
+    ]
+    reasons = [fields_of(choice).get("finish_reason") for choice in choices]
+    return [*reasons, fields.get("stop_reason"), fields.get("status")]
+
+
+def answers_a_tool(turns_backwards: Iterable[tuple[Any, bool]]) -> bool | None:
+    """Whether a tool result came since the model last spoke. None if the input is hidden.
+
+    Each turn is its role, and whether it holds a result. Anthropic takes a result and text in one turn,
+    which instrumentors split in two, so the last turn alone does not tell.
+    """
+    answer = None
+    for role, holds_result in turns_backwards:
+        if holds_result or role in _RESULT_ROLES:
+            return True
+        answer = False
+        if role not in _PROMPT_ROLES:
+            break
+    return answer
+
+
 def ends_in_tool_result(messages: Any) -> bool | None:
-    """Whether the model was answering a tool. None if the messages are hidden."""
-    for message in map(fields_of, reversed(items_of(messages))):
-        if message.get("role") not in PREAMBLE_ROLES:
-            return _is_tool_result(message) if message else None
-    return None
+    visible = takewhile(bool, map(fields_of, reversed(items_of(messages))))
+    return answers_a_tool((message.get("role"), _holds_result(message)) for message in visible)
 
 
 def has_tool_result(parts: Any) -> bool:
@@ -115,9 +142,6 @@ def has_tool_result(parts: Any) -> bool:
     )
 
 
-def _is_tool_result(message: Mapping[str, Any]) -> bool:
-    return (
-        message.get("role") in RESULT_ROLES
-        or text_of(message.get("type")).endswith("_call_output")
-        or has_tool_result(message.get("parts") or message.get("content"))
-    )
+def _holds_result(message: Mapping[str, Any]) -> bool:
+    is_item = text_of(message.get("type")).endswith("_call_output")
+    return is_item or has_tool_result(message.get("parts") or message.get("content"))

@@ -3,18 +3,19 @@
 import re
 from collections.abc import Iterator
 from functools import lru_cache
+from typing import Any
 
 from pickwatch.collector.dialects import outcomes
 from pickwatch.collector.dialects.documents import Document, document_name, record_ranking
 from pickwatch.collector.dialects.indexed import Indexed
 from pickwatch.collector.dialects.messages import (
     HANDOFF_PREFIX,
-    PREAMBLE_ROLES,
-    RESULT_ROLES,
     TRANSFER_TOOL,
     Call,
+    answers_a_tool,
     call,
     ends_in_tool_result,
+    finish_reasons_in,
     responses_in,
 )
 from pickwatch.collector.dialects.requests import NO_OFFER, Offer, offer_of_request
@@ -28,6 +29,11 @@ _TOOLS = Indexed("llm.tools.{}.tool.json_schema")
 _INPUT_ROLES = Indexed("llm.input_messages.{}.message.role")
 _INPUT_RESULT_IDS = Indexed("llm.input_messages.{}.message.tool_call_id")
 _OUTPUT_ROLES = Indexed("llm.output_messages.{}.message.role")
+_OUTPUT_CONTENTS = (
+    Indexed("llm.output_messages.{}.message.content"),
+    Indexed("llm.output_messages.{}.message.contents.0.message_content.type"),
+    Indexed("llm.output_messages.{}.message.contents.0.message_content.text"),
+)
 _FIRST_CALL = "llm.output_messages.0.message.tool_calls.0.tool_call.function.name"
 _CALL_NAME = re.compile(
     r"(llm\.output_messages\.([0-9]{1,6})\.message\.tool_calls\.([0-9]{1,6})\.tool_call)\.function\.name"
@@ -87,19 +93,36 @@ def _read_model(span: View, fact: SpanFact) -> list[SpanFact]:
         return _read_overflowed_model(span, fact, offer)
     outcomes.record_offer(fact, offer, _TOOLS.count(span.attributes))
     count = _OUTPUT_ROLES.count(span.attributes) or int(_FIRST_CALL in span.attributes)
-    if not count and span.name.endswith("._prepare_chat_with_tools"):
-        return [fact]  # LlamaIndex marks this as a model call, though it sends nothing
+    if not count:
+        return _read_model_without_output(span, fact)
     responses = [_calls(span, message) for message in range(count)]
     if count > 1 and not offer.alternatives:
         responses = [[each for calls in responses for each in calls]]
     if not all(responses):
         fact.after_tool = _after_tool(span, _INPUT_ROLES.count(span.attributes))
+        if not (fact.after_tool or any(responses) or _shows_content(span, count)):
+            responses = []
     return outcomes.record_responses(fact, responses)
+
+
+def _read_model_without_output(span: View, fact: SpanFact) -> list[SpanFact]:
+    if span.name.endswith("._prepare_chat_with_tools"):
+        return [fact]  # LlamaIndex marks this as a model call, though it sends nothing
+    if not (fact.pool_size and "output.mime_type" in span.attributes):
+        return outcomes.record_responses(fact, None)
+    # Hiding the output messages alone leaves the raw response.
+    fact.after_tool = _after_tool(span, _INPUT_ROLES.count(span.attributes))
+    return outcomes.record_responses(fact, responses_in(_raw(span, "output")))
+
+
+def _shows_content(span: View, messages: int) -> bool:
+    """A message that is a role and nothing more may be a call that the instrumentor did not understand."""
+    return any(keys[at] in span.attributes for keys in _OUTPUT_CONTENTS for at in range(messages))
 
 
 def _read_overflowed_model(span: View, fact: SpanFact, offer: Offer) -> list[SpanFact]:
     """Any list may have lost its start or its end, so the raw request and response come first."""
-    request, response = (parsed(span.text(key)) for key in ("input.value", "output.value"))
+    request, response = _raw(span, "input"), _raw(span, "output")
     # The Responses API repeats the request's tools in its answer.
     offers = (offer, offer_of_request(request), offer_of_request(response))
     whole = next((each for each in offers if each.pool_size), offer)
@@ -108,11 +131,22 @@ def _read_overflowed_model(span: View, fact: SpanFact, offer: Offer) -> list[Spa
     fact.after_tool = _after_tool_in(request)
     if fact.after_tool is None:
         fact.after_tool = _after_tool(span, _INPUT_ROLES.size_after_overflow(span.attributes) or 0)
+    fact.ending = fact.ending or outcomes.ending_of(finish_reasons_in(response))
     responses = responses_in(response)
     calls = _surviving_calls(span)
     if calls and not (responses and any(responses)):
         responses, fact.ending = [calls], "failed" if span.failed else "cut"
+    elif responses is None and _OUTPUT_ROLES[0] in span.attributes and _output_is_whole(span):
+        responses = [[]]
     return outcomes.record_responses(fact, responses, unseen="attribute_limit")
+
+
+def _output_is_whole(span: View) -> bool:
+    """Whether the limit spared the rest of an output message whose first key is there."""
+    evicts_oldest = _TOOLS.size_after_overflow(span.attributes) is not None
+    # LangChain's instrumentor writes the parameters after the output.
+    wrote_on = span.scope.endswith(".langchain") and "llm.invocation_parameters" in span.attributes
+    return evicts_oldest or wrote_on
 
 
 @lru_cache(64)
@@ -143,11 +177,17 @@ def _surviving_calls(span: View) -> list[Call]:
 
 
 def _after_tool(span: View, messages: int) -> bool | None:
-    for at in range(messages - 1, -1, -1):
-        role = span.text(_INPUT_ROLES[at])
-        if role not in PREAMBLE_ROLES:
-            return role in RESULT_ROLES or _INPUT_RESULT_IDS[at] in span.attributes
-    return _after_tool_in(parsed(span.text("input.value")))
+    if not messages:
+        return _after_tool_in(_raw(span, "input"))
+    return answers_a_tool(
+        (span.text(_INPUT_ROLES[at]), _INPUT_RESULT_IDS[at] in span.attributes)
+        for at in reversed(range(messages))
+    )
+
+
+def _raw(span: View, side: str) -> Any:
+    """The provider's request or response. Plain text is a prompt or an answer, which may imitate one."""
+    return None if span.text(f"{side}.mime_type") == "text/plain" else parsed(span.text(f"{side}.value"))
 
 
 def _after_tool_in(request: object) -> bool | None:

@@ -5,7 +5,13 @@ from functools import lru_cache
 from pickwatch.collector.dialects import outcomes
 from pickwatch.collector.dialects.documents import document_name, record_ranking
 from pickwatch.collector.dialects.indexed import Indexed
-from pickwatch.collector.dialects.messages import PREAMBLE_ROLES, RESULT_ROLES, Call, call, has_tool_result
+from pickwatch.collector.dialects.messages import (
+    Call,
+    answers_a_tool,
+    call,
+    ends_in_tool_result,
+    has_tool_result,
+)
 from pickwatch.collector.dialects.values import parsed
 from pickwatch.collector.spans import View
 from pickwatch.monitor.facts import Ending, SpanFact
@@ -55,11 +61,21 @@ def after_tool(span: View) -> bool | None:
     count = (
         _PROMPT_ROLES.size_after_overflow(attributes) if span.overflowed else _PROMPT_ROLES.count(attributes)
     )
-    for at in range((count or 0) - 1, -1, -1):
-        role = span.text(_PROMPT_ROLES[at])
-        if role not in PREAMBLE_ROLES:
-            return role in RESULT_ROLES or has_tool_result(parsed(span.text(_PROMPT_CONTENTS[at])))
-    return None
+    return answers_a_tool(
+        (span.text(_PROMPT_ROLES[at]), has_tool_result(parsed(span.text(_PROMPT_CONTENTS[at]))))
+        for at in reversed(range(count or 0))
+    )
+
+
+def is_overwritten(span: View, fact: SpanFact) -> bool:
+    """Under an application's span, LiteLLM writes each call's attributes over those of the one before.
+
+    The sign is a call that is left beside a later response that made none.
+    """
+    is_borrowed = span.scope != "litellm" and _LITELLM_CALLS[0] in span.attributes
+    if not is_borrowed or fact.ending == "call":
+        return False
+    return bool(ends_in_tool_result(parsed(span.value("gen_ai.input.messages"))))
 
 
 def read_entity(span: View, fact: SpanFact, scores: bool) -> list[SpanFact]:

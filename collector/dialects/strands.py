@@ -1,11 +1,11 @@
 """Strands Agents: GenAI spans whose messages are span events in Bedrock's shape."""
 
-from pickwatch.collector.dialects.messages import Call, calls_among, has_tool_result
+from pickwatch.collector.dialects.messages import Call, answers_a_tool, calls_among, has_tool_result
 from pickwatch.collector.dialects.values import is_list, parsed
 from pickwatch.collector.spans import View
 
 AGENT_TOOLS = "gen_ai.agent.tools"
-_TURNS = ("gen_ai.user.message", "gen_ai.assistant.message", "gen_ai.tool.message")
+_ROLES = {f"gen_ai.{role}.message": role for role in ("user", "assistant", "tool")}
 
 
 def responses(events: list[View]) -> list[list[Call]] | None:
@@ -16,10 +16,11 @@ def responses(events: list[View]) -> list[list[Call]] | None:
 
 
 def after_tool(events: list[View]) -> bool | None:
-    last = next((event for event in reversed(events) if event.name in _TURNS), None)
-    if last is None:
-        return None
-    return last.name == "gen_ai.tool.message" or has_tool_result(parsed(last.value("content")))
+    return answers_a_tool(
+        (_ROLES[event.name], has_tool_result(parsed(event.value("content"))))
+        for event in reversed(events)
+        if event.name in _ROLES
+    )
 
 
 def is_output_tool(span: View) -> bool:

@@ -4,7 +4,7 @@ BIN := $(VENV)/bin
 PACKAGES := app collector estimators events exporters monitor workbench
 INSTALL := $(BIN)/pip install --quiet --constraint constraints.txt --config-settings editable_mode=strict
 
-.PHONY: demo test test-peers check format bench
+.PHONY: demo test test-peers test-instrumentors check format bench
 
 demo: $(VENV)/runtime
 	$(BIN)/pickwatch demo
@@ -15,6 +15,14 @@ test: $(VENV)/dev
 # Needs `prometheus` on the PATH.
 test-peers: $(VENV)/dev
 	$(BIN)/pytest -m peers
+
+# Needs `node` and `npm` on the PATH. The libraries under test get an environment of their own.
+test-instrumentors:
+	$(PYTHON) -m venv $(VENV)-instrumentors
+	$(VENV)-instrumentors/bin/pip install --quiet --config-settings editable_mode=strict --editable .
+	$(VENV)-instrumentors/bin/pip install --quiet --requirement tests/instrumentors/requirements.txt
+	cd tests/instrumentors && npm install --silent --ignore-scripts --no-audit --no-fund --no-package-lock
+	$(VENV)-instrumentors/bin/pytest -m peers tests/instrumentors
 
 check: $(VENV)/dev
 	$(BIN)/ruff check .

@@ -1,0 +1,97 @@
+"""A local server that plays a model from a script, and collects what OTLP exporters send to it.
+
+The user's message is the script: "get_weather+send_email;search_docs" asks for two parallel calls, then one
+more, then an answer in text. "fail" gets an error, and "cut" an answer that runs out of tokens.
+"""
+
+import json
+import threading
+from contextlib import contextmanager
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from uuid import uuid4
+
+from pickwatch.collector.reader import SpanReader
+
+
+def calls_in_script(script):
+    return [tuple(step.split("+")) for step in script.split(";") if step not in ("answer", "fail", "cut")]
+
+
+@contextmanager
+def serving(handler=None):
+    server = ThreadingHTTPServer(("127.0.0.1", 0), handler or Handler)
+    server.readings = []
+    server.url = f"http://127.0.0.1:{server.server_port}"
+    threading.Thread(target=server.serve_forever, daemon=True).start()
+    try:
+        yield server
+    finally:
+        server.shutdown()
+        server.server_close()
+
+
+class Handler(BaseHTTPRequestHandler):
+    def do_POST(self):
+        body = self.body()
+        if self.path.endswith("/chat/completions"):
+            return self.complete(json.loads(body))
+        reader, is_json = SpanReader(), "json" in self.headers["Content-Type"]
+        read = reader.read_logs if self.path.endswith("/logs") else reader.read_traces
+        self.server.readings.append(read(body, json=is_json))
+        return self.reply(200, self.headers["Content-Type"], "{}" if is_json else "")
+
+    def complete(self, request):
+        asked = next(message["content"] for message in request["messages"] if message["role"] == "user")
+        steps = (asked if isinstance(asked, str) else asked[0]["text"]).split(";")
+        taken = sum(message["role"] == "assistant" for message in request["messages"])
+        step = steps[taken] if taken < len(steps) else "answer"
+        if step == "fail":
+            return self.reply(400, "application/json", json.dumps({"error": {"message": "scripted"}}))
+        message, finish = _response(step)
+        reply = {"id": f"chatcmpl-{uuid4().hex}", "created": 1, "model": request["model"]}
+        reply["usage"] = {"prompt_tokens": 1, "completion_tokens": 1, "total_tokens": 2}
+        if not request.get("stream"):
+            choices = [{"index": 0, "message": message, "finish_reason": finish}]
+            whole = {**reply, "object": "chat.completion", "choices": choices}
+            return self.reply(200, "application/json", json.dumps(whole))
+        deltas = ({"delta": message, "finish_reason": None}, {"delta": {}, "finish_reason": finish})
+        chunks = [
+            {**reply, "object": "chat.completion.chunk", "choices": [{"index": 0, **d}]} for d in deltas
+        ]
+        events = "".join(f"data: {data}\n\n" for data in (*map(json.dumps, chunks), "[DONE]"))
+        return self.reply(200, "text/event-stream", events)
+
+    def body(self):
+        if "Content-Length" in self.headers:
+            return self.rfile.read(int(self.headers["Content-Length"]))
+        chunks = []
+        while size := int(self.rfile.readline(), 16):
+            chunks.append(self.rfile.read(size))
+            self.rfile.readline()
+        self.rfile.readline()
+        return b"".join(chunks)
+
+    def reply(self, status, content_type, text):
+        self.send_response(status)
+        self.send_header("Content-Type", content_type)
+        self.send_header("Content-Length", str(len(text.encode())))
+        self.end_headers()
+        self.wfile.write(text.encode())
+
+    def log_message(self, *arguments):
+        pass
+
+
+def _response(step):
+    if step in ("answer", "cut"):
+        return {"role": "assistant", "content": "Here it is."}, "stop" if step == "answer" else "length"
+    calls = [
+        {
+            "index": index,
+            "id": f"call_{uuid4().hex}",
+            "type": "function",
+            "function": {"name": name, "arguments": '{"query": "Paris"}'},
+        }
+        for index, name in enumerate(step.split("+"))
+    ]
+    return {"role": "assistant", "content": None, "tool_calls": calls}, "tool_calls"

@@ -1,7 +1,7 @@
 """Gathers the facts of spans and log records by trace. This is the loop that every span passes through."""
 
 import re
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 from typing import Any
 from zlib import crc32
 
@@ -11,7 +11,7 @@ from pickwatch.collector.dialects.evaluations import Evaluation
 from pickwatch.collector.dialects.stated import StatedDialect
 from pickwatch.collector.dialects.table import CONVERSATION_KEYS, DIALECTS
 from pickwatch.collector.dialects.values import name_of
-from pickwatch.collector.spans import NO_SPAN, NO_TRACE, Batch, View, is_span_id, is_trace_id
+from pickwatch.collector.spans import NO_SPAN, Batch, View, is_span_id, is_trace_id
 from pickwatch.events.errors import BadInputError
 from pickwatch.monitor.facts import Origin, Reading, SpanFact, TraceFacts, kind_of, selector_of
 
@@ -51,28 +51,27 @@ class Gathering:
         origin = self._origin(batch)
         if origin is None:
             return
-        marks, evaluated = self._rules.marks, bool(self._rules.conventions.evaluations)
+        marks, size = self._rules.marks, len(self._rules.marks)
+        evaluated = bool(self._rules.conventions.evaluations)
         view, scope, library = type(batch.resource), batch.scope, _checksum(batch.scope)
-        trace = TraceFacts(NO_TRACE + b"none", {}, [])
-        count = 0
-        for count, record in enumerate(batch.records, 1):  # noqa: B007
+        trace_id, count = None, 0
+        for record in batch.records:
+            count += 1
             span_id, parent_id, attributes = record.span_id, record.parent_span_id, record.attributes
             try:
-                if record.trace_id != trace.trace_id:
+                if record.trace_id != trace_id:
                     trace = self._trace(record.trace_id)
+                    trace_id, parents = trace.trace_id, trace.parents
                 if len(span_id) != 8 or span_id == NO_SPAN:
                     raise BadInputError("a span id must be 8 bytes, not all zero")
-                if len(parent_id) != 8 and parent_id:
-                    raise BadInputError("a parent span id must be 8 bytes, or empty")
-                trace.parents[span_id] = b"" if parent_id == NO_SPAN else parent_id
-                # Whichever side is smaller is the one to go through.
-                if len(attributes) < len(marks):
-                    keys: Collection[str] = marks.intersection(attributes)
-                else:
-                    keys = [key for key in marks if key in attributes]
+                parents[span_id] = (
+                    parent_id if len(parent_id) == 8 and parent_id != NO_SPAN else _root(parent_id)
+                )
+                # Go through whichever side is smaller.
+                keys = marks.intersection(attributes) if len(attributes) < size else _among(marks, attributes)
                 if keys:
-                    start, end = record.start_time_unix_nano / 1e9, record.end_time_unix_nano / 1e9
-                    fact = SpanFact(span_id, start, origin, end=end, library=library)
+                    fact = SpanFact(span_id, record.start_time_unix_nano / 1e9, origin)
+                    fact.end, fact.library = record.end_time_unix_nano / 1e9, library
                     trace.spans += self._facts(view(attributes, record, scope), fact, keys)
                 if evaluated:
                     self._add_labels(evaluations.on_span(view(attributes, record, scope)))
@@ -122,8 +121,10 @@ class Gathering:
                 break
         if not rules.stated.keys.isdisjoint(keys):
             facts = rules.stated.read(span, facts, keys)
-        if rules.conventions.pool_sizes or facts[0].gap:
+        if rules.conventions.pool_sizes or fact.statement or len(facts) > 1:
             self._note_gaps(facts)
+        elif fact.gap:
+            self._gaps.append(fact.gap)
         return facts
 
     def _note_gaps(self, facts: list[SpanFact]) -> None:
@@ -167,6 +168,16 @@ class Gathering:
                 refusal = error
         if refusal is not None:
             raise refusal
+
+
+def _among(marks: frozenset[str], attributes: Mapping[str, Any]) -> list[str]:
+    return [key for key in marks if key in attributes]
+
+
+def _root(parent_id: bytes) -> bytes:
+    if parent_id and parent_id != NO_SPAN:
+        raise BadInputError("a parent span id must be 8 bytes, or empty")
+    return b""
 
 
 def _conversation_id(value: Any) -> str | None:

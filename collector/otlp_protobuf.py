@@ -37,15 +37,17 @@ _FIELDS_READ: dict[Any, str] = {
     LogsData: "resource_logs",
     ResourceLogs: "resource scope_logs",
     ScopeLogs: "scope log_records",
-    LogRecord: "time_unix_nano observed_time_unix_nano body attributes trace_id span_id event_name",
+    LogRecord: "time_unix_nano observed_time_unix_nano body attributes dropped_attributes_count"
+    " trace_id span_id event_name",
 }
 
 
 class WireView(View, gc=False):
     def text(self, key: str) -> str:
-        if key not in self.attributes:
+        attributes = self.attributes
+        if key not in attributes:
             return ""
-        text = self.attributes[key].string_value
+        text = attributes[key].string_value
         return text if type(text) is str else _mended(text)
 
     def value(self, key: str) -> Any:
@@ -87,10 +89,10 @@ def _parse(schema: Any, body: bytes, signal: str) -> Any:
 
 def _plain(value: Any) -> Any:
     match value.WhichOneof("value"):
-        case None:
-            return None
         case "string_value":
             return _mended(value.string_value)
+        case None:
+            return None
         case "array_value":
             return [_plain(item) for item in value.array_value.values]
         case "kvlist_value":

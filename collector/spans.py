@@ -96,6 +96,7 @@ class LogRecord(Struct, gc=False):
     body: Any = None
     time_unix_nano: int = 0
     observed_time_unix_nano: int = 0
+    dropped_attributes_count: int = 0
 
 
 class Batch(Struct, gc=False):

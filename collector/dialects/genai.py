@@ -1,5 +1,6 @@
 """OpenTelemetry GenAI, with the departures of the frameworks that build on it."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from pickwatch.collector.dialects import adk, openllmetry, outcomes, strands, vercel
@@ -22,7 +23,7 @@ from pickwatch.collector.dialects.values import (
     remembering,
 )
 from pickwatch.collector.spans import View
-from pickwatch.monitor.facts import Gap, SpanFact
+from pickwatch.monitor.facts import Ending, Gap, SpanFact
 
 OPERATION = "gen_ai.operation.name"
 DETAILS_EVENT = "gen_ai.client.inference.operation.details"
@@ -36,7 +37,6 @@ _INPUT = "gen_ai.input.messages"
 _OUTPUT = "gen_ai.output.messages"
 _DEFINITIONS = "gen_ai.tool.definitions"
 _FINISH_REASONS = ("gen_ai.response.finish_reasons", "anthropic.message.stop_reason")
-_CONTENT_KEYS = ("parts", "content", "tool_calls", "function_call")
 _DOCUMENT_LISTS = {
     "retrieval": "gen_ai.retrieval.documents",
     "search_memory": "gen_ai.memory.records",
@@ -53,67 +53,75 @@ def read(span: View, fact: SpanFact, scores: bool) -> list[SpanFact]:
         return read_model(span, fact, scores)
     if operation in _DOCUMENT_LISTS:
         fact.role = "retrieval"
-        return record_listed(fact, _listing(span, _DOCUMENT_LISTS[operation]), scores)
+        return record_listed(fact, _listing(_DOCUMENT_LISTS[operation], span), scores)
     if operation == "rerank":
         return vercel.read_rerank(span, fact, scores)
     if operation == "invoke_agent":
         fact.role, fact.agent = "agent", name_of(span.text("gen_ai.agent.name"))
-        tools = _listing(span, _DEFINITIONS) or _listing(span, strands.AGENT_TOOLS)
+        tools = _listing(_DEFINITIONS, span) or _listing(strands.AGENT_TOOLS, span)
         fact.pool_size = offer_of_tools(tools).pool_size
     return [fact]
 
 
 def read_model(span: View, fact: SpanFact, scores: bool) -> list[SpanFact]:
-    failed = span.failed or "error.type" in span.attributes
-    fact.ending = "failed" if failed else openllmetry.ending(span)
+    attributes = span.attributes
+    fact.ending = "failed" if span.failed else openllmetry.ending(span)
     fact.pool_on_agent = span.scope.startswith(_SCOPES_WITH_POOL_ON_AGENT)
-    # Strands puts the messages in span events, and nothing else does.
-    holders = [span] if _OUTPUT in span.attributes else [span, *span.events()]
-    facts = read_details(holders, fact, flattened=True)
-    if "litellm.call_id" in span.attributes and openllmetry.is_overwritten(span, fact):
+    # Strands puts the messages in span events.
+    facts = read_details(span, fact, () if _OUTPUT in attributes else span.events())
+    if "litellm.call_id" in attributes and openllmetry.is_overwritten(span, fact):
         fact.role, fact.picks, fact.pool_size, fact.gap = "other", None, None, "span_overwritten"
-    elif "model_request_parameters" in span.attributes:
+    elif "model_request_parameters" in attributes:
         outcomes.record_pseudo_tools(facts[0], _output_tools(span.text("model_request_parameters")))
     elif span.scope == adk.SCOPE:
         outcomes.record_pseudo_tools(facts[0], adk.PSEUDO_TOOLS)
     return facts
 
 
-def read_details(holders: list[View], fact: SpanFact, flattened: bool = False) -> list[SpanFact]:
+def read_details(holder: View, fact: SpanFact, events: Sequence[View] = ()) -> list[SpanFact]:
     """Read a model call from a span and its events, or from a log record of operation details."""
-    first = holders[0]
-    fact.response_id = id_of(first.text("gen_ai.response.id"))
-    for key in _FINISH_REASONS:
-        if fact.ending is None and key in first.attributes:
-            fact.ending = outcomes.ending_of(first.value(key))
-    offer = offer_of_tools(_held(holders, _DEFINITIONS))
-    is_flattened = flattened and offer.pool_size is None
-    outcomes.record_offer(fact, offer, openllmetry.pool_size(first) if is_flattened else None)
-    output = _held(holders, _OUTPUT)
-    responses = _responses(first, fact, parsed(output))
-    unseen: Gap = "output_truncated" if responses is None and is_cut_json(output) else "output_hidden"
-    if flattened and not (responses and any(responses)):
-        responses = openllmetry.responses(first) or responses or strands.responses(holders[1:])
-        unseen = "attribute_limit" if first.overflowed else unseen
+    fact.response_id = id_of(holder.text("gen_ai.response.id"))
+    fact.ending = _ending(holder, fact.ending)
+    offer = offer_of_tools(holder.text(_DEFINITIONS) or _listing(_DEFINITIONS, holder, *events))
+    outcomes.record_offer(fact, offer, offer.pool_size or openllmetry.pool_size(holder))
+    output = holder.text(_OUTPUT) or _listing(_OUTPUT, holder, *events)
+    responses = _responses(holder, fact, parsed(output))
+    if responses and all(responses):
+        return outcomes.record_responses(fact, responses)
+
+    if not (responses and any(responses)):
+        responses = openllmetry.responses(holder) or responses or strands.responses(events)
     if responses and not all(responses):
-        fact.after_tool = ends_in_tool_result(parsed(_held(holders, _INPUT)))
-        if fact.after_tool is None and flattened:
-            fact.after_tool = (
-                strands.after_tool(holders[1:]) if holders[1:] else openllmetry.after_tool(first)
-            )
-    return outcomes.record_responses(fact, responses, unseen)
+        fact.after_tool = ends_in_tool_result(parsed(_listing(_INPUT, holder, *events)))
+        if fact.after_tool is None:
+            fact.after_tool = strands.after_tool(events) if events else openllmetry.after_tool(holder)
+    was_cut = not responses and is_cut_json(output) and parsed(output) is None
+    unseen: Gap = "output_truncated" if was_cut else "output_hidden"
+    return outcomes.record_responses(fact, responses, "attribute_limit" if holder.overflowed else unseen)
 
 
-def _responses(span: View, fact: SpanFact, output: Any) -> list[list[Call]] | None:
-    messages = [fields_of(message) for message in items_of(output)]
-    if not (messages and all(messages)):
-        return None
-    fact.ending = fact.ending or outcomes.ending_of(messages[-1].get("finish_reason"))
-    if not any(message.get(key) for message in messages for key in _CONTENT_KEYS):
+def _ending(holder: View, known: Ending | None) -> Ending | None:
+    if "error.type" in holder.attributes:
+        return "failed"
+    for key in _FINISH_REASONS:
+        if known is None and key in holder.attributes:
+            return outcomes.ending_of(holder.value(key))
+    return known
+
+
+def _responses(holder: View, fact: SpanFact, output: Any) -> list[list[Call]] | None:
+    responses = []
+    shows_content = False
+    for message in map(fields_of, items_of(output)):
+        calls = calls_in(message)
+        responses.append(calls)
+        shows_content = shows_content or bool(calls or message.get("parts") or message.get("content"))
+        if "finish_reason" in message and fact.ending in (None, "call"):
+            fact.ending = outcomes.ending_of(message["finish_reason"]) or fact.ending
+    if not shows_content:
         return None  # a message with nothing in it may be a call that the library left out
-    responses = [calls_in(message) for message in messages]
     # Some libraries write a message for each item of one response, so only the request shows alternatives.
-    if len(responses) > 1 and span.value("gen_ai.request.choice.count") in (None, 1):
+    if len(responses) > 1 and holder.value("gen_ai.request.choice.count") in (None, 1):
         return [[each for calls in responses for each in calls]]
     return responses
 
@@ -135,15 +143,11 @@ def _tool_in_span_name(span: View) -> str:
     return tool if operation == "execute_tool" else ""
 
 
-def _listing(holder: View, key: str) -> Any:
-    """A list that may be JSON text or nested values."""
-    return (holder.text(key) or holder.value(key)) if key in holder.attributes else None
-
-
-def _held(holders: list[View], key: str) -> Any:
+def _listing(key: str, *holders: View) -> Any:
+    """A list that may be JSON text or nested values, from the first that has it."""
     for holder in holders:
         if key in holder.attributes:
-            return _listing(holder, key)
+            return holder.text(key) or holder.value(key)
     return None
 
 

@@ -23,8 +23,7 @@ def read(record: View, fact: SpanFact) -> list[SpanFact]:
     if (record.text(genai.OPERATION) or "chat") not in genai.MODEL_OPERATIONS:
         return []
     fact.carrier = "details"
-    fact.ending = "failed" if "error.type" in record.attributes else None
-    return genai.read_details([record], fact)
+    return genai.read_details(record, fact)
 
 
 def _read_choice(record: View, fact: SpanFact) -> list[SpanFact]:

@@ -95,9 +95,11 @@ def _read_model(span: View, fact: SpanFact) -> list[SpanFact]:
     count = _OUTPUT_ROLES.count(span.attributes) or int(_FIRST_CALL in span.attributes)
     if not count:
         return _read_model_without_output(span, fact)
-    responses = [_calls(span, message) for message in range(count)]
-    if count > 1 and not offer.alternatives:
-        responses = [[each for calls in responses for each in calls]]
+    responses = [_calls(span, 0)]
+    for message in range(1, count):
+        if offer.alternatives:
+            responses.append([])
+        responses[-1] += _calls(span, message)
     if not all(responses):
         fact.after_tool = _after_tool(span, _INPUT_ROLES.count(span.attributes))
         if not (fact.after_tool or any(responses) or _shows_content(span, count)):
@@ -161,11 +163,14 @@ def _call_keys(message: int) -> tuple[Indexed, Indexed, Indexed, str]:
 
 def _calls(span: View, message: int) -> list[Call]:
     names, ids, arguments, function_call = _call_keys(message)
+    attributes = span.attributes
     calls: list[Call] = []
-    while names[at := len(calls)] in span.attributes or ids[at] in span.attributes:
+    at = 0
+    while names[at] in attributes or ids[at] in attributes:
         name = span.text(names[at])
         calls.append(call(name, span.text(ids[at]), name == TRANSFER_TOOL and span.text(arguments[at])))
-    if not calls and function_call in span.attributes:
+        at += 1
+    if not calls and function_call in attributes:
         return [call(span.text(function_call))]
     return calls
 

@@ -25,8 +25,10 @@ _ENDINGS: dict[str, Ending] = {
 
 def ending_of(reason: Any) -> Ending | None:
     """From a finish reason, or a list of them as an array or as JSON text."""
-    if type(reason) is str and not reason.startswith("["):
+    if type(reason) is str and "[" not in reason:
         return _ENDINGS.get(reason.lower())
+    if type(reason) is list and len(reason) == 1:
+        return _ENDINGS.get(text_of(reason[0]).lower())
     endings = [_ENDINGS.get(text_of(each).lower()) for each in items_of(parsed(reason))]
     return "cut" if "cut" in endings else next(filter(None, endings), None)
 
@@ -77,17 +79,19 @@ def record_pseudo_tools(fact: SpanFact, names: tuple[str, ...]) -> None:
 def _record_calls(fact: SpanFact, calls: Sequence[Call], unseen: Gap) -> None:
     if len(calls) > MAX_PICKS:
         raise BadInputError(f"a response has more than {MAX_PICKS} tool calls")
-    picks: list[str] = []
+    picks: tuple[str, ...] = ()
     for call in calls:
         if call.name is None:
             fact.ending, fact.gap = fact.ending or "call", unseen
             return
-        picks.append(call.name)
-        fact.call_ids += (call.id,) if call.id else ()
-        fact.handoff |= call.handoff
+        picks += (call.name,)
+        if call.id:
+            fact.call_ids += (call.id,)
+        if call.handoff:
+            fact.handoff = True
     # An output with no call is believed only if the finish reason agrees.
     if picks or fact.ending is None:
-        fact.picks = tuple(picks)
+        fact.picks = picks
     fact.gap = _gap(fact, unseen)
 
 

@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Callable, Mapping, Sequence
-from functools import lru_cache
 from typing import Any, TypeVar
 
 import msgspec
@@ -15,6 +14,7 @@ REDACTED = "__REDACTED__"
 # An agent offers the same few tool lists over and over. These two bound a cache at a few megabytes.
 _CACHED_TEXTS = 64
 _LONGEST_CACHED_TEXT = 128 * 1024
+_SAMPLED_CHARACTERS = 32
 
 _decode = msgspec.json.Decoder().decode
 
@@ -44,10 +44,19 @@ def is_cut_json(value: Any) -> bool:
 
 def remembering(read: Callable[[Any], T]) -> Callable[[Any], T]:
     """`read`, with its answers for recent texts kept."""
-    cached = lru_cache(_CACHED_TEXTS)(read)
+    known: dict[str, tuple[str, T]] = {}
 
     def read_or_recall(value: Any) -> T:
-        return cached(value) if type(value) is str and len(value) <= _LONGEST_CACHED_TEXT else read(value)
+        if type(value) is not str or len(value) > _LONGEST_CACHED_TEXT:
+            return read(value)
+        # Comparing two long texts is many times cheaper than hashing one, so only a sample is hashed.
+        sample = value[:: 1 + len(value) // _SAMPLED_CHARACTERS]
+        entry = known.get(sample)
+        if entry is None or entry[0] != value:
+            if len(known) >= _CACHED_TEXTS:
+                known.clear()
+            entry = known[sample] = value, read(value)
+        return entry[1]
 
     return read_or_recall
 
@@ -57,7 +66,7 @@ def fields_of(value: Any) -> Mapping[str, Any]:
 
 
 def items_of(value: Any) -> Sequence[Any]:
-    return value if is_list(value) else ()
+    return value if type(value) is list or type(value) is tuple else ()
 
 
 def is_list(value: Any) -> bool:

@@ -9,6 +9,7 @@ from msgspec import Struct
 
 from pickwatch.collector import fact_wire
 from pickwatch.events.errors import BadInputError, PickwatchError, UnavailableError
+from pickwatch.events.model import Decision
 from pickwatch.monitor.facts import Reading
 from pickwatch.monitor.status import SeriesStatus, Snapshot
 
@@ -77,6 +78,12 @@ class Client:
         return self._ask(
             "/v1/verdict", SeriesStatus, query={"tag": tag, "selector": selector, "baseline": baseline}
         )
+
+    def sample(
+        self, tag: str, n: int, selector: str | None = None, seed: int | None = None
+    ) -> list[Decision]:
+        query = {"tag": tag, "n": str(n), "selector": selector, "seed": None if seed is None else str(seed)}
+        return self._ask("/v1/sample", list[Decision], query=query)
 
     def _administer(self, path: str, tag: str, selector: str | None) -> list[ChangedSeries]:
         body = msgspec.json.encode({"tag": tag, "selector": selector})

@@ -10,14 +10,17 @@ from collections import Counter, deque
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
+from random import Random
 
 from msgspec import Struct
 
 from pickwatch.events.errors import BadInputError
+from pickwatch.events.model import Decision
 from pickwatch.monitor.assessor import Assessor
 from pickwatch.monitor.book import Book
 from pickwatch.monitor.by_unit import UnitRecord, series_key
 from pickwatch.monitor.ledger import ANY_SELECTOR, NO_SERIES, Change, Ledger, Series
+from pickwatch.monitor.outcome import decision_of
 from pickwatch.monitor.pipeline import Pipeline
 from pickwatch.monitor.rules import DAY, WEEK, Rules
 from pickwatch.monitor.status import SeriesStatus, Snapshot
@@ -29,6 +32,7 @@ from pickwatch.monitor.tally import SavedTally
 QUERY_RETENTION = 90 * DAY
 # Without a disk, the oldest records go early once they fill this much. It holds about a million decisions.
 MEMORY_BUDGET = 512 * 2**20
+MAX_SAMPLE = 10_000
 _CHECKPOINT_SECONDS = 60.0
 _HEAD = b"head"
 
@@ -134,6 +138,33 @@ class Engine:
                 self._roster.live -= set(emptied)
                 self._clock = math.nextafter(now, math.inf)  # what comes next is after the reset
         return chosen
+
+    def sample(self, tag: str, n: int, selector: str | None, seed: int | None, now: float) -> list[Decision]:
+        """A uniform draw of the tag's unforced decisions that can still be labelled."""
+        if not 0 < n <= MAX_SAMPLE:
+            raise BadInputError(f"a sample holds 1 to {MAX_SAMPLE} decisions, not {n}")
+        with self._reading(now):
+            wanted = set(self._required(selector, tag, now))
+            tallies = filter(None, (self._book.get(*series) for series in wanted))
+            population = sum(
+                each.timeline("selections").between(now - self.rules.retention) for each in tallies
+            )
+        rng, share = Random(seed), 1.5 * n / max(population, 1)
+        while True:
+            with self._store_lock:
+                drawn = [
+                    decision_of(pick, trace_id)
+                    for pick, trace_id in self._pipeline.draw(share, rng)
+                    if (series := (pick.selector, pick.tag)) in wanted
+                    and not (pick.forced or self._roster.was_reset(series, pick.received))
+                ]
+            if len(drawn) >= n or share >= 1:
+                return rng.sample(drawn, min(n, len(drawn)))
+            share *= 2
+
+    def unready(self, now: float) -> str | None:
+        """Why the verdicts cannot be trusted at present. On one node they always can."""
+        return None
 
     def maintain(self, now: float) -> bool:
         """Do a little upkeep, and say whether more is due at once."""

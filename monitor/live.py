@@ -8,6 +8,7 @@ import weakref
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
+from pickwatch.events.model import Decision
 from pickwatch.monitor.engine import Engine
 from pickwatch.monitor.ledger import Series
 from pickwatch.monitor.rules import Rules
@@ -57,6 +58,16 @@ class LiveMonitor:
     def reset(self, tag: str, *, selector: str | None = None) -> list[Series]:
         """Forget what was received for a tag, and return the series that were emptied."""
         return self._engine.reset(tag, selector, self._clock())
+
+    def sample(
+        self, tag: str, n: int, *, selector: str | None = None, seed: int | None = None
+    ) -> list[Decision]:
+        """Draw decisions at random, to be given gold labels."""
+        return self._engine.sample(tag, n, selector, seed, self._clock())
+
+    def unready(self) -> str | None:
+        """Why the verdicts cannot be trusted at present, if there is a reason."""
+        return self._engine.unready(self._clock())
 
     def close(self) -> None:
         _running.discard(self)

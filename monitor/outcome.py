@@ -9,7 +9,7 @@ from typing import Literal, get_args
 
 from msgspec import Struct
 
-from pickwatch.events.identity import unit_of
+from pickwatch.events.identity import span_of, unit_of
 from pickwatch.events.model import (
     DEFAULT_SELECTOR,
     UNTAGGED,
@@ -129,6 +129,21 @@ def pick_of(decision: Decision, received: float, sampling: int | None = None) ->
         sampling,
         _margin(decision.scores, decision.chosen) if decision.scores else None,
         decision.forced,
+    )
+
+
+def decision_of(pick: Pick, trace_id: bytes) -> Decision:
+    """As much of the decision as was kept."""
+    trace, span = span_of(pick.event_id) or (trace_id.hex() or None, None)
+    return Decision(
+        chosen=pick.names[0] if pick.names else None,
+        also_chosen=pick.names[1:],
+        selector=pick.selector,
+        tag=pick.tag,
+        event_id=pick.event_id,
+        ts=pick.when,
+        trace_id=trace,
+        span_id=span,
     )
 
 

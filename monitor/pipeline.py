@@ -1,8 +1,9 @@
 """Routes each input to the stage that holds its key, and each stage's output to the next."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from hashlib import blake2b
+from random import Random
 from typing import Any
 
 import msgspec
@@ -24,7 +25,7 @@ from pickwatch.monitor.by_unit import (
 )
 from pickwatch.monitor.facts import Found
 from pickwatch.monitor.ledger import Series
-from pickwatch.monitor.outcome import Claim, inline_labels, pick_of
+from pickwatch.monitor.outcome import Claim, Pick, inline_labels, pick_of
 from pickwatch.monitor.step import Batch, Step
 from pickwatch.monitor.store import Shelf, Store
 
@@ -100,6 +101,14 @@ class Pipeline:
         """The queries of a series, under keys that are the same in every series."""
         prefix = series_key(series)
         return {key.removeprefix(prefix): record for key, record in self.queries.scan(prefix).items()}
+
+    def draw(self, share: float, rng: Random) -> Iterator[tuple[Pick, bytes]]:
+        """Each stored decision with the same chance, and its trace id if it has one."""
+        for trace in self._traces.draw(share, rng):
+            yield from ((outcome.pick, b"") for outcome in trace.outcomes)
+        for record in self._decisions.draw(share, rng):
+            traces = {(claim.pick.selector, claim.pick.tag): claim.trace_id for claim in record.claims}
+            yield from ((each.pick, traces[each.pick.selector, each.pick.tag]) for each in record.outcomes)
 
     def forget_units(self, series: Series) -> None:
         for shelf in (self._units, self.queries):

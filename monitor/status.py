@@ -66,3 +66,4 @@ class Snapshot(Struct, frozen=True):
     delta: float
     max_eps: float | None
     time: float
+    kafka_lag: int | None = None  # records that this replica has yet to read

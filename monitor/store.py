@@ -7,6 +7,7 @@ from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from itertools import islice
 from pathlib import Path
+from random import Random
 from typing import Generic, TypeVar
 
 import msgspec
@@ -144,6 +145,17 @@ class Shelf(Generic[T]):
 
     def delete(self, prefix: bytes) -> None:
         self._db.execute(f"DELETE FROM {self._name} WHERE key BETWEEN ? AND ?", _range(prefix))
+
+    def draw(self, share: float, rng: Random) -> Iterator[T]:
+        """Each record with the same chance, at a cost that follows the number drawn."""
+        bounds = f"SELECT (SELECT min(id) FROM {self._name}), (SELECT max(id) FROM {self._name})"
+        first, last = self._db.execute(bounds).fetchone()
+        if first is None:
+            return
+        ids = range(first, last + 1)
+        drawn = rng.sample(ids, min(int(share * len(ids) + rng.random()), len(ids)))
+        query = f"SELECT value FROM {self._name} WHERE id IN (SELECT value FROM json_each(?))"
+        yield from (self._decode(value) for (value,) in self._db.execute(query, (str(drawn),)))
 
     def oldest(self) -> float | None:
         """When the stalest record was last saved."""

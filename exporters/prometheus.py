@@ -94,6 +94,14 @@ _COUNTERS = {
         ("accepted", "invalid", "too_large", "unavailable", "failed"),
         "Requests to the write ports.",
     ),
+    "forwarded": (
+        "forwarded_requests",
+        "outcome",
+        ("sent", "partial", "rejected", "dropped"),
+        "OTLP requests passed on to the next backend.",
+    ),
+    "kafka_records": ("kafka_records", "outcome", ("accepted", "poison"), "Records read from Kafka."),
+    "events_out": ("events_written", "outcome", ("written", "dropped"), "Events for the JSONL log."),
 }
 
 
@@ -115,6 +123,9 @@ class SnapshotCollector(Collector):
         yield labels
         yield GaugeMetricFamily("pickwatch_delta_ratio", "The largest rise that may ship.", snapshot.delta)
         yield GaugeMetricFamily("pickwatch_max_epsilon_ratio", "The ceiling on epsilon.", snapshot.max_eps)
+        yield GaugeMetricFamily(
+            "pickwatch_kafka_lag_records", "Records that this replica has yet to read.", snapshot.kafka_lag
+        )
 
 
 def _series_metrics(series: list[SeriesStatus]) -> Iterator[Metric]:

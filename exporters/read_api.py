@@ -16,10 +16,17 @@ from wsgiref.types import StartResponse, WSGIApplication, WSGIEnvironment
 import msgspec
 from prometheus_client import CollectorRegistry, make_wsgi_app
 
-from pickwatch.events.errors import BadInputError
+from pickwatch.events.errors import BadInputError, UnavailableError
 from pickwatch.monitor.live import LiveMonitor
 
 Query = dict[str, str]
+
+
+class _SampleQuery(msgspec.Struct, forbid_unknown_fields=True):
+    tag: str
+    n: int
+    selector: str | None = None
+    seed: int | None = None
 
 
 class ReadApi:
@@ -28,9 +35,10 @@ class ReadApi:
         self._metrics = make_wsgi_app(registry)
         self._routes: dict[str, Callable[[Query], object]] = {
             "/healthz": lambda _: {"status": "ok"},
-            "/readyz": lambda _: {"status": "ok"},  # the port opens only once the state is loaded
+            "/readyz": self._readiness,
             "/v1/status": lambda _: monitor.snapshot(),
             "/v1/verdict": self._verdict,
+            "/v1/sample": self._sample,
         }
 
     def __call__(self, environ: WSGIEnvironment, respond: StartResponse) -> Iterable[bytes]:
@@ -49,6 +57,20 @@ class ReadApi:
             return _json(respond, self._routes[path](dict(parse_qsl(environ.get("QUERY_STRING", "")))))
         except BadInputError as error:
             return _json(respond, {"message": str(error)}, HTTPStatus.BAD_REQUEST)
+        except UnavailableError as error:
+            return _json(respond, {"message": str(error)}, HTTPStatus.SERVICE_UNAVAILABLE)
+
+    def _readiness(self, _: Query) -> object:
+        if (reason := self._monitor.unready()) is not None:
+            raise UnavailableError(reason)
+        return {"status": "ok"}
+
+    def _sample(self, query: Query) -> object:
+        try:
+            asked = msgspec.convert(query, _SampleQuery, strict=False)
+        except msgspec.ValidationError as error:
+            raise BadInputError(f"bad query: {error}") from None
+        return self._monitor.sample(asked.tag, asked.n, selector=asked.selector, seed=asked.seed)
 
     def _verdict(self, query: Query) -> object:
         # A misspelt `baseline` would quietly give the verdict against another tag.

@@ -148,6 +148,8 @@ class _Assembly:
     def _anchor(self, selection: Selection) -> SpanFact:
         """The span that gives the decision its id, its time and its series."""
         shown = selection.shown
+        if selection.runs and shown.picks == ():
+            return selection.runs[0].shown  # the choice was made in text, so only the run shows it
         return self._lineage.own.get(shown.span_id, shown) if shown.carrier and not shown.choice else shown
 
     def _found(self, selection: Selection, anchor: SpanFact, picks: tuple[str, ...]) -> Found:

@@ -36,8 +36,7 @@ class Indexed(dict[int, str]):
 
     def surviving(self, attributes: Mapping[str, Any]) -> list[int]:
         """The indexes present in a list that may have holes, in order."""
-        found = (self._pattern.fullmatch(key) for key in attributes if isinstance(key, str))
-        return sorted({int(match[1]) for match in found if match})
+        return sorted({int(match[1]) for match in map(self._pattern.fullmatch, attributes) if match})
 
     def size_after_overflow(self, attributes: Mapping[str, Any]) -> int | None:
         """SDKs before 1.46 evict the oldest keys, so the last index stays. Later ones lose the end."""

@@ -19,7 +19,7 @@ from pickwatch.collector.dialects.messages import (
     responses_in,
 )
 from pickwatch.collector.dialects.requests import NO_OFFER, Offer, offer_of_request
-from pickwatch.collector.dialects.values import fields_of, id_of, items_of, name_of, parsed
+from pickwatch.collector.dialects.values import fields_of, items_of, name_of, parsed
 from pickwatch.collector.spans import View
 from pickwatch.monitor.facts import SpanFact
 
@@ -176,9 +176,9 @@ def _calls(span: View, message: int) -> list[Call]:
 
 
 def _surviving_calls(span: View) -> list[Call]:
-    found = filter(None, (_CALL_NAME.fullmatch(key) for key in span.attributes if isinstance(key, str)))
+    found = filter(None, map(_CALL_NAME.fullmatch, span.attributes))
     in_order = sorted(found, key=lambda key: (int(key[2]), int(key[3])))
-    return [call(span.text(key[0]), id_of(span.text(f"{key[1]}.id"))) for key in in_order]
+    return [call(span.text(key[0]), span.text(f"{key[1]}.id")) for key in in_order]
 
 
 def _after_tool(span: View, messages: int) -> bool | None:

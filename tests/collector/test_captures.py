@@ -1,0 +1,95 @@
+"""What real libraries exported, against the picks that their scripted model made."""
+
+from random import Random
+
+import msgspec
+import pytest
+from captures import recorded
+
+from pickwatch.collector.reader import SpanReader
+from pickwatch.collector.sdk import SdkReader
+from pickwatch.monitor.assembly import assemble
+from pickwatch.monitor.facts import TraceFacts
+from pickwatch.monitor.settling import decisions_in
+
+pytestmark = pytest.mark.parametrize("name", recorded.NAMES)
+READER = SpanReader(scores=True)
+CALLS = {"tool", "handoff"}
+
+
+def readings(name):
+    traces, logs = recorded.traces(name).SerializeToString(), recorded.logs(name).SerializeToString()
+    return [READER.read_traces(traces), READER.read_logs(logs)]
+
+
+def fits(wanted, pick, decision):
+    sizes = {wanted["pool_size"]}
+    if wanted["pool_size"] is None or "optional" in wanted:
+        sizes = {None, wanted["true_pool_size"]}
+    if wanted.get("pool_size_loose"):
+        sizes |= {wanted["true_pool_size"] - 1, wanted["true_pool_size"]}
+    return (
+        (wanted["kind"] == decision.kind or {wanted["kind"], decision.kind} == CALLS)
+        and (wanted["chosen"] == pick or (wanted["chosen"] == "*" and pick is not None))
+        and wanted["forced"] in (None, decision.forced)
+        and decision.pool_size in sizes
+        and decision.span_id in wanted["span_ids"]
+    )
+
+
+def test_each_pick_comes_out_once_and_nothing_else(name):
+    expected, read = recorded.expected(name), readings(name)
+    assert [reading.refusals for reading in read] == [[], []]
+    decisions = decisions_in(read)
+    assert len(decisions) <= expected["most_decisions"]
+    left = [(pick, decision) for decision in decisions for pick in decision.picks or [None]]
+    for wanted in sorted(expected["picks"], key=lambda pick: "optional" in pick):
+        match = next((each for each in left if fits(wanted, *each)), None)
+        if match is not None:
+            left.remove(match)
+        else:
+            assert "optional" in wanted, f"{wanted} is not among {left}"
+    assert left == []
+
+
+def test_json_and_the_sdk_give_the_same_facts_as_protobuf(name):
+    traces, logs = recorded.traces(name), recorded.logs(name)
+    from_traces, from_logs = readings(name)
+    assert READER.read_traces(recorded.as_json(traces), json=True) == from_traces
+    assert READER.read_logs(recorded.as_json(logs), json=True) == from_logs
+    from_sdk = SdkReader().read(recorded.as_sdk_spans(traces))
+    assert facts_by_key(from_sdk) == facts_by_key(from_traces)
+
+
+def facts_by_key(reading):
+    return {trace.trace_id: (trace.parents, {f.key: f for f in trace.spans}) for trace in reading.traces}
+
+
+def test_order_and_repeats_change_nothing(name):
+    whole = readings(name)
+    requests = recorded.one_span_each(recorded.traces(name))
+    parts = [READER.read_traces(request.SerializeToString()) for request in requests] + whole[1:]
+    parts *= 2
+    Random(name).shuffle(parts)
+    assert sorted(decisions_in(parts), key=repr) == sorted(decisions_in(whole), key=repr)
+
+
+def test_no_part_of_a_trace_shows_a_pick_that_was_not_made(name):
+    made = {pick["chosen"] for pick in recorded.expected(name)["picks"]}
+    random = Random(name)
+    for trace in readings(name)[0].traces:
+        for _ in range(20):
+            parents = {span: parent for span, parent in trace.parents.items() if random.random() < 0.6}
+            found = assemble(
+                trace.trace_id, parents, [fact for fact in trace.spans if fact.span_id in parents]
+            )
+            assert len({each.decision.event_id for each in found}) == len(found)
+            assert "*" in made or {pick for each in found for pick in each.decision.picks} <= made
+
+
+def test_facts_survive_storage_and_hold_no_content(name):
+    facts = [trace for reading in readings(name) for trace in reading.traces]
+    stored = msgspec.msgpack.encode(facts)
+    assert msgspec.msgpack.decode(stored, type=list[TraceFacts]) == facts
+    for content in (b"Paris", b"A-1042", b"parcel", b"Refunds take", b"your answer"):
+        assert content not in stored

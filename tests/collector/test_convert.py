@@ -1,0 +1,119 @@
+"""`pickwatch convert`, on files as users have them."""
+
+import gzip
+import json
+
+import pytest
+from captures import recorded
+from captures.invented import chat, log_request, record, request, run, span
+
+from pickwatch.cli import app
+
+FIRST, SECOND = request(span(1, chat("a"))), request(span(2, chat("?", hidden=True)))
+LOGS = log_request(record("gen_ai.client.inference.operation.details", chat("b"), about=2))
+LINES = b"\n".join(map(recorded.as_json, (FIRST, SECOND, LOGS))) + b"\n"
+WHOLE = json.loads(recorded.as_json(request(span(1, chat("a")), span(2, chat("b")))))
+
+
+def framed(*messages):
+    return b"".join(message.ByteSize().to_bytes(4) + message.SerializeToString() for message in messages)
+
+
+@pytest.fixture
+def convert(tmp_path, capsysbinary):
+    def run_command(*arguments):
+        """Bytes stand for a file that holds them. Returns the status, the decisions and the messages."""
+        words = []
+        for at, argument in enumerate(arguments):
+            if isinstance(argument, bytes):
+                (tmp_path / f"file{at}").write_bytes(argument)
+            words.append(str(tmp_path / f"file{at}" if isinstance(argument, bytes) else argument))
+        with pytest.raises(SystemExit) as ended:
+            app(["convert", *words])
+        out, err = capsysbinary.readouterr()
+        return ended.value.code or 0, [json.loads(line) for line in out.splitlines()], err.decode()
+
+    return run_command
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        [message.SerializeToString() for message in (LOGS, FIRST, SECOND, FIRST)],
+        [LINES],
+        [gzip.compress(LINES.replace(b"\n", b"\r\n\r\n"))],
+        [LINES.decode().encode("utf-16")],
+        [framed(FIRST, LOGS, SECOND)],
+        [b"\n" + json.dumps(WHOLE, indent=2).encode()],
+        [json.dumps(WHOLE).encode("utf-8-sig")],
+    ],
+    ids=["protobuf", "lines", "gzip", "utf-16", "framed", "indented", "bom"],
+)
+def test_each_form_gives_each_decision_once(convert, files):
+    status, decisions, messages = convert(*files)
+    assert (status, [each["chosen"] for each in decisions], messages) == (0, ["a", "b"], "")
+
+
+@pytest.mark.parametrize(
+    ("bad", "cause"),
+    [
+        (b'{"resourceSpans": [{\n' + LINES, "line 1: not an OTLP JSON request"),
+        (FIRST.SerializeToString()[:-9], "not an OTLP protobuf trace request"),
+        (framed(SECOND, FIRST)[:-9], "cut short"),
+        (gzip.compress(LINES)[:-20], "file0"),
+        ("no-such-file", "no-such-file"),
+    ],
+    ids=["line", "protobuf", "framed", "gzip", "missing"],
+)
+def test_a_bad_file_or_line_is_named_and_the_rest_is_converted(convert, bad, cause):
+    status, decisions, messages = convert(bad, LINES)
+    assert (status, [each["chosen"] for each in decisions]) == (1, ["a", "b"])
+    assert cause in messages
+
+
+def test_a_refused_span_and_a_file_of_something_else_are_reported(convert):
+    spans = request(span(1, run("a")), span(0, run("b"))).SerializeToString()
+    status, decisions, messages = convert(spans, b'{"chosen": "a"}')
+    assert (status, len(decisions)) == (0, 1)
+    assert "a span id must be" in messages
+    assert "file1 holds no OTLP spans" in messages
+
+
+def test_the_conventions_are_flags(convert):
+    spans = request(span(1, run("a") | {"eval.expected": "b"})).SerializeToString()
+    flags = "--attributes.target eval.expected --tag v9 --pool-sizes.tool 12 --evaluations.ok judge-inverted"
+    _, (found,), _ = convert(spans, *flags.split())
+    assert (found["target"], found["tag"], found["pool_size"]) == ("b", "v9", 12)
+
+
+@pytest.mark.parametrize(
+    ("name", "words"),
+    [
+        (
+            "oi-openai-hide-both",
+            ["'ChatCompletion': no decision [output_hidden]", "OPENINFERENCE_HIDE_OUTPUTS"],
+        ),
+        (
+            "oi-openai-long-history-oldsdk",
+            ["no pool size [attribute_limit]", "OTEL_SPAN_ATTRIBUTE_COUNT_LIMIT"],
+        ),
+        ("otel-util-retrieval-default", ["[documents_hidden]", "CAPTURE_MESSAGE_CONTENT"]),
+        ("traceloop-openai-nocontent", ["TRACELOOP_TRACE_CONTENT"]),
+        ("vercel-ai6-nocontent", ["no pool size [pool_hidden]", "recordInputs"]),
+        ("pydantic-ai-structured", ["[pseudo_tool]"]),
+        ("oi-haystack-agent", ["no span is a model call"]),
+    ],
+)
+def test_explain_names_the_span_the_cause_and_the_switch(convert, name, words):
+    _, decisions, messages = convert("--explain", *recorded.files(name))
+    assert [each for each in words if each not in messages] == []
+    assert decisions == convert(*recorded.files(name))[1]
+
+
+def test_explain_is_silent_on_a_whole_decision_and_warns_of_mixed_sampling(convert):
+    def sampled(*states):
+        spans = [span(at, chat("a"), trace_state=state) for at, state in enumerate(states, 1)]
+        return convert("--explain", request(*spans).SerializeToString())[2]
+
+    assert sampled("ot=th:c", "ot=th:c") == ""
+    assert "Tap before the sampler" in sampled("ot=th:c", "ot=th:0")

@@ -1,0 +1,82 @@
+"""Spans as the real SDK hands them over, and the user's hooks."""
+
+import subprocess
+import sys
+from enum import Enum
+
+import numpy as np
+import pytest
+from captures.invented import AFTER_A_TOOL, agent, chat, retrieval, run
+from opentelemetry.sdk.trace import TracerProvider
+
+from pickwatch.collector.sdk import SdkReader
+from pickwatch.monitor.settling import decisions_in
+
+READER = SdkReader()
+TRACER = TracerProvider().get_tracer("test")
+Skill = Enum("Skill", {"BILLING": "billing"}, type=str)
+
+
+def finished(attributes):
+    span = TRACER.start_span("step", attributes=attributes)
+    span.end()
+    return span
+
+
+def hooked(attributes, target_fn=None, pool_size_fn=None):
+    return READER.read_with_hooks(finished(attributes), target_fn, pool_size_fn)
+
+
+@pytest.mark.parametrize("name", [Skill.BILLING, np.str_("billing")])
+def test_enums_and_numpy_strings_are_names(name):
+    stated = finished({"pickwatch.chosen": name, "pickwatch.target": [name]})
+    found = decisions_in([READER.read([stated, finished(run(name))])])
+    assert [(type(each.chosen), each.chosen, each.target) for each in found] == [
+        (str, "billing", ("billing",)),
+        (str, "billing", None),
+    ]
+
+
+@pytest.mark.parametrize(
+    "selection", [run("a"), chat("a"), chat(), retrieval({"id": "a"}), {"pickwatch.chosen": ""}]
+)
+def test_hooks_give_a_selection_its_target_and_its_pool(selection):
+    reading = hooked(
+        selection | {"want": "b"}, lambda span: span["attributes"]["want"], lambda _: np.int64(40)
+    )
+    assert [(d.target, d.label_source, d.pool_size) for d in decisions_in([reading])] == [("b", "gold", 40)]
+
+
+@pytest.mark.parametrize("other", [{}, agent(3), chat(given=AFTER_A_TOOL), chat(tools=0), chat(hidden=True)])
+def test_hooks_are_not_called_for_other_spans(other):
+    calls = []
+    hooked(other, calls.append, calls.append)
+    assert calls == []
+
+
+def test_a_hook_sees_the_span_s_name_and_ids_and_may_have_no_answer():
+    seen = []
+    (found,) = decisions_in([hooked(chat("a"), seen.append, seen.append)])
+    assert (seen[0]["name"], seen[0]["trace_id"], seen[0]["span_id"]) == (
+        "step",
+        found.trace_id,
+        found.span_id,
+    )
+    assert (found.target, found.pool_size) == (None, 3)
+
+
+@pytest.mark.parametrize("hook", [lambda _: 1 / 0, lambda _: object(), lambda _: -1.5, lambda _: "\ud83d"])
+def test_a_hook_that_fails_is_noted_and_the_decision_is_kept(hook):
+    reading = hooked(chat("a"), hook, hook)
+    assert [("target_fn" in each, "pool_size_fn" in each) for each in reading.refusals] == [
+        (True, False),
+        (False, True),
+    ]
+    assert [(d.chosen, d.target, d.pool_size) for d in decisions_in([reading])] == [("a", None, 3)]
+
+
+def test_nothing_heavy_is_imported():
+    probe = "import sys, pickwatch.collector.sdk; print(*sys.modules)"
+    loaded = subprocess.run([sys.executable, "-c", probe], capture_output=True, text=True, check=True).stdout
+    assert {"google.protobuf", "grpc", "numpy", "scipy"}.isdisjoint(loaded.split())
+    assert "pickwatch.collector.sdk" in loaded.split()

@@ -6,10 +6,17 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from pickwatch.collector.conventions import Conventions as Conventions
     from pickwatch.collector.processor import SelectionSpanProcessor as SelectionSpanProcessor
+    from pickwatch.estimators.forgetting import Window as Window
+    from pickwatch.estimators.forgetting import attribute as attribute
     from pickwatch.events.log import DecisionLog as DecisionLog
     from pickwatch.events.model import Decision as Decision
     from pickwatch.events.model import Label as Label
     from pickwatch.live import Monitor as Monitor
+    from pickwatch.workbench.diagnose import diagnose as diagnose
+    from pickwatch.workbench.gate import gate as gate
+    from pickwatch.workbench.gate import gate_eps as gate_eps
+    from pickwatch.workbench.ppi import judge_eps as judge_eps
+    from pickwatch.workbench.ppi import ppi_rate as ppi_rate
 
 # Names load on first use, so an agent that wants the span processor never imports gRPC or scipy.
 _HOMES = {
@@ -19,6 +26,13 @@ _HOMES = {
     "Decision": "events.model",
     "DecisionLog": "events.log",
     "Label": "events.model",
+    "Window": "estimators.forgetting",
+    "attribute": "estimators.forgetting",
+    "diagnose": "workbench.diagnose",
+    "gate": "workbench.gate",
+    "gate_eps": "workbench.gate",
+    "judge_eps": "workbench.ppi",
+    "ppi_rate": "workbench.ppi",
 }
 __all__ = list(_HOMES)
 

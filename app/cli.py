@@ -17,6 +17,9 @@ COMMANDS = {
     "push": "Send logs of decisions or labels to a running sidecar.",
     "promote": "Make a tag the baseline.",
     "reset": "Forget the decisions and labels of a tag.",
+    "gate": "Say from two logs whether a new version may ship.",
+    "diagnose": "Tell mis-selection from forgetting.",
+    "ppi": "Estimate ε from a few gold labels and a judge's scores.",
     "convert": "Print the decisions in OTLP trace and log files, as JSONL.",
 }
 # The others name the tag that they act on, which a stray variable must never supply.

@@ -1,9 +1,9 @@
 """An upper bound on the difference of two rates, neither of which is known.
 
 To rule out `high − low ≥ d`, we bet that `low` is above its value under test and `high` below, and the wealth
-must reach the threshold at every such pair of values. Inside one of the bands of `low` the log wealth is convex
-in both rates, so a tangent plane bounds a whole cell of values at once: none between two grid points is taken
-on trust.
+must reach the threshold at every such pair of values. Inside one of the bands of `low` the log wealth is
+convex in both rates, so a tangent plane bounds a whole cell of values at once: none between two grid points
+is taken on trust.
 """
 
 import math

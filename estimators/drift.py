@@ -24,11 +24,11 @@ HORIZON = 1_000_000
 # Each rise in log-odds is paired with each opposite tilt on the earlier labels, given as a share of it. The
 # best share is the ratio of recent to earlier labels.
 _RISES, _RISE_WEIGHTS = np.array([(0.08, 2), (0.18, 8), (0.37, 32), (0.75, 28), (1.4, 22), (2.8, 8)]).T
-_COVERS, _COVER_WEIGHTS = np.array([(1e-5, 14), (0.004, 30), (0.025, 24), (0.08, 20), (0.3, 8), (1.2, 4)]).T
+_COVERS, _COVER_WEIGHTS = np.array([(1e-5, 24), (0.002, 30), (0.02, 20), (0.08, 16), (0.3, 7), (1.2, 3)]).T
 _AFTER, _BEFORE = np.repeat(_RISES, len(_COVERS)), np.outer(_RISES, _COVERS).ravel()
 _WEIGHTS = log_weights(np.outer(_RISE_WEIGHTS, _COVER_WEIGHTS).ravel())
 # Leaving out a start only loses evidence, and the likeliest few hundred hold nearly all of it.
-_STARTS_KEPT = 512
+_STARTS_KEPT = 800
 _MAX_CUTS = 60
 
 # The log likelihood ratio that splits the time since an alarm. It cannot raise one, so may be less sure.
@@ -113,23 +113,24 @@ def _alarm(splits: _Splits, starts: Integers, n: Integers, alpha: float) -> bool
     credited = np.where(is_merged, np.minimum(n[kept], np.ceil(2 / (toll * rate))), n[kept])
     linear = is_merged * toll * (credited - 1) / 2
     after = Bets(after.banked + np.log(credited) + _WEIGHTS, after.n, after.slope, linear)
-    return _stays_above(before, after, threshold)
+    pooled = (splits.wrong_before[0] + splits.wrong_after[0]) / n.sum()
+    return _stays_above(before, after, threshold, near=pooled)
 
 
 def _bets(tilts: Floats, n: Floats, wrong: Floats) -> Bets:
     return Bets(wrong * tilts, n, np.expm1(tilts), np.zeros_like(tilts))
 
 
-def _stays_above(before: Bets, after: Bets, threshold: float) -> bool:
-    """Whether the log wealth, which is convex in the steady rate, is proven to reach the threshold at all."""
+def _stays_above(before: Bets, after: Bets, threshold: float, *, near: float) -> bool:
+    """Whether two tangents prove that the log wealth, convex in the steady rate, is never below threshold."""
 
     def tangent(rate: float) -> tuple[float, float, float]:
-        wealth, derivative = np.add(before.at(rate), after.at(rate)).reshape(2, -1)
+        wealth, derivative = (np.ravel(a + b) for a, b in zip(before.at(rate), after.at(rate), strict=True))
         total, shares = mix(wealth)
         return rate, total.item(), float(shares @ derivative)
 
     left, right = tangent(0.0), tangent(1.0)
-    for _ in range(_MAX_CUTS):
+    for cut in range(_MAX_CUTS):
         (x0, y0, slope0), (x1, y1, slope1) = left, right
         if min(y0, y1) < threshold:
             return False
@@ -138,7 +139,7 @@ def _stays_above(before: Bets, after: Bets, threshold: float) -> bool:
         meet = (y1 - y0 + slope0 * x0 - slope1 * x1) / (slope0 - slope1)
         if y0 + slope0 * (meet - x0) >= threshold:
             return True
-        middle = tangent(meet)
+        middle = tangent(meet if cut else near)
         left, right = (middle, right) if middle[2] < 0 else (left, middle)
     return False
 

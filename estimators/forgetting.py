@@ -9,14 +9,7 @@ from enum import StrEnum
 
 from pickwatch.estimators.counts import Counts, Interval, Pairs, Verdict
 from pickwatch.estimators.gate import compare_paired, compare_unpaired
-from pickwatch.estimators.verdict import (
-    Comparison,
-    Outlook,
-    conclude,
-    paired_variance,
-    unpaired_variance,
-    verdict_of,
-)
+from pickwatch.estimators.verdict import Comparison, Mode, Spread, decide, pair_spreads, window_spreads
 
 
 class Diagnosis(StrEnum):
@@ -63,26 +56,27 @@ def attribute(before: Window, after: Window) -> Attribution:
     )
 
 
-def forced_check(before: Counts, after: Counts, *, tolerance: float, alpha: float) -> Comparison | None:
+def forced_check(
+    before: Counts, after: Counts, *, tolerance: float, alpha: float, mode: Mode = "anytime"
+) -> Comparison | None:
     """BLOCK if forced failures rose by more than `tolerance`, ALLOW if by less; None without both windows."""
-    if not before.n or not after.n:
-        return None
-    rise = compare_unpaired(before, after, delta=tolerance, alpha=alpha).change
-    return forced_verdict(rise, after.n, unpaired_variance(before, after), tolerance=tolerance, alpha=alpha)
+    rise = compare_unpaired(before, after, delta=tolerance, alpha=alpha, mode=mode).change
+    return _beyond(tolerance, rise, window_spreads(before, after), alpha, mode)
 
 
-def forced_check_paired(pairs: Pairs, *, tolerance: float, alpha: float) -> Comparison | None:
-    rise = compare_paired(pairs, delta=tolerance, alpha=alpha).change
-    return forced_verdict(rise, pairs.n, paired_variance(pairs), tolerance=tolerance, alpha=alpha)
+def forced_check_paired(
+    pairs: Pairs, *, tolerance: float, alpha: float, mode: Mode = "anytime"
+) -> Comparison | None:
+    rise = compare_paired(pairs, delta=tolerance, alpha=alpha, mode=mode).change
+    return _beyond(tolerance, rise, pair_spreads(pairs), alpha, mode)
 
 
-def forced_verdict(
-    rise: Interval | None, n: int, variance: float, *, tolerance: float, alpha: float
+def _beyond(
+    tolerance: float, rise: Interval | None, spreads: list[Spread], alpha: float, mode: Mode
 ) -> Comparison | None:
     if rise is None:
         return None
-    verdict = verdict_of(rise.shifted(-tolerance), delta=0)
-    return conclude(verdict, rise, Outlook(n, abs(rise.estimate - tolerance), variance), alpha)
+    return decide(rise, spreads, allow_below=tolerance, block_above=tolerance, alpha=alpha, mode=mode)
 
 
 def with_forced_check(eps: Verdict, forced: Comparison | None) -> Verdict:

@@ -13,27 +13,31 @@ from numpy.typing import ArrayLike, NDArray
 
 from pickwatch.estimators.betting import RESERVED_SHARE, TILTS, Bets, Book, Floats, mix, tilted
 from pickwatch.estimators.counts import JUDGE_LEVELS, Counts, Interval, Judged, check_alpha
-from pickwatch.estimators.gate import book_change
+from pickwatch.estimators.gate import book_change, check_gate
 from pickwatch.estimators.rate import book_interval, ceiling_verdict
 from pickwatch.estimators.two_samples import log_evidence
-from pickwatch.estimators.verdict import Comparison, decide, unpaired_variance
+from pickwatch.estimators.verdict import Comparison, decide, window_spreads
 
 # Squared, since an unsure judge is mostly looking at a right pick when errors are rare.
 _SCORES = np.linspace(0, 1, JUDGE_LEVELS) ** 2
-# Ignoring the judge keeps half of the weight, so that a useless one costs at most log 2 of evidence.
-_STYLE_WEIGHTS = (0.5, 0.5)
-_BETA = 0.7
-# What is left after the judge varies less, and so bears a larger stake.
-_BOLDNESS = 1.7
+# The weights of ignoring the judge and of using it. The first bounds what a useless judge can cost.
+_ONE_WINDOW = (0.42, 0.58)
+_TWO_WINDOWS = (0.62, 0.38)
+# By direction: the share of the stake on gold that is set against the score, and how much bolder that lets
+# the bet be. Upward bets gain less, since they win most on the errors that the judge also finds.
+_BETA = {+1: 0.55, -1: 0.72}
+_BOLDNESS = {+1: 1.4, -1: 1.8}
+# A right pick with the worst score must not lose everything.
+_MOST_ON_SCORE = 0.85
 # The stake on judge-only scores over that on gold ones. The best is the ratio of the two samples' sizes.
 _COVERS = np.array([0, 0.03, 0.1, 0.3, 1])
-_COVER_WEIGHTS = np.log([0.3, 0.25, 0.28, 0.12, 0.05])
+_COVER_WEIGHTS = np.log([0.25, 0.33, 0.3, 0.09, 0.03])
 _LOST = -1e15
 
 
 def judged_interval(counts: Counts, judged: Judged, *, alpha: float) -> Interval | None:
     """`rate_interval`, where `counts` is all gold labels and `judged` the decisions that have a score."""
-    return book_interval(judged_book(counts, judged), alpha=alpha)
+    return book_interval(judged_book(counts, judged, _ONE_WINDOW), alpha=alpha)
 
 
 def judged_against_ceiling(counts: Counts, judged: Judged, ceiling: float, *, alpha: float) -> Comparison:
@@ -44,9 +48,10 @@ def compare_judged(
     before: Counts, before_judged: Judged, after: Counts, after_judged: Judged, *, delta: float, alpha: float
 ) -> Comparison:
     """`compare_unpaired` with a judge. A window that has none passes `Judged()`."""
-    books = judged_book(before, before_judged), judged_book(after, after_judged)
+    check_gate(delta=delta, alpha=alpha)
+    books = judged_book(before, before_judged, _TWO_WINDOWS), judged_book(after, after_judged, _TWO_WINDOWS)
     change = book_change(*books, delta=delta, alpha=alpha)
-    return decide(change, delta=delta, alpha=alpha, n=after.n, variance=unpaired_variance(before, after))
+    return decide(change, window_spreads(before, after), allow_below=delta, block_above=0, alpha=alpha)
 
 
 def gold_looks_random(judged: Judged, *, alpha: float = 0.05) -> bool:
@@ -65,22 +70,23 @@ def gold_looks_random(judged: Judged, *, alpha: float = 0.05) -> bool:
     return mix(at_each_level)[0].item() < math.log(len(at_each_level) / (alpha * RESERVED_SHARE))
 
 
-def judged_book(counts: Counts, judged: Judged) -> Book | None:
+def judged_book(counts: Counts, judged: Judged, style_weights: tuple[float, float]) -> Book | None:
     scored = judged.gold
     if scored.wrong > counts.wrong or scored.n - scored.wrong > counts.n - counts.wrong:
         raise ValueError(f"the gold labels that have a score, {scored}, must be among all of them, {counts}")
     if not counts.n:
         return None
     up, down = (_both_styles(counts, judged, direction) for direction in (+1, -1))
-    return Book(_estimate(counts, judged), counts, up, down, _STYLE_WEIGHTS)
+    return Book(_estimate(counts, judged), counts, up, down, style_weights)
 
 
 def _both_styles(counts: Counts, judged: Judged, direction: int) -> Bets:
     scored = judged.gold
     plain = tilted(counts, direction)
     unscored = tilted(Counts(counts.n - scored.n, counts.wrong - scored.wrong), direction)
-    tilt = np.minimum(_BOLDNESS * TILTS, TILTS[-1])[:, None]
-    on_gold, on_score = np.expm1(direction * tilt), -direction * _BETA * np.expm1(-tilt)
+    tilt = np.minimum(_BOLDNESS[direction] * TILTS, TILTS[-1])[:, None]
+    on_gold = np.expm1(direction * tilt)
+    on_score = np.minimum(_BETA[direction] * on_gold, _MOST_ON_SCORE)
     # A scored label pays h·exp(1 − E h), with h = 1 + on_gold·wrong − on_score·score: never more than fair.
     banked = (
         np.log1p(-on_score * _SCORES) @ judged.gold_right

@@ -1,10 +1,12 @@
 """The confidence sequence for one error rate, and the test against a fixed ceiling."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from pickwatch.estimators.betting import TILTS, Book, bell, bound, gold_book, interval_around
 from pickwatch.estimators.counts import Counts, Interval, check_alpha, check_share
-from pickwatch.estimators.verdict import Comparison, Outlook, conclude, planning_variance, verdict_of
+from pickwatch.estimators.verdict import Comparison, decide, window_spreads
 
 # Most weight goes where a rate is told from one about 1.5 times as high or low.
 _TILT_WEIGHTS = bell(np.log2(TILTS), centre=-1.3, width=1.5)
@@ -33,7 +35,5 @@ def book_interval(book: Book | None, *, alpha: float) -> Interval | None:
 
 def ceiling_verdict(rate: Interval | None, counts: Counts, ceiling: float, *, alpha: float) -> Comparison:
     check_share("ceiling", ceiling)
-    excess = rate.shifted(-ceiling) if rate else None
-    verdict = verdict_of(excess, delta=0)
-    gap = abs(excess.estimate) if excess else ceiling / 2
-    return conclude(verdict, excess, Outlook(counts.n, gap, planning_variance(counts)), alpha)
+    comparison = decide(rate, window_spreads(counts), allow_below=ceiling, block_above=ceiling, alpha=alpha)
+    return replace(comparison, change=rate.shifted(-ceiling) if rate else None)

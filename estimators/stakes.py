@@ -95,4 +95,4 @@ def _nearest_tilt(stake: Floats, centre: Floats | float) -> Indices:
 
 
 def _shares(weights: Weights) -> Floats:
-    return np.array(list(weights.values())) / sum(weights.values())
+    return np.divide(list(weights.values()), sum(weights.values()), dtype=float)

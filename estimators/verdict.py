@@ -1,24 +1,31 @@
-"""From an interval on the change in ε to a verdict, by one rule for every test."""
+"""From an interval to a verdict, by one rule for every test, and the labels that a verdict still needs."""
 
 import math
+from bisect import bisect_left
 from dataclasses import dataclass
+from typing import Literal
 
 from pickwatch.estimators.counts import Counts, Interval, Pairs, Verdict
+from pickwatch.estimators.one_look import z_score
 
-# What averaging over bets costs at a typical verdict, in log wealth. It only enters `labels_needed`.
-_MIXTURE_COST = 1.3
+Mode = Literal["anytime", "fixed"]
+
+# What averaging over bets costs at a typical verdict, in log wealth.
+_MIXTURE_COST = 1.0
 # With nothing labelled yet, plan for a rate that is common among selectors.
 _PLANNING_RATE = 0.05
 # An estimate on the very edge would need labels without end, so plan for one at least this far from it.
 _LEAST_GAP = 1e-4
+# A verdict that is overdue is still not likely to come with the very next label.
+_LEAST_GROWTH = 0.05
 
 
 @dataclass(frozen=True, slots=True)
 class Comparison:
     """A verdict and the interval that it was read from.
 
-    `labels_needed` comes with NEED MORE DATA: about how many more labels the candidate needs, if the rates
-    stay as they are and a baseline gains labels in proportion.
+    `labels_needed` comes with NEED MORE DATA: about how many more gold labels each window needs if the rates
+    stay as they are. It is a planning figure, with no guarantee.
     """
 
     verdict: Verdict
@@ -26,48 +33,50 @@ class Comparison:
     labels_needed: int | None
 
 
-def verdict_of(change: Interval | None, delta: float) -> Verdict:
-    if change is None:
-        return Verdict.NEED_MORE_DATA
-    if change.hi < delta:
-        return Verdict.ALLOW
-    return Verdict.BLOCK if change.lo > 0 else Verdict.NEED_MORE_DATA
-
-
 @dataclass(frozen=True, slots=True)
-class Outlook:
-    """The candidate's `n` labels, how far the estimate is from what must be ruled out, and n × variance."""
+class Spread:
+    """The size of a sample, and the variance of one of its labels."""
 
     n: int
-    gap: float
     variance: float
 
 
-def conclude(verdict: Verdict, change: Interval | None, outlook: Outlook, alpha: float) -> Comparison:
-    if verdict is not Verdict.NEED_MORE_DATA:
-        return Comparison(verdict, change, None)
-    gap = max(outlook.gap, _LEAST_GAP)
-    # Bernstein's bound, whose second term is what remains when no error has been seen.
-    total = (math.log(2 / alpha) + _MIXTURE_COST) * (2 * outlook.variance + gap) / gap**2
-    return Comparison(verdict, change, math.ceil(max(total - outlook.n, outlook.n / 20, 1)))
+def decide(
+    change: Interval | None,
+    spreads: list[Spread],
+    *,
+    allow_below: float,
+    block_above: float,
+    alpha: float,
+    mode: Mode = "anytime",
+) -> Comparison:
+    """The verdict on a change that was measured on samples with these spreads, the candidate's last."""
+    if change is not None and change.hi < allow_below:
+        return Comparison(Verdict.ALLOW, change, None)
+    if change is not None and change.lo > block_above:
+        return Comparison(Verdict.BLOCK, change, None)
+    gap = max(allow_below - change.estimate, change.estimate - block_above) if change else allow_below
+    evidence = math.log(2 / alpha) + _MIXTURE_COST if mode == "anytime" else z_score(alpha) ** 2 / 2
+    return Comparison(Verdict.NEED_MORE_DATA, change, _labels_needed(spreads, max(gap, _LEAST_GAP), evidence))
 
 
-def decide(change: Interval | None, *, delta: float, alpha: float, n: int, variance: float) -> Comparison:
-    estimate = change.estimate if change else 0.0
-    outlook = Outlook(n, max(delta - estimate, estimate), variance)
-    return conclude(verdict_of(change, delta), change, outlook, alpha)
+def _labels_needed(spreads: list[Spread], gap: float, evidence: float) -> int:
+    def is_enough(more: int) -> bool:
+        # Bernstein's bound, whose last term is what remains when no error has been seen.
+        noise = sum(2 * each.variance / (each.n + more) for each in spreads) + gap / (spreads[-1].n + more)
+        return gap**2 >= evidence * noise
+
+    least = int(_LEAST_GROWTH * min(each.n for each in spreads)) + 1
+    return bisect_left(range(2**62), True, lo=least, key=is_enough)
 
 
-def planning_variance(counts: Counts) -> float:
-    rate = (counts.wrong + _PLANNING_RATE) / (counts.n + 1)
-    return rate * (1 - rate)
+def window_spreads(*windows: Counts) -> list[Spread]:
+    pooled = sum(windows, Counts())
+    usual = (pooled.wrong + _PLANNING_RATE) / (pooled.n + 1)
+    rates = [(window.wrong + usual) / (window.n + 1) for window in windows]
+    return [Spread(window.n, rate * (1 - rate)) for window, rate in zip(windows, rates, strict=True)]
 
 
-def unpaired_variance(before: Counts, after: Counts) -> float:
-    size_ratio = after.n / before.n if before.n and after.n else 1.0
-    return planning_variance(after if after.n else before) + planning_variance(before) * size_ratio
-
-
-def paired_variance(pairs: Pairs) -> float:
+def pair_spreads(pairs: Pairs) -> list[Spread]:
     flips = (pairs.broken + pairs.fixed + _PLANNING_RATE) / (pairs.n + 1)
-    return flips - ((pairs.broken - pairs.fixed) / (pairs.n + 1)) ** 2
+    return [Spread(pairs.n, flips - ((pairs.broken - pairs.fixed) / (pairs.n + 1)) ** 2)]

@@ -1,0 +1,91 @@
+"""`pickwatch gate`: may this version ship?"""
+
+import sys
+from pathlib import Path
+from typing import Annotated, NoReturn
+
+from cyclopts import App, CycloptsError, Parameter
+
+from pickwatch.estimators.counts import Verdict
+from pickwatch.estimators.verdict import Mode
+from pickwatch.events.errors import BadInputError
+from pickwatch.workbench import gate as workbench
+from pickwatch.workbench.display import percent_or_dash, print_json, print_table
+from pickwatch.workbench.inputs import read_windows
+
+_EXIT_CODES = {Verdict.ALLOW: 0, Verdict.BLOCK: 2, Verdict.NEED_MORE_DATA: 3}
+_STYLES = {Verdict.ALLOW: "bold green", Verdict.BLOCK: "bold red", Verdict.NEED_MORE_DATA: "bold yellow"}
+
+
+def _refuse(error: CycloptsError) -> NoReturn:
+    """Cyclopts would exit with 2 on a usage error, which here means BLOCK."""
+    raise BadInputError(str(error))
+
+
+gate = App(name="gate", error_formatter=_refuse)
+
+
+@gate.default
+def _gate(
+    before: Annotated[Path, Parameter(allow_leading_hyphen=True)],
+    after: Annotated[Path | None, Parameter(allow_leading_hyphen=True)] = None,
+    /,
+    *,
+    delta: Annotated[float, Parameter(alias="--eps-tol")] = 0.02,
+    alpha: float = 0.05,
+    mode: Mode = "anytime",
+    paired: bool = False,
+    forced_tol: float = 0.02,
+    block_regressed_targets: bool = False,
+    selector: str | None = None,
+    baseline: str | None = None,
+    current: str | None = None,
+    json: bool = False,
+) -> None:
+    """Compare two logs. Exits with 0 for ALLOW, 2 for BLOCK, 3 for NEED MORE DATA and 1 for an error.
+
+    Example: pickwatch gate before.jsonl after.jsonl --paired
+
+    Args:
+        before: The baseline's decisions: JSONL, plain or .gz, or - for standard input.
+        after: The candidate's decisions. Leave it out to compare two tags of one log.
+        delta: The largest rise in ε that may ship.
+        alpha: One minus the confidence. Half of it bounds a wrong ALLOW, and half a wrong BLOCK.
+        mode: `anytime` holds however often you run it as the logs grow. `fixed` holds for one look.
+        paired: The logs replay the same queries, matched by query_id, event_id or, with no ids, position.
+        forced_tol: The largest fall in forced accuracy that may ship, when both logs have forced_ok.
+        block_regressed_targets: BLOCK when any one target got worse, even if ε as a whole held.
+        selector: Read only this selector's decisions.
+        baseline: Read only this tag for the baseline.
+        current: Read only this tag for the candidate.
+        json: Print the whole result as JSON.
+    """
+    result = workbench.gate(
+        *read_windows(before, after, selector=selector, baseline=baseline, current=current),
+        delta=delta,
+        alpha=alpha,
+        mode=mode,
+        paired=paired,
+        forced_tol=forced_tol,
+        block_regressed_targets=block_regressed_targets,
+    )
+    if json:
+        print_json(result)
+    else:
+        _show(result)
+    sys.exit(_EXIT_CODES[result.decision])
+
+
+def _show(result: workbench.GateResult) -> None:
+    rows = [
+        (f"{result.method}, {result.mode}", "Labels", "ε"),
+        ("Baseline", f"{result.n_before:,}", percent_or_dash(result.eps_before)),
+        ("Candidate", f"{result.n_after:,}", percent_or_dash(result.eps_after)),
+    ]
+    sentences = [result.reason]
+    if result.labels_needed:
+        sentences.append(f"Each window needs about {result.labels_needed:,} more labels.")
+    if result.confusions:
+        mistakes = (f"{each.chosen!r} for {each.target!r} ({each.count:,})" for each in result.confusions)
+        sentences.append(f"The candidate most often picks {', '.join(mistakes)}.")
+    print_table(result.decision, _STYLES[result.decision], rows, sentences + result.notes)

@@ -1,0 +1,78 @@
+"""What callers hand to the workbench: logs to choose decisions from, flags and settings."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from pickwatch.estimators.betting import Floats
+from pickwatch.events.errors import BadInputError
+from pickwatch.events.jsonl import STDIN, read_decisions
+from pickwatch.events.model import DEFAULT_SELECTOR, UNTAGGED, Decision
+from pickwatch.monitor.wording import names
+
+
+def read_window(path: Path, *, selector: str | None = None, tag: str | None = None) -> Iterator[Decision]:
+    """The decisions of a log, or those of one selector or tag, which must then be in it."""
+    found, others = False, set()
+    for decision in read_decisions(path):
+        series = decision.selector or DEFAULT_SELECTOR, decision.tag or UNTAGGED
+        if selector in (None, series[0]) and tag in (None, series[1]):
+            found = True
+            yield decision
+        else:
+            others.add(series)
+    if others and not found:
+        wanted = " and ".join(
+            f"{k} {v!r}" for k, v in (("selector", selector), ("tag", tag)) if v is not None
+        )
+        held = [f"selector {each!r} with tag {its_tag!r}" for each, its_tag in sorted(others)]
+        raise BadInputError(f"{path} has no decision with {wanted}, only {names(held)}")
+
+
+def read_windows(
+    before: Path, after: Path | None, *, selector: str | None, baseline: str | None, current: str | None
+) -> tuple[Iterator[Decision], Iterator[Decision]]:
+    """Two windows from two logs, or from two tags of one."""
+    if after is None and (baseline is None or current is None):
+        raise BadInputError("give two logs, or one with both --baseline and --current")
+    if after is None and baseline == current:
+        raise BadInputError(f"--baseline and --current are both {baseline!r}")
+    after = after or before
+    if str(before) == str(after) == STDIN:
+        raise BadInputError("standard input can hold only one of the two windows")
+    return read_window(before, selector=selector, tag=baseline), read_window(
+        after, selector=selector, tag=current
+    )
+
+
+def shares(name: str, values: ArrayLike) -> Floats:
+    """A flat array of numbers from 0 to 1."""
+    array = np.asarray(list(values) if isinstance(values, Iterator) else values)
+    if array.ndim != 1 or array.dtype.kind not in "biuf":
+        raise BadInputError(f"{name} must be a flat list of booleans or numbers, with none missing")
+    _refuse_any(name, array, ~((array >= 0) & (array <= 1)), "between 0 and 1")
+    return array.astype(float)
+
+
+def flags(name: str, values: ArrayLike) -> Floats:
+    """A flat array with 1 for each wrong pick and 0 for each right one."""
+    array = shares(name, values)
+    _refuse_any(name, array, array % 1 != 0, "true or false")
+    return array
+
+
+def _refuse_any(name: str, array: Floats, is_bad: ArrayLike, wanted: str) -> None:
+    for position in np.flatnonzero(is_bad)[:1]:
+        raise BadInputError(f"{name}[{position}] must be {wanted}, not {array[position]}")
+
+
+@contextmanager
+def as_bad_input() -> Iterator[None]:
+    """An estimator's complaint about its arguments is the caller's to fix."""
+    try:
+        yield
+    except ValueError as error:
+        raise BadInputError(str(error)) from None

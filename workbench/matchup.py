@@ -1,0 +1,109 @@
+"""Two windows of decisions, and the estimators that suit them."""
+
+from collections.abc import Iterable
+
+from pickwatch.estimators.counts import Counts, Judged, Verdict, check_share
+from pickwatch.estimators.forgetting import forced_check, forced_check_paired
+from pickwatch.estimators.gate import Comparison, check_gate, compare_paired, compare_unpaired
+from pickwatch.estimators.judge import compare_judged, gold_looks_random
+from pickwatch.estimators.targets import regressed_targets, regressed_targets_paired
+from pickwatch.estimators.verdict import Mode
+from pickwatch.events.model import Decision
+from pickwatch.workbench.inputs import as_bad_input
+from pickwatch.workbench.pairing import Pairing, pair_up
+from pickwatch.workbench.sample import Sample, counts_of
+
+_NO_JUDGE = Judged()
+
+
+class Matchup:
+    def __init__(
+        self,
+        before: Iterable[Decision],
+        after: Iterable[Decision],
+        *,
+        delta: float,
+        forced_tol: float,
+        alpha: float,
+        mode: Mode,
+        paired: bool,
+    ) -> None:
+        with as_bad_input():
+            check_gate(delta=delta, alpha=alpha, mode=mode)
+            check_share("forced_tol", forced_tol)
+        self._delta, self._forced_tol, self._alpha, self._mode = delta, forced_tol, alpha, mode
+        self.before, self.after = Sample(before, "the baseline"), Sample(after, "the candidate")
+        self.notes = [*self.before.notes(), *self.after.notes()]
+        if self.before.size and self.after.size and self.before.selector != self.after.selector:
+            self.notes.append(f"The selectors differ: {self.before.selector!r} and {self.after.selector!r}.")
+        self._gold: Pairing | None = None
+        self._probes: Pairing | None = None
+        if paired:
+            self._gold, self._probes = pair_up(self.before, self.after)
+        if self._gold is not None and self._gold.unmatched:
+            self.notes.append(
+                f"{self._gold.unmatched:,} labelled queries are in one log only, and are left out."
+            )
+        uses_judge = mode == "anytime" and not paired
+        self._judged = [self._usable(each) if uses_judge else _NO_JUDGE for each in (self.before, self.after)]
+
+    def _usable(self, sample: Sample) -> Judged:
+        judged = sample.judged
+        if gold_looks_random(judged, alpha=self._alpha):
+            return judged
+        self.notes.append(
+            f"The gold labels of {sample.name} are not a random sample of what the judge scored. The judge is"
+            " left out, and ε is biased unless they are a random sample of all decisions."
+        )
+        return _NO_JUDGE
+
+    @property
+    def method(self) -> str:
+        if self._gold is not None:
+            return "paired"
+        return "judge-assisted" if any(judged.gold.n for judged in self._judged) else "unpaired"
+
+    @property
+    def counts(self) -> tuple[Counts, Counts]:
+        """The gold labels that are compared."""
+        if self._gold is None:
+            return self.before.counts, self.after.counts
+        matches = self._gold.matches
+        return counts_of([old for old, _ in matches]), counts_of([new for _, new in matches])
+
+    @property
+    def forced_counts(self) -> tuple[Counts, Counts]:
+        """Forced runs, and their failures, on the candidates that existed at baseline."""
+        # A run that names no target is compared with the baseline's runs that name none.
+        old = self.before.candidates | {entry.target for entry in self.before.probes}
+        return counts_of(self.before.probes), counts_of(
+            [each for each in self.after.probes if each.target in old]
+        )
+
+    def eps(self) -> Comparison:
+        delta, alpha, mode = self._delta, self._alpha, self._mode
+        if self._gold is not None:
+            return compare_paired(self._gold.pairs, delta=delta, alpha=alpha, mode=mode)
+        before, after = self.counts
+        if self._judged == [_NO_JUDGE, _NO_JUDGE]:
+            return compare_unpaired(before, after, delta=delta, alpha=alpha, mode=mode)
+        return compare_judged(before, self._judged[0], after, self._judged[1], delta=delta, alpha=alpha)
+
+    def forced(self) -> Comparison | None:
+        tolerance, alpha, mode = self._forced_tol, self._alpha, self._mode
+        if self._probes is not None and self._probes.matches:
+            return forced_check_paired(self._probes.pairs, tolerance=tolerance, alpha=alpha, mode=mode)
+        return forced_check(*self.forced_counts, tolerance=tolerance, alpha=alpha, mode=mode)
+
+    def regressed(self) -> list[str]:
+        if self._gold is not None:
+            return regressed_targets_paired(self._gold.targets, alpha=self._alpha)
+        return regressed_targets(self.before.targets, self.after.targets, alpha=self._alpha)
+
+    def skipped_that_matter(self) -> int:
+        """How many queries the candidate passed over, if ALLOW fails with those counted as wrong."""
+        if self._gold is None or not self._gold.skipped:
+            return 0
+        worst = self._gold.pairs_if_skipped_are_wrong
+        verdict = compare_paired(worst, delta=self._delta, alpha=self._alpha, mode=self._mode).verdict
+        return 0 if verdict is Verdict.ALLOW else len(self._gold.skipped)

@@ -1,0 +1,100 @@
+"""Matches the queries of two replays: by `query_id`, else `event_id`, and by position only without any id."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+from operator import attrgetter
+
+from pickwatch.estimators.counts import Pairs
+from pickwatch.events.errors import BadInputError
+from pickwatch.workbench.sample import Entry, Sample
+
+Match = tuple[Entry, Entry]
+
+
+@dataclass(frozen=True)
+class Pairing:
+    """`skipped` are queries that the second replay passed over. `unmatched` counts all with no partner."""
+
+    matches: list[Match]
+    skipped: list[Entry]
+    unmatched: int
+
+    @property
+    def pairs(self) -> Pairs:
+        return _pairs(self.matches)
+
+    @property
+    def pairs_if_skipped_are_wrong(self) -> Pairs:
+        return self.pairs + Pairs(len(self.skipped), broken=sum(not entry.wrong for entry in self.skipped))
+
+    @property
+    def targets(self) -> dict[str, Pairs]:
+        by_target = defaultdict(list)
+        for old, new in self.matches:
+            if target := new.target or old.target:
+                by_target[target].append((old, new))
+        return {target: _pairs(matches) for target, matches in by_target.items()}
+
+
+def pair_up(before: Sample, after: Sample) -> tuple[Pairing, Pairing]:
+    """The pairings of the gold labels and of the forced runs."""
+    field = _matching_field(before, after)
+    gold = _match(before.gold, after.gold, field)
+    if before.gold and after.gold and not gold.matches:
+        raise BadInputError(f"{before.name} and {after.name} share no labelled {field}, so cannot be paired")
+    if field == "position":
+        _check_same_order(before, after, gold.matches)
+    return gold, _match(before.probes, after.probes, field)
+
+
+def _matching_field(before: Sample, after: Sample) -> str:
+    entries = [*before.gold, *after.gold] or [*before.probes, *after.probes]
+    # The query comes first: it is the unit of evidence, and each replay gives its events new ids.
+    missing = {
+        field: sum(getattr(entry, field) is None for entry in entries) for field in ("query_id", "event_id")
+    }
+    field = min(missing, key=missing.__getitem__)
+    if not missing[field]:
+        return field
+    if missing[field] == len(entries):
+        return "position"
+    raise BadInputError(
+        f"{missing[field]:,} of the {len(entries):,} labelled decisions have no {field}, so cannot be paired"
+    )
+
+
+def _match(before: list[Entry], after: list[Entry], field: str) -> Pairing:
+    key = attrgetter(field)
+    if _repeats(before, field) or _repeats(after, field):
+        raise BadInputError(f"one {field} is used in different queries or traces, so they cannot be paired")
+    partners = {key(entry): entry for entry in after if key(entry) is not None}
+    matches = [(entry, partners[key(entry)]) for entry in before if key(entry) in partners]
+    # Queries past the last match may simply not have been replayed yet.
+    reached = max((old.position for old, _ in matches), default=0)
+    skipped = [entry for entry in before if entry.position < reached and key(entry) not in partners]
+    return Pairing(matches, skipped, len(before) + len(after) - 2 * len(matches))
+
+
+def _repeats(entries: list[Entry], field: str) -> bool:
+    keys = [key for entry in entries if (key := getattr(entry, field)) is not None]
+    return len(set(keys)) < len(keys)
+
+
+def _check_same_order(before: Sample, after: Sample, matches: list[Match]) -> None:
+    advice = "Give each decision a query_id"
+    if before.size != after.size:
+        raise BadInputError(
+            f"without ids, pairing goes by position, but {before.name} has {before.size:,} decisions"
+            f" and {after.name} has {after.size:,}. {advice}"
+        )
+    for old, new in matches:
+        if old.target and new.target and old.target != new.target:
+            raise BadInputError(
+                f"without ids, pairing goes by position, but decision {old.position:,} has the target"
+                f" {old.target!r} in {before.name} and {new.target!r} in {after.name}. {advice}"
+            )
+
+
+def _pairs(matches: list[Match]) -> Pairs:
+    flips = [new.wrong for old, new in matches if new.wrong != old.wrong]
+    return Pairs(len(matches), broken=flips.count(True), fixed=flips.count(False))

@@ -17,8 +17,6 @@ from pickwatch.monitor.facts import Origin, Reading, SpanFact, TraceFacts, kind_
 
 _THRESHOLD = re.compile(r"(?:^|,)\s*ot=(?:[^,;]*;)*th:([0-9a-f]{1,14})(?=[;,\s]|$)")
 _THRESHOLD_DIGITS = 14
-# protobuf raises the second on reaching an attribute key that is not UTF-8.
-_REFUSED = (BadInputError, UnicodeDecodeError)
 
 
 class Rules:
@@ -42,7 +40,8 @@ class Gathering:
 
     def finish(self) -> Reading:
         self._reading.traces = list(self._traces.values())
-        self._reading.gaps.update(self._gaps)
+        if self._gaps:
+            self._reading.gaps.update(self._gaps)
         return self._reading
 
     def refuse_undecoded(self, cause: str) -> None:
@@ -77,7 +76,7 @@ class Gathering:
                     trace.spans += self._facts(view(attributes, record, scope), fact, keys)
                 if evaluated:
                     self._add_labels(evaluations.on_span(view(attributes, record, scope)))
-            except _REFUSED as error:
+            except BadInputError as error:
                 self._reading.refusals.append(f"span {span_id[:8].hex()}: {error}")
         self._reading.items += count
 
@@ -89,13 +88,13 @@ class Gathering:
             self._reading.items += 1
             try:
                 self._add_log(type(batch.resource)(record.attributes, record, batch.scope), origin)
-            except _REFUSED as error:
+            except BadInputError as error:
                 self._reading.refusals.append(f"log record: {error}")
 
     def _origin(self, batch: Batch) -> Origin | None:
         try:
             return self._rules.stated.origin(batch.resource)
-        except _REFUSED as error:
+        except BadInputError as error:
             for _ in batch.records:
                 self.refuse_undecoded(f"resource: {error}")
             return None

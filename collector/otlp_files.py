@@ -37,7 +37,12 @@ def requests_in(path: str | Path) -> Iterator[Request]:
     elif content.startswith(b"\0"):
         yield from _framed_requests(path, content)
     else:
-        yield Request(str(path), content, json=False, logs=holds_logs(content))
+        yield Request(
+            f"{path} (read as protobuf, since it does not begin as JSON)",
+            content,
+            json=False,
+            logs=holds_logs(content),
+        )
 
 
 def _content(path: str | Path) -> bytes:
@@ -53,7 +58,7 @@ def _json_requests(path: str | Path, content: bytes, encoding: str) -> Iterator[
         content = content.decode(encoding, errors="replace").encode()
     documents = [(str(path), content)]
     if _JSON_LINE.search(content):
-        lines = enumerate(content.split(b"\n"), 1)
+        lines = enumerate(content.splitlines(), 1)
         documents = [(f"{path}, line {number}", line) for number, line in lines if line.strip()]
     for place, body in documents:
         has_logs = b'"resourceLogs"' in body

@@ -96,13 +96,14 @@ def _plain(value: Any) -> Any:
         case "array_value":
             return [_plain(item) for item in value.array_value.values]
         case "kvlist_value":
-            return {key: _plain(item) for key, item in value.kvlist_value.values.items()}
+            pairs = value.kvlist_value.values
+            return {key: _plain(pairs[key]) for key in pairs if isinstance(key, str)}
         case scalar:
             return getattr(value, scalar)
 
 
 def _mended(text: str | bytes) -> str:
-    """upb hands over a string that is not UTF-8 as bytes."""
+    """upb hands over a string or a key that is not UTF-8 as bytes."""
     return text if isinstance(text, str) else text.decode(errors="replace")
 
 

@@ -4,10 +4,10 @@ from collections.abc import Collection, Iterable
 from math import inf
 from typing import Any
 
-from msgspec.structs import astuple
+from msgspec.structs import astuple, replace
 
 from pickwatch.events.identity import span_event_id
-from pickwatch.events.model import UNTAGGED, Decision, Kind
+from pickwatch.events.model import MAX_NAME_LENGTH, UNTAGGED, Decision
 from pickwatch.monitor.causes import attach_runs
 from pickwatch.monitor.echoes import Selection, selections
 from pickwatch.monitor.facts import Found, Origin, SpanFact, Statement, kind_of, selector_of
@@ -45,7 +45,7 @@ class _Assembly:
         self._by_role: dict[str, list[SpanFact]] = {}
         self._pseudo_tools: tuple[str, ...] = ()
         self._has_context = False
-        self._first_call = inf
+        self._first_call: float | None = None
         for fact in lineage.facts:
             if fact.carrier and (own := lineage.own.get(fact.span_id)) and own.role != "model":
                 continue  # agents and tools log messages too
@@ -56,16 +56,13 @@ class _Assembly:
                 self._has_context = True
 
     def decisions(self) -> list[Found]:
-        found: list[tuple[float, bytes, int, Found]] = []
-        for selection in self._selections():
-            picks = self._picks(selection)
-            if picks is not None:
-                anchor = self._anchor(selection)
-                found.append(
-                    (anchor.start, anchor.span_id, len(found), self._found(selection, anchor, picks))
-                )
-        found.sort()
-        return [each[-1] for each in found]
+        made = [
+            (self._anchor(selection), selection, picks)
+            for selection in self._selections()
+            if (picks := self._picks(selection)) is not None
+        ]
+        made.sort(key=lambda each: (each[0].start, each[0].span_id))
+        return [self._found(*each) for each in made]
 
     def _selections(self) -> list[Selection]:
         by_role, lineage = self._by_role, self._lineage
@@ -101,15 +98,16 @@ class _Assembly:
     def _completed(self, listed: tuple[str, ...], runs: list[Selection]) -> tuple[str, ...]:
         """The listed calls, and then the tools that ran though no span lists their calls."""
         unmatched, picks = list(listed), list(listed)
-        seen_ids: set[str] = set()
+        seen: set[tuple[str | None, tuple[str, ...]]] = set()
         for run in runs:
             shown = run.shown
             name = shown.picks[0] if shown.picks else self._next_agent(shown)
+            is_retry = shown.call_ids and (name, shown.call_ids) in seen
             if name in unmatched:
                 unmatched.remove(name)
-            elif name is not None and seen_ids.isdisjoint(shown.call_ids):
+            elif name is not None and not is_retry:
                 picks.append(name)
-            seen_ids.update(shown.call_ids)
+            seen.add((name, shown.call_ids))
         return tuple(picks)
 
     def _next_agent(self, run: SpanFact) -> str | None:
@@ -138,11 +136,10 @@ class _Assembly:
         )
 
     def _first_call_time(self) -> float:
-        if self._first_call == inf:
-            calls = (fact for fact in self._by_role["model"] if fact.picks or fact.ending == "call")
-            self._first_call = min(
-                (fact.start for fact in (*calls, *self._by_role.get("tool", ()))), default=inf
-            )
+        if self._first_call is None:
+            calls = [fact for fact in self._by_role["model"] if fact.picks or fact.ending == "call"]
+            calls += self._by_role.get("tool", ())
+            self._first_call = min((fact.start for fact in calls), default=inf)
         return self._first_call
 
     def _anchor(self, selection: Selection) -> SpanFact:
@@ -152,79 +149,75 @@ class _Assembly:
             return selection.runs[0].shown  # the choice was made in text, so only the run shows it
         return self._lineage.own.get(shown.span_id, shown) if shown.carrier and not shown.choice else shown
 
-    def _found(self, selection: Selection, anchor: SpanFact, picks: tuple[str, ...]) -> Found:
-        facts = selection.facts
-        if selection.runs:
-            facts = facts + [fact for run in selection.runs for fact in run.facts]
-        shown = selection.shown
-        pool_size, forced, handoff = shown.pool_size, False, False
+    def _found(self, anchor: SpanFact, selection: Selection, picks: tuple[str, ...]) -> Found:
+        shown, facts = selection.shown, selection.describing()
+        stated = self._stated(anchor, facts) if self._has_context else _NOTHING_STATED
+        forced = handoff = False
         for fact in facts:
-            pool_size = pool_size or fact.pool_size
             forced |= fact.forced
             handoff |= fact.handoff
-        kind: Kind = "handoff" if handoff else kind_of(anchor) or "tool"
-        stated, conversation_id = (
-            self._context(anchor, facts) if self._has_context else (_NOTHING_STATED, None)
-        )
-        if handoff:
-            agents = next((fact.handoff_pool for fact in facts if fact.handoff_pool is not None), None)
-            pool_size = pool_size if agents is None else agents or None
-        if stated.pool_size is not None:
-            pool_size = stated.pool_size
-        elif not pool_size:
-            pool_size = self._outside_pool(anchor, facts)
-        kind = stated.kind or kind
+        kind = stated.kind or ("handoff" if handoff else kind_of(anchor)) or "tool"
+        pool_size = self._pool_size(shown, facts, handoff) if stated.pool_size is None else stated.pool_size
         span_id = anchor.span_id.hex()
-        event_id = stated.event_id and (
-            f"{stated.event_id}:{shown.choice}" if shown.choice else stated.event_id
-        )
+        event_id = span_event_id(self._trace_id, span_id, shown.choice)
+        if stated.event_id:
+            event_id = f"{stated.event_id}:{shown.choice}" if shown.choice else stated.event_id
         decision = Decision(
             chosen=picks[0] if picks else None,
             pool_size=pool_size,
             scores=stated.scores or shown.scores,
             tag=stated.tag or anchor.origin.tag or UNTAGGED,
-            event_id=event_id or span_event_id(self._trace_id, span_id, shown.choice),
+            event_id=event_id[-MAX_NAME_LENGTH:],
             query_id=stated.query_id,
             selector=stated.selector or selector_of(anchor.origin, kind),
             kind=kind,
             ts=stated.ts or anchor.start or None,
             trace_id=self._trace_id,
             span_id=span_id,
-            conversation_id=stated.conversation_id or conversation_id,
+            conversation_id=stated.conversation_id,
             also_chosen=picks[1:],
             forced=forced if stated.forced is None else stated.forced,
         )
         return Found(decision, tuple({fact.span_id: None for fact in facts}), anchor.sampling)
 
-    def _context(self, anchor: SpanFact, facts: list[SpanFact]) -> tuple[Statement, str | None]:
+    def _stated(self, anchor: SpanFact, facts: list[SpanFact]) -> Statement:
         """What the describing spans state, with the blanks filled from the spans above them."""
         describing = [anchor, *facts]
         above = list(self._lineage.above(anchor.span_id))
         own = [fact.statement for fact in describing if fact.statement]
-        inherited = [_inheritable(fact.statement) for fact in above if fact.statement]
-        conversations = (fact.conversation_id for fact in describing + above if fact.conversation_id)
-        return _merged(own + inherited), next(conversations, None)
+        stated = _merged(own + [_inheritable(fact.statement) for fact in above if fact.statement])
+        for fact in describing + above:
+            if fact.conversation_id and not stated.conversation_id:
+                return replace(stated, conversation_id=fact.conversation_id)
+        return stated
 
-    def _outside_pool(self, anchor: SpanFact, facts: list[SpanFact]) -> int | None:
-        if anchor.role in ("model", "tool"):
-            for fact in self._lineage.above(facts[0].span_id):
-                if fact.role in SELF_CONTAINED or fact.role == "stated":
-                    break
-                if fact.statement is not None and fact.statement.pool_size is not None:
-                    return fact.statement.pool_size
-            if pool_size := self._lineage.agent_pool(facts[0].span_id):
-                return pool_size
-        return next((fact.assumed_pool for fact in facts if fact.assumed_pool), None)
+    def _pool_size(self, shown: SpanFact, facts: list[SpanFact], handoff: bool) -> int | None:
+        for fact in facts if handoff else ():
+            if fact.handoff_pool is not None:
+                return fact.handoff_pool or None
+        for fact in (shown, *facts):
+            if fact.pool_size:
+                return fact.pool_size
+        inherited = self._pool_above(facts[0].span_id) if shown.role in ("model", "tool") else None
+        return inherited or next((fact.assumed_pool for fact in facts if fact.assumed_pool), None)
+
+    def _pool_above(self, span_id: bytes) -> int | None:
+        for fact in self._lineage.above(span_id) if self._has_context else ():
+            if fact.role in SELF_CONTAINED or fact.role == "stated":
+                break
+            if fact.statement is not None and fact.statement.pool_size is not None:
+                return fact.statement.pool_size
+        return self._lineage.agent_pool(span_id)
 
 
 def _inheritable(statement: Statement) -> Statement:
-    """A span that states a decision of its own keeps its selector to itself."""
-    return Statement(
-        query_id=statement.query_id,
-        selector=None if statement.has_pick else statement.selector,
-        tag=statement.tag,
-        conversation_id=statement.conversation_id,
+    """What passes to the decisions beneath a span. One that states a pick speaks of that pick's selector."""
+    passed = Statement(
+        query_id=statement.query_id, tag=statement.tag, conversation_id=statement.conversation_id
     )
+    if statement.has_pick:
+        return passed
+    return replace(passed, selector=statement.selector, forced=statement.forced)
 
 
 def _merged(statements: Iterable[Statement]) -> Statement:

@@ -9,6 +9,9 @@ from bisect import bisect_right
 from pickwatch.monitor.echoes import Selection
 from pickwatch.monitor.lineage import SELF_CONTAINED, Lineage
 
+# Calls of one tool that may await their runs. Older ones never ran, and searching them would be quadratic.
+_MAX_WAITING = 64
+
 
 def attach_runs(responses: list[Selection], runs: list[Selection], lineage: Lineage) -> list[Selection]:
     """Put each run under its response, and return the runs that have none. Both are in order of time."""
@@ -72,7 +75,9 @@ class _Causes:
                 for call_id in fact.call_ids:
                     self._by_id[call_id] = response
             for name in response.shown.picks or ():
-                self._waiting.setdefault(name, []).append(response)
+                waiting = self._waiting.setdefault(name, [])
+                waiting.append(response)
+                del waiting[:-_MAX_WAITING]
             if not response.shown.picks or response.shown.ending == "cut":
                 self._all_listed = False
 

@@ -13,6 +13,8 @@ from pickwatch.monitor.lineage import Lineage
 
 # How many of the latest selections are tried for a span that has no id and no parent in common with them.
 _OVERLAP_WINDOW = 16
+# More wrappers around one call than any stack of libraries has. It ends a cycle of parents.
+_MAX_WRAPPERS = 16
 
 
 class Selection(Struct, gc=False):
@@ -26,6 +28,9 @@ class Selection(Struct, gc=False):
         self.facts.append(fact)
         if _authority(fact) > _authority(self.shown):
             self.shown = fact
+
+    def describing(self) -> list[SpanFact]:
+        return self.facts + [fact for run in self.runs for fact in run.facts] if self.runs else self.facts
 
     def failed(self) -> bool:
         """Whether no span of it succeeded. One that did is a retry, or the part before a later error."""
@@ -42,7 +47,8 @@ def selections(facts: list[SpanFact], lineage: Lineage) -> list[Selection]:
     roles = {fact.role for fact in facts}
     outer = {fact.key: _outer(fact, roles, lineage) for fact in facts}
     groups: list[Selection] = []
-    known: dict[object, Selection] = {}
+    known: dict[object, Selection] = {}  # the latest group with each span, call id and response id
+    # Outer spans go first, whatever their clocks say.
     for fact in sorted(facts, key=lambda fact: _depth(fact, outer)):
         around = outer[fact.key]
         group = known.get((around.span_id, fact.choice)) if around else None
@@ -57,7 +63,7 @@ def selections(facts: list[SpanFact], lineage: Lineage) -> list[Selection]:
 
 
 def _are_plainly_apart(facts: list[SpanFact], lineage: Lineage) -> bool:
-    library = facts[0].library if facts else 0
+    library = facts[0].library
     for fact in facts:
         holder = lineage.holder(fact.span_id)
         if fact.library != library or fact.carrier or (holder is not None and holder.role != "agent"):
@@ -73,7 +79,7 @@ def _outer(fact: SpanFact, roles: set[Role], lineage: Lineage) -> SpanFact | Non
 
 def _depth(fact: SpanFact, outer: dict[tuple[bytes, str, int], SpanFact | None]) -> int:
     depth, around = 0, outer[fact.key]
-    while around is not None and depth < _OVERLAP_WINDOW:
+    while around is not None and depth < _MAX_WRAPPERS:
         depth, around = depth + 1, outer.get(around.key)
     return depth
 
@@ -102,8 +108,8 @@ def _is_within(fact: SpanFact, group: Selection, lineage: Lineage) -> bool:
     first = group.facts[0]
     if fact.carrier:
         return True
-    if "stated" in (fact.role, first.role):
-        return fact.role != "stated" and fact.picks == first.picks
+    if fact.role == "stated" or (first.role == "stated" and fact.picks != first.picks):
+        return False
     if fact.role != "model":
         # A framework's retriever and the store beneath it may give one document two names.
         return _agree(fact, group.shown) or (fact.role != "tool" and fact.library != first.library)

@@ -50,7 +50,7 @@ def read(span: View, fact: SpanFact, scores: bool) -> list[SpanFact]:
     if operation == "execute_tool":
         return _read_run(span, fact)
     if operation in MODEL_OPERATIONS:
-        return read_model(span, fact, scores)
+        return _read_model(span, fact)
     if operation in _DOCUMENT_LISTS:
         fact.role = "retrieval"
         return record_listed(fact, _listing(_DOCUMENT_LISTS[operation], span), scores)
@@ -63,7 +63,13 @@ def read(span: View, fact: SpanFact, scores: bool) -> list[SpanFact]:
     return [fact]
 
 
-def read_model(span: View, fact: SpanFact, scores: bool) -> list[SpanFact]:
+def read_flattened(span: View, fact: SpanFact, scores: bool) -> list[SpanFact]:
+    """A span of OpenLLMetry or LiteLLM that names no operation."""
+    is_model = (span.text(openllmetry.REQUEST_TYPE) or "chat") in MODEL_OPERATIONS
+    return _read_model(span, fact) if is_model else [fact]
+
+
+def _read_model(span: View, fact: SpanFact) -> list[SpanFact]:
     attributes = span.attributes
     fact.ending = "failed" if span.failed else openllmetry.ending(span)
     fact.pool_on_agent = span.scope.startswith(_SCOPES_WITH_POOL_ON_AGENT)

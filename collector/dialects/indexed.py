@@ -12,8 +12,6 @@ class Indexed(dict[int, str]):
 
     def __init__(self, template: str) -> None:
         self._template = template
-        # Six digits at most: a larger index is no position in a real list.
-        self._pattern = re.compile(re.escape(template).replace(r"\{\}", r"([0-9]{1,6})"))
         self._last_count = 1
 
     def __missing__(self, index: int) -> str:
@@ -36,9 +34,17 @@ class Indexed(dict[int, str]):
 
     def surviving(self, attributes: Mapping[str, Any]) -> list[int]:
         """The indexes present in a list that may have holes, in order."""
-        return sorted({int(match[1]) for match in map(self._pattern.fullmatch, attributes) if match})
+        return [index for (index,) in indexes_in(attributes, self._template)]
 
     def size_after_overflow(self, attributes: Mapping[str, Any]) -> int | None:
         """SDKs before 1.46 evict the oldest keys, so the last index stays. Later ones lose the end."""
         indexes = self.surviving(attributes)
         return indexes[-1] + 1 if indexes and indexes[0] > 0 else None
+
+
+def indexes_in(attributes: Mapping[str, Any], template: str) -> list[tuple[int, ...]]:
+    """The numbers in each key that fits a template, in order. This goes through every key, so it is slow."""
+    # Six digits at most: a larger index is no position in a real list.
+    pattern = re.compile(re.escape(template).replace(r"\{\}", r"([0-9]{1,6})"))
+    matches = (pattern.fullmatch(key) for key in attributes if isinstance(key, str))
+    return sorted({tuple(map(int, match.groups())) for match in matches if match})

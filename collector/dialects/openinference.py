@@ -7,7 +7,7 @@ from typing import Any
 
 from pickwatch.collector.dialects import outcomes
 from pickwatch.collector.dialects.documents import Document, document_name, record_ranking
-from pickwatch.collector.dialects.indexed import Indexed
+from pickwatch.collector.dialects.indexed import Indexed, indexes_in
 from pickwatch.collector.dialects.messages import (
     HANDOFF_PREFIX,
     TRANSFER_TOOL,
@@ -34,10 +34,9 @@ _OUTPUT_CONTENTS = (
     Indexed("llm.output_messages.{}.message.contents.0.message_content.type"),
     Indexed("llm.output_messages.{}.message.contents.0.message_content.text"),
 )
-_FIRST_CALL = "llm.output_messages.0.message.tool_calls.0.tool_call.function.name"
-_CALL_NAME = re.compile(
-    r"(llm\.output_messages\.([0-9]{1,6})\.message\.tool_calls\.([0-9]{1,6})\.tool_call)\.function\.name"
-)
+_CALL_NAME = "llm.output_messages.{}.message.tool_calls.{}.tool_call.function.name"
+_CALL_ID = "llm.output_messages.{}.message.tool_calls.{}.tool_call.id"
+_FIRST_CALL = _CALL_NAME.format(0, 0)
 _DOCUMENT_FIELDS = ("id", "content", "score")
 _RETRIEVED, _CANDIDATES, _RERANKED = (
     tuple(Indexed(f"{prefix}.{{}}.document.{field}") for field in _DOCUMENT_FIELDS)
@@ -176,9 +175,10 @@ def _calls(span: View, message: int) -> list[Call]:
 
 
 def _surviving_calls(span: View) -> list[Call]:
-    found = filter(None, map(_CALL_NAME.fullmatch, span.attributes))
-    in_order = sorted(found, key=lambda key: (int(key[2]), int(key[3])))
-    return [call(span.text(key[0]), span.text(f"{key[1]}.id")) for key in in_order]
+    return [
+        call(span.text(_CALL_NAME.format(*place)), span.text(_CALL_ID.format(*place)))
+        for place in indexes_in(span.attributes, _CALL_NAME)
+    ]
 
 
 def _after_tool(span: View, messages: int) -> bool | None:

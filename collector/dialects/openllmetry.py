@@ -24,7 +24,11 @@ COMPLETION_MARKS = (
     "gen_ai.completion.0.tool_calls.0.name",
     "gen_ai.completion.0.function_call.name",
 )
-VECTOR_QUERY_MARKS = ("db.chroma.query.n_results", "db.vector.query.top_k")
+VECTOR_QUERY_MARKS = (
+    "db.chroma.query.embeddings_count",
+    "db.chroma.query.texts_count",
+    "db.vector.query.top_k",
+)
 
 _FUNCTIONS = Indexed("llm.request.functions.{}.name")
 _PROMPT_ROLES = Indexed("gen_ai.prompt.{}.role")

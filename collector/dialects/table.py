@@ -16,7 +16,7 @@ DIALECTS: dict[str, Dialect] = {
     langfuse.TYPE: langfuse.read,
     adk.REQUEST: adk.read,
     mcp.METHOD: mcp.read,
-    **dict.fromkeys((openllmetry.REQUEST_TYPE, *openllmetry.COMPLETION_MARKS), genai.read_model),
+    **dict.fromkeys((openllmetry.REQUEST_TYPE, *openllmetry.COMPLETION_MARKS), genai.read_flattened),
     openllmetry.ENTITY_KIND: openllmetry.read_entity,
     **dict.fromkeys(openllmetry.VECTOR_QUERY_MARKS, openllmetry.read_vector_query),
 }

@@ -172,6 +172,21 @@ def test_a_stated_pick_and_the_spans_that_carry_it_out_are_one_decision():
     ]
 
 
+def test_a_stated_pick_is_one_of_the_responses_beneath_it_at_most():
+    assert picks(span(1, {"pickwatch.chosen": "a"}), *under(1, chat("a"), chat("a"))) == [("a",), ("a",)]
+
+
+def test_a_run_that_is_forced_as_a_whole_stays_out_of_epsilon():
+    assert [each.forced for each in decisions(span(1, {"pickwatch.forced": True}), *under(1, run("a")))] == [
+        True
+    ]
+
+
+def test_under_a_hidden_response_only_the_same_call_again_is_a_retry():
+    steps = under(1, chat("?", hidden=True), run("a", "0"), run("a", "0"), run("b", "0"))
+    assert picks(ROOT, *steps) == [("a", "b")]
+
+
 def test_a_router_s_selector_does_not_pass_to_the_decisions_of_the_route():
     router = span(1, {"pickwatch.chosen": "billing", "pickwatch.selector": "router"})
     assert [each.selector for each in decisions(router, *under(1, chat("a")))] == ["router", "shop/tool"]

@@ -84,10 +84,12 @@ def test_text_that_is_cut_inside_a_character_costs_nothing():
     assert [each.chosen for each in decisions_in([read_json(json_span(attributes=[cut]))])] == ["a"]
 
 
-def test_a_key_that_is_not_text_refuses_its_span():
-    body = request(span(1, run("a") | {"é": 1}), span(2, run("b"))).SerializeToString()
+def test_a_key_that_is_not_text_costs_nothing():
+    attributes = chat("a", tools=0) | {"é": 1, "gen_ai.input.messages": [{"é": 1}]}
+    attributes["gen_ai.output.messages"] = [{"é": 1, "parts": [{"type": "tool_call", "name": "a"}]}]
+    body = request(span(1, attributes, dropped_attributes_count=1)).SerializeToString()
     reading = READER.read_traces(body.replace("é".encode(), b"x\xc3"))
-    assert (len(reading.refusals), [each.chosen for each in decisions_in([reading])]) == (1, ["b"])
+    assert (len(reading.refusals), [each.chosen for each in decisions_in([reading])]) == (0, ["a"])
 
 
 @pytest.mark.parametrize("number", [str, int])

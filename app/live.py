@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable, Iterable
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
@@ -10,6 +11,7 @@ from msgspec.structs import asdict
 from pickwatch.events.errors import BadInputError
 from pickwatch.events.model import Decision
 from pickwatch.events.parsing import decision_from, label_from
+from pickwatch.exporters.history import History
 from pickwatch.monitor.live import LiveMonitor
 from pickwatch.monitor.rules import Rules
 from pickwatch.monitor.status import SeriesStatus
@@ -64,10 +66,10 @@ class Monitor(LiveMonitor):
 
         from pickwatch.exporters.prometheus import SnapshotCollector
 
-        (registry or REGISTRY).register(SnapshotCollector(lambda: self.snapshot(include_idle=False)))
+        (registry or REGISTRY).register(SnapshotCollector(self._history))
 
     def serve(self, address: str = METRICS_ADDRESS) -> str:
-        """Serve /metrics and the other read routes from a thread, and return the HOST:PORT that was bound."""
+        """Serve the live page, /metrics and the other read routes from a thread. Returns the HOST:PORT."""
         from prometheus_client import CollectorRegistry, ProcessCollector
 
         from pickwatch.exporters.read_api import ReadApi, ReadServer
@@ -76,12 +78,14 @@ class Monitor(LiveMonitor):
         ProcessCollector(registry=registry)
         self.register(registry)
         host, port = split_address(address)
-        self._servers.append(ReadServer(ReadApi(self, registry), host, port))
+        self._history.follow()
+        self._servers.append(ReadServer(ReadApi(self, self._history, registry), host, port))
         return join_address(host, self._servers[-1].server_port)
 
     def close(self) -> None:
         while self._servers:
             self._servers.pop().close()
+        self._history.close()
         super().close()
 
     def __enter__(self) -> Self:
@@ -89,6 +93,10 @@ class Monitor(LiveMonitor):
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+    @cached_property
+    def _history(self) -> History:
+        return History(self)
 
     def _take(self, batch: Batch) -> None:
         if refusals := self.ingest([batch])[0].refusals:

@@ -48,7 +48,12 @@ class Agent:
         self.provider.add_span_processor(BatchSpanProcessor(OTLPSpanExporter(f"{endpoint}/v1/traces")))
         self._tracer = self.provider.get_tracer("demo")
 
-    def answer_one(self) -> None:
+    def answer(self, queries: int) -> None:
+        for _ in range(queries):
+            self._answer_one()
+        self.provider.force_flush()
+
+    def _answer_one(self) -> None:
         needed = int(self._rng.integers(len(_SKILLS)))
         query = self._keys[needed] + self._rng.normal(scale=_QUERY_NOISE, size=_DIMENSIONS)
         chosen = self._names[int((self._keys @ query).argmax())]

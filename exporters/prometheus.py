@@ -1,6 +1,6 @@
 """The metrics, built afresh from a snapshot at each scrape."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import get_args
 
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
@@ -8,8 +8,10 @@ from prometheus_client.registry import Collector
 from prometheus_client.samples import Sample
 
 from pickwatch.estimators.counts import Verdict
+from pickwatch.exporters.history import History, Trail
 from pickwatch.monitor.facts import Gap
-from pickwatch.monitor.status import SeriesStatus, Snapshot
+from pickwatch.monitor.ledger import Series
+from pickwatch.monitor.status import SeriesStatus
 
 # The status field behind each gauge. A field that is None gives no sample.
 _GAUGES = {
@@ -106,12 +108,17 @@ _COUNTERS = {
 
 
 class SnapshotCollector(Collector):
-    def __init__(self, snapshot: Callable[[], Snapshot]) -> None:
-        self._snapshot = snapshot
+    def __init__(self, history: History) -> None:
+        self._history = history
 
     def collect(self) -> Iterator[Metric]:
-        snapshot = self._snapshot()
+        present = self._history.look()
+        snapshot = present.snapshot
         yield from _series_metrics(snapshot.series)
+        yield _verdict_starts(present.trails)
+        yield GaugeMetricFamily(
+            "pickwatch_ready", "1 while this replica's verdicts can be trusted.", present.unready is None
+        )
         for item, (name, label, known, text) in _COUNTERS.items():
             counter = CounterMetricFamily(f"pickwatch_{name}", text, labels=[label])
             for value, count in (dict.fromkeys(known, 0) | snapshot.received.get(item, {})).items():
@@ -126,6 +133,18 @@ class SnapshotCollector(Collector):
         yield GaugeMetricFamily(
             "pickwatch_kafka_lag_records", "Records that this replica has yet to read.", snapshot.kafka_lag
         )
+
+
+def _verdict_starts(trails: Mapping[Series, Trail]) -> Metric:
+    gauge = GaugeMetricFamily(
+        "pickwatch_verdict_start_timestamp_seconds",
+        "When the current verdict began, if this process saw it begin.",
+        labels=["selector", "tag", "pickwatch_verdict"],
+    )
+    for series, trail in trails.items():
+        if trail.saw_it_begin:
+            gauge.add_metric([*series, trail.verdict.name.lower()], trail.since)
+    return gauge
 
 
 def _series_metrics(series: list[SeriesStatus]) -> Iterator[Metric]:

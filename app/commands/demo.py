@@ -1,5 +1,7 @@
 import time
-from contextlib import ExitStack, suppress
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from itertools import count
 
 from rich.console import Console
 from rich.live import Live
@@ -15,9 +17,9 @@ from pickwatch.sidecar import Sidecar
 from pickwatch.simulation import Agent, libraries
 
 _ANY_PORT = "127.0.0.1:0"
-_QUERIES_PER_ROUND = 100
 _ROUND_SECONDS = 0.25
-_PATIENCE_SECONDS = 25
+_BRISK, _STEADY = 200, 5  # queries a round, for each version
+_MOST_BRISK_ROUNDS = 150
 _STORY = """\
 A support agent picks one of 16 skills. Two new versions each gain two more:
   v2-distinct    track_parcel and reset_password
@@ -25,44 +27,74 @@ A support agent picks one of 16 skills. Two new versions each gain two more:
 """
 
 
-def demo(*, seed: int = 0, keep: bool = False) -> None:
+def demo(*, seed: int = 0, keep: bool = False, send_to: str | None = None) -> None:
     """Run the sidecar on free ports, and send it a simulated agent's spans until the verdicts are in.
+
+    Example: pickwatch demo --keep
 
     Args:
         seed: Draws other queries.
-        keep: Go on sending until interrupted.
+        keep: Leave the live page up, and go on sending until interrupted.
+        send_to: Start no sidecar, and send to this --http address until interrupted.
     """
-    console = Console(highlight=False)
+    console = Console(highlight=False, markup=False)
+    console.print(_STORY)
+    with suppress(KeyboardInterrupt):
+        if send_to is None:
+            _run_locally(console, seed, keep=keep)
+        else:
+            _send_steadily(console, seed, Client(send_to).url)
+
+
+def _run_locally(console: Console, seed: int, *, keep: bool) -> None:
     serving = Serving(grpc=_ANY_PORT, http=_ANY_PORT, metrics=_ANY_PORT, state=IN_MEMORY)
-    with ExitStack() as stack, suppress(KeyboardInterrupt):
-        sidecar = stack.enter_context(Sidecar(serving, Rules(baseline="v1"), Conventions()))
-        agents = [
-            Agent(tag, library, f"http://{sidecar.http}", seed) for tag, library in libraries(seed).items()
-        ]
-        for agent in agents:
-            stack.callback(agent.provider.shutdown)
-        client = Client(sidecar.metrics)
-        console.print(f"{_STORY}Metrics: {client.url}/metrics\n")
-        _watch(agents, client, console, stop_at_verdicts=True)
+    with (
+        Sidecar(serving, Rules(baseline="v1"), Conventions()) as sidecar,
+        _agents(f"http://{sidecar.http}", seed) as agents,
+    ):
+        hint = "Ctrl-C stops it" if keep else "--keep leaves it up"
+        console.print(f"Live page: http://{sidecar.metrics}/ ({hint})")
+        console.print(f"Metrics:   http://{sidecar.metrics}/metrics\n")
+        with Live(console=console, auto_refresh=False) as live:
+            for rounds in _rounds(agents, _BRISK):
+                snapshot = sidecar.monitor.snapshot()
+                live.update(status_table(snapshot), refresh=True)
+                decided = [each for each in snapshot.series if each.decision is not Verdict.NEED_MORE_DATA]
+                if len(decided) == len(agents) - 1:
+                    break
+                if rounds == _MOST_BRISK_ROUNDS:
+                    raise PickwatchError(f"the verdicts were not all in after {rounds * _BRISK:,} queries")
         if keep:
             console.print("Still running. Press Ctrl-C to stop.")
-            _watch(agents, client, console, stop_at_verdicts=False)
+            _run_forever(agents)
 
 
-def _watch(agents: list[Agent], client: Client, console: Console, *, stop_at_verdicts: bool) -> None:
-    deadline = time.monotonic() + _PATIENCE_SECONDS
-    with Live(console=console, auto_refresh=False) as live:
-        while True:
-            next_round = time.monotonic() + _ROUND_SECONDS
-            for agent in agents:
-                for _ in range(_QUERIES_PER_ROUND):
-                    agent.answer_one()
-                agent.provider.force_flush()
-            snapshot = client.status()
-            live.update(status_table(snapshot), refresh=True)
-            decided = sum(status.decision is not Verdict.NEED_MORE_DATA for status in snapshot.series)
-            if stop_at_verdicts and decided == len(agents) - 1:
-                return
-            if stop_at_verdicts and time.monotonic() > deadline:
-                raise PickwatchError(f"the verdicts were not all in after {_PATIENCE_SECONDS} s")
-            time.sleep(max(next_round - time.monotonic(), 0))
+def _send_steadily(console: Console, seed: int, endpoint: str) -> None:
+    console.print(f"Sending to {endpoint}. Press Ctrl-C to stop.")
+    with _agents(endpoint, seed) as agents:
+        agents[0].answer(_BRISK)  # a head start makes v1 the incumbent, and so the baseline
+        _run_forever(agents)
+
+
+@contextmanager
+def _agents(endpoint: str, seed: int) -> Iterator[list[Agent]]:
+    agents = [Agent(tag, library, endpoint, seed) for tag, library in libraries(seed).items()]
+    with ExitStack() as stack:
+        for agent in agents:
+            stack.callback(agent.provider.shutdown)
+        yield agents
+
+
+def _rounds(agents: list[Agent], queries: int) -> Iterator[int]:
+    """Send a round of queries, and yield how many rounds that makes."""
+    for rounds in count(1):
+        next_round = time.monotonic() + _ROUND_SECONDS
+        for agent in agents:
+            agent.answer(queries)
+        yield rounds
+        time.sleep(max(next_round - time.monotonic(), 0))
+
+
+def _run_forever(agents: list[Agent]) -> None:
+    for _ in _rounds(agents, _STEADY):
+        pass

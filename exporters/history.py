@@ -1,0 +1,120 @@
+"""What the engine does not keep: when each verdict began, and how its intervals moved."""
+
+import logging
+import threading
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pickwatch.estimators.counts import Verdict
+from pickwatch.monitor.ledger import Series
+from pickwatch.monitor.live import LiveMonitor
+from pickwatch.monitor.status import SeriesStatus, Snapshot
+
+# About one for every three pixels of a chart. At 5,000 series they fill 27 MB.
+MAX_POINTS = 96
+_FIELDS = ("eps", "eps_lo", "eps_hi", "d_eps", "d_eps_lo", "d_eps_hi")
+_LEAST_PAUSE_SECONDS = 1.0
+_SHARE_OF_A_CORE = 0.02
+_logger = logging.getLogger("pickwatch")
+
+Points = NDArray[np.float64]
+
+
+@dataclass(frozen=True)
+class Trail:
+    """The past of one series, over the whole time that it was watched."""
+
+    verdict: Verdict
+    since: float
+    saw_it_begin: bool  # otherwise the verdict is older than `since`
+    points: Points  # the time, then _FIELDS, with NaN for None. The last row is the newest reading.
+    spacing: float = 0.2
+
+    @classmethod
+    def starting(cls, status: SeriesStatus, now: float, *, watching: bool) -> Self:
+        return cls(status.decision, now, watching, _point(status, now))
+
+    def extended(self, status: SeriesStatus, now: float, *, watching: bool) -> Self:
+        points, spacing = self.points, self.spacing
+        if len(points) > 1 and points[-1, 0] - points[-2, 0] < spacing:
+            points = points[:-1]
+        if len(points) >= MAX_POINTS:
+            points = points[::2]
+            spacing = (now - points[0, 0]) / len(points)
+        trail = replace(self, points=np.vstack([points, _point(status, now)]), spacing=spacing)
+        if status.decision is self.verdict:
+            return trail
+        return replace(trail, verdict=status.decision, since=now, saw_it_begin=watching)
+
+    @property
+    def rate(self) -> Points:
+        """Rows of time, ε and the ends of its interval."""
+        return self.points[:, [0, 1, 2, 3]]
+
+    @property
+    def change(self) -> Points:
+        """The same for the change in ε."""
+        return self.points[:, [0, 4, 5, 6]]
+
+
+@dataclass(frozen=True)
+class Present:
+    snapshot: Snapshot
+    trails: Mapping[Series, Trail]
+    unready: str | None
+
+
+class History:
+    """Lasts as long as the process. Each look replaces the trails whole, so readers need no lock."""
+
+    def __init__(self, monitor: LiveMonitor) -> None:
+        self._monitor = monitor
+        self._trails: dict[Series, Trail] = {}
+        self._watching = False
+        self._closing = threading.Event()
+        self._follower = threading.Thread(target=self._follow, name="pickwatch-history", daemon=True)
+
+    def look(self) -> Present:
+        unready = self._monitor.unready()
+        snapshot = self._monitor.snapshot(include_idle=False)
+        if unready is not None:  # a replica that is catching up passes through verdicts that never held
+            self._watching = False
+            return Present(snapshot, {}, unready)
+        trails = {(each.selector, each.tag): self._trail(each, snapshot.time) for each in snapshot.series}
+        self._trails, self._watching = trails, True
+        return Present(snapshot, trails, None)
+
+    def follow(self) -> None:
+        """Keep looking from a thread, so that there is a past to show when someone first asks."""
+        if not self._follower.is_alive():
+            self.look()
+            self._follower.start()
+
+    def close(self) -> None:
+        self._closing.set()
+        if self._follower.is_alive():
+            self._follower.join()
+
+    def _trail(self, status: SeriesStatus, now: float) -> Trail:
+        if known := self._trails.get((status.selector, status.tag)):
+            return known.extended(status, now, watching=self._watching)
+        return Trail.starting(status, now, watching=self._watching)
+
+    def _follow(self) -> None:
+        cost = 0.0
+        while not self._closing.wait(max(_LEAST_PAUSE_SECONDS, cost / _SHARE_OF_A_CORE)):
+            start = time.thread_time()
+            try:
+                self.look()
+            except Exception:
+                _logger.exception("the history missed a reading")
+            cost = time.thread_time() - start
+
+
+def _point(status: SeriesStatus, now: float) -> Points:
+    return np.array([[now, *(getattr(status, field) for field in _FIELDS)]], dtype=np.float64)

@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
@@ -10,7 +11,10 @@ from instrumentors.scripted import calls_in_script, serving
 
 from pickwatch.monitor.settling import decisions_in
 
-pytestmark = pytest.mark.peers
+pytestmark = [
+    pytest.mark.peers,
+    pytest.mark.skipif(not find_spec("openinference"), reason="run by `make test-instrumentors`"),
+]
 
 AGENTS = Path(__file__).parent / "agents"
 CONTENT = "OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT"

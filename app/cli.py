@@ -15,6 +15,7 @@ COMMANDS = {
     "serve": "Run the sidecar.",
     "status": "Show the verdicts of a running sidecar.",
     "push": "Send logs of decisions or labels to a running sidecar.",
+    "sample": "Draw decisions at random into a worksheet, for gold labels.",
     "promote": "Make a tag the baseline.",
     "reset": "Forget the decisions and labels of a tag.",
     "gate": "Say from two logs whether a new version may ship.",

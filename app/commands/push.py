@@ -5,7 +5,7 @@ from typing import Annotated
 from cyclopts import Parameter
 
 from pickwatch.collector.client import Client
-from pickwatch.collector.pushing import push_file
+from pickwatch.collector.pushing import Report, push_file
 from pickwatch.commands.options import WritePort
 from pickwatch.events.errors import BadInputError
 from pickwatch.settings import HTTP_ADDRESS
@@ -16,24 +16,36 @@ def push(
     server: WritePort = HTTP_ADDRESS,
     tag: str | None = None,
     selector: str | None = None,
+    csv: Annotated[bool, Parameter(negative=())] = False,
+    allow_gaps: Annotated[bool, Parameter(negative=())] = False,
 ) -> None:
-    """Send logs of decisions or labels to a running sidecar. Sending one again changes nothing.
+    """Send decisions, labels or a filled worksheet to a running sidecar. Sending one again changes nothing.
 
-    Example: pickwatch push before.jsonl after.jsonl.gz
+    Example: pickwatch push before.jsonl after.jsonl.gz sheet.csv
 
     Args:
-        files: JSONL, plain or .gz, or - for standard input. A line without `chosen` is a label.
-        tag: The tag of decisions that have none.
-        selector: The selector of decisions that have none.
+        files: JSONL or a CSV worksheet, plain or .gz, or - for standard input. A line without `chosen` is
+            a label.
+        tag: The tag of lines that have none.
+        selector: The selector of lines that have none.
+        csv: Read a worksheet in CSV, whatever the file is called.
+        allow_gaps: Send the answers that follow a skipped row too. Skipping hard rows biases ε.
     """
     if not files:
         raise BadInputError("name a file to push, or - for standard input")
-    client, refused = Client(server), 0
+    client, is_whole = Client(server), True
     for file in files:
-        summary = push_file(file, client, {"tag": tag, "selector": selector})
-        print(f"{file}: {summary.accepted:,} accepted, {summary.refused:,} refused")
-        for error in summary.errors:
+        defaults = {"tag": tag, "selector": selector}
+        report = push_file(file, client, defaults, as_table=csv, allow_gaps=allow_gaps)
+        print(f"{file}: {_totals(report)}", flush=True)
+        for error in report.errors:
             print(f"{file}, {error}", file=sys.stderr)
-        refused += summary.refused
-    if refused:
+        is_whole = is_whole and not (report.refused or report.held)
+    if not is_whole:
         sys.exit(1)
+
+
+def _totals(report: Report) -> str:
+    rows = {"left blank": report.blank, "held back": report.held}
+    totals = {"accepted": report.accepted, "refused": report.refused} | {k: n for k, n in rows.items() if n}
+    return ", ".join(f"{n:,} {what}" for what, n in totals.items())

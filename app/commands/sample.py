@@ -1,0 +1,85 @@
+import sys
+from pathlib import Path
+from typing import Annotated
+
+from cyclopts import Parameter
+
+from pickwatch.collector.client import Client
+from pickwatch.collector.pushing import contents_of
+from pickwatch.commands.options import ReadPort
+from pickwatch.events import worksheet
+from pickwatch.events.answers import is_table
+from pickwatch.events.atomic import replacing
+from pickwatch.events.errors import BadInputError
+from pickwatch.events.model import DEFAULT_SELECTOR, UNTAGGED, Decision
+from pickwatch.settings import METRICS_ADDRESS
+
+
+def sample(
+    log: Annotated[Path | None, Parameter(allow_leading_hyphen=True)] = None,
+    /,
+    *,
+    tag: str | None = None,
+    n: Annotated[int, Parameter(name=["-n", "--n"])] = 200,
+    selector: str | None = None,
+    out: Annotated[Path, Parameter(allow_leading_hyphen=True)] = Path("-"),
+    link: Annotated[str | None, Parameter(env_var="PICKWATCH_LINK")] = None,
+    seed: int | None = None,
+    jsonl: Annotated[bool, Parameter(negative=())] = False,
+    force: Annotated[bool, Parameter(negative=())] = False,
+    server: ReadPort = METRICS_ADDRESS,
+) -> None:
+    """Draw decisions at random into a worksheet. Filled in and pushed, it gives gold labels.
+
+    Example: pickwatch sample --tag v2 -n 200 --out sheet.csv
+
+    Args:
+        log: A log to draw from, or - for standard input. By default, the running sidecar.
+        tag: The tag to draw from. A log needs none.
+        n: How many decisions to draw.
+        selector: Only this selector.
+        out: The worksheet, as .csv or .jsonl. By default, CSV on standard output.
+        link: The address of a trace, with {trace_id}, {span_id} or {event_id} in it.
+        seed: Makes the draw repeatable.
+        jsonl: Write JSONL, whatever --out is called.
+        force: Replace --out if it exists.
+    """
+    if n < 1:
+        raise BadInputError(f"-n must be at least 1, not {n}")
+    if link is not None:
+        worksheet.check_link(link)
+    if str(out) != "-" and out.suffix.lower() not in (".csv", ".jsonl") and not jsonl:
+        raise BadInputError("--out must end in .csv or .jsonl")
+    if out.is_file() and not force:
+        raise BadInputError(f"{out} exists, and may hold answers: choose another name, or pass --force")
+    if log is not None:
+        drawn = _from_log(log, tag, selector, n, seed)
+    elif tag is not None:
+        drawn = Client(server).sample(tag, n, selector, seed)
+    else:
+        raise BadInputError("name a --tag to draw from the sidecar, or a log to draw from")
+    if not drawn:
+        raise BadInputError("there is no unforced decision with that tag and selector to draw")
+    write = worksheet.as_jsonl if jsonl or not (str(out) == "-" or is_table(out)) else worksheet.as_csv
+    with replacing(out) as file:
+        file.write(write(drawn, link))
+    print(
+        f"Drew {len(drawn):,} decisions{'' if len(drawn) == n else ', which is all there are'}."
+        " From the top, put yes or no in `correct`, or the right name in `target`."
+        " Then send the sheet with `pickwatch push`.",
+        file=sys.stderr,
+    )
+
+
+def _from_log(log: Path, tag: str | None, selector: str | None, n: int, seed: int | None) -> list[Decision]:
+    with contents_of(log) as contents:
+        if contents.report.errors:
+            raise BadInputError(f"{log}, {contents.report.errors[0]}")
+        wanted = (
+            each
+            for each in contents.decisions()
+            if tag in (None, each.tag or UNTAGGED)
+            and selector in (None, each.selector or DEFAULT_SELECTOR)
+            and not each.forced
+        )
+        return worksheet.draw(wanted, n, seed)

@@ -1,0 +1,127 @@
+"""A random sample of decisions, laid out for someone to label.
+
+A spreadsheet rounds long numbers, drops leading zeros and turns "1-2" into a date. So all that has to come
+back is packed into one cell that it leaves alone, and the other cells are only there to be read.
+"""
+
+import csv
+import heapq
+import io
+import re
+import secrets
+from base64 import urlsafe_b64decode, urlsafe_b64encode
+from collections.abc import Iterable, Iterator, Sequence
+from datetime import UTC, datetime
+from hashlib import blake2b
+from typing import Any, Self
+from urllib.parse import quote
+from zlib import crc32
+
+import msgspec
+from msgspec import Struct
+
+from pickwatch.events.errors import BadInputError
+from pickwatch.events.model import Decision, Name, SpanId, TraceId, target_name
+
+KEY, CORRECT, TARGET = "pickwatch_key", "correct", "target"
+NOTHING = target_name(())
+SEPARATOR = "|"
+TEXT_MARK = "'"  # what spreadsheets take to mean that a cell is text
+
+_KEY_PREFIX = "pw1"
+_LINK_FIELDS = ("trace_id", "span_id", "event_id")
+_PLACEHOLDER = re.compile(r"\{(\w*)\}")
+# Where a cell could begin: a spreadsheet set to another delimiter splits at semicolons and tabs too.
+_FORMULA = re.compile(r"(^|[;\t\r\n])(?=[\s\"]*[=+\-@＝＋－＠])")  # noqa: RUF001
+_NUMBER_OR_DATE = re.compile(r"[\d\s.,:/%$eE+-]*\d[\d\s.,:/%$eE+-]*|true|false", re.IGNORECASE)
+_LAST_DATE = datetime(9999, 1, 1, tzinfo=UTC).timestamp()
+
+
+class Row(Struct, frozen=True, array_like=True):
+    """A drawn decision. `number` is its place in the draw, however the sheet is sorted later."""
+
+    number: int
+    event_id: Name
+    picks: tuple[Name, ...]
+    selector: Name | None
+    tag: Name | None
+    trace_id: TraceId | None
+    span_id: SpanId | None
+
+    @property
+    def key(self) -> str:
+        packed = msgspec.msgpack.encode(self)
+        return _KEY_PREFIX + urlsafe_b64encode(packed + _checksum(packed)).decode().rstrip("=")
+
+    @classmethod
+    def from_key(cls, key: object) -> Self:
+        try:
+            data = urlsafe_b64decode(str(key).strip().removeprefix(_KEY_PREFIX) + "==")
+            if _checksum(data[:-4]) == data[-4:]:
+                return msgspec.msgpack.decode(data[:-4], type=cls)
+        except ValueError:
+            pass
+        raise BadInputError(f"`{KEY}` is not as `pickwatch sample` wrote it")
+
+
+def draw(decisions: Iterable[Decision], n: int, seed: int | None) -> list[Decision]:
+    """A uniform draw in random order. A decision that was logged twice has one chance, not two."""
+    salt = secrets.token_hex() if seed is None else str(seed)
+    drawn: dict[bytes, Decision] = {}
+    for decision in decisions:
+        identity = msgspec.msgpack.encode((salt, decision.selector, decision.tag, decision.event_id))
+        drawn[blake2b(identity, digest_size=16).digest()] = decision
+        if len(drawn) > 4 * n:
+            drawn = {lot: drawn[lot] for lot in heapq.nsmallest(n, drawn)}
+    return [drawn[lot] for lot in heapq.nsmallest(n, drawn)]
+
+
+def check_link(template: str) -> None:
+    names = set(_PLACEHOLDER.findall(template))
+    if not names or not names.issubset(_LINK_FIELDS):
+        raise BadInputError("a link needs {trace_id}, {span_id} or {event_id}, and takes nothing else")
+
+
+def as_jsonl(decisions: Sequence[Decision], link: str | None) -> bytes:
+    return msgspec.json.Encoder().encode_lines(_rows(decisions, link))
+
+
+def as_csv(decisions: Sequence[Decision], link: str | None) -> bytes:
+    rows, text = list(_rows(decisions, link)), io.StringIO()
+    writer = csv.DictWriter(text, rows[0])
+    writer.writeheader()
+    writer.writerows({name: _cell(value) for name, value in row.items()} for row in rows)
+    return text.getvalue().encode("utf-8-sig")  # without the mark, Excel does not read UTF-8
+
+
+def _rows(decisions: Sequence[Decision], link: str | None) -> Iterator[dict[str, Any]]:
+    for number, each in enumerate(decisions, 1):
+        assert each.event_id is not None
+        row = Row(number, each.event_id, each.picks, each.selector, each.tag, each.trace_id, each.span_id)
+        yield {
+            "row": number,
+            "chosen": f" {SEPARATOR} ".join(each.picks) or NOTHING,
+            CORRECT: None,
+            TARGET: None,
+            "link": link and _link(link, each),
+            "time": each.ts and f"{datetime.fromtimestamp(min(each.ts, _LAST_DATE), UTC):%Y-%m-%dT%H:%M:%SZ}",
+            **{name: getattr(each, name) for name in ("selector", "tag", *_LINK_FIELDS, "query_id")},
+            KEY: row.key,
+        }
+
+
+def _link(template: str, decision: Decision) -> str | None:
+    if any(getattr(decision, name) is None for name in _PLACEHOLDER.findall(template)):
+        return None
+    return _PLACEHOLDER.sub(lambda found: quote(getattr(decision, found[1]), safe=""), template)
+
+
+def _cell(value: object) -> object:
+    if not isinstance(value, str):
+        return value
+    text = _FORMULA.sub(rf"\1{TEXT_MARK}", value)
+    return TEXT_MARK + text if value.startswith(TEXT_MARK) or _NUMBER_OR_DATE.fullmatch(text) else text
+
+
+def _checksum(packed: bytes) -> bytes:
+    return crc32(packed).to_bytes(4)

@@ -12,6 +12,7 @@ from pickwatch.events.errors import BadInputError
 from pickwatch.events.model import Decision
 from pickwatch.events.parsing import decision_from, label_from
 from pickwatch.exporters.history import History
+from pickwatch.monitor.engine import Backend, Engine
 from pickwatch.monitor.live import LiveMonitor
 from pickwatch.monitor.rules import Rules
 from pickwatch.monitor.status import SeriesStatus
@@ -31,6 +32,7 @@ class Monitor(LiveMonitor):
         state: A folder that keeps the state between runs. Without one, it lasts as long as the process.
         clock: Gives the time in epoch seconds.
         index_responses: Join evaluations that name only a model's response id.
+        backend: What to run on in place of an engine of its own, such as a replica's part in a cluster.
         **rules: The sidecar's verdict settings, such as `baseline`, `delta`, `max_eps` and `label_wait`.
     """
 
@@ -40,9 +42,11 @@ class Monitor(LiveMonitor):
         *,
         clock: Callable[[], float] = time.time,
         index_responses: bool = False,
+        backend: Backend | None = None,
         **rules: Any,
     ) -> None:
-        super().__init__(Rules(**rules), state_directory(state), index_responses=index_responses, clock=clock)
+        engine = backend or Engine(Rules(**rules), state_directory(state), index_responses=index_responses)
+        super().__init__(engine, clock)
         self._servers: list[ReadServer] = []
 
     def record(self, chosen: str | int | None, pool_size: int | None = None, **fields: Any) -> None:

@@ -26,7 +26,7 @@ from pickwatch.collector.reader import SpanReader
 from pickwatch.collector.replies import CAUSES_SHOWN, RETRY_AFTER_SECONDS, export_response, failure_of
 from pickwatch.events.errors import BadInputError, PickwatchError, TooLargeError, UnavailableError
 from pickwatch.events.model import Name
-from pickwatch.monitor.ledger import Series
+from pickwatch.monitor.outcome import Series
 from pickwatch.monitor.step import Batch, Receipt
 
 PROTOBUF, JSON, LINES = "application/x-protobuf", "application/json", "application/x-ndjson"

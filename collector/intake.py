@@ -78,10 +78,10 @@ class Intake:
         try:
             receipts = self._destination.ingest([batch for _, batch in group]) if group else []
         except Exception as error:
-            if len(group) == 1:
-                self._answer(group[0][0], error)
-            else:  # one request must not fail its neighbours
-                for member in group:
+            for member in group:
+                if len(group) == 1 or isinstance(error, UnavailableError):
+                    self._answer(member[0], error)
+                else:  # one request must not fail its neighbours
                     self._store([member])
         else:
             for (request, _), receipt in zip(group, receipts, strict=True):

@@ -3,13 +3,13 @@
 from collections import defaultdict
 from collections.abc import Callable, Mapping
 from heapq import nsmallest
-from typing import Any, TypeVar, cast
+from typing import Any, Protocol, TypeVar, cast
 
 from pickwatch.estimators import forgetting
 from pickwatch.estimators.counts import Counts, Interval
 from pickwatch.estimators.drift import detect_drift
 from pickwatch.events.model import KINDS
-from pickwatch.monitor.book import Book, began
+from pickwatch.monitor.book import Book
 from pickwatch.monitor.by_unit import UnitRecord
 from pickwatch.monitor.early_signs import judge_warning, margin_warning, mix_warning
 from pickwatch.monitor.evidence import (
@@ -24,7 +24,8 @@ from pickwatch.monitor.evidence import (
     window_of,
 )
 from pickwatch.monitor.facts import Origin, selector_of
-from pickwatch.monitor.ledger import ANY_SELECTOR, JUDGE_SCALE, NO_SERIES, Family, Series
+from pickwatch.monitor.ledger import ANY_SELECTOR, JUDGE_SCALE, NO_SERIES, Family
+from pickwatch.monitor.outcome import Series
 from pickwatch.monitor.rules import WEEK, Rules
 from pickwatch.monitor.status import Confusion, SeriesStatus
 from pickwatch.monitor.tally import HOUR, Tally
@@ -41,13 +42,19 @@ _EARLY_SIGNS: dict[str, tuple[Family, Callable[[Tally, float], str | None]]] = {
 _NO_TALLY = Tally()
 
 
+class ProbeSets(Protocol):
+    def probe_set(self, series: Series) -> Mapping[bytes, UnitRecord]:
+        """The queries of a series, under keys that are the same in every series."""
+
+    def probe_set_version(self, series: Series) -> int:
+        """Changes when the queries do, if they can change while the tallies do not."""
+
+
 class Assessor:
-    def __init__(
-        self, book: Book, rules: Rules, probe_set: Callable[[Series], Mapping[bytes, UnitRecord]]
-    ) -> None:
+    def __init__(self, book: Book, rules: Rules, probe_sets: ProbeSets) -> None:
         self._book = book
         self._rules = rules
-        self._probe_set = probe_set
+        self._probe_sets = probe_sets
         self._memos: defaultdict[Series, dict[str, tuple[object, Any]]] = defaultdict(dict)
 
     def known_series(self, now: float) -> list[Series]:
@@ -79,7 +86,7 @@ class Assessor:
             "orphaned": waiting.between(horizon, overdue),
             "expired": waiting.between(0, horizon),
             "ambiguous": strays.timeline("strays", "ambiguous").total,
-            "unmatched": strays.timeline("strays", "unmatched").total,
+            "unmatched": sum(tally.timeline("strays", "unmatched").total for _, tally in self._book),
         }
 
     def _status(self, series: Series, named: str | None, lateness: Lateness, now: float) -> SeriesStatus:
@@ -101,7 +108,7 @@ class Assessor:
         rival = replay = None
         if baseline is not None and baseline != tag:
             # On the hour, so that no bucket straddles it.
-            since = rounded_up(min(began(tally), now) - WEEK, HOUR)
+            since = rounded_up(min(tally.began(), now) - WEEK, HOUR)
             windows = window_of(other, now, rules.label_wait, since), window
             rival = self._side(series, "baseline", (selector, baseline), other, windows[0], now)
             if rules.pairs(selector):
@@ -111,7 +118,7 @@ class Assessor:
             candidate=candidate,
             baseline=rival,
             is_baseline=baseline == tag,
-            side_by_side=other.marks.last > tally.marks.first and tally.marks.last > other.marks.first,
+            side_by_side=other.ended() > tally.began() and tally.ended() > other.began(),
             replay=replay,
             old_candidates=frozenset(name for name in candidate.evidence.probes if other.knows(name)),
             drift=self._memo(
@@ -121,7 +128,7 @@ class Assessor:
                 lambda: detect_drift(*gold_buckets(tally, window), alpha=rules.alpha),
             ),
             wrong_label_delay=_outstanding_delay(tally, lateness, now),
-            stale=now - tally.marks.last_label > rules.stale_after,
+            stale=now - (tally.timeline("heard").last() or 0) > rules.stale_after,
         )
 
     def _side(
@@ -142,12 +149,18 @@ class Assessor:
     def _replay(
         self, series: Series, baseline: str, tallies: tuple[Tally, Tally], windows: tuple[Window, Window]
     ) -> Replay:
-        def scanned() -> Replay:
-            before, after = self._probe_set((series[0], baseline)), self._probe_set(series)
-            return replay_of(before, after, windows)
+        sides = list(zip(((series[0], baseline), series), tallies, strict=True))
 
+        def queries(side: Series, tally: Tally) -> dict[bytes, UnitRecord]:
+            records = self._probe_sets.probe_set(side).items()
+            return {query: record for query, record in records if record.epoch == tally.marks.epoch}
+
+        key = [(_version(tally, *GRADED), self._probe_sets.probe_set_version(side)) for side, tally in sides]
         return self._memo(
-            series, "replay", ([_version(tally, *GRADED) for tally in tallies], windows), scanned
+            series,
+            "replay",
+            (key, windows),
+            lambda: replay_of(queries(*sides[0]), queries(*sides[1]), windows),
         )
 
     def _lateness(self, selector: str, now: float) -> Lateness:
@@ -194,7 +207,7 @@ class Assessor:
             held=evidence.held,
             unmatched=case.candidate.unmatched,
             coverage=_ratio(labelled, selections - shown("forced")),
-            last_label=tally.marks.last_label or None,
+            last_label=heard - 1 if (heard := tally.timeline("heard").last()) else None,
             eps=eps,
             eps_lo=eps_lo,
             eps_hi=eps_hi,
@@ -246,7 +259,7 @@ def _could_own(selector: str, named: str | None, service: str | None, kind: str 
 def _outstanding_delay(tally: Tally, lateness: Lateness, now: float) -> float:
     # With every decision labelled, only a correction can still be on its way.
     delay = lateness.of_any if tally.timeline("unlabelled").total else lateness.of_corrections
-    return delay if now - tally.marks.last < delay else 0.0
+    return delay if now - tally.ended() < delay else 0.0
 
 
 def _attribution(case: Case, other: Tally, tally: Tally) -> forgetting.Attribution | None:

@@ -5,10 +5,10 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
 from pickwatch.events.model import UNTAGGED
-from pickwatch.monitor.ledger import Change, Series
+from pickwatch.monitor.ledger import Changes, Promotion
+from pickwatch.monitor.outcome import Series
 from pickwatch.monitor.rules import WEEK, Rules
 from pickwatch.monitor.tally import HOUR, Milestones, SavedTally, Tally
-from pickwatch.monitor.timeline import tick_of
 
 # Seconds are told apart for twice the default wait for a label.
 _FINE_SPAN = 2 * HOUR
@@ -20,10 +20,13 @@ class Book:
         self._selectors: defaultdict[str, dict[str, Tally]] = defaultdict(dict)
         self._incumbents: defaultdict[str, dict[str, str | None]] = defaultdict(dict)
         self._earliest_change: dict[str, float] = {}
-        self._unsaved: set[Series] = set()
+        self._promoted: dict[str, str] = {}
+        self._unsaved: dict[Series, int] = {}  # the revision at which each last changed
+        self.revision = 0
         self._minutes_through = self._hours_through = 0
         for each in saved:
             self._selectors[each.selector][each.tag] = Tally.restored(each)
+            self._promote(each.selector, each.tag, each.marks.promotion)
 
     def __iter__(self) -> Iterator[tuple[Series, Tally]]:
         for selector, tags in self._selectors.items():
@@ -35,17 +38,41 @@ class Book:
     def get(self, selector: str, tag: str) -> Tally | None:
         return self.tags(selector).get(tag)
 
-    def apply(self, changes: dict[Series, Change]) -> None:
+    def apply(self, changes: Changes) -> None:
+        self.revision += 1
         for (selector, tag), change in changes.items():
             tags = self._selectors[selector]
-            if change.reset or tag not in tags:
-                tags[tag] = Tally(Milestones(reset_at=change.touched if change.reset else -math.inf))
+            earliest = min(
+                (tick for family, _, tick in change.counts if family == "selections"), default=math.inf
+            )
+            if tag not in tags or change.epoch > tags[tag].marks.epoch:
+                earliest, promotion = (0, tags[tag].marks.promotion) if tag in tags else (earliest, None)
+                tags[tag] = Tally(Milestones(epoch=change.epoch, promotion=promotion))
                 tags[tag].coarsen(self._minutes_through, self._hours_through)
-            tags[tag].apply(change)
-            ticks = [tick for family, _, tick in change.counts if family == "selections"]
-            earliest = 0 if change.reset else min(ticks, default=math.inf)
+            if change.epoch == tags[tag].marks.epoch:
+                tags[tag].apply(change)
+            self._promote(selector, tag, change.promotion)
             self._earliest_change[selector] = min(earliest, self._earliest_change.get(selector, math.inf))
-        self._unsaved.update(changes)
+            self._unsaved[selector, tag] = self.revision
+
+    def baseline(self, selector: str) -> str | None:
+        """The baseline setting, or the tag that was last promoted over it."""
+        promotion = self._promotion(selector)
+        is_current = promotion is not None and promotion.over == self._rules.baseline
+        return self._promoted[selector] if is_current else self._rules.baseline
+
+    def promoted_at(self, selector: str) -> float:
+        promotion = self._promotion(selector)
+        return promotion.at if promotion else 0.0
+
+    def _promotion(self, selector: str) -> Promotion | None:
+        tag = self._promoted.get(selector)
+        return None if tag is None else self._selectors[selector][tag].marks.promotion
+
+    def _promote(self, selector: str, tag: str, promotion: Promotion | None) -> None:
+        if promotion is not None and promotion.at > self.promoted_at(selector):
+            self._promoted[selector] = tag
+            self._selectors[selector][tag].marks.promotion = promotion
 
     def age(self, now: float) -> None:
         """Widen old buckets. The result depends on the clock alone, not on when the counts came."""
@@ -54,9 +81,9 @@ class Book:
             return
         hours_through = minutes_through - math.ceil(max(self._rules.retention, WEEK) / HOUR) * HOUR
         for (selector, tag), tally in self:
-            if selector and tally.marks.incumbent is None and tally.marks.first <= hours_through + HOUR:
+            if selector and tally.marks.incumbent is None and tally.began() <= hours_through + HOUR:
                 tally.marks.incumbent = (self.incumbent(selector, tag),)
-                self._unsaved.add((selector, tag))
+                self._unsaved[selector, tag] = self.revision = self.revision + 1
         for _, tally in self:
             tally.coarsen(minutes_through, hours_through)
         self._incumbents.clear()
@@ -65,8 +92,8 @@ class Book:
     def unsaved(self) -> list[SavedTally]:
         return [self._selectors[selector][tag].saved(selector, tag) for selector, tag in self._unsaved]
 
-    def mark_saved(self) -> None:
-        self._unsaved.clear()
+    def mark_saved(self, revision: int) -> None:
+        self._unsaved = {series: changed for series, changed in self._unsaved.items() if changed > revision}
 
     def incumbent(self, selector: str, tag: str) -> str | None:
         """The tag that made the most decisions in the last hour of traffic before this one's first."""
@@ -86,21 +113,15 @@ def _first_bucket(tally: Tally) -> float:
     return tally.timeline("selections").first() or math.inf
 
 
-def began(tally: Tally) -> float:
-    """The time of the first decision that still stands."""
-    first, bucket = tally.marks.first, _first_bucket(tally)
-    return first if first < math.inf and tally.bucket(tick_of(first)) == bucket else bucket - 1
-
-
 def _busiest_before(newcomer: Tally, tags: dict[str, Tally]) -> str | None:
-    start, through = began(newcomer), _first_bucket(newcomer)
+    start, through = newcomer.began(), _first_bucket(newcomer)
     rivals = {
         tag: tally.timeline("selections")
         for tag, tally in tags.items()
-        if tally.marks.first < start and tag != UNTAGGED and began(tally) < start
+        if tally.marks.first < start and tag != UNTAGGED and tally.began() < start
     }
     if not rivals:
         return None
     end = max(timeline.last(through) or 0 for timeline in rivals.values())
     # A tie goes to the tag that has run the longest.
-    return min(rivals, key=lambda tag: (-rivals[tag].between(end - HOUR, end), began(tags[tag]), tag))
+    return min(rivals, key=lambda tag: (-rivals[tag].between(end - HOUR, end), tags[tag].began(), tag))

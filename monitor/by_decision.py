@@ -7,8 +7,7 @@ from msgspec.structs import replace
 
 from pickwatch.events.model import Label
 from pickwatch.monitor.attach import fits
-from pickwatch.monitor.ledger import Series
-from pickwatch.monitor.outcome import Claim, Filed, Outcome, Pick, Stray, graded
+from pickwatch.monitor.outcome import Claim, Filed, Outcome, Pick, Series, Stray, graded
 from pickwatch.monitor.step import Step
 
 
@@ -21,7 +20,7 @@ class DecisionRecord(Struct, array_like=True, omit_defaults=True, gc=False):
     strays: list[Stray] = field(default_factory=list)
 
 
-class DecisionNews(Struct, gc=False):
+class DecisionNews(Struct, array_like=True, gc=False):
     events: list[Claim] = field(default_factory=list)
     labels: list[Label] = field(default_factory=list)
     traces: dict[bytes, list[Claim]] = field(default_factory=dict)  # each replaces what that trace claimed
@@ -43,7 +42,7 @@ def update_decision(record: DecisionRecord, news: DecisionNews, step: Step) -> N
 
     claims: dict[Series, list[Claim]] = {}
     for claim in record.claims:
-        claims.setdefault((claim.pick.selector, claim.pick.tag), []).append(claim)
+        claims.setdefault(claim.pick.series, []).append(claim)
     labels: dict[Series, list[Filed]] = {}
     strays = []
     for filed in record.labels:
@@ -78,8 +77,8 @@ def _forget(record: DecisionRecord, step: Step) -> None:
     def has_ended(pick: Pick) -> bool:
         return pick.received <= step.horizon or step.was_reset(pick)
 
-    ended = {(each.pick.selector, each.pick.tag) for each in record.outcomes if has_ended(each.pick)}
+    ended = {each.pick.series for each in record.outcomes if has_ended(each.pick)}
     if ended:
-        record.claims = [each for each in record.claims if (each.pick.selector, each.pick.tag) not in ended]
+        record.claims = [each for each in record.claims if each.pick.series not in ended]
         record.outcomes = [each for each in record.outcomes if not has_ended(each.pick)]
         record.labels = [each for each in record.labels if not any(fits(each.label, *s) for s in ended)]

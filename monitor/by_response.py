@@ -16,7 +16,7 @@ class ResponseRecord(Struct, array_like=True, omit_defaults=True, gc=False):
     strays: list[Stray] = field(default_factory=list)
 
 
-class ResponseNews(Struct, gc=False):
+class ResponseNews(Struct, array_like=True, gc=False):
     span: tuple[str, str] | None = None
     labels: list[Label] = field(default_factory=list)
 

@@ -28,6 +28,8 @@ from pickwatch.monitor.step import Step
 
 # How long a trace whose root has not come must be quiet before "no decision" is believed.
 SETTLE_SECONDS = 30.0
+# Past this many spans in a trace, where the rest hang in it is not kept.
+MAX_LINKS = 100_000
 
 
 class Event(Struct, frozen=True, array_like=True, gc=False):
@@ -47,7 +49,7 @@ class TraceRecord(Struct, array_like=True, omit_defaults=True, gc=False):
     forwarded: list[Claim] = field(default_factory=list)  # to the stage keyed by event id
 
 
-class TraceNews(Struct, gc=False):
+class TraceNews(Struct, array_like=True, gc=False):
     facts: list[TraceFacts] = field(default_factory=list)
     events: list[Decision] = field(default_factory=list)
     labels: list[Label] = field(default_factory=list)
@@ -88,22 +90,26 @@ def update_trace(trace_id: bytes, record: TraceRecord, news: TraceNews, step: St
     return found
 
 
-def is_spent(record: TraceRecord, step: Step) -> bool:
-    """Whether resets have removed every decision of the trace, so that it may be sent again."""
+def is_spent(record: TraceRecord, news: TraceNews, step: Step) -> bool:
+    """Whether resets have removed every decision of the trace, and it is now being sent again."""
     reports: list[Outcome | Claim] = [*record.outcomes, *record.forwarded]
-    return bool(reports) and all(step.was_reset(each.pick) for each in reports)
+    if not all(step.was_reset(each.pick) for each in reports):
+        return False
+    known = {span.key for span in record.spans}
+    return bool(news.events) or any(span.key in known for facts in news.facts for span in facts.spans)
 
 
 def _merge_facts(record: TraceRecord, facts: TraceFacts, step: Step) -> None:
-    record.parents |= facts.parents
+    if len(record.parents) < MAX_LINKS:
+        record.parents |= facts.parents
     known = {span.key: span for span in record.spans}
     for span in facts.spans:
         earlier = known.get(span.key)
         if earlier is not None:
             span.received = earlier.received
             known[span.key] = span if span == earlier else max(span, earlier, key=_fullness)
-            step.receipt.counts[step.carrier, "repeated"] += 1
-        elif not step.is_too_old(step.carrier, span.start) and step.has_room(step.carrier, len(known)):
+            step.receipt.counts[step.receipt.carrier, "repeated"] += 1
+        elif step.has_room(step.receipt.carrier, len(known)):
             span.received = step.now
             known[span.key] = span
     record.spans = list(known.values())

@@ -1,14 +1,15 @@
 """The stage keyed by series and unit: of decisions that may be correlated, one enters the verdict."""
 
 from collections.abc import Callable, Sequence
+from functools import lru_cache
 from hashlib import blake2b
 
 import msgspec
 from msgspec import Struct, field
 
 from pickwatch.events.identity import draw
-from pickwatch.monitor.ledger import Ledger, Series
-from pickwatch.monitor.outcome import Outcome, Pick
+from pickwatch.monitor.ledger import Ledger
+from pickwatch.monitor.outcome import Outcome, Pick, Series
 from pickwatch.monitor.step import Step
 
 # Runners-up stand in when a decision is retracted. A unit can hold millions, so not all are kept.
@@ -21,12 +22,14 @@ class UnitRecord(Struct, array_like=True, omit_defaults=True, gc=False):
     gold: list[Outcome] = field(default_factory=list)
     judged: list[Outcome] = field(default_factory=list)  # with a judge's score and no gold
     probed: list[Outcome] = field(default_factory=list)
+    epoch: float = 0.0
 
 
-class UnitNews(Struct, gc=False):
+class UnitNews(Struct, array_like=True, gc=False):
     outcomes: dict[str, Outcome | None] = field(default_factory=dict)  # by event id; None withdraws it
 
 
+@lru_cache(maxsize=1024)
 def series_key(series: Series) -> bytes:
     return blake2b(msgspec.msgpack.encode(series), digest_size=12).digest()
 
@@ -34,12 +37,15 @@ def series_key(series: Series) -> bytes:
 def unit_key(pick: Pick) -> bytes:
     """The series first, so that one scan finds all its units."""
     assert pick.unit is not None
-    return series_key((pick.selector, pick.tag)) + blake2b(pick.unit.encode(), digest_size=12).digest()
+    return series_key(pick.series) + blake2b(pick.unit.encode(), digest_size=12).digest()
 
 
 def update_unit(record: UnitRecord, news: UnitNews, step: Step) -> None:
+    arrivals = [each for each in news.outcomes.values() if each is not None and not step.was_reset(each.pick)]
+    for member in (record.gold or record.judged or record.probed or arrivals)[:1]:
+        if record.epoch != (epoch := step.epoch(member.pick.series)):
+            record.gold, record.judged, record.probed, record.epoch = [], [], [], epoch
     _enter(record, step.ledger, -1)
-    arrivals = [outcome for outcome in news.outcomes.values() if outcome is not None]
 
     def redrawn(shortlist: list[Outcome], qualifies: Callable[[Outcome], bool]) -> list[Outcome]:
         entrants = [outcome for outcome in shortlist if outcome.pick.event_id not in news.outcomes]

@@ -61,7 +61,8 @@ def window_of(tally: Tally, now: float, label_wait: float, since: float = 0.0) -
     first_unlabelled = tally.timeline("unlabelled").first() or math.inf
     ripe = max(math.floor(now - label_wait), first_unlabelled - 1)
     # Once everything is ripe the window stays the same, and so does whatever is cached under it.
-    return Window(since, math.inf if ripe >= tally.bucket(tick_of(tally.marks.last), "targets") else ripe)
+    newest = tally.bucket(tally.timeline("selections").last() or 0, "targets")
+    return Window(since, math.inf if ripe >= newest else ripe)
 
 
 def evidence_of(tally: Tally, window: Window) -> Evidence:

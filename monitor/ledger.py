@@ -2,16 +2,15 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any, Literal
 
 from msgspec import Struct, field
 
 from pickwatch.estimators.counts import judge_level
-from pickwatch.monitor.outcome import Gold, Grade, Outcome, Pick, Stray
+from pickwatch.monitor.outcome import Gold, Grade, Outcome, Pick, Series, Stray
 from pickwatch.monitor.timeline import tick_of
 
-Series = tuple[str, str]  # selector and tag
 Key = tuple[Any, ...]
 Family = Literal[
     "selections",  # ()
@@ -21,12 +20,13 @@ Family = Literal[
     "sampling",  # (threshold,)
     "shown",  # (what,): the displayed counts, which include everything and have no time
     "confusions",  # (target, pick), with no time
+    "heard",  # (): gold labels, by when they were received
     "delays",  # (delay level, wrong, corrected)
     "counted",  # (wrong or None, gold came apart, judge level or None, judge came apart): one for each unit
     "targets",  # (target, wrong, came apart): likewise
     "probes",  # (target or "", failed, came apart): likewise, for forced runs
     "unmatched",  # (selector or None, service or None, kind or None), under ANY_SELECTOR
-    "strays",  # (state,), under NO_SERIES
+    "strays",  # (state,), under NO_SERIES or ANY_SELECTOR
 ]
 
 # No real name is empty.
@@ -36,20 +36,37 @@ JUDGE_SCALE = 1_000_000  # scores are summed as integers, which cancel exactly
 _DELAY_LEVELS_PER_DOUBLING = 8
 
 
+class Promotion(Struct, frozen=True, array_like=True, gc=False):
+    at: float
+    over: str | None  # the baseline setting that it replaced
+
+
 class Change(Struct, array_like=True, gc=False):
     """What one transaction did to one series."""
 
     counts: dict[tuple[Family, Key, int], int] = field(default_factory=lambda: defaultdict(int))
     first: float = math.inf
     last: float = 0.0
-    last_label: float = 0.0
     touched: float = 0.0
-    reset: bool = False  # the series was emptied at `touched`, before these counts
+    epoch: float = 0.0  # a later one than the tally's empties it first, and an earlier one is void
+    promotion: Promotion | None = None
+
+
+Changes = dict[Series, Change]
 
 
 class Ledger:
     def __init__(self) -> None:
-        self.changes: dict[Series, Change] = defaultdict(Change)
+        self.changes: Changes = defaultdict(Change)
+
+    def restart(self, series: Series) -> None:
+        self.changes[series] = Change()
+
+    def closed(self, now: float, epochs: Mapping[Series, float]) -> Changes:
+        for series, change in self.changes.items():
+            change.counts = {entry: count for entry, count in change.counts.items() if count}
+            change.touched, change.epoch = now, epochs.get(series, 0.0)
+        return dict(self.changes)
 
     def show(self, outcome: Outcome, sign: int) -> None:
         """Enter a decision in the displayed counts, or with a sign of -1 take it out."""
@@ -58,8 +75,10 @@ class Ledger:
         counts, when = change.counts, pick.when
         tick = tick_of(when)
         counts["selections", (), tick] += sign
-        if sign > 0:
-            change.first, change.last = min(change.first, when), max(change.last, when)
+        if when < change.first:
+            change.first = when
+        if when > change.last:
+            change.last = when
         if grade is not None:
             for what, amount in _shown(pick, grade):
                 counts["shown", (what,), 0] += sign * amount
@@ -95,11 +114,11 @@ class Ledger:
         key = (grade.forced_target or "", not grade.forced_ok, grade.forced_apart)
         self.changes[pick.selector, pick.tag].counts["probes", key, tick_of(pick.when)] += sign
 
-    def stray(self, stray: Stray, sign: int) -> None:
-        self.changes[NO_SERIES].counts["strays", (stray.state,), tick_of(stray.received)] += sign
+    def stray(self, stray: Stray, home: Series, sign: int) -> None:
+        counts = self.changes[home].counts
+        counts["strays", (stray.state,), tick_of(stray.received)] += sign
         if stray.state == "unmatched":
-            key = (stray.selector, stray.service, stray.kind)
-            self.changes[ANY_SELECTOR, stray.tag].counts["unmatched", key, int(stray.settles)] += sign
+            counts["unmatched", (stray.selector, stray.service, stray.kind), int(stray.settles)] += sign
 
 
 def delay_level(seconds: float) -> int:
@@ -115,8 +134,7 @@ def _enter_gold(change: Change, gold: Gold, tick: int, sign: int) -> None:
     change.counts["delays", (delay_level(gold.delay), gold.wrong, gold.corrected), tick] += sign
     if gold.mistaken_for is not None:
         change.counts["confusions", (gold.target, gold.mistaken_for), 0] += sign
-    if sign > 0:
-        change.last_label = max(change.last_label, gold.received)
+    change.counts["heard", (), tick_of(gold.received)] += sign
 
 
 def _shown(pick: Pick, grade: Grade) -> Iterable[tuple[str, int]]:

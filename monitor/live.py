@@ -1,4 +1,4 @@
-"""The engine with a clock, and a thread for its upkeep."""
+"""A backend with a clock, and a thread for its upkeep."""
 
 import logging
 import os
@@ -6,74 +6,74 @@ import threading
 import time
 import weakref
 from collections.abc import Callable, Sequence
-from pathlib import Path
+from random import Random
+
+from msgspec.structs import replace
 
 from pickwatch.events.model import Decision
-from pickwatch.monitor.engine import Engine
-from pickwatch.monitor.ledger import Series
-from pickwatch.monitor.rules import Rules
+from pickwatch.monitor.engine import Backend, Engine
+from pickwatch.monitor.outcome import Series
 from pickwatch.monitor.status import SeriesStatus, Snapshot
 from pickwatch.monitor.step import Batch, Receipt
 
 _UPKEEP_SECONDS = 1.0
 _logger = logging.getLogger("pickwatch")
 _running: weakref.WeakSet["LiveMonitor"] = weakref.WeakSet()
-_forking: list["LiveMonitor"] = []
+_forking: list[tuple["LiveMonitor", Engine]] = []
 
 
 class LiveMonitor:
     """Safe to share between threads."""
 
-    def __init__(
-        self,
-        rules: Rules,
-        directory: Path | None = None,
-        *,
-        index_responses: bool = False,
-        clock: Callable[[], float] = time.time,
-    ) -> None:
-        self._engine = Engine(rules, directory, index_responses=index_responses)
+    def __init__(self, backend: Backend, clock: Callable[[], float] = time.time) -> None:
+        self._backend = backend
+        self._board = backend.board
         self._clock = clock
-        self._durable = directory is not None
         self._start_upkeep()
         _running.add(self)
 
     def ingest(self, batches: Sequence[Batch]) -> list[Receipt]:
-        return self._engine.ingest(batches, self._clock())
+        return self._backend.ingest(batches, self._clock())
 
     def count(self, item: str, outcome: str, amount: int = 1) -> None:
-        self._engine.count(item, outcome, amount)
+        """Count something that never reached the stages."""
+        self._board.count({(item, outcome): amount})
 
     def snapshot(self, *, include_idle: bool = True) -> Snapshot:
-        return self._engine.snapshot(self._clock(), include_idle=include_idle)
+        snapshot = self._board.snapshot(self._clock(), include_idle=include_idle, doubt=self.unready())
+        return replace(snapshot, kafka_lag=self._backend.lag())
 
     def verdict(self, tag: str, *, selector: str | None = None, baseline: str | None = None) -> SeriesStatus:
         """The status of a tag. With no selector named, that of its least favourable one."""
-        return self._engine.verdict(tag, selector, baseline, self._clock())
+        return self._board.verdict(tag, selector, baseline, self._clock(), self.unready())
 
     def promote(self, tag: str, *, selector: str | None = None) -> list[Series]:
         """Make a tag the baseline, and return the series that became one."""
-        return self._engine.promote(tag, selector, self._clock())
+        changes = self._board.promotion(tag, selector, self._clock())
+        self._backend.promote(changes, self._clock())
+        return list(changes)
 
     def reset(self, tag: str, *, selector: str | None = None) -> list[Series]:
         """Forget what was received for a tag, and return the series that were emptied."""
-        return self._engine.reset(tag, selector, self._clock())
+        emptied = self._board.to_reset(tag, selector, self._clock())
+        self._backend.reset(emptied, self._clock())
+        return [series for series in emptied if series[0]]
 
     def sample(
         self, tag: str, n: int, *, selector: str | None = None, seed: int | None = None
     ) -> list[Decision]:
         """Draw decisions at random, to be given gold labels."""
-        return self._engine.sample(tag, n, selector, seed, self._clock())
+        return self._board.sample(tag, n, selector, Random(seed), self._clock(), self._backend.draw)
 
     def unready(self) -> str | None:
         """Why the verdicts cannot be trusted at present, if there is a reason."""
-        return self._engine.unready(self._clock())
+        return self._backend.doubt()
 
     def close(self) -> None:
         _running.discard(self)
         self._closing.set()
         self._upkeep.join()
-        self._engine.close()
+        self._backend.close()
 
     def _start_upkeep(self) -> None:
         self._closing = threading.Event()
@@ -86,25 +86,35 @@ def _keep_up(reference: weakref.ref[LiveMonitor], closing: threading.Event) -> N
     pause = _UPKEEP_SECONDS
     while not closing.wait(pause) and (monitor := reference()) is not None:
         try:
-            pause = 0.001 if monitor._engine.maintain(monitor._clock()) else _UPKEEP_SECONDS
-        except Exception:
-            _logger.exception("upkeep failed, and will be tried again")
-            pause = 30 * _UPKEEP_SECONDS
+            pause = 0.001 if monitor._backend.maintain(monitor._clock()) else _UPKEEP_SECONDS
+        except Exception as error:
+            _logger.warning("upkeep failed, and will be tried again: %r", error)
+            pause = 10 * _UPKEEP_SECONDS
         del monitor  # a monitor that its owner has dropped must not live on through this thread
 
 
+def _locks(engine: Engine) -> list[threading.Lock]:
+    book, counts = engine.board.locks
+    return [book, engine.lock, counts]  # in the order in which they nest
+
+
 def _before_fork() -> None:
-    _forking[:] = _running
-    for monitor in _forking:
-        monitor._engine.before_fork()
+    """Wait for other threads to finish, so that a child is not born with a lock held."""
+    _forking[:] = [(each, each._backend) for each in _running if isinstance(each._backend, Engine)]
+    for _, engine in _forking:
+        for lock in _locks(engine):
+            lock.acquire()
 
 
 def _after_fork(*, in_child: bool) -> None:
-    for monitor in _forking:
-        monitor._engine.after_fork(in_child=in_child)
-        if in_child and not monitor._durable:
+    while _forking:
+        monitor, engine = _forking.pop()
+        for lock in _locks(engine):
+            lock.release()
+        if in_child and engine.store.durable:
+            engine.store.disown()
+        elif in_child:
             monitor._start_upkeep()
-    _forking.clear()
 
 
 os.register_at_fork(

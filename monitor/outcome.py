@@ -21,6 +21,7 @@ from pickwatch.events.model import (
     target_name,
 )
 
+Series = tuple[str, str]  # selector and tag
 NOTHING = target_name(())
 NO_THRESHOLD = -1  # a span that says nothing of how it was sampled
 _MARGIN_LEVELS = 24  # powers of two, each side of 1
@@ -55,6 +56,10 @@ class Pick(Struct, frozen=True, array_like=True, omit_defaults=True, gc=False):
     @property
     def when(self) -> float:
         return clamped(self.ts, self.received)
+
+    @property
+    def series(self) -> Series:
+        return self.selector, self.tag
 
 
 class Claim(Struct, frozen=True, array_like=True, omit_defaults=True, gc=False):
@@ -93,6 +98,7 @@ class Grade(Struct, frozen=True, array_like=True, omit_defaults=True, gc=False):
 class Outcome(Struct, frozen=True, array_like=True, omit_defaults=True, gc=False):
     pick: Pick
     grade: Grade | None = None
+    epoch: float = 0.0  # the series' last reset, when this was entered in its tallies
 
 
 class Stray(Struct, frozen=True, array_like=True, omit_defaults=True, gc=False):
@@ -105,6 +111,7 @@ class Stray(Struct, frozen=True, array_like=True, omit_defaults=True, gc=False):
     selector: str | None = None
     service: str | None = None
     kind: str | None = None
+    epoch: float = 0.0
 
 
 Slot = Literal["gold", "feedback", "judge_wrong", "routed_ok", "forced_ok"]

@@ -1,193 +1,132 @@
-"""Routes each input to the stage that holds its key, and each stage's output to the next."""
+"""The stages and their records. One node has one pipeline, and a cluster has one for each partition."""
 
-from collections import defaultdict
-from collections.abc import Iterable, Iterator
-from hashlib import blake2b
+from collections.abc import Callable, Iterator
 from random import Random
-from typing import Any
+from typing import Any, TypeVar
 
-import msgspec
 from msgspec.structs import replace
 
-from pickwatch.events.identity import QUERY_UNIT, span_of
-from pickwatch.events.model import Decision, Label
-from pickwatch.monitor.by_decision import DecisionNews, DecisionRecord, update_decision
-from pickwatch.monitor.by_response import ResponseNews, ResponseRecord, update_response
+from pickwatch.events.model import Decision
+from pickwatch.monitor.by_decision import DecisionRecord, update_decision
+from pickwatch.monitor.by_response import ResponseRecord, update_response
 from pickwatch.monitor.by_trace import TraceNews, TraceRecord, is_spent, update_trace
-from pickwatch.monitor.by_unit import (
-    UnitNews,
-    UnitRecord,
-    count_alone,
-    is_evidence,
-    series_key,
-    unit_key,
-    update_unit,
-)
+from pickwatch.monitor.by_unit import UnitRecord, count_alone, is_evidence, update_unit
 from pickwatch.monitor.facts import Found
-from pickwatch.monitor.ledger import Series
-from pickwatch.monitor.outcome import Claim, Pick, inline_labels, pick_of
-from pickwatch.monitor.step import Batch, Step
+from pickwatch.monitor.inboxes import Inboxes
+from pickwatch.monitor.outcome import Claim, Outcome, decision_of
+from pickwatch.monitor.rules import DAY
+from pickwatch.monitor.step import Step
 from pickwatch.monitor.store import Shelf, Store
 
+Record = TypeVar("Record")
+News = TypeVar("News")
 
-class _Inboxes:
-    def __init__(self) -> None:
-        self.traces = defaultdict[bytes, TraceNews](TraceNews)
-        self.responses = defaultdict[bytes, ResponseNews](ResponseNews)
-        self.decisions = defaultdict[bytes, DecisionNews](DecisionNews)
-
-    def add_decision(self, decision: Decision, now: float) -> None:
-        event_id = decision.event_id
-        assert event_id is not None
-        if span := span_of(event_id):
-            decision = replace(decision, trace_id=span[0], span_id=span[1])
-        if decision.trace_id is not None:
-            self.traces[bytes.fromhex(decision.trace_id)].events.append(decision)
-        else:
-            claim = Claim(pick_of(decision, now), inline_labels(decision, now))
-            self.decisions[event_id.encode()].events.append(claim)
-
-    def add_label(self, label: Label) -> None:
-        if label.event_id is not None and (span := span_of(label.event_id)):
-            self.traces[bytes.fromhex(span[0])].labels.append(replace(label, span_id=span[1]))
-        elif label.event_id is not None:
-            self.decisions[label.event_id.encode()].labels.append(label)
-        elif label.trace_id is not None:
-            self.traces[bytes.fromhex(label.trace_id)].labels.append(label)
-        elif label.response_id is not None:
-            self.responses[label.response_id.encode()].labels.append(label)
+# A probe set that is replayed every few weeks must not pass for fresh evidence each time.
+QUERY_RETENTION = 90 * DAY
 
 
 class Pipeline:
-    """The stages that turn facts, events and labels into entries in a ledger."""
-
     def __init__(self, store: Store, *, index_responses: bool) -> None:
         self._index_responses = index_responses
         self._traces = store.shelf("traces", TraceRecord)
+        self._lookalikes = store.shelf("lookalikes", int)
         self._responses = store.shelf("responses", ResponseRecord)
         self._decisions = store.shelf("decisions", DecisionRecord)
-        self._lookalikes = store.shelf("lookalikes", int)
         self._units = store.shelf("units", UnitRecord)
         self.queries = store.shelf("queries", UnitRecord)  # units too, but kept longer
+        self._shelves: list[Shelf[Any]] = [
+            self._traces,
+            self._lookalikes,
+            self._responses,
+            self._decisions,
+            self._units,
+        ]
 
-    @property
-    def shelves(self) -> list[Shelf[Any]]:
-        """Those that the retention applies to."""
-        return [self._traces, self._responses, self._decisions, self._lookalikes, self._units]
+    def run(self, inboxes: Inboxes, step: Step) -> Inboxes:
+        """Give each stage its input, and return what the stages pass on to each other."""
+        onward = Inboxes()
+        if inboxes.traces:
+            self._by_trace(inboxes.traces, step, onward)
+        if inboxes.nameless:
+            self._name(inboxes.nameless, step, onward)
+        for labels in _update(self._responses, ResponseRecord, update_response, inboxes.responses, step):
+            for label in labels:
+                onward.add_label(label)
+        _update(self._decisions, DecisionRecord, update_decision, inboxes.decisions, step)
+        _update(self._units, UnitRecord, update_unit, inboxes.units, step)
+        _update(self.queries, UnitRecord, update_unit, inboxes.queries, step)
+        for outcome, sign in step.take_regraded():
+            if is_evidence(outcome) and outcome.pick.unit is None:
+                count_alone(outcome, step.ledger, sign)
+            elif is_evidence(outcome):
+                onward.add_outcome(outcome, withdrawn=sign < 0)
+        return onward
 
-    def run(self, batch: Batch, step: Step) -> None:
-        inboxes = _Inboxes()
-        for item, cause in batch.unread:
-            step.receipt.refuse(item, cause)
-        if batch.reading is not None:
-            for facts in batch.reading.traces:
-                inboxes.traces[facts.trace_id].facts.append(facts)
-        timely = [decision for decision in batch.decisions if not step.is_too_old("decisions", decision.ts)]
-        for decision in self._named(timely, step):
-            inboxes.add_decision(decision, step.now)
-        for label in (*batch.labels, *(batch.reading.labels if batch.reading else ())):
-            inboxes.add_label(label)
+    def sweep(self, horizon: float, query_horizon: float) -> tuple[bool, float]:
+        """Delete some stale records. Returns whether there were any, and the newest but for queries."""
+        swept = [touched for shelf in self._shelves if (touched := shelf.sweep(horizon)) is not None]
+        return self.queries.sweep(query_horizon) is not None or bool(swept), max(swept, default=0.0)
 
-        self._by_trace(inboxes, step)
-        if inboxes.responses:
-            self._by_response(inboxes, step)
-            self._by_trace(inboxes, step)
-        self._by_decision(inboxes, step)
-        self._by_unit(step)
-        if batch.reading is not None:
-            step.receipt.account_for(batch.reading, step.carrier)
+    def oldest(self) -> float | None:
+        return min(filter(None, (shelf.oldest() for shelf in (*self._shelves, self.queries))), default=None)
 
-    def probe_set(self, series: Series) -> dict[bytes, UnitRecord]:
-        """The queries of a series, under keys that are the same in every series."""
-        prefix = series_key(series)
-        return {key.removeprefix(prefix): record for key, record in self.queries.scan(prefix).items()}
-
-    def draw(self, share: float, rng: Random) -> Iterator[tuple[Pick, bytes]]:
-        """Each stored decision with the same chance, and its trace id if it has one."""
+    def draw(self, share: float, rng: Random) -> Iterator[tuple[Outcome, Decision]]:
+        """Each stored decision with the same chance."""
         for trace in self._traces.draw(share, rng):
-            yield from ((outcome.pick, b"") for outcome in trace.outcomes)
+            yield from ((outcome, decision_of(outcome.pick, b"")) for outcome in trace.outcomes)
         for record in self._decisions.draw(share, rng):
-            traces = {(claim.pick.selector, claim.pick.tag): claim.trace_id for claim in record.claims}
-            yield from ((each.pick, traces[each.pick.selector, each.pick.tag]) for each in record.outcomes)
+            traces = {claim.pick.series: claim.trace_id for claim in record.claims}
+            yield from ((each, decision_of(each.pick, traces[each.pick.series])) for each in record.outcomes)
 
-    def forget_units(self, series: Series) -> None:
-        for shelf in (self._units, self.queries):
-            shelf.delete(series_key(series))
-
-    def _named(self, decisions: list[Decision], step: Step) -> Iterable[Decision]:
-        """Give an id to each decision that has none: its content, and how many came before with the same."""
-        nameless = [(_digest(decision), decision) for decision in decisions if decision.event_id is None]
-        if not nameless:
-            return decisions
-        seen = self._lookalikes.load({digest for digest, _ in nameless})
-        named = [decision for decision in decisions if decision.event_id is not None]
-        for digest, decision in nameless:
-            seen[digest] = seen.get(digest, 0) + 1
-            named.append(replace(decision, event_id=f"{digest.hex()}-{seen[digest]}"))
+    def _name(self, nameless: dict[bytes, list[Decision]], step: Step, onward: Inboxes) -> None:
+        """An event with no id gets its content, and how many came before with the same."""
+        seen = self._lookalikes.load(nameless)
+        for digest, decisions in nameless.items():
+            for decision in decisions:
+                seen[digest] = seen.get(digest, 0) + 1
+                onward.add_decision(replace(decision, event_id=f"{digest.hex()}-{seen[digest]}"), step.now)
         self._lookalikes.save(seen, step.now)
-        return named
 
-    def _by_trace(self, inboxes: _Inboxes, step: Step) -> None:
-        records = self._traces.load(inboxes.traces)
-        for trace_id, news in inboxes.traces.items():
+    def _by_trace(self, inbox: dict[bytes, TraceNews], step: Step, onward: Inboxes) -> None:
+        records = self._traces.load(inbox)
+        for trace_id, news in inbox.items():
             record = records.get(trace_id) or TraceRecord()
             withdrawn = record.forwarded
-            if (news.facts or news.events) and is_spent(record, step):
-                record = TraceRecord(strays=record.strays)
+            if record.outcomes or withdrawn:
+                record = TraceRecord(strays=record.strays) if is_spent(record, news, step) else record
             records[trace_id] = record
             found = update_trace(trace_id, record, news, step)
             if withdrawn != record.forwarded:
-                _forward(trace_id, withdrawn, record.forwarded, inboxes)
+                _forward(trace_id, withdrawn, record.forwarded, onward)
             if self._index_responses and news.facts:
-                _note_responses(trace_id, record, found, inboxes)
+                _note_responses(trace_id, record, found, onward)
         self._traces.save(records, step.now)
-        inboxes.traces.clear()
-
-    def _by_response(self, inboxes: _Inboxes, step: Step) -> None:
-        records = self._responses.load(inboxes.responses)
-        for key, news in inboxes.responses.items():
-            for label in update_response(records.setdefault(key, ResponseRecord()), news, step):
-                inboxes.add_label(label)
-        self._responses.save(records, step.now)
-
-    def _by_decision(self, inboxes: _Inboxes, step: Step) -> None:
-        records = self._decisions.load(inboxes.decisions)
-        for key, news in inboxes.decisions.items():
-            update_decision(records.setdefault(key, DecisionRecord()), news, step)
-        self._decisions.save(records, step.now)
-
-    def _by_unit(self, step: Step) -> None:
-        units, queries = defaultdict[bytes, UnitNews](UnitNews), defaultdict[bytes, UnitNews](UnitNews)
-        for old, new in step.regraded:
-            for outcome, sign in ((old, -1), (new, +1)):
-                if outcome is None or not is_evidence(outcome):
-                    continue
-                pick = outcome.pick
-                if pick.unit is None:
-                    count_alone(outcome, step.ledger, sign)
-                else:
-                    inbox = queries if pick.unit.startswith(QUERY_UNIT) else units
-                    inbox[unit_key(pick)].outcomes[pick.event_id] = outcome if sign > 0 else None
-        for shelf, inbox in ((self._units, units), (self.queries, queries)):
-            records = shelf.load(inbox)
-            for key, news in inbox.items():
-                update_unit(records.setdefault(key, UnitRecord()), news, step)
-            shelf.save(records, step.now)
 
 
-def _digest(decision: Decision) -> bytes:
-    return blake2b(msgspec.msgpack.encode(decision), digest_size=12).digest()
+def _update(
+    shelf: Shelf[Record],
+    blank: Callable[[], Record],
+    stage: Callable[[Record, News, Step], Any],
+    inbox: dict[bytes, News],
+    step: Step,
+) -> list[Any]:
+    if not inbox:
+        return []
+    records = shelf.load(inbox)
+    results = [stage(records.setdefault(key, blank()), news, step) for key, news in inbox.items()]
+    shelf.save(records, step.now)
+    return results
 
 
-def _forward(trace_id: bytes, withdrawn: list[Claim], claims: list[Claim], inboxes: _Inboxes) -> None:
+def _forward(trace_id: bytes, withdrawn: list[Claim], claims: list[Claim], onward: Inboxes) -> None:
     for claim in (*withdrawn, *claims):
-        inboxes.decisions[claim.pick.event_id.encode()].traces[trace_id] = []
+        onward.decision(claim.pick.event_id).traces[trace_id] = []
     for claim in claims:
-        inboxes.decisions[claim.pick.event_id.encode()].traces[trace_id].append(claim)
+        onward.decision(claim.pick.event_id).traces[trace_id].append(claim)
 
 
-def _note_responses(trace_id: bytes, record: TraceRecord, found: list[Found], inboxes: _Inboxes) -> None:
+def _note_responses(trace_id: bytes, record: TraceRecord, found: list[Found], onward: Inboxes) -> None:
     deciding = {span_id for each in found for span_id in each.span_ids}
     for span in record.spans:
         if span.response_id is not None and span.span_id in deciding:
-            inboxes.responses[span.response_id.encode()].span = trace_id.hex(), span.span_id.hex()
+            onward.response(span.response_id).span = trace_id.hex(), span.span_id.hex()

@@ -1,16 +1,16 @@
 """What the stages share while they take in one batch: the time, the ledger and the receipt."""
 
-import math
 from collections import Counter
 from collections.abc import Sequence
 from typing import Protocol
 
 from msgspec import Struct, field
+from msgspec.structs import replace
 
 from pickwatch.events.model import Decision, Label
 from pickwatch.monitor.facts import Reading
-from pickwatch.monitor.ledger import ANY_SELECTOR, Ledger, Series
-from pickwatch.monitor.outcome import Filed, Outcome, Pick, Stray
+from pickwatch.monitor.ledger import ANY_SELECTOR, NO_SERIES, Ledger
+from pickwatch.monitor.outcome import Filed, Outcome, Pick, Series, Stray
 
 # A record is read and written whole, so its size bounds the cost of a late arrival.
 MAX_PER_RECORD = 10_000
@@ -28,24 +28,30 @@ class Batch(Struct, gc=False):
         spans = self.reading.items if self.reading else 0
         return spans + len(self.decisions) + len(self.labels) + len(self.unread)
 
+    def receipt(self) -> "Receipt":
+        return Receipt(self.size, "log_records" if self.logs else "spans")
+
 
 class Receipt(Struct, gc=False):
     """What became of a batch. Whatever is not refused is stored."""
 
     size: int = 0
+    carrier: str = "spans"  # what the batch's facts are counted as
     refusals: list[str] = field(default_factory=list)
     counts: Counter[tuple[str, str]] = field(default_factory=Counter)  # by item and outcome
 
-    def refuse(self, item: str, cause: str) -> None:
+    def refuse(self, item: str, cause: str, outcome: str = "refused") -> None:
         self.refusals.append(cause)
-        self.counts[item, "refused"] += 1
+        self.counts[item, outcome] += 1
 
-    def account_for(self, reading: Reading, item: str) -> None:
-        """Close the count, so that each span or log record has exactly one outcome."""
+    def close(self, reading: Reading | None) -> None:
+        """Count the rest, so that each span or log record has exactly one outcome."""
+        if reading is None:
+            return
         for cause in reading.refusals:
-            self.refuse(item, cause)
-        others = sum(self.counts[item, outcome] for outcome in ("refused", "expired", "repeated"))
-        self.counts[item, "accepted"] = max(reading.items - others, 0)
+            self.refuse(self.carrier, cause)
+        others = sum(self.counts[self.carrier, outcome] for outcome in ("refused", "expired", "repeated"))
+        self.counts[self.carrier, "accepted"] = max(reading.items - others, 0)
         self.counts.update({("gaps", gap): count for gap, count in reading.gaps.items()})
 
 
@@ -57,46 +63,43 @@ class Destination(Protocol):
     def count(self, item: str, outcome: str, amount: int = 1) -> None: ...
 
 
-class Roster:
-    """Which series are live, and when each was last reset."""
+class Roster(Struct):
+    """Which series are live, and when each was last reset. That time is its epoch."""
 
-    def __init__(self, limit: int) -> None:
-        self.limit = limit
-        self.live: set[Series] = set()
-        self.reset_at: dict[Series, float] = {}
+    limit: int
+    live: set[Series]
+    epochs: dict[Series, float]
 
     def admit(self, series: Series) -> bool:
         if len(self.live) < self.limit:
             self.live.add(series)
         return series in self.live
 
-    def was_reset(self, series: Series, received: float) -> bool:
-        return received <= self.reset_at.get(series, -math.inf)
+    def reset(self, series: Series, epoch: float, ledger: Ledger) -> None:
+        if epoch > self.epochs.get(series, 0.0):
+            self.epochs[series] = epoch
+            self.live.discard(series)
+            ledger.restart(series)
 
 
 class Step:
-    def __init__(self, batch: Batch, now: float, horizon: float, roster: Roster, ledger: Ledger) -> None:
+    def __init__(self, now: float, horizon: float, roster: Roster, ledger: Ledger, receipt: Receipt) -> None:
         self.now = now
-        self.horizon = horizon  # nothing dated at or before it can still be told from a repeat
+        self.horizon = horizon  # what was received by then is beyond the retention
         self.ledger = ledger
-        self.receipt = Receipt(batch.size)
-        self.carrier = "log_records" if batch.logs else "spans"  # what facts are counted as
-        self.regraded: list[tuple[Outcome | None, Outcome | None]] = []  # for the unit stage
+        self.receipt = receipt
         self._roster = roster
+        self._regraded: list[tuple[Outcome, int]] = []
+
+    def epoch(self, series: Series) -> float:
+        return self._roster.epochs.get(series, 0.0)
 
     def was_reset(self, pick: Pick) -> bool:
-        return self._roster.was_reset((pick.selector, pick.tag), pick.received)
-
-    def is_too_old(self, item: str, ts: float | None) -> bool:
-        if not ts or ts > self.horizon:
-            return False
-        self.receipt.refusals.append(f"dated {(self.now - ts) / 86_400:.1f} days ago, beyond the retention")
-        self.receipt.counts[item, "expired"] += 1
-        return True
+        return pick.received <= self.epoch(pick.series)
 
     def has_room(self, item: str, held: int) -> bool:
         if held >= MAX_PER_RECORD:
-            self.receipt.refuse(item, f"more than {MAX_PER_RECORD} {item} for one trace or event id")
+            self.receipt.refuse(item, f"more than {MAX_PER_RECORD:,} {item} for one trace or event id")
         return held < MAX_PER_RECORD
 
     def file(self, labels: list[Filed], arrivals: Sequence[Label]) -> None:
@@ -112,58 +115,66 @@ class Step:
 
     def revise(self, old: Sequence[Outcome], new: Sequence[Outcome]) -> list[Outcome]:
         """Move the tallies from a record's old outcomes to its new ones, and return those that now stand."""
-        previous = {_identity(outcome.pick): outcome for outcome in old if not self.was_reset(outcome.pick)}
-        standing = []
+        # What was entered in an earlier epoch went with the reset, and is not there to take back.
+        previous = {_identity(each.pick): each for each in old if each.epoch == self.epoch(each.pick.series)}
+        standing, counts = [], self.receipt.counts
         for outcome in new:
             pick = outcome.pick
+            series = pick.series
+            epoch = self._roster.epochs.get(series)
             before = previous.pop(_identity(pick), None) if previous else None
-            if before is None and not self._admits(pick):
+            if before is None and (
+                (epoch and pick.received <= epoch) or not self._admits("decisions", series)
+            ):
                 continue
+            outcome = replace(outcome, epoch=epoch) if epoch else outcome
             standing.append(outcome)
-            if before != outcome:
-                self._swap(before, outcome)
-                if before is None or before.pick != pick:
-                    self.receipt.counts["decisions", "accepted" if before is None else "revised"] += 1
+            if before is None:
+                counts["decisions", "accepted"] += 1
+            elif before == outcome:
+                continue
+            else:
+                self._enter(before, -1)
+                counts["decisions", "revised"] += before.pick != pick
+            self._enter(outcome, +1)
         for retracted in previous.values():
-            self._swap(retracted, None)
-            self.receipt.counts["decisions", "retracted"] += 1
+            self._enter(retracted, -1)
+            counts["decisions", "retracted"] += 1
         return standing
 
     def restray(self, old: Sequence[Stray], new: Sequence[Stray]) -> list[Stray]:
         """The same for labels that belong to no decision."""
         for stray in old:
-            if not self._is_forgotten(stray):
-                self.ledger.stray(stray, -1)
-        standing = [stray for stray in new if not self._is_forgotten(stray) and self._admits_stray(stray)]
-        for stray in standing:
-            self.ledger.stray(stray, +1)
+            if stray.epoch == self.epoch(_home(stray)):
+                self.ledger.stray(stray, _home(stray), -1)
+        standing = []
+        for stray in new:
+            home = _home(stray)
+            if stray.received > self.epoch(home) and (home == NO_SERIES or self._admits("labels", home)):
+                standing.append(replace(stray, epoch=self.epoch(home)))
+                self.ledger.stray(stray, home, +1)
         return standing
 
-    def _swap(self, old: Outcome | None, new: Outcome | None) -> None:
-        if old is not None:
-            self.ledger.show(old, -1)
-        if new is not None:
-            self.ledger.show(new, +1)
-        if (old and old.grade) or (new and new.grade):
-            self.regraded.append((old, new))
+    def take_regraded(self) -> list[tuple[Outcome, int]]:
+        """The labelled outcomes that were entered or taken back since the last call, for the unit stage."""
+        regraded, self._regraded = self._regraded, []
+        return regraded
 
-    def _admits(self, pick: Pick) -> bool:
-        return not self.was_reset(pick) and self._has_series("decisions", (pick.selector, pick.tag))
+    def _enter(self, outcome: Outcome, sign: int) -> None:
+        self.ledger.show(outcome, sign)
+        if outcome.grade is not None:
+            self._regraded.append((outcome, sign))
 
-    def _admits_stray(self, stray: Stray) -> bool:
-        return stray.state != "unmatched" or self._has_series("labels", (ANY_SELECTOR, stray.tag))
-
-    def _has_series(self, item: str, series: Series) -> bool:
+    def _admits(self, item: str, series: Series) -> bool:
         if series in self._roster.live or self._roster.admit(series):
             return True
         self.receipt.refuse(item, f"tag {series[1]!r} would pass the limit of {self._roster.limit} series")
         return False
 
-    def _is_forgotten(self, stray: Stray) -> bool:
-        return stray.state == "unmatched" and self._roster.was_reset(
-            (ANY_SELECTOR, stray.tag), stray.received
-        )
-
 
 def _identity(pick: Pick) -> tuple[str, str, str]:
     return pick.selector, pick.tag, pick.event_id
+
+
+def _home(stray: Stray) -> Series:
+    return (ANY_SELECTOR, stray.tag) if stray.state == "unmatched" else NO_SERIES

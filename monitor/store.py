@@ -3,51 +3,51 @@
 import ctypes
 import os
 import sqlite3
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from itertools import islice
+from itertools import chain, groupby, islice
 from pathlib import Path
 from random import Random
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 import msgspec
 
-from pickwatch.events.errors import PickwatchError, UnavailableError
+from pickwatch.events.errors import PickwatchError, TooLargeError, UnavailableError
 
 FORMAT_VERSION = 1
-FILE_NAME = "pickwatch.sqlite"
+# Ten thousand spans of one trace take a third of it.
+MAX_RECORD_BYTES = 8 * 2**20
 _APPLICATION_ID = int.from_bytes(b"pick")
-_KEYS_PER_QUERY = 128
+_ROWS_PER_STATEMENT = 128
 _ROWS_PER_SWEEP = 2_000  # a few milliseconds, so that expiry never holds up ingestion
 
 T = TypeVar("T")
+Row = tuple[bytes, float, bytes]  # a key, when it was saved, and the packed record
 _encode = msgspec.msgpack.Encoder().encode
 
 
 class Store:
-    """One database, owned by one process. Without a directory it lives in memory."""
+    """One database, owned by one process. Without a path it lives in memory.
 
-    def __init__(self, directory: Path | None) -> None:
-        self.durable = directory is not None
+    A copy of state that Kafka holds need not reach the disk at each commit, and notes each saved row in
+    `written`, for its owner to send on.
+    """
+
+    def __init__(self, path: Path | None, *, is_copy: bool = False) -> None:
+        self.durable = path is not None
+        self.written: list[tuple[str, Row]] | None = [] if is_copy else None
         self._owner = os.getpid()
-        self._place = str(directory / FILE_NAME) if directory else ":memory:"
-        if directory is not None:
-            directory.mkdir(mode=0o700, parents=True, exist_ok=True)
-        try:
+        self._place = str(path or ":memory:")
+        self._shelves: dict[str, Shelf[Any]] = {}
+        if path is not None:
+            path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        with self.opening():
             self._db = sqlite3.connect(
                 self._place, timeout=0, isolation_level=None, check_same_thread=False, cached_statements=512
             )
-        except sqlite3.Error as error:
-            raise PickwatchError(f"cannot open {self._place}: {error}") from None
-        try:
-            self._prepare()
-        except (sqlite3.Error, PickwatchError) as error:
-            self._db.close()
-            busy = getattr(error, "sqlite_errorcode", None) == sqlite3.SQLITE_BUSY
-            cause = "another pickwatch is using it" if busy else error
-            raise PickwatchError(f"cannot open {self._place}: {cause}") from None
+            self._prepare(is_copy)
 
-    def _prepare(self) -> None:
+    def _prepare(self, is_copy: bool) -> None:
         self._db.execute("PRAGMA locking_mode = EXCLUSIVE")
         application, version = self._pragma("application_id"), self._pragma("user_version")
         if application != _APPLICATION_ID and self._pragma("schema_version"):
@@ -56,29 +56,56 @@ class Store:
             raise PickwatchError(f"its format is {version}, and this release reads up to {FORMAT_VERSION}")
         self._db.executescript(f"""
             PRAGMA journal_mode = WAL;
-            PRAGMA synchronous = FULL;
-            PRAGMA cache_size = -64000;
+            PRAGMA synchronous = {"NORMAL" if is_copy else "FULL"};
+            PRAGMA cache_size = {-8_000 if is_copy else -64_000};
             PRAGMA wal_autocheckpoint = 8000;
-            BEGIN IMMEDIATE;
-            PRAGMA application_id = {_APPLICATION_ID};
-            PRAGMA user_version = {FORMAT_VERSION};
-            CREATE TABLE IF NOT EXISTS journal (id INTEGER PRIMARY KEY AUTOINCREMENT, value BLOB NOT NULL);
-            COMMIT;
         """)
+        if not version:
+            self._db.executescript(f"""
+                BEGIN;
+                PRAGMA application_id = {_APPLICATION_ID};
+                PRAGMA user_version = {FORMAT_VERSION};
+                CREATE TABLE journal (id INTEGER PRIMARY KEY AUTOINCREMENT, value BLOB NOT NULL);
+                COMMIT;
+            """)
+
+    @contextmanager
+    def opening(self) -> Iterator[None]:
+        """A state that cannot be read is refused and left as it is, never started afresh."""
+        try:
+            yield
+        except (sqlite3.Error, PickwatchError, msgspec.DecodeError) as error:
+            if hasattr(self, "_db"):
+                self._db.close()
+            cause = f"it is damaged ({error})" if isinstance(error, msgspec.DecodeError) else str(error)
+            if getattr(error, "sqlite_errorcode", None) == sqlite3.SQLITE_BUSY:
+                cause = "another pickwatch is using it"
+            raise PickwatchError(f"cannot open {self._place}: {cause}") from None
 
     def shelf(self, name: str, record: type[T]) -> "Shelf[T]":
-        return Shelf(self._db, name, record)
+        self._shelves[name] = shelf = Shelf(self, self._db, name, record)
+        return shelf
+
+    def restore(self, rows: Iterable[tuple[str, Row]]) -> None:
+        for name, group in groupby(rows, key=lambda named: named[0]):
+            self._shelves[name].put(row for _, row in group)
+
+    def clear(self) -> None:
+        for name in self._shelves:
+            self._db.execute(f"DELETE FROM {name}")
 
     @contextmanager
     def transaction(self) -> Iterator[None]:
-        """All of it reaches the disk before this returns, or none of it does."""
+        """All of it is stored before this returns, or none of it is."""
         if self.durable and os.getpid() != self._owner:
             raise PickwatchError(f"{self._place} belongs to the parent process: send to a sidecar instead")
+        if self.written:
+            self.written.clear()
         try:
             with self._db:
                 self._db.execute("BEGIN")
                 yield
-        except sqlite3.DatabaseError as error:
+        except (sqlite3.DatabaseError, msgspec.DecodeError) as error:
             raise UnavailableError(f"cannot use {self._place}: {error}") from error
 
     def append(self, record: object) -> int:
@@ -99,8 +126,7 @@ class Store:
 
     def disown(self) -> None:
         """In a forked child, closing the connection, even at exit, would delete the parent's log."""
-        if self.durable:
-            ctypes.pythonapi.Py_IncRef(ctypes.py_object(self._db))
+        ctypes.pythonapi.Py_IncRef(ctypes.py_object(self._db))
 
     def close(self) -> None:
         if os.getpid() == self._owner:
@@ -113,7 +139,8 @@ class Store:
 class Shelf(Generic[T]):
     """Records by key. Saving moves a record to the end of its table, so the stalest ones are always first."""
 
-    def __init__(self, db: sqlite3.Connection, name: str, record: type[T]) -> None:
+    def __init__(self, store: Store, db: sqlite3.Connection, name: str, record: type[T]) -> None:
+        self._written = store.written
         self._db = db
         self._name = name
         self._decode = msgspec.msgpack.Decoder(record).decode
@@ -124,38 +151,44 @@ class Shelf(Generic[T]):
 
     def load(self, keys: Collection[bytes]) -> dict[bytes, T]:
         found: dict[bytes, T] = {}
-        remaining = iter(keys)
-        while chunk := list(islice(remaining, _KEYS_PER_QUERY)):
+        for chunk in _chunks(keys):
             marks = ",".join("?" * len(chunk))
             rows = self._db.execute(f"SELECT key, value FROM {self._name} WHERE key IN ({marks})", chunk)
             found |= {key: self._decode(value) for key, value in rows}
         return found
 
-    def save(self, records: Mapping[bytes, T], now: float) -> None:
+    def save(self, records: Mapping[bytes, T], now: float, *, limit: float = MAX_RECORD_BYTES) -> None:
+        rows = [(key, now, _encode(record)) for key, record in records.items()]
+        if any(len(row[2]) > limit for row in rows):
+            raise TooLargeError(
+                f"what is known of one trace or event id would pass {MAX_RECORD_BYTES >> 20} MiB"
+            )
+        self.put(rows)
+        if self._written is not None:
+            self._written += [(self._name, row) for row in rows]
+
+    def put(self, rows: Iterable[Row]) -> None:
         # Many rows a statement: sqlite3 gives up the GIL at each one, and a busy agent is slow to return it.
-        remaining = iter(records.items())
-        while chunk := list(islice(remaining, _KEYS_PER_QUERY)):
-            values = [value for key, record in chunk for value in (key, now, _encode(record))]
-            marks = ",".join(["(?,?,?)"] * len(chunk))
-            self._db.execute(f"REPLACE INTO {self._name} (key, touched, value) VALUES {marks}", values)
+        for chunk in _chunks(rows):
+            statement = (
+                f"REPLACE INTO {self._name} (key, touched, value) VALUES {','.join(['(?,?,?)'] * len(chunk))}"
+            )
+            self._db.execute(statement, list(chain.from_iterable(chunk)))
 
     def scan(self, prefix: bytes = b"") -> dict[bytes, T]:
+        """The records whose keys begin with a prefix, by the rest of the key."""
         query = f"SELECT key, value FROM {self._name} WHERE key BETWEEN ? AND ?"
-        return {key: self._decode(value) for key, value in self._db.execute(query, _range(prefix))}
-
-    def delete(self, prefix: bytes) -> None:
-        self._db.execute(f"DELETE FROM {self._name} WHERE key BETWEEN ? AND ?", _range(prefix))
+        rows = self._db.execute(query, (prefix, prefix + b"\xff" * 64))
+        return {key.removeprefix(prefix): self._decode(value) for key, value in rows}
 
     def draw(self, share: float, rng: Random) -> Iterator[T]:
         """Each record with the same chance, at a cost that follows the number drawn."""
         bounds = f"SELECT (SELECT min(id) FROM {self._name}), (SELECT max(id) FROM {self._name})"
         first, last = self._db.execute(bounds).fetchone()
-        if first is None:
-            return
-        ids = range(first, last + 1)
-        drawn = rng.sample(ids, min(int(share * len(ids) + rng.random()), len(ids)))
-        query = f"SELECT value FROM {self._name} WHERE id IN (SELECT value FROM json_each(?))"
-        yield from (self._decode(value) for (value,) in self._db.execute(query, (str(drawn),)))
+        ids = range(0) if first is None else range(first, last + 1)
+        for chunk in _chunks(rng.sample(ids, min(int(share * len(ids) + rng.random()), len(ids)))):
+            query = f"SELECT value FROM {self._name} WHERE id IN ({','.join('?' * len(chunk))})"
+            yield from (self._decode(value) for (value,) in self._db.execute(query, chunk))
 
     def oldest(self) -> float | None:
         """When the stalest record was last saved."""
@@ -164,14 +197,15 @@ class Shelf(Generic[T]):
 
     def sweep(self, through: float) -> float | None:
         """Delete some of the records last saved at or before a time, and return the latest such time."""
+        if (oldest := self.oldest()) is None or oldest > through:
+            return None
         stalest = f"SELECT id, touched FROM {self._name} ORDER BY id LIMIT {_ROWS_PER_SWEEP}"
         query = f"SELECT max(id), max(touched) FROM ({stalest}) WHERE touched <= ?"
         last, touched = self._db.execute(query, (through,)).fetchone()
-        if last is None:
-            return None
         self._db.execute(f"DELETE FROM {self._name} WHERE id <= ? AND touched <= ?", (last, through))
         return float(touched)
 
 
-def _range(prefix: bytes) -> tuple[bytes, bytes]:
-    return prefix, prefix + b"\xff" * 64
+def _chunks(items: Iterable[T]) -> Iterator[list[T]]:
+    remaining = iter(items)
+    return iter(lambda: list(islice(remaining, _ROWS_PER_STATEMENT)), [])

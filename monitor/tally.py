@@ -2,14 +2,16 @@
 
 import math
 from collections import Counter, defaultdict
+from copy import copy
 from heapq import nlargest
+from itertools import product
 from typing import Self
 
 import numpy as np
 from msgspec import Struct
 
-from pickwatch.monitor.ledger import Change, Family, Key
-from pickwatch.monitor.timeline import Ints, Timeline, rounded_up
+from pickwatch.monitor.ledger import Change, Family, Key, Promotion
+from pickwatch.monitor.timeline import Ints, Timeline, rounded_up, tick_of
 
 MINUTE, HOUR = 60, 3_600
 # Above any real tool library. A retriever's documents pass it, and their later names are not told apart.
@@ -25,9 +27,9 @@ class Milestones(Struct, array_like=True):
 
     first: float = math.inf  # the times of its first and last decisions
     last: float = 0.0
-    last_label: float = 0.0  # when its newest gold label was received
     touched: float = 0.0
-    reset_at: float = -math.inf
+    epoch: float = 0.0  # when it was last reset
+    promotion: Promotion | None = None
     minutes_through: int = 0  # buckets that end by these times are this wide
     hours_through: int = 0
     incumbent: tuple[str | None] | None = None  # kept once no decision can change it
@@ -50,7 +52,6 @@ class Tally:
     def apply(self, change: Change) -> None:
         marks = self.marks
         marks.first, marks.last = min(marks.first, change.first), max(marks.last, change.last)
-        marks.last_label = max(marks.last_label, change.last_label)
         marks.touched = max(marks.touched, change.touched)
         for (family, key, tick), count in change.counts.items():
             timeline = self._families[family].get(key)
@@ -96,14 +97,28 @@ class Tally:
 
     def knows(self, name: str) -> bool:
         """Whether a candidate was ever picked, a target or probed."""
-        return any(name in names for names in self._names.values())
+        return self.timeline("picks", name).total > 0 or any(
+            self.timeline("targets", name, *key).total or self.timeline("probes", name, *key).total
+            for key in product((False, True), repeat=2)
+        )
+
+    def began(self) -> float:
+        """The time of the first decision that still stands."""
+        return self._within(self.marks.first, self.timeline("selections").first() or math.inf)
+
+    def ended(self) -> float:
+        return self._within(self.marks.last, self.timeline("selections").last() or 0)
+
+    def _within(self, ts: float, bucket: float) -> float:
+        # The exact time may be that of a decision that was retracted since.
+        return ts if ts < math.inf and self.bucket(tick_of(ts)) == bucket else bucket - 1
 
     def saved(self, selector: str, tag: str) -> SavedTally:
         timelines = {
             family: {key: timeline.to_bytes() for key, timeline in timelines.items()}
             for family, timelines in self._families.items()
         }
-        return SavedTally(selector, tag, self.marks, timelines)
+        return SavedTally(selector, tag, copy(self.marks), timelines)
 
     @classmethod
     def restored(cls, saved: SavedTally) -> Self:

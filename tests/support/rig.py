@@ -35,10 +35,16 @@ class Rig:
             pass
 
     def status(self, tag, selector=None, baseline=None):
-        return self.engine.verdict(tag, selector, baseline, self.now)
+        return self.engine.board.verdict(tag, selector, baseline, self.now)
 
     def snapshot(self):
-        return self.engine.snapshot(self.now)
+        return self.engine.board.snapshot(self.now)
+
+    def promote(self, tag):
+        self.engine.promote(self.engine.board.promotion(tag, None, self.now), self.now)
+
+    def reset(self, tag, selector=None):
+        self.engine.reset(self.engine.board.to_reset(tag, selector, self.now), self.now)
 
     def strays(self):
         """The labels that have no decision, by state."""

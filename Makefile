@@ -24,6 +24,33 @@ test-instrumentors:
 	cd tests/instrumentors && npm install --silent --ignore-scripts --no-audit --no-fund --no-package-lock
 	$(VENV)-instrumentors/bin/pytest -m peers tests/instrumentors
 
+.PHONY: deploy-files test-deploy test-collector test-image
+OTELCOL := build/peers/otelcol/otelcol
+
+# Rewrites the alert rules and the dashboard from their sources. Needs `jsonnet`.
+deploy-files: $(VENV)/deploy
+	$(BIN)/python deploy/grafana/dashboard.py > deploy/grafana/dashboards/pickwatch.json
+	jsonnet --string --multi deploy deploy/mixin/files.jsonnet
+
+# Needs `go`, and what .ci/install-deploy-peers installs.
+test-deploy: $(VENV)/deploy
+	$(BIN)/pytest -n 2 -m peers tests/deploy --ignore tests/deploy/slow
+
+test-collector: $(VENV)/dev $(OTELCOL) kafka-jars
+	$(BIN)/pytest -m peers tests/deploy/slow/test_collector.py
+
+# Needs root, `buildah` and `debootstrap`.
+test-image: $(VENV)/dev
+	$(BIN)/pytest -m peers tests/deploy/slow/test_image.py
+
+$(OTELCOL): deploy/collector/builder.yaml
+	mkdir -p $(@D)
+	go run go.opentelemetry.io/collector/cmd/builder@v0.165.0 --config $<
+
+$(VENV)/deploy: $(VENV)/dev
+	$(INSTALL) --editable ".[deploy]"
+	@touch $@
+
 check: $(VENV)/dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .

@@ -34,7 +34,7 @@ deploy-files: $(VENV)/deploy
 
 # Needs `go`, and what .ci/install-deploy-peers installs.
 test-deploy: $(VENV)/deploy
-	$(BIN)/pytest -n 2 -m peers tests/deploy --ignore tests/deploy/slow
+	$(BIN)/pytest -n 2 --dist loadfile -m peers tests/deploy --ignore tests/deploy/slow
 
 test-collector: $(VENV)/dev $(OTELCOL) kafka-jars
 	$(BIN)/pytest -m peers tests/deploy/slow/test_collector.py

@@ -13,6 +13,7 @@ _CAUSES: dict[Gap, str] = {
     "documents_hidden": "the documents are not on the span",
     "documents_unnamed": "the top document has neither an id nor content",
     "evaluation_unmapped": "evaluations have a name that is not mapped",
+    "input_hidden": "its input is hidden or cut, so it may be a closing answer",
     "model_failed": "the model call failed",
     "no_documents": "nothing was retrieved",
     "no_tools_offered": "it made no call, and shows no tools on offer",
@@ -29,6 +30,7 @@ _REMEDIES: dict[Gap, str] = {
     "corpus_size_unknown": "Set pickwatch.pool_size on the span, or pass --pool-sizes.retrieval N.",
     "documents_unnamed": "Give the documents ids.",
     "evaluation_unmapped": "Pass --evaluations.NAME with gold, feedback or judge.",
+    "input_hidden": "Put a span of your own around each turn.",
     "output_truncated": "Raise the model's token limit, or OTEL_ATTRIBUTE_VALUE_LENGTH_LIMIT.",
     "span_overwritten": "Set USE_OTEL_LITELLM_REQUEST_SPAN=true.",
 }

@@ -126,8 +126,7 @@ class _Assembly:
         if any(fact.after_tool is False for fact in response.facts):
             return True
         # With the input hidden, only the trace can show that this is no closing answer.
-        first = response.facts[0]
-        return bool(self._lineage.parents.get(first.span_id)) and first.start < self._first_call_time()
+        return response.facts[0].start < self._first_call_time()
 
     def _offered(self, response: Selection) -> bool:
         return any(

@@ -23,6 +23,7 @@ Gap = Literal[
     "documents_hidden",
     "documents_unnamed",
     "evaluation_unmapped",
+    "input_hidden",
     "model_failed",
     "no_documents",
     "no_tools_offered",

@@ -3,7 +3,7 @@
 from pickwatch.collector.dialects import outcomes
 from pickwatch.collector.dialects.messages import TRANSFER_TOOL, call, calls_in, ends_in_tool_result
 from pickwatch.collector.dialects.requests import offer_of_request
-from pickwatch.collector.dialects.values import fields_of, is_cut_json, parsed
+from pickwatch.collector.dialects.values import fields_of, parsed
 from pickwatch.collector.spans import View
 from pickwatch.monitor.facts import SpanFact
 
@@ -21,10 +21,8 @@ def read(span: View, fact: SpanFact, scores: bool) -> list[SpanFact]:
     fact.after_tool = ends_in_tool_result(fields_of(request).get("contents"))
     outcomes.record_offer(fact, offer_of_request(request))
     content = None if response.get("partial") else fields_of(response.get("content"))
-    was_cut = is_cut_json(output) and parsed(output) is None
-    facts = outcomes.record_responses(
-        fact, [calls_in(content)] if content else None, "output_truncated" if was_cut else "output_hidden"
-    )
+    responses = [calls_in(content)] if content else None
+    facts = outcomes.record_responses(fact, responses, outcomes.why_unseen(output))
     outcomes.record_pseudo_tools(fact, PSEUDO_TOOLS)
     return facts
 

@@ -39,7 +39,7 @@ def record_listed(fact: SpanFact, listing: Any, scores: bool) -> list[SpanFact]:
         entries = next(filter(is_list, map(fields.get, _LIST_KEYS)), None)
     if is_list(entries):
         return record_ranking(fact, map(document_in, entries), scores)
-    fact.gap = "output_truncated" if entries is None and is_cut_json(listing) else "documents_hidden"
+    fact.gap = "output_truncated" if is_cut_json(listing) else "documents_hidden"
     return [fact]
 
 

@@ -16,14 +16,13 @@ from pickwatch.collector.dialects.requests import offer_of_tools
 from pickwatch.collector.dialects.values import (
     fields_of,
     id_of,
-    is_cut_json,
     items_of,
     name_of,
     parsed,
     remembering,
 )
 from pickwatch.collector.spans import View
-from pickwatch.monitor.facts import Ending, Gap, SpanFact
+from pickwatch.monitor.facts import Ending, SpanFact
 
 OPERATION = "gen_ai.operation.name"
 DETAILS_EVENT = "gen_ai.client.inference.operation.details"
@@ -75,6 +74,8 @@ def _read_model(span: View, fact: SpanFact) -> list[SpanFact]:
     fact.pool_on_agent = span.scope.startswith(_SCOPES_WITH_POOL_ON_AGENT)
     # Strands puts the messages in span events.
     facts = read_details(span, fact, () if _OUTPUT in attributes else span.events())
+    if fact.picks == ():
+        outcomes.doubt_lone_answer(span, fact, _INPUT)
     if "litellm.call_id" in attributes and openllmetry.is_overwritten(span, fact):
         fact.role, fact.picks, fact.pool_size, fact.gap = "other", None, None, "span_overwritten"
     elif "model_request_parameters" in attributes:
@@ -101,9 +102,8 @@ def read_details(holder: View, fact: SpanFact, events: Sequence[View] = ()) -> l
         fact.after_tool = ends_in_tool_result(parsed(_listing(_INPUT, holder, *events)))
         if fact.after_tool is None:
             fact.after_tool = strands.after_tool(events) if events else openllmetry.after_tool(holder)
-    was_cut = not responses and is_cut_json(output) and parsed(output) is None
-    unseen: Gap = "output_truncated" if was_cut else "output_hidden"
-    return outcomes.record_responses(fact, responses, "attribute_limit" if holder.overflowed else unseen)
+    unseen = "attribute_limit" if holder.overflowed else outcomes.why_unseen(output)
+    return outcomes.record_responses(fact, responses, unseen)
 
 
 def _ending(holder: View, known: Ending | None) -> Ending | None:

@@ -8,8 +8,8 @@ from pickwatch.collector.dialects.documents import record_listed
 from pickwatch.collector.dialects.messages import (
     Call,
     call,
-    ends_in_tool_result,
     finish_reasons_in,
+    request_answers_a_tool,
     responses_in,
 )
 from pickwatch.collector.dialects.requests import offer_of_request
@@ -39,20 +39,20 @@ def _read_model(span: View, fact: SpanFact) -> list[SpanFact]:
     if span.failed or span.text("langfuse.observation.level") == "ERROR":
         fact.ending = "failed"
     given = parsed(span.value("langfuse.observation.input"))
-    request = fields_of(given)
-    entries = [
-        fields_of(entry) for entry in items_of(request.get("messages") or request.get("input") or given)
-    ]
+    messages = [entry for entry in map(fields_of, items_of(given)) if not _is_definition(entry)]
     parameters = fields_of(parsed(span.value("langfuse.observation.model.parameters")))
-    offer = offer_of_request({**parameters, **request})
-    outcomes.record_offer(fact, offer, sum(map(_is_definition, entries)))
-    fact.after_tool = ends_in_tool_result([entry for entry in entries if not _is_definition(entry)])
+    offer = offer_of_request({**parameters, **fields_of(given)})
+    outcomes.record_offer(fact, offer, len(items_of(given)) - len(messages))
+    fact.after_tool = request_answers_a_tool(messages or given)
     output, reason = span.value(_OUTPUT), _metadata(span, "finish_reason")
     fact.ending = fact.ending or outcomes.ending_of([reason, *finish_reasons_in(parsed(output))])
     responses = _responses(output)
-    if responses and offer.alternatives and isinstance(messages := parsed(output), list):
-        responses = [calls for message in messages for calls in responses_in(message) or ()]
-    return outcomes.record_responses(fact, responses, "output_truncated" if output else "output_hidden")
+    if responses and offer.alternatives and isinstance(choices := parsed(output), list):
+        responses = [calls for choice in choices for calls in responses_in(choice) or ()]
+    # Only a stream has a reason in its metadata, and its bare text may imitate a call.
+    if reason and fact.ending != "call" and not fact.forced and any(responses or ()):
+        responses = None
+    return outcomes.record_responses(fact, responses, outcomes.why_unseen(output))
 
 
 def _metadata(span: View, name: str) -> str:

@@ -135,6 +135,14 @@ def ends_in_tool_result(messages: Any) -> bool | None:
     return answers_a_tool((message.get("role"), _holds_result(message)) for message in visible)
 
 
+def request_answers_a_tool(request: Any) -> bool | None:
+    """The same for a provider's raw request, or its bare messages."""
+    fields = fields_of(request)
+    if isinstance(fields.get("input"), str):
+        return False
+    return ends_in_tool_result(fields.get("messages") or fields.get("input") or request)
+
+
 def has_tool_result(parts: Any) -> bool:
     return any(
         text_of(part.get("type")) in _RESULT_TYPES or any(part.get(key) for key in _RESULT_KEYS)

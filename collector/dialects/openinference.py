@@ -14,12 +14,12 @@ from pickwatch.collector.dialects.messages import (
     Call,
     answers_a_tool,
     call,
-    ends_in_tool_result,
     finish_reasons_in,
+    request_answers_a_tool,
     responses_in,
 )
 from pickwatch.collector.dialects.requests import NO_OFFER, Offer, offer_of_request
-from pickwatch.collector.dialects.values import fields_of, items_of, name_of, parsed
+from pickwatch.collector.dialects.values import items_of, name_of, parsed
 from pickwatch.collector.spans import View
 from pickwatch.monitor.facts import SpanFact
 
@@ -53,6 +53,8 @@ def read(span: View, fact: SpanFact, scores: bool) -> list[SpanFact]:
     match span.text(KIND).upper():
         case "LLM":
             facts = _read_model(span, fact)
+            if fact.picks == ():
+                outcomes.doubt_lone_answer(span, fact, "input.value")
         case "TOOL":
             facts = outcomes.record_run(fact, _run(span))
         case "RETRIEVER":
@@ -117,7 +119,9 @@ def _read_model_without_output(span: View, fact: SpanFact) -> list[SpanFact]:
 
 
 def _shows_content(span: View, messages: int) -> bool:
-    """A message that is a role and nothing more may be a call that the instrumentor did not understand."""
+    """A message that is only a role may be a call that the instrumentor did not understand."""
+    if messages == 1 and "llm.finish_reason" in span.attributes:
+        return True
     return any(keys[at] in span.attributes for keys in _OUTPUT_CONTENTS for at in range(messages))
 
 
@@ -129,7 +133,7 @@ def _read_overflowed_model(span: View, fact: SpanFact, offer: Offer) -> list[Spa
     whole = next((each for each in offers if each.pool_size), offer)
     outcomes.record_offer(fact, whole, whole.pool_size or _TOOLS.size_after_overflow(span.attributes))
     fact.forced |= offer.forced
-    fact.after_tool = _after_tool_in(request)
+    fact.after_tool = request_answers_a_tool(request)
     if fact.after_tool is None:
         fact.after_tool = _after_tool(span, _INPUT_ROLES.size_after_overflow(span.attributes) or 0)
     fact.ending = fact.ending or outcomes.ending_of(finish_reasons_in(response))
@@ -183,7 +187,7 @@ def _surviving_calls(span: View) -> list[Call]:
 
 def _after_tool(span: View, messages: int) -> bool | None:
     if not messages:
-        return _after_tool_in(_raw(span, "input"))
+        return request_answers_a_tool(_raw(span, "input"))
     return answers_a_tool(
         (span.text(_INPUT_ROLES[at]), _INPUT_RESULT_IDS[at] in span.attributes)
         for at in reversed(range(messages))
@@ -193,13 +197,6 @@ def _after_tool(span: View, messages: int) -> bool | None:
 def _raw(span: View, side: str) -> Any:
     """The provider's request or response. Plain text is a prompt or an answer, which may imitate one."""
     return None if span.text(f"{side}.mime_type") == "text/plain" else parsed(span.text(f"{side}.value"))
-
-
-def _after_tool_in(request: object) -> bool | None:
-    fields = fields_of(request)
-    if isinstance(fields.get("input"), str):
-        return False
-    return ends_in_tool_result(fields.get("messages") or fields.get("input") or request)
 
 
 def _read_ranking(span: View, fact: SpanFact, keys: tuple[Indexed, ...], scores: bool) -> list[SpanFact]:

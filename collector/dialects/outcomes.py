@@ -7,7 +7,8 @@ from msgspec.structs import replace
 
 from pickwatch.collector.dialects.messages import Call
 from pickwatch.collector.dialects.requests import Offer
-from pickwatch.collector.dialects.values import items_of, parsed, text_of
+from pickwatch.collector.dialects.values import REDACTED, is_cut_json, items_of, parsed, text_of
+from pickwatch.collector.spans import View
 from pickwatch.events.errors import BadInputError
 from pickwatch.monitor.facts import Ending, Gap, SpanFact
 
@@ -33,6 +34,10 @@ def ending_of(reason: Any) -> Ending | None:
     return "cut" if "cut" in endings else next(filter(None, endings), None)
 
 
+def why_unseen(output: Any) -> Gap:
+    return "output_truncated" if is_cut_json(output) else "output_hidden"
+
+
 def record_offer(fact: SpanFact, offer: Offer, pool_size: int | None = None) -> None:
     fact.pool_size = pool_size or offer.pool_size
     fact.handoff_pool = offer.handoff_pool
@@ -56,6 +61,14 @@ def record_responses(
     for alternative, calls in zip(facts, responses, strict=True):
         _record_calls(alternative, calls, unseen)
     return facts
+
+
+def doubt_lone_answer(span: View, fact: SpanFact, input_key: str) -> None:
+    """An answer whose input was lost may be a closing one, and a root span has no earlier spans to tell."""
+    if fact.gap is None and fact.after_tool is None and not any(span.record.parent_span_id):
+        given = span.text(input_key)
+        if span.overflowed or given == REDACTED or is_cut_json(given):
+            fact.picks, fact.gap = None, "input_hidden"
 
 
 def record_run(fact: SpanFact, call: Call) -> list[SpanFact]:

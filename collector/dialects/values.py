@@ -38,8 +38,8 @@ def _leniently_parsed(text: str) -> Any:
 
 
 def is_cut_json(value: Any) -> bool:
-    """Whether a value that did not parse began as JSON, so that a length limit is the likely cause."""
-    return isinstance(value, str) and value.startswith(("[", "{"))
+    """Whether a value begins as JSON and does not parse, so that a length limit is the likely cause."""
+    return isinstance(value, str) and value.startswith(("[", "{")) and parsed(value) is None
 
 
 def remembering(read: Callable[[Any], T]) -> Callable[[Any], T]:

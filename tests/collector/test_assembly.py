@@ -123,7 +123,7 @@ def test_with_the_input_hidden_only_a_first_answer_is_an_abstention():
     answer = chat(given=None)
     assert picks(ROOT, *under(1, answer)) == [()]
     assert picks(ROOT, *under(1, chat("a"), answer)) == [("a",)]
-    assert picks(span(1, answer)) == []
+    assert picks(span(1, answer)) == [()]
 
 
 def test_only_a_library_that_lists_tools_on_the_agent_abstains_on_the_agent_s_pool():

@@ -74,6 +74,8 @@ def test_an_answer_with_tools_on_offer_is_an_abstention_unless_the_call_failed(a
         (chat() | {"gen_ai.output.messages": '[{"parts": [{"type": "tool_call"}]}]'}, {}, "output_hidden"),
         (without(llm(), OUTPUT), {}, "output_hidden"),
         (without(llm(), f"{OUTPUT}.content"), {}, "output_hidden"),
+        (without(llm(), "llm.input") | {"input.value": "__REDACTED__"}, {}, "input_hidden"),
+        (chat() | {"gen_ai.input.messages": '[{"role": "us'}, {}, "input_hidden"),
         (llm("__REDACTED__"), {}, "output_hidden"),
         (llm(), OVERFLOWED, "attribute_limit"),
         (vercel(finishReason="stop"), {}, "output_hidden"),
@@ -118,6 +120,7 @@ def test_text_cannot_forge_a_call(imitation):
     assert picks(span(1, without(llm(), OUTPUT) | as_text)) == []
     assert picks(span(1, without(llm(), OUTPUT) | as_text, **OVERFLOWED)) == []
     assert picks(span(1, vercel(text=text))) == [()]
+    assert picks(span(1, langfuse(text) | {"langfuse.observation.metadata.finish_reason": '"stop"'})) == []
     assert picks(span(1, langfuse(json.dumps({"role": "assistant", "content": text})))) == [()]
 
 

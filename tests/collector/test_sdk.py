@@ -29,10 +29,10 @@ def hooked(attributes, target_fn=None, pool_size_fn=None):
 
 @pytest.mark.parametrize("name", [Skill.BILLING, np.str_("billing")])
 def test_enums_and_numpy_strings_are_names(name):
-    stated = finished({"pickwatch.chosen": name, "pickwatch.target": [name]})
+    stated = finished({"pickwatch.chosen": name, "pickwatch.target": name})
     found = decisions_in([READER.read([stated, finished(run(name))])])
     assert [(type(each.chosen), each.chosen, each.target) for each in found] == [
-        (str, "billing", ("billing",)),
+        (str, "billing", "billing"),
         (str, "billing", None),
     ]
 

@@ -6,6 +6,10 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from pickwatch.collector.conventions import Conventions as Conventions
     from pickwatch.collector.processor import SelectionSpanProcessor as SelectionSpanProcessor
+    from pickwatch.collector.pull.connectors import from_langfuse_observation as from_langfuse_observation
+    from pickwatch.collector.pull.connectors import from_phoenix_span as from_phoenix_span
+    from pickwatch.collector.pull.connectors import pull_langfuse as pull_langfuse
+    from pickwatch.collector.pull.connectors import pull_phoenix as pull_phoenix
     from pickwatch.estimators.forgetting import Window as Window
     from pickwatch.estimators.forgetting import attribute as attribute
     from pickwatch.events.log import DecisionLog as DecisionLog
@@ -33,6 +37,10 @@ _HOMES = {
     "gate_eps": "workbench.gate",
     "judge_eps": "workbench.ppi",
     "ppi_rate": "workbench.ppi",
+    "from_langfuse_observation": "collector.pull.connectors",
+    "from_phoenix_span": "collector.pull.connectors",
+    "pull_langfuse": "collector.pull.connectors",
+    "pull_phoenix": "collector.pull.connectors",
 }
 __all__ = list(_HOMES)
 

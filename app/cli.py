@@ -21,10 +21,11 @@ COMMANDS = {
     "gate": "Say from two logs whether a new version may ship.",
     "diagnose": "Tell mis-selection from forgetting.",
     "ppi": "Estimate ε from a few gold labels and a judge's scores.",
+    "pull": "Read decisions and labels out of Langfuse or Phoenix.",
     "convert": "Print the decisions in OTLP trace and log files, as JSONL.",
 }
 # The others name the tag that they act on, which a stray variable must never supply.
-CONFIGURABLE = ("serve", "convert")
+CONFIGURABLE = ("serve", "pull", "convert")
 
 app = App(
     name="pickwatch", help="Measure how often an agent's selector picks wrong, and gate rollouts on it."

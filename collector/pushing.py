@@ -12,7 +12,7 @@ import msgspec
 from msgspec.structs import replace
 
 from pickwatch.collector.client import Client, Summary
-from pickwatch.events.answers import answer_in, first_gap, is_table, table_rows
+from pickwatch.events.answers import answer_in, first_gap, gap_warning, is_table, table_rows
 from pickwatch.events.errors import BadInputError
 from pickwatch.events.jsonl import numbered_lines
 from pickwatch.events.model import Decision, Label
@@ -46,7 +46,7 @@ class Report:
 
 
 class Contents:
-    """A file that has been read to its end, since ids depend on all of it and a cut file must send nothing."""
+    """A file read to its end, since ids depend on all of it and a cut file must send nothing."""
 
     def __init__(self, decisions: IO[bytes], labels: IO[bytes]) -> None:
         self.report = Report()
@@ -146,10 +146,7 @@ def _before_first_gap(answers: list[tuple[int, Label]], report: Report) -> list[
     unbroken = [answer for answer in answers if answer[0] < gap]
     report.held = len(answers) - len(unbroken)
     if report.held:
-        report.errors.append(
-            f"`row` {gap} has no usable answer, so those after it are held back: skipping rows biases ε."
-            " Answer it, or pass --allow-gaps if the skips have nothing to do with the picks"
-        )
+        report.errors.append(gap_warning(gap))
     return unbroken
 
 

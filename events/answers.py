@@ -102,6 +102,13 @@ def first_gap(answered: Collection[int]) -> int:
     return next(number for number in count(1) if number not in answered)
 
 
+def gap_warning(gap: int) -> str:
+    return (
+        f"`row` {gap} has no usable answer, so those after it are held back: skipping rows biases ε."
+        " Answer it, or pass --allow-gaps if the skips have nothing to do with the picks"
+    )
+
+
 def _header(path: Path, lines: Iterator[tuple[int, str]]) -> tuple[int, str, list[str]]:
     for number, line in lines:
         for delimiter in ",;\t" if KEY in line.lower() else "":

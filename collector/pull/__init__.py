@@ -1,0 +1,1 @@
+"""Reads spans and annotations back out of Langfuse and Phoenix."""

@@ -1,0 +1,155 @@
+"""One pull of a window of time, into decisions or into a sidecar."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+
+from msgspec.structs import replace
+
+from pickwatch.collector.client import Client
+from pickwatch.collector.conventions import Conventions
+from pickwatch.collector.gathering import Gathering, Rules
+from pickwatch.collector.pull.labelling import Labeller, Sheet
+from pickwatch.collector.pull.source import Page, PulledSpan, Source, Window
+from pickwatch.collector.spans import Batch, View
+from pickwatch.events.identity import span_event_id
+from pickwatch.events.model import Decision, Label
+from pickwatch.monitor.facts import Reading
+from pickwatch.monitor.rules import Duration
+from pickwatch.monitor.settling import decisions_in
+
+# Langfuse can show a span ten minutes after it came, and few traces run for longer than the rest of this.
+OVERLAP = Duration("15m")
+_LABELS_PER_REQUEST = 2_000
+
+
+@dataclass
+class Progress:
+    scanned: int = 0
+    labels: Counter[str] = field(default_factory=Counter)  # by source
+    unread: Counter[str] = field(default_factory=Counter)
+    problems: list[str] = field(default_factory=list)
+
+
+class Puller:
+    def __init__(
+        self, source: Source, conventions: Conventions, sheet: Sheet | None = None, overlap: float = OVERLAP
+    ) -> None:
+        self.source = source
+        self.overlap = overlap
+        self.progress = Progress()
+        self._with_scores, self._rules = Rules(conventions, scores=True), Rules(conventions, scores=False)
+        self._labeller = Labeller(conventions, sheet or Sheet())
+
+    def decisions(self, window: Window) -> list[Decision]:
+        """Those that start in the window, oldest first, so that two windows side by side share none."""
+        event_ids: dict[str, str] = {}
+        readings = []
+        for spans, is_inside in self._whole_traces(window):
+            readings.append(self._read(spans, self._with_scores))
+            event_ids |= event_ids_of(spans) if is_inside else {}
+        traces = {trace.trace_id.hex() for reading in readings for trace in reading.traces}
+        labels = self.labels(self._earliest(window), traces)
+        return renamed(decisions_in([*readings, Reading(labels=labels)]), event_ids)
+
+    def feed(self, window: Window, client: Client, *, labels_only: bool = False) -> None:
+        traces: set[str] = set()
+        for spans, _ in self._whole_traces(window):
+            traces.update(span.record.trace_id.hex() for span in spans)
+            if not labels_only:
+                self.send_spans(spans, client)
+        self.send_labels(self.labels(self._earliest(window), traces), client)
+
+    def spans(self, window: Window) -> Iterator[list[PulledSpan]]:
+        for page in self.source.spans(window):
+            yield self._counted(page)
+
+    def labels(self, since: float | None, traces: set[str] | None = None) -> list[Label]:
+        found = self._labeller.read(
+            each
+            for each in self.source.annotations(since)
+            if traces is None or each.evaluation.subject.trace_id in traces
+        )
+        self.progress.labels.update(label.label_source or "judge" for label in found.labels)
+        self.progress.unread += found.unread
+        self.progress.problems += found.problems
+        return found.labels
+
+    def send_spans(self, spans: list[PulledSpan], client: Client) -> None:
+        """As facts, so that the sidecar joins the parts of a trace, however many pulls they come in."""
+        if spans:
+            self._send(self._read(spans, self._rules), client)
+
+    def send_labels(self, labels: list[Label], client: Client) -> None:
+        for at in range(0, len(labels), _LABELS_PER_REQUEST):
+            self._send(Reading(labels=labels[at : at + _LABELS_PER_REQUEST]), client)
+
+    def _whole_traces(self, window: Window) -> Iterator[tuple[list[PulledSpan], bool]]:
+        """The spans inside the window, then the rest of the traces that its edges cut.
+
+        Half a trace misleads: without the model's span, a tool's run looks like a decision of its own.
+        """
+        seen: set[bytes] = set()
+        parents: dict[bytes, bytes] = {}  # the trace of each
+        running: set[bytes] = set()
+        for spans in self.spans(window):
+            for span in (each.record for each in spans):
+                seen.add(span.span_id)
+                parents[span.parent_span_id] = span.trace_id
+                if window.until is not None and span.end_time_unix_nano / 1e9 >= window.until:
+                    running.add(span.trace_id)
+            yield spans, True
+        begun = {trace for parent, trace in parents.items() if parent and parent not in seen}
+        if begun and window.since is not None:
+            # One that began earlier may also run on past the end.
+            running |= begun
+            yield from self._parts_of(begun, window.since - self.overlap)
+        if running and window.until is not None:
+            yield from self._parts_of(running, window.until)
+
+    def _parts_of(self, traces: set[bytes], since: float) -> Iterator[tuple[list[PulledSpan], bool]]:
+        for page in self.source.spans(Window(since, since + self.overlap)):
+            yield [span for span in page.spans if span.record.trace_id in traces], False
+
+    def _earliest(self, window: Window) -> float | None:
+        return None if window.since is None else window.since - self.overlap
+
+    def _counted(self, page: Page) -> list[PulledSpan]:
+        self.progress.scanned += len(page.spans) + len(page.refusals)
+        self.progress.problems += page.refusals
+        return page.spans
+
+    def _read(self, spans: list[PulledSpan], rules: Rules) -> Reading:
+        reading = reading_of(spans, rules)
+        self.progress.problems += reading.refusals
+        return replace(reading, items=reading.items - len(reading.refusals), refusals=[])
+
+    def _send(self, reading: Reading, client: Client) -> None:
+        summary = client.send_facts(reading)
+        if summary.refused:
+            self.progress.problems.append(f"the sidecar refused {summary.refused:,}: {summary.errors[0]}")
+
+
+def reading_of(spans: Iterable[PulledSpan], rules: Rules) -> Reading:
+    gathering = Gathering(rules)
+    for span in spans:
+        gathering.add_spans(Batch(View(span.resource), span.scope, [span.record]))
+    return gathering.finish()
+
+
+def event_ids_of(spans: Iterable[PulledSpan]) -> dict[str, str]:
+    return {span.record.span_id.hex(): span.event_id for span in spans}
+
+
+def renamed(decisions: Iterable[Decision], event_ids: dict[str, str]) -> list[Decision]:
+    """The decisions of these spans, under the backend's ids unless a span states its own."""
+    kept = []
+    for each in decisions:
+        assert each.event_id is not None
+        assert each.trace_id is not None
+        if each.span_id in event_ids:
+            event_id = each.event_id.replace(
+                span_event_id(each.trace_id, each.span_id), event_ids[each.span_id]
+            )
+            kept.append(replace(each, event_id=event_id))
+    return sorted(kept, key=lambda each: (each.ts or 0, each.event_id))

@@ -20,9 +20,11 @@ from pickwatch.estimators.verdict import Comparison, decide, window_spreads
 
 # Squared, since an unsure judge is mostly looking at a right pick when errors are rare.
 _SCORES = np.linspace(0, 1, JUDGE_LEVELS) ** 2
-# The weights of ignoring the judge and of using it. The first bounds what a useless judge can cost.
-_ONE_WINDOW = (0.42, 0.58)
-_TWO_WINDOWS = (0.62, 0.38)
+# The weights of ignoring the judge and of using it. The first bounds what any judge, however bad, can cost.
+_STYLE_WEIGHTS = (0.68, 0.32)
+# Against one rate the judge's bets crowd toward the usual tilt, and leave the extremes to the plain ones.
+# Between two windows they must keep their proportions.
+_CROWDED_TILTS = 0.33 * (TILTS / 0.4) ** 0.55
 # By direction: the share of the stake on gold that is set against the score, and how much bolder that lets
 # the bet be. Upward bets gain less, since they win most on the errors that the judge also finds.
 _BETA = {+1: 0.55, -1: 0.72}
@@ -37,7 +39,7 @@ _LOST = -1e15
 
 def judged_interval(counts: Counts, judged: Judged, *, alpha: float) -> Interval | None:
     """`rate_interval`, where `counts` is all gold labels and `judged` the decisions that have a score."""
-    return book_interval(judged_book(counts, judged, _ONE_WINDOW), alpha=alpha)
+    return book_interval(judged_book(counts, judged, _CROWDED_TILTS), alpha=alpha)
 
 
 def judged_against_ceiling(counts: Counts, judged: Judged, ceiling: float, *, alpha: float) -> Comparison:
@@ -49,7 +51,7 @@ def compare_judged(
 ) -> Comparison:
     """`compare_unpaired` with a judge. A window that has none passes `Judged()`."""
     check_gate(delta=delta, alpha=alpha)
-    books = judged_book(before, before_judged, _TWO_WINDOWS), judged_book(after, after_judged, _TWO_WINDOWS)
+    books = judged_book(before, before_judged, TILTS), judged_book(after, after_judged, TILTS)
     change = book_change(*books, delta=delta, alpha=alpha)
     return decide(change, window_spreads(before, after), allow_below=delta, block_above=0, alpha=alpha)
 
@@ -70,21 +72,21 @@ def gold_looks_random(judged: Judged, *, alpha: float = 0.05) -> bool:
     return mix(at_each_level)[0].item() < math.log(len(at_each_level) / (alpha * RESERVED_SHARE))
 
 
-def judged_book(counts: Counts, judged: Judged, style_weights: tuple[float, float]) -> Book | None:
+def judged_book(counts: Counts, judged: Judged, judged_tilts: Floats) -> Book | None:
     scored = judged.gold
     if scored.wrong > counts.wrong or scored.n - scored.wrong > counts.n - counts.wrong:
         raise ValueError(f"the gold labels that have a score, {scored}, must be among all of them, {counts}")
     if not counts.n:
         return None
-    up, down = (_both_styles(counts, judged, direction) for direction in (+1, -1))
-    return Book(_estimate(counts, judged), counts, up, down, style_weights)
+    up, down = (_both_styles(counts, judged, judged_tilts, direction) for direction in (+1, -1))
+    return Book(_estimate(counts, judged), counts, up, down, _STYLE_WEIGHTS)
 
 
-def _both_styles(counts: Counts, judged: Judged, direction: int) -> Bets:
+def _both_styles(counts: Counts, judged: Judged, judged_tilts: Floats, direction: int) -> Bets:
     scored = judged.gold
     plain = tilted(counts, direction)
     unscored = tilted(Counts(counts.n - scored.n, counts.wrong - scored.wrong), direction)
-    tilt = np.minimum(_BOLDNESS[direction] * TILTS, TILTS[-1])[:, None]
+    tilt = np.minimum(_BOLDNESS[direction] * judged_tilts, TILTS[-1])[:, None]
     on_gold = np.expm1(direction * tilt)
     on_score = np.minimum(_BETA[direction] * on_gold, _MOST_ON_SCORE)
     # A scored label pays h·exp(1 − E h), with h = 1 + on_gold·wrong − on_score·score: never more than fair.

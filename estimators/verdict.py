@@ -56,15 +56,18 @@ def decide(
     if change is not None and change.lo > block_above:
         return Comparison(Verdict.BLOCK, change, None)
     gap = max(allow_below - change.estimate, change.estimate - block_above) if change else allow_below
-    evidence = math.log(2 / alpha) + _MIXTURE_COST if mode == "anytime" else z_score(alpha) ** 2 / 2
-    return Comparison(Verdict.NEED_MORE_DATA, change, _labels_needed(spreads, max(gap, _LEAST_GAP), evidence))
+    needed = _labels_needed(spreads, max(gap, _LEAST_GAP), alpha, mode)
+    return Comparison(Verdict.NEED_MORE_DATA, change, needed)
 
 
-def _labels_needed(spreads: list[Spread], gap: float, evidence: float) -> int:
+def _labels_needed(spreads: list[Spread], gap: float, alpha: float, mode: Mode) -> int:
+    z_squared = 2 * (math.log(2 / alpha) + _MIXTURE_COST) if mode == "anytime" else z_score(alpha) ** 2
+    # Ruling out a rate of `gap` takes labels even when no error is seen.
+    least_variance = gap / 2 if mode == "anytime" else gap
+
     def is_enough(more: int) -> bool:
-        # Bernstein's bound, whose last term is what remains when no error has been seen.
-        noise = sum(2 * each.variance / (each.n + more) for each in spreads) + gap / (spreads[-1].n + more)
-        return gap**2 >= evidence * noise
+        noise = sum(each.variance / (each.n + more) for each in spreads)
+        return gap**2 >= z_squared * (noise + least_variance / (spreads[-1].n + more))
 
     least = int(_LEAST_GROWTH * min(each.n for each in spreads)) + 1
     return bisect_left(range(2**62), True, lo=least, key=is_enough)

@@ -1,0 +1,61 @@
+import json
+
+import pytest
+
+from support.servers import pickwatch
+
+
+@pytest.mark.parametrize(
+    ("n", "wrong", "code", "decision"),
+    [(400, (), 0, "ALLOW"), (400, range(40), 2, "BLOCK"), (9, (), 3, "NEED MORE DATA")],
+)
+def test_gate_exits_with_its_verdict(rows, write, n, wrong, code, decision):
+    done = pickwatch("gate", write("a", rows(n)), write("b", rows(n, wrong)), "--paired", "--json")
+    result = json.loads(done.stdout)
+    assert (done.returncode, result["decision"]) == (code, decision)
+    assert result["d_eps_lo"] < result["d_eps"] == len(wrong) / n < result["d_eps_hi"]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        ((), "requires an argument"),
+        (("log", "log", "--bogus"), "--bogus"),
+        (("log", "log", "--eps-tol", "2"), "delta must be"),
+        (("log", "missing"), "No such file"),
+        (("log", "broken"), "broken, line 2"),
+        (("log",), "give two logs"),
+        (("log", "--baseline", "v1", "--current", "v2"), "no decision with tag 'v2', only"),
+    ],
+)
+def test_no_error_of_gate_looks_like_block(rows, write, tmp_path, arguments, cause):
+    write("log", rows(3, tag="v1"))
+    write("broken", [*rows(1), {"chosen": "a", "judge_wrong": 7}])
+    done = pickwatch("gate", *arguments, cwd=tmp_path)
+    assert (done.returncode, done.stdout) == (1, "")
+    assert cause in done.stderr
+
+
+def test_gate_prints_names_as_text(rows, write):
+    after = rows(300, chosen="[red]\x1b[2J", selector="router") + rows(5, selector="other")
+    done = pickwatch(
+        "gate", write("a", rows(300, selector="router")), write("b", after), "--selector", "router"
+    )
+    assert done.stdout.startswith("BLOCK")
+    assert r"'[red]\x1b[2J' for 'skill-0' (30)" in done.stdout
+
+
+def test_diagnose_compares_two_tags_of_one_log(rows, write):
+    log = write("log", rows(500, failed=(), tag="v6") + rows(500, failed=range(100), tag="v7"))
+    done = pickwatch("diagnose", log, "--baseline", "v6", "--current", "v7")
+    assert (done.returncode, done.stdout.splitlines()[0]) == (0, "FORGETTING")
+    assert "-20 points from capability" in done.stdout
+
+
+def test_ppi_reads_standard_input(rows):
+    gold = [row | {"judge_wrong": float(row["chosen"] == "other")} for row in rows(100, range(20))]
+    rest = [{"chosen": "a", "judge_wrong": float(i % 4 == 0)} for i in range(1000)]
+    lines = "\n".join(map(json.dumps, gold + rest))
+    result = json.loads(pickwatch("ppi", "-", "--json", stdin=lines).stdout)
+    assert result["eps_lo"] < result["eps"] == pytest.approx(0.24, abs=0.005)
+    assert "Gold alone" in pickwatch("ppi", "-", stdin=lines).stdout

@@ -1,0 +1,45 @@
+import pytest
+from msgspec.structs import replace
+
+from pickwatch import Decision, diagnose
+from pickwatch.events.errors import BadInputError
+
+N = 2000
+A_FIFTH = range(0, N, 5)
+
+
+@pytest.mark.parametrize(
+    ("wrong", "failed", "verdict"),
+    [
+        ((), (), "STABLE"),
+        (A_FIFTH, (), "MIS-SELECTION"),
+        ((), A_FIFTH, "FORGETTING"),
+        (A_FIFTH, A_FIFTH, "FORGETTING + MIS-SELECTION"),
+    ],
+)
+def test_each_cause_is_told_from_the_other(log, wrong, failed, verdict):
+    result = diagnose(log(N, failed=()), log(N, wrong, failed=failed))
+    assert (result.verdict, result.conclusive) == (verdict, True)
+    assert (result.attribution.selection < 0, result.attribution.capability < 0) == (
+        bool(wrong),
+        bool(failed),
+    )
+
+
+def test_wrong_picks_that_still_succeed_cost_less(log):
+    current = [replace(each, routed_ok=i % 10 != 0) for i, each in enumerate(log(N, A_FIFTH, failed=()))]
+    result = diagnose(log(N, failed=(), routed_ok=True), current)
+    assert (result.current.a_routed, result.current.a_wrong, result.baseline.a_wrong) == (0.9, 0.5, None)
+    assert (result.attribution.selection, result.attribution.capability) == pytest.approx((-0.1, 0))
+
+
+def test_stable_on_little_data_says_so(log):
+    result = diagnose(log(20), log(20))
+    assert (result.verdict, result.conclusive, result.attribution) == ("STABLE", False, None)
+    assert "too little data to rule out mis-selection" in result.reason
+    assert "forgetting is not measured" in result.reason
+
+
+def test_logs_without_labels_are_refused():
+    with pytest.raises(BadInputError, match="both windows need `target`"):
+        diagnose([Decision(chosen="a")], [Decision(chosen="a")])

@@ -1,0 +1,337 @@
+"""Prints the Grafana dashboard as JSON. `make deploy-files` saves it to dashboards/pickwatch.json."""
+
+import json
+from typing import Any, TypeVar
+
+from grafana_foundation_sdk.builders import (
+    bargauge,
+    common,
+    dashboard,
+    prometheus,
+    stat,
+    statetimeline,
+    table,
+    timeseries,
+)
+from grafana_foundation_sdk.cog.encoder import JSONEncoder
+from grafana_foundation_sdk.models import common as options
+from grafana_foundation_sdk.models import dashboard as model
+from grafana_foundation_sdk.models.prometheus import PromQueryFormat
+
+Panel = TypeVar("Panel", bargauge.Panel, stat.Panel, statetimeline.Panel, table.Panel, timeseries.Panel)
+
+SOURCE = model.DataSourceRef("prometheus", "${datasource}")
+INSTALLATION = 'namespace=~"$namespace", job=~"$job"'
+SERIES = INSTALLATION + ', selector="$selector", tag=~"$tag"'
+# The first bands span nearly everything, and would flatten the rest of the graph.
+WIDEST_BAND = 0.25
+
+
+def by_tag(metric: str, *more: str) -> str:
+    """Replicas agree, so the greatest stands for them all."""
+    return f"max by ({', '.join(('tag', *more))}) (pickwatch_{metric}{{{SERIES}}})"
+
+
+def setting(metric: str) -> str:
+    return f"max(pickwatch_{metric}{{{INSTALLATION}}})"
+
+
+def rate_of(metric: str, label: str = "outcome") -> str:
+    return f"sum by ({label}) (rate(pickwatch_{metric}_total{{{INSTALLATION}}}[$__rate_interval]))"
+
+
+def query(expression: str, legend: str = "") -> prometheus.Dataquery:
+    return prometheus.Dataquery().expr(expression).legend_format(legend).range()
+
+
+def panel(blank: Panel, title: str, about: str, width: int, *queries: prometheus.Dataquery) -> Panel:
+    for at, each in enumerate(queries):
+        blank.with_target(each.ref_id(chr(ord("A") + at)))
+    return blank.title(title).description(about).datasource(SOURCE).span(width).height(7)
+
+
+def graph(title: str, about: str, width: int, unit: str, *queries: prometheus.Dataquery) -> timeseries.Panel:
+    legend = common.VizLegendOptions().show_legend(True).placement(options.LegendPlacement.BOTTOM)
+    return (
+        panel(timeseries.Panel(), title, about, width, *queries)
+        .unit(unit)
+        .axis_soft_min(0)
+        .show_points(options.VisibilityMode.NEVER)
+        .legend(legend.display_mode(options.LegendDisplayMode.LIST))
+        .tooltip(common.VizTooltipOptions().mode(options.TooltipDisplayMode.MULTI))
+    )
+
+
+def listing(title: str, about: str, width: int, expression: str, columns: dict[str, str]) -> table.Panel:
+    rows = query(expression).instant().format(PromQueryFormat.TABLE)
+    layout = {
+        "excludeByName": {"Time": True},
+        "indexByName": {name: at for at, name in enumerate(columns)},
+        "renameByName": columns,
+    }
+    organize = model.DataTransformerConfig("organize", options=layout)
+    return panel(table.Panel(), title, about, width, rows).show_header(True).with_transformation(organize)
+
+
+def timeline(title: str, about: str, expression: str, *states: tuple[str, str]) -> statetimeline.Panel:
+    """The expression gives the index of a state, which has a name and a colour."""
+    names = {
+        str(at): model.ValueMappingResult(text, colour, index=at) for at, (text, colour) in enumerate(states)
+    }
+    return (
+        panel(statetimeline.Panel(), title, about, 12, query(expression, "{{tag}}"))
+        .mappings([model.ValueMap(names)])
+        .color_scheme(dashboard.FieldColor().mode(model.FieldColorModeId.FIXED).fixed_color("gray"))
+        .merge_values(True)
+        .show_value(options.VisibilityMode.AUTO)
+        .legend(common.VizLegendOptions().show_legend(False))
+    )
+
+
+def styled(colour: str, **custom: Any) -> list[model.DynamicConfigValue]:
+    fixed = model.DynamicConfigValue("color", {"mode": "fixed", "fixedColor": colour})
+    return [fixed, *(model.DynamicConfigValue(f"custom.{name}", value) for name, value in custom.items())]
+
+
+def band(title: str, about: str, metric: str, limit: str, limit_name: str) -> timeseries.Panel:
+    """One panel for each tag, since Grafana fills only between series whose names it knows."""
+    bounds = {end: by_tag(f"{metric}_{end}_ratio") for end in ("upper", "lower")}
+    is_narrow = f"{bounds['upper']} - {bounds['lower']} < {WIDEST_BAND}"
+    ends = [query(f"{bound} and {is_narrow}", end) for end, bound in bounds.items()]
+    estimate = query(by_tag(f"{metric}_ratio"), "estimate")
+    return (
+        graph(title, about, 24, "percentunit", estimate, *ends, query(setting(limit), limit_name))
+        .repeat("tag")
+        .repeat_direction("h")
+        .max_per_row(3)
+        .override_by_name("estimate", styled("blue", lineWidth=2))
+        .override_by_name("upper", styled("blue", lineWidth=0, fillOpacity=18, fillBelowTo="lower"))
+        .override_by_name("lower", styled("blue", lineWidth=0))
+        .override_by_name(limit_name, styled("red", lineStyle={"fill": "dash", "dash": [8, 8]}))
+    )
+
+
+def blocked_now() -> table.Panel:
+    series = "selector, tag"
+    blocked = f'max by ({series}) (pickwatch_verdict{{{INSTALLATION}, pickwatch_verdict="block"}}) == 1'
+    # A restarted sidecar no longer knows when the verdict began, but Prometheus does.
+    starts = f'pickwatch_verdict_start_timestamp_seconds{{{INSTALLATION}, pickwatch_verdict="block"}}'
+    since = f"(1000 * max by ({series}) (max_over_time({starts}[7d])) and {blocked} or ({blocked}) * NaN)"
+    worse = f"max by ({series}, target) (pickwatch_target_regressed{{{INSTALLATION}}})"
+    confusions = f"max by ({series}, target, chosen) (pickwatch_confusions{{{INSTALLATION}}})"
+    blame = f"topk by ({series}) (1, {confusions} and on ({series}, target) {worse} or {worse})"
+    rows = f"{since} + on ({series}) group_left (target, chosen) 0 * {blame} or on ({series}) {since}"
+    columns = {
+        "tag": "Version",
+        "selector": "Selector",
+        "Value": "Blocked since",
+        "target": "Skill that got worse",
+        "chosen": "Picked instead",
+    }
+    unknown = model.DashboardSpecialValueMapOptions(
+        model.SpecialValueMatch.NULL_AND_NAN, model.ValueMappingResult("before the sidecar started")
+    )
+    as_time = [
+        model.DynamicConfigValue("unit", "dateTimeAsIso"),
+        model.DynamicConfigValue("mappings", [model.SpecialValueMap(unknown)]),
+    ]
+    return (
+        listing("Blocked now", "Every selector and tag, whatever is chosen above.", 18, rows, columns)
+        .height(5)
+        .override_by_name("Version", styled("red", cellOptions={"type": "color-background", "mode": "basic"}))
+        .override_by_name("Blocked since", as_time)
+    )
+
+
+def number(title: str, about: str, expression: str, *, at_zero: str, above: str) -> stat.Panel:
+    steps = [model.Threshold(None, at_zero), model.Threshold(1, above)]
+    return (
+        panel(stat.Panel(), title, about, 3, query(expression).instant())
+        .height(5)
+        .graph_mode(options.BigValueGraphMode.NONE)
+        .reduce_options(common.ReduceDataOptions().calcs(["lastNotNull"]))
+        .thresholds(dashboard.ThresholdsConfig().mode(model.ThresholdsMode.ABSOLUTE).steps(steps))
+    )
+
+
+def verdict_codes() -> str:
+    def state(name: str, across: str) -> str:
+        return f'{across} by (tag) (pickwatch_verdict{{{SERIES}, pickwatch_verdict="{name}"}})'
+
+    baselines = f'pickwatch_baseline_info{{{INSTALLATION}, selector="$selector"}}'
+    is_baseline = f'label_replace(max by (baseline) ({baselines}), "tag", "$1", "baseline", "(.*)")'
+    waiting = state("need_more_data", "max")
+    return (
+        f"3 * ({state('block', 'max')} == 1) or 2 * ({state('allow', 'min')} == 1)"
+        f" or ({waiting} unless on (tag) {is_baseline}) or 0 * {waiting}"
+    )
+
+
+def overview() -> list[Any]:
+    verdicts = f'pickwatch_verdict{{{INSTALLATION}, pickwatch_verdict="block"}}'
+    return [
+        number(
+            "Blocked",
+            "How many versions have the verdict BLOCK.",
+            f"sum(max by (selector, tag) ({verdicts}))",
+            at_zero="green",
+            above="red",
+        ),
+        blocked_now(),
+        number(
+            "Replicas ready",
+            "With none, this dashboard shows no verdict that can be trusted.",
+            f"sum(pickwatch_ready{{{INSTALLATION}}}) or vector(0)",
+            at_zero="red",
+            above="text",
+        ),
+        timeline(
+            "Verdict",
+            "ALLOW when the rise in ε is shown to be under δ, and BLOCK when ε is shown to have risen.",
+            verdict_codes(),
+            ("baseline", "gray"),
+            ("NEED MORE DATA", "yellow"),
+            ("ALLOW", "green"),
+            ("BLOCK", "red"),
+        ),
+        listing(
+            "Commonest wrong picks",
+            "What was needed and what was picked, by gold labels.",
+            12,
+            f"sort_desc({by_tag('confusions', 'target', 'chosen')})",
+            {"tag": "Version", "target": "Needed", "chosen": "Picked", "Value": "Times"},
+        ),
+    ]
+
+
+def evidence() -> list[Any]:
+    return [
+        band(
+            "Change in ε: $tag",
+            "The rise over the baseline. A band under δ allows, and otherwise a band above 0 blocks.",
+            "epsilon_change",
+            "delta_ratio",
+            "δ",
+        ),
+        band(
+            "ε: $tag",
+            "The share of picks that were wrong. The band holds however often you look.",
+            "epsilon",
+            "max_epsilon_ratio",
+            "ceiling",
+        ),
+        timeline(
+            "Drift",
+            "Whether ε is above its earlier level within the same version.",
+            by_tag("drift"),
+            ("steady", "gray"),
+            ("drifting", "orange"),
+        ),
+        graph(
+            "ε since the drift began",
+            "Shown only while a version drifts.",
+            12,
+            "percentunit",
+            query(by_tag("drift_epsilon_ratio"), "{{tag}}"),
+        ).no_value("No drift"),
+    ]
+
+
+def labels() -> list[Any]:
+    standing = f'max by (outcome) (pickwatch_labels{{{INSTALLATION}, outcome!~"joined|replaced"}})'
+    needed = query(by_tag("labels_needed"), "{{tag}}").instant()
+    return [
+        graph(
+            "Label coverage",
+            "The share of decisions that have a gold label.",
+            8,
+            "percentunit",
+            query(by_tag("label_coverage_ratio"), "{{tag}}"),
+        ),
+        panel(bargauge.Panel(), "Labels still needed", "An estimate, for versions that wait.", 8, needed)
+        .orientation(options.VizOrientation.HORIZONTAL)
+        .display_mode(options.BarGaugeDisplayMode.BASIC)
+        .reduce_options(common.ReduceDataOptions().calcs(["lastNotNull"]))
+        .color_scheme(dashboard.FieldColor().mode(model.FieldColorModeId.FIXED).fixed_color("yellow"))
+        .display_name("${__field.labels.tag}")
+        .min(0)
+        .no_value("None"),
+        graph(
+            "Labels with no decision",
+            "Pending ones are still within the label wait.",
+            8,
+            "short",
+            query(standing, "{{outcome}}"),
+        ),
+    ]
+
+
+def pipeline() -> list[Any]:
+    rates = [
+        ("Spans", "Refused and expired spans are lost.", "spans", "outcome"),
+        ("Decisions", "Repeats are counted once.", "decisions", "outcome"),
+        ("Requests", "To the write ports.", "requests", "outcome"),
+        ("Gaps in spans", "Why spans gave no decision or no pool size.", "span_gaps", "reason"),
+    ]
+    lag = query(f"pickwatch_kafka_lag_records{{{INSTALLATION}}}", "{{instance}}")
+    memory = f"process_resident_memory_bytes{{{INSTALLATION}}} and pickwatch_ready{{{INSTALLATION}}}"
+    return [
+        *(
+            graph(title, about, 8, "cps", query(f"{rate_of(metric, label)} > 0", "{{" + label + "}}"))
+            for title, about, metric, label in rates
+        ),
+        graph("Kafka lag", "Records that each replica has yet to read.", 8, "short", lag).no_value(
+            "No Kafka"
+        ),
+        graph("Memory", "Resident, for each replica.", 8, "bytes", query(memory, "{{instance}}")),
+    ]
+
+
+def variable(label: str, among: str) -> dashboard.QueryVariable:
+    return (
+        dashboard.QueryVariable(label)
+        .datasource(SOURCE)
+        .query(f"label_values({among}, {label})")
+        .refresh(model.VariableRefresh.ON_TIME_RANGE_CHANGED)
+        .sort(model.VariableSort.ALPHABETICAL_ASC)
+    )
+
+
+def build() -> model.Dashboard:
+    everything = model.VariableOption(True, "All", "$__all")
+    selections = f"pickwatch_selections{{{INSTALLATION}"
+    board = (
+        dashboard.Dashboard("pickwatch")
+        .uid("pickwatch")
+        .tags(["pickwatch"])
+        .time("now-6h", "now")
+        .refresh("30s")
+        .tooltip(model.DashboardCursorSync.CROSSHAIR)
+        .with_variable(dashboard.DatasourceVariable("datasource").type("prometheus"))
+        # Outside Kubernetes there is no namespace label, which only ".*" matches.
+        .with_variable(
+            variable("namespace", "pickwatch_ready").include_all(True).all_value(".*").current(everything)
+        )
+        .with_variable(variable("job", 'pickwatch_ready{namespace=~"$namespace"}').multi(True))
+        .with_variable(variable("selector", selections + "}"))
+        .with_variable(
+            variable("tag", selections + ', selector="$selector"}')
+            .multi(True)
+            .include_all(True)
+            .current(everything)
+        )
+    )
+    for each in overview():
+        board.with_panel(each)
+    for title, panels in {"Evidence": evidence(), "Labels": labels(), "Pipeline": pipeline()}.items():
+        board.with_row(dashboard.Row(title))
+        for each in panels:
+            board.with_panel(each)
+    built = board.build()
+    for panel_id, each in enumerate(built.panels or [], 1):
+        each.id_val = panel_id
+    return built
+
+
+if __name__ == "__main__":
+    print(json.dumps(build(), cls=JSONEncoder, indent=2, sort_keys=True, ensure_ascii=False))

@@ -77,3 +77,14 @@ $(VENV)/runtime: $(SOURCES) | $(BIN)/pip
 $(VENV)/dev: $(SOURCES) | $(BIN)/pip
 	$(INSTALL) --editable ".[dev]"
 	@touch $@ $(VENV)/runtime
+
+.PHONY: test-phoenix
+PHOENIX := $(abspath $(VENV)-phoenix)
+
+# Needs `unshare` and `ip`. Phoenix's gRPC port binds every interface, so the tests get a network of their own.
+test-phoenix: $(VENV)/dev
+	$(PYTHON) -m venv $(PHOENIX)
+	$(PHOENIX)/bin/pip install --quiet uv==0.14.0
+	$(PHOENIX)/bin/uv pip install --quiet --python $(PHOENIX) --requirement tests/phoenix/requirements.txt
+	PHOENIX_COMMAND=$(PHOENIX)/bin/phoenix unshare --map-root-user --net \
+		sh -c 'ip link set lo up && exec "$$@"' - $(BIN)/pytest -m peers tests/phoenix

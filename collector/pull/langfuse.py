@@ -78,8 +78,8 @@ class Langfuse:
 
     def spans(self, window: Window) -> Iterator[Page]:
         query = {"fromStartTime": rfc3339(window.since), "toStartTime": rfc3339(window.until)}
-        for kind in self._types or [None]:
-            narrowed = {**query, "type": kind, "environment": self._environment}
+        for kind in self._types or [""]:
+            narrowed = {**query, "type": kind or None, "environment": self._environment}
             yield from (page_of(records, span_from) for records in self._pages(self._observations, narrowed))
 
     def recall(self, window: Window) -> None:

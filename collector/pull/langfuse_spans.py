@@ -15,6 +15,7 @@ from pickwatch.collector.dialects import adk, genai, langfuse, openinference, op
 from pickwatch.collector.dialects.table import DIALECTS
 from pickwatch.collector.dialects.values import fields_of, is_list, items_of, parsed, text_of
 from pickwatch.collector.pull.source import (
+    FULL_SPAN,
     PulledSpan,
     flattened,
     nanoseconds,
@@ -86,6 +87,7 @@ def span_from(fields: Any) -> PulledSpan | None:
         seen.name or "",
         nanoseconds(seen.start_time),
         nanoseconds(seen.end_time),
+        dropped_attributes_count=int(_has_lost_keys(attributes)),
         status=Status(STATUS_ERROR if seen.level == "ERROR" else 0),
     )
     resource = {"service.version": seen.version or seen.release, **resource}
@@ -133,16 +135,27 @@ def _native(
 
 
 def _openinference(attributes: Mapping[str, Any], moved: _Moved) -> dict[str, Any]:
-    restored = {"input.value": _text(moved.input), "output.value": _text(moved.output)}
+    raw = {"input.value": _text(moved.input), "output.value": _text(moved.output)}
     if attributes[openinference.KIND] != "LLM":
-        return restored
-    restored |= {f"llm.tools.{at}.tool.json_schema": "" for at, _ in enumerate(items_of(moved.tools))}
+        return raw
+    tools = {f"llm.tools.{at}.tool.json_schema": "" for at in range(len(items_of(moved.tools)))}
     # The flattened messages are kept only where the span had no raw request or response.
-    if "output.mime_type" not in attributes:
-        for side, messages in (("input", moved.messages), ("output", parsed(moved.output))):
-            if any("message" in fields_of(each) for each in items_of(messages)):
-                restored |= flattened(messages, f"llm.{side}_messages", lists=True)
-    return restored
+    if "output.mime_type" in attributes or not _are_messages(parsed(moved.output)):
+        # An input that Langfuse made up to hold the tools has only those that fitted on the span.
+        return tools | raw | ({} if "input.mime_type" in attributes else {"input.value": None})
+    given = flattened(moved.messages, "llm.input_messages", lists=True)
+    return tools | dict(given) | dict(flattened(parsed(moved.output), "llm.output_messages", lists=True))
+
+
+def _are_messages(value: Any) -> bool:
+    return any("message" in fields_of(each) for each in items_of(value))
+
+
+def _has_lost_keys(attributes: Mapping[str, Any]) -> bool:
+    """Whether an OpenInference model span lacks messages, or may. Its raw response is then read first."""
+    is_model = attributes.get(openinference.KIND) == "LLM"
+    has_messages = any(key.startswith("llm.output_messages.") for key in attributes)
+    return is_model and (len(attributes) in FULL_SPAN if has_messages else "output.value" in attributes)
 
 
 def _vercel(attributes: Mapping[str, Any], moved: _Moved) -> dict[str, Any]:

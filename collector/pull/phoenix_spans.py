@@ -13,6 +13,7 @@ from msgspec import Struct
 from pickwatch.collector.dialects import adk, openinference
 from pickwatch.collector.dialects.table import DIALECTS
 from pickwatch.collector.pull.source import (
+    FULL_SPAN,
     PulledSpan,
     flattened,
     nanoseconds,
@@ -22,8 +23,6 @@ from pickwatch.collector.pull.source import (
 )
 from pickwatch.collector.spans import STATUS_ERROR, EventRecord, SpanRecord, Status
 
-# The SDK's default limit is 128, and an attribute that holds an empty JSON object leaves no key.
-_FULL = range(125, 129)
 _SPREAD = re.compile(r"(.*?(?:metadata|tool\.parameters|prompt_template\.variables))\..*")
 _RANKINGS = ("retrieval.documents.", "reranker.output_documents.")
 _SCOPES_BY_KEY = {
@@ -106,8 +105,11 @@ def _has_twins(attributes: dict[str, Any]) -> bool:
 
 def _was_full(attributes: dict[str, Any], is_genai: bool) -> bool:
     if is_genai:  # the twins spoil the count, but only a flattened list of tools can fill such a span
-        return len(attributes) >= _FULL.start and "llm.request.functions.0.name" in attributes
-    return len(attributes) >= _FULL.start and len({_SPREAD.sub(r"\1", key) for key in attributes}) in _FULL
+        return len(attributes) >= FULL_SPAN.start and "llm.request.functions.0.name" in attributes
+    return (
+        len(attributes) >= FULL_SPAN.start
+        and len({_SPREAD.sub(r"\1", key) for key in attributes}) in FULL_SPAN
+    )
 
 
 def _scope(span: SpanRecord, is_genai: bool) -> str:

@@ -18,6 +18,8 @@ from pickwatch.monitor.rules import Duration
 
 T = TypeVar("T")
 Moment = datetime | str | float | None
+# How many attributes a span has once the SDK's limit of 128 is reached. A backend loses or adds a few.
+FULL_SPAN = range(124, 130)
 
 
 class Window(Struct, frozen=True):

@@ -1,4 +1,4 @@
-"""A local stand-in for Langfuse: its documented read routes, and how it turns OTLP spans into observations."""
+"""A local stand-in for Langfuse: its read routes, and how it turns OTLP spans into observations."""
 
 import json
 import re

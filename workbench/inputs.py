@@ -24,7 +24,10 @@ def read_window(path: Path, *, selector: str | None = None, tag: str | None = No
             yield decision
         else:
             others.add(series)
-    if others and not found:
+    # An export that failed must not pass for one that needs more data, which a pipeline may let through.
+    if not found and not others:
+        raise BadInputError(f"{path} holds no decisions")
+    if not found:
         wanted = " and ".join(
             f"{k} {v!r}" for k, v in (("selector", selector), ("tag", tag)) if v is not None
         )

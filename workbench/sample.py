@@ -127,7 +127,7 @@ class Sample:
         """What was pooled or set aside, so that nothing is in silence."""
         notes = []
         if len(self.tags) > 1:
-            notes.append(f"{self.name} pools the tags {names(sorted(map(repr, self.tags)))}.")
+            notes.append(f"In {self.name}, the tags {names(sorted(map(repr, self.tags)))} are pooled.")
         if repeats := sum(each.offered - len(each.kept) for each in (self._gold, self._judged, self._probes)):
             notes.append(
                 f"In {self.name}, {repeats:,} labels repeat an event, query, conversation or trace."

@@ -5,16 +5,23 @@ from pathlib import Path
 from typing import Annotated, NoReturn
 
 from cyclopts import App, CycloptsError, Parameter
+from rich.console import Console
 
+from pickwatch.collector.client import Client
 from pickwatch.estimators.counts import Verdict
 from pickwatch.estimators.verdict import Mode
 from pickwatch.events.errors import BadInputError
+from pickwatch.exporters.table import plain
+from pickwatch.monitor.rules import Duration
+from pickwatch.remote_gate import await_verdict
 from pickwatch.workbench import gate as workbench
 from pickwatch.workbench.display import percent_or_dash, print_json, print_table
 from pickwatch.workbench.inputs import read_windows
 
 _EXIT_CODES = {Verdict.ALLOW: 0, Verdict.BLOCK: 2, Verdict.NEED_MORE_DATA: 3}
 _STYLES = {Verdict.ALLOW: "bold green", Verdict.BLOCK: "bold red", Verdict.NEED_MORE_DATA: "bold yellow"}
+_FOR_A_SIDECAR = {"server", "tag", "wait", "timeout"}
+_FOR_EITHER = {"selector", "baseline", "json"}
 
 
 def _refuse(error: CycloptsError) -> NoReturn:
@@ -22,12 +29,16 @@ def _refuse(error: CycloptsError) -> NoReturn:
     raise BadInputError(str(error))
 
 
-gate = App(name="gate", error_formatter=_refuse)
+gate = App(
+    name="gate",
+    help_epilogue="Exits with 0 for ALLOW, 2 for BLOCK, 3 for NEED MORE DATA and 1 for an error.",
+    error_formatter=_refuse,
+)
 
 
 @gate.default
 def _gate(
-    before: Annotated[Path, Parameter(allow_leading_hyphen=True)],
+    before: Annotated[Path | None, Parameter(allow_leading_hyphen=True)] = None,
     after: Annotated[Path | None, Parameter(allow_leading_hyphen=True)] = None,
     /,
     *,
@@ -40,11 +51,17 @@ def _gate(
     selector: str | None = None,
     baseline: str | None = None,
     current: str | None = None,
+    server: str | None = None,
+    tag: str | None = None,
+    wait: bool = False,
+    timeout: str = "1h",
     json: bool = False,
 ) -> None:
-    """Compare two logs. Exits with 0 for ALLOW, 2 for BLOCK, 3 for NEED MORE DATA and 1 for an error.
+    """Say from two logs whether a new version may ship.
 
     Example: pickwatch gate before.jsonl after.jsonl --paired
+
+    Example: pickwatch gate --server 127.0.0.1:9464 --tag v2 --wait
 
     Args:
         before: The baseline's decisions: JSONL, plain or .gz, or - for standard input.
@@ -58,8 +75,16 @@ def _gate(
         selector: Read only this selector's decisions.
         baseline: Read only this tag for the baseline.
         current: Read only this tag for the candidate.
+        server: Ask the sidecar at this --metrics address, in place of reading logs.
+        tag: The version to ask the sidecar about.
+        wait: Keep asking while the answer is NEED MORE DATA, or there is none.
+        timeout: How long to wait.
         json: Print the whole result as JSON.
     """
+    if server is not None and tag is not None:
+        _ask(server, tag, selector, baseline, patience=Duration(timeout) if wait else 0, json=json)
+    if before is None:
+        raise BadInputError("name the logs to compare, or give --server and --tag")
     result = workbench.gate(
         *read_windows(before, after, selector=selector, baseline=baseline, current=current),
         delta=delta,
@@ -74,6 +99,26 @@ def _gate(
     else:
         _show(result)
     sys.exit(_EXIT_CODES[result.decision])
+
+
+def _ask(
+    server: str, tag: str, selector: str | None, baseline: str | None, *, patience: float, json: bool
+) -> NoReturn:
+    progress = Console(stderr=True, soft_wrap=True)
+    status = await_verdict(
+        Client(server, retries=0, timeout=10),
+        tag,
+        selector=selector,
+        baseline=baseline,
+        patience=patience,
+        on_wait=lambda reason: progress.print(plain(f"Waiting: {reason}")),
+    )
+    if json:
+        print_json(status)
+    else:
+        headline = plain(status.decision, _STYLES[status.decision])
+        Console(soft_wrap=True).print(headline, plain(status.reason), sep="\n")
+    sys.exit(_EXIT_CODES[status.decision])
 
 
 def _show(result: workbench.GateResult) -> None:

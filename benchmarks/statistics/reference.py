@@ -1,4 +1,4 @@
-"""The method to beat: predictable plug-in empirical Bernstein (Waudby-Smith and Ramdas, 2024, Theorem 2)."""
+"""The method to beat: predictable plug-in empirical Bernstein, as in Waudby-Smith and Ramdas (2024)."""
 
 import numpy as np
 

@@ -24,12 +24,14 @@ def test_gate_exits_with_its_verdict(rows, write, n, wrong, code, decision):
         (("log", "log", "--eps-tol", "2"), "delta must be"),
         (("log", "missing"), "No such file"),
         (("log", "broken"), "broken, line 2"),
+        (("log", "empty"), "empty holds no decisions"),
         (("log",), "give two logs"),
         (("log", "--baseline", "v1", "--current", "v2"), "no decision with tag 'v2', only"),
     ],
 )
 def test_no_error_of_gate_looks_like_block(rows, write, tmp_path, arguments, cause):
     write("log", rows(3, tag="v1"))
+    write("empty", [])
     write("broken", [*rows(1), {"chosen": "a", "judge_wrong": 7}])
     done = pickwatch("gate", *arguments, cwd=tmp_path)
     assert (done.returncode, done.stdout) == (1, "")

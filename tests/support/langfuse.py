@@ -4,6 +4,7 @@ import json
 import re
 import threading
 from base64 import b64encode
+from contextlib import contextmanager
 from datetime import UTC, datetime
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qsl, urlsplit
@@ -33,6 +34,7 @@ FIELD_GROUPS = {
     "io": ("input", "output"),
     "metadata": ("metadata",),
     "model": ("modelParameters",),
+    "trace_context": ("release",),
 }
 
 
@@ -61,22 +63,12 @@ def as_served(observation, api, groups=tuple(FIELD_GROUPS)):
 class Langfuse(ThreadingHTTPServer):
     """Version 4, or with `api="v1"` version 3. Each has only its own routes."""
 
-    def __init__(self, api="v2", page_size=1_000):
+    def __init__(self, api):
         super().__init__(("127.0.0.1", 0), _Handler)
-        self.api, self.page_size = api, page_size
+        self.api, self.page_size = api, 1_000
         self.observations, self.scores, self.requests = [], [], []
         self.failures = []  # a status and headers for each of the next requests
         self.url = f"http://127.0.0.1:{self.server_port}"
-        self.env = {
-            "LANGFUSE_HOST": self.url,
-            "LANGFUSE_PUBLIC_KEY": PUBLIC_KEY,
-            "LANGFUSE_SECRET_KEY": SECRET_KEY,
-        }
-        threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
-
-    def __exit__(self, *_):
-        self.shutdown()
-        self.server_close()
 
     def ingest(self, body):
         self.observations += observations_of(body)
@@ -117,6 +109,19 @@ class Langfuse(ThreadingHTTPServer):
             at = int(query.get("cursor", "+/0=")[2:-1])
             meta = {"cursor": f"+/{at + size}="} if at + size < len(records) else {}
         return 200, {"data": records[at : at + size], "meta": meta}
+
+
+@contextmanager
+def serving(monkeypatch, api="v2"):
+    """A running server, which the environment names."""
+    with Langfuse(api) as server:
+        for name, value in (("HOST", server.url), ("PUBLIC_KEY", PUBLIC_KEY), ("SECRET_KEY", SECRET_KEY)):
+            monkeypatch.setenv(f"LANGFUSE_{name}", value)
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        try:
+            yield server
+        finally:
+            server.shutdown()
 
 
 class _Handler(BaseHTTPRequestHandler):

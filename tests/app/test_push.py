@@ -1,0 +1,111 @@
+import gzip
+import json
+
+import pytest
+
+from pickwatch.collector.client import Client
+from pickwatch.collector.pushing import push_file
+from pickwatch.events.errors import BadInputError
+from support.servers import free_port, pickwatch
+
+RIGHT = {"chosen": "search", "pool_size": 3, "target": "search"}
+WRONG = {"chosen": "refund", "pool_size": 3, "target": "search"}
+
+
+def lines(*records):
+    return "".join(f"{each if isinstance(each, str) else json.dumps(each)}\n" for each in records)
+
+
+def counts(sidecar):
+    return {s.tag: (s.selections, s.labelled, s.wrong) for s in sidecar.monitor.snapshot().series}
+
+
+@pytest.fixture
+def push(sidecar, tmp_path):
+    def send(content, name="log.jsonl", **defaults):
+        (tmp_path / name).write_bytes(content if isinstance(content, bytes) else content.encode())
+        return push_file(tmp_path / name, Client(sidecar.http), defaults)
+
+    return send
+
+
+def test_equal_lines_all_count_and_the_same_file_counts_once(sidecar, push):
+    log = lines(*[RIGHT] * 4_500, WRONG)
+    assert push(log).accepted == 4_501
+    push(gzip.compress(log.encode()), "log.jsonl.gz")
+    push("\ufeff\n" + log.replace("\n", "\r\n\r\n").replace(": ", ":").replace("3", '"3"'))
+    assert counts(sidecar) == {"untagged": (4_501, 4_501, 1)}
+
+
+def test_files_that_begin_alike_share_no_ids(sidecar, push):
+    push(lines(RIGHT, RIGHT))
+    push(lines(RIGHT, WRONG))
+    assert counts(sidecar) == {"untagged": (4, 4, 1)}
+
+
+def test_a_label_added_to_a_log_leaves_its_ids_alone(sidecar, push):
+    log = lines(RIGHT, {"chosen": "refund", "event_id": "e1"})
+    push(log)
+    push(log + lines({"event_id": "e1", "wrong": True, "label_source": "gold"}))
+    assert counts(sidecar) == {"untagged": (2, 2, 1)}
+
+
+def test_the_default_tag_fills_only_gaps_and_tells_recurring_ids_apart(sidecar, push):
+    for tag, target in (("v1", "search"), ("v2", "refund")):
+        label = {"event_id": "q1", "target": target, "label_source": "gold"}
+        push(
+            lines(label, {"chosen": "search", "event_id": "q1"}, {**RIGHT, "tag": "v0", "event_id": 7}),
+            tag=tag,
+        )
+    assert counts(sidecar) == {"v0": (1, 1, 0), "v1": (1, 1, 0), "v2": (1, 1, 1)}
+
+
+def test_bad_lines_are_named_and_cost_no_others(sidecar):
+    sourceless, expired = {"event_id": "e1", "target": "search"}, {**RIGHT, "ts": 1}
+    log = lines(RIGHT, "{broken", "", {"pool_size": 3}, sourceless, "[1]", expired, WRONG)
+    result = pickwatch("push", "-", "--tag", "v1", "--server", sidecar.http, stdin=log)
+    assert (result.returncode, result.stdout) == (1, "-: 2 accepted, 5 refused\n")
+    for cause in ("line 2", "line 4", "`chosen`", "line 5", "label_source", "line 6", "beyond the retention"):
+        assert cause in result.stderr
+    assert "corrected lines in a file of their own" in result.stderr
+    assert counts(sidecar) == {"v1": (2, 2, 1)}
+
+
+def test_a_flood_of_bad_lines_is_counted_in_full_and_shown_in_part(push):
+    report = push(lines(*["nonsense"] * 500))
+    assert (report.refused, len(report.errors)) == (500, 20)
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "cause"),
+    [
+        ("cut.jsonl.gz", gzip.compress(lines(*[RIGHT] * 5_000).encode())[:-12], "ended before"),
+        ("wide.jsonl", lines(RIGHT).encode("utf-16"), "not UTF-8"),
+        ("sheet.xlsx", b"PK", "save it as CSV"),
+        ("other.csv", b"chosen,target\na,a\n", "no column `pickwatch_key`"),
+    ],
+)
+def test_an_unreadable_file_sends_nothing(sidecar, push, name, content, cause):
+    with pytest.raises(BadInputError, match=cause):
+        push(content, name)
+    assert counts(sidecar) == {}
+
+
+def test_several_files_are_reported_apart(sidecar, tmp_path):
+    (tmp_path / "a.jsonl").write_text(lines(RIGHT))
+    (tmp_path / "b.jsonl.gz").write_bytes(gzip.compress(lines(WRONG, WRONG).encode()))
+    result = pickwatch("push", "a.jsonl", "b.jsonl.gz", env={"PICKWATCH_HTTP": sidecar.http}, cwd=tmp_path)
+    assert result.returncode == 0
+    assert result.stdout == "a.jsonl: 1 accepted, 0 refused\nb.jsonl.gz: 2 accepted, 0 refused\n"
+
+
+def test_a_dead_server_the_wrong_port_and_a_missing_file_are_one_line_each(sidecar):
+    for file, server, cause in (
+        ("-", f"127.0.0.1:{free_port()}", "no answer from a sidecar"),
+        ("-", sidecar.metrics, "this is the read port"),
+        ("missing.jsonl", sidecar.http, "missing.jsonl"),
+    ):
+        result = pickwatch("push", file, "--server", server, stdin=lines(RIGHT))
+        [message] = result.stderr.splitlines()
+        assert (result.returncode, result.stdout) == (1, "")
+        assert cause in message

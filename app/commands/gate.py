@@ -29,10 +29,20 @@ def _refuse(error: CycloptsError) -> NoReturn:
     raise BadInputError(str(error))
 
 
+def _one_source(**given: object) -> None:
+    """A sidecar judges by its own settings, so a --delta that it would ignore must not pass unnoticed."""
+    is_remote = "server" in given
+    for name in sorted(given.keys() - _FOR_EITHER):
+        if (name in _FOR_A_SIDECAR) != is_remote:
+            option = "a log" if name in ("before", "after") else f"--{name.replace('_', '-')}"
+            raise BadInputError(f"{option} {'does not go with' if is_remote else 'needs'} --server")
+
+
 gate = App(
     name="gate",
     help_epilogue="Exits with 0 for ALLOW, 2 for BLOCK, 3 for NEED MORE DATA and 1 for an error.",
     error_formatter=_refuse,
+    validator=_one_source,
 )
 
 
@@ -57,7 +67,7 @@ def _gate(
     timeout: str = "1h",
     json: bool = False,
 ) -> None:
-    """Say from two logs whether a new version may ship.
+    """Say from two logs, or from a running sidecar, whether a new version may ship.
 
     Example: pickwatch gate before.jsonl after.jsonl --paired
 
@@ -73,7 +83,7 @@ def _gate(
         forced_tol: The largest fall in forced accuracy that may ship, when both logs have forced_ok.
         block_regressed_targets: BLOCK when any one target got worse, even if ε as a whole held.
         selector: Read only this selector's decisions.
-        baseline: Read only this tag for the baseline.
+        baseline: Take this tag as the baseline.
         current: Read only this tag for the candidate.
         server: Ask the sidecar at this --metrics address, in place of reading logs.
         tag: The version to ask the sidecar about.
@@ -84,7 +94,7 @@ def _gate(
     if server is not None and tag is not None:
         _ask(server, tag, selector, baseline, patience=Duration(timeout) if wait else 0, json=json)
     if before is None:
-        raise BadInputError("name the logs to compare, or give --server and --tag")
+        raise BadInputError("gate requires an argument: the logs to compare, or --server with --tag")
     result = workbench.gate(
         *read_windows(before, after, selector=selector, baseline=baseline, current=current),
         delta=delta,

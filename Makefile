@@ -4,7 +4,7 @@ BIN := $(VENV)/bin
 PACKAGES := app collector estimators events exporters monitor workbench
 INSTALL := $(BIN)/pip install --quiet --constraint constraints.txt --config-settings editable_mode=strict
 
-.PHONY: demo test test-peers test-instrumentors check format bench
+.PHONY: demo test test-kafka test-faults kafka-jars test-peers test-instrumentors check format bench
 
 demo: $(VENV)/runtime
 	$(BIN)/pickwatch demo
@@ -14,7 +14,7 @@ test: $(VENV)/dev
 
 # Needs `prometheus` on the PATH.
 test-peers: $(VENV)/dev
-	$(BIN)/pytest -m peers
+	$(BIN)/pytest -m peers tests/peers
 
 # Needs `node` and `npm` on the PATH. The libraries under test get an environment of their own.
 test-instrumentors:
@@ -49,6 +49,21 @@ $(OTELCOL): deploy/collector/builder.yaml
 
 $(VENV)/deploy: $(VENV)/dev
 	$(INSTALL) --editable ".[deploy]"
+	@touch $@
+
+# Needs `java` and `mvn` on the PATH.
+test-kafka: $(VENV)/dev kafka-jars
+	$(BIN)/pytest -m peers tests/kafka
+
+# The fault runs at full size, which take about ten minutes.
+test-faults: $(VENV)/dev kafka-jars
+	FAULT_DECISIONS=1000000 FAULT_KILLS=50 $(BIN)/pytest tests/app/test_kills.py tests/kafka/test_faults.py
+
+kafka-jars: .kafka/fetched
+
+.kafka/fetched: tests/kafka/pom.xml
+	rm -rf .kafka
+	mvn --quiet --batch-mode --file $< dependency:copy-dependencies -DoutputDirectory=$(CURDIR)/.kafka
 	@touch $@
 
 check: $(VENV)/dev

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from pickwatch.events.model import Decision as Decision
     from pickwatch.events.model import Label as Label
     from pickwatch.live import Monitor as Monitor
+    from pickwatch.monitor.kafka.settings import Kafka as Kafka
     from pickwatch.workbench.diagnose import diagnose as diagnose
     from pickwatch.workbench.gate import gate as gate
     from pickwatch.workbench.gate import gate_eps as gate_eps
@@ -24,6 +25,7 @@ if TYPE_CHECKING:
 
 # Names load on first use, so an agent that wants the span processor never imports gRPC or scipy.
 _HOMES = {
+    "Kafka": "monitor.kafka.settings",
     "Conventions": "collector.conventions",
     "SelectionSpanProcessor": "collector.processor",
     "Monitor": "live",

@@ -28,7 +28,9 @@ COMMANDS = {
 CONFIGURABLE = ("serve", "pull", "convert")
 
 app = App(
-    name="pickwatch", help="Measure how often an agent's selector picks wrong, and gate rollouts on it."
+    name="pickwatch",
+    default_parameter=Parameter(negative=()),
+    help="Measure how often an agent's selector picks wrong, and gate rollouts on it.",
 )
 for order, (name, summary) in enumerate(COMMANDS.items()):
     function = name.replace("-", "_")

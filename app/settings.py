@@ -1,8 +1,10 @@
 """The sidecar's settings. Each is a flag, a PICKWATCH_* variable and a key of the TOML file."""
 
-from dataclasses import dataclass
+import re
+from dataclasses import dataclass, field
+from ipaddress import ip_address
 from pathlib import Path
-from urllib.parse import urlsplit
+from urllib.parse import unquote, urlsplit
 
 from pickwatch.events.errors import BadInputError
 
@@ -18,13 +20,49 @@ class Serving:
     http: str = HTTP_ADDRESS
     """HOST:PORT for OTLP over HTTP, events, labels, promote and reset."""
     metrics: str = METRICS_ADDRESS
-    """HOST:PORT for metrics, status and verdicts."""
+    """HOST:PORT for the live page, metrics, status and verdicts."""
     state: str = "pickwatch-state"
     """The folder that holds the state, or "memory" to keep none."""
+    token: str | None = field(default=None, repr=False)
+    """The bearer token that writes need. Give it in PICKWATCH_TOKEN, since other users can see flags."""
+    admin_token: str | None = field(default=None, repr=False)
+    """The bearer token that promote and reset need."""
+    allow_remote_writes: bool = False
+    """Listen for writes beyond loopback with no token, so that whoever can connect can change a verdict."""
+    tls_cert: Path | None = None
+    """A PEM certificate chain, which turns on TLS for both write ports."""
+    tls_key: Path | None = None
+    """The PEM key of that certificate."""
+    forward: str | None = None
+    """Pass each OTLP request on, unchanged, to this http(s):// or grpc(s):// endpoint."""
+    forward_headers: str = field(default="", repr=False)
+    """Headers for that endpoint, as in OTEL_EXPORTER_OTLP_HEADERS: name=value,name=value."""
+    events_out: Path | None = None
+    """Append each decision to this JSONL file."""
 
     def __post_init__(self) -> None:
-        for address in (self.grpc, self.http, self.metrics):
-            split_address(address)
+        split_address(self.metrics)
+        remote = [
+            address for address in (self.grpc, self.http) if not _is_loopback(split_address(address)[0])
+        ]
+        if remote and self.token is None and not self.allow_remote_writes:
+            raise BadInputError(
+                f"{remote[0]} would take writes from other machines, and a forged label changes a verdict:"
+                " set PICKWATCH_TOKEN, or pass --allow-remote-writes"
+            )
+        for token in (self.token, self.admin_token):
+            if token is not None and not re.fullmatch(r"[!-~]+", token):
+                raise BadInputError("a token must be printable ASCII without spaces, and not empty")
+        if self.token is not None and self.token == self.admin_token:
+            raise BadInputError("the admin token must differ from the token that every writer holds")
+        if (self.tls_cert is None) != (self.tls_key is None):
+            raise BadInputError("TLS needs both --tls-cert and --tls-key")
+
+    def headers_to_forward(self) -> dict[str, str]:
+        pairs = [pair.partition("=") for pair in self.forward_headers.split(",") if pair.strip()]
+        if not all(equals for _, equals, _ in pairs):
+            raise BadInputError("headers to forward must be name=value, separated by commas")
+        return {name.strip(): unquote(value.strip()) for name, _, value in pairs}
 
 
 def state_directory(state: str | Path | None) -> Path | None:
@@ -45,3 +83,10 @@ def split_address(address: str) -> tuple[str, int]:
 
 def join_address(host: str, port: int) -> str:
     return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
+
+
+def _is_loopback(host: str) -> bool:
+    try:
+        return ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"

@@ -1,24 +1,32 @@
-"""Wires the receivers, the monitor and the read port together."""
+"""Wires the receivers, the monitor and the exporters together."""
 
 import asyncio
+import ssl
 import threading
 from collections.abc import Coroutine, Iterator
-from contextlib import ExitStack, contextmanager
-from dataclasses import asdict
+from contextlib import ExitStack, closing, contextmanager, suppress
+from functools import partial
 from typing import Any, Self, TypeVar
 
+import grpc
 import uvloop
 from aiohttp import web
 
 from pickwatch.collector.conventions import Conventions
 from pickwatch.collector.grpc_receiver import grpc_server
+from pickwatch.collector.guard import Guard
 from pickwatch.collector.http_receiver import HttpReceiver
 from pickwatch.collector.intake import Intake
+from pickwatch.collector.otlp_service import OtlpService
 from pickwatch.collector.reader import SpanReader
-from pickwatch.events.errors import PickwatchError
+from pickwatch.events.errors import BadInputError, PickwatchError
+from pickwatch.exporters.event_file import EventFile
+from pickwatch.exporters.forwarding import Forwarder
 from pickwatch.live import Monitor
+from pickwatch.monitor.engine import Backend, Engine
+from pickwatch.monitor.kafka.settings import Kafka
 from pickwatch.monitor.rules import Rules
-from pickwatch.settings import Serving, join_address, split_address
+from pickwatch.settings import Serving, join_address, split_address, state_directory
 
 T = TypeVar("T")
 _DRAIN_SECONDS = 10
@@ -27,27 +35,42 @@ _DRAIN_SECONDS = 10
 class Sidecar:
     """Runs on threads of its own until closed. `grpc`, `http` and `metrics` are the bound addresses."""
 
-    def __init__(self, serving: Serving, rules: Rules, conventions: Conventions) -> None:
-        with ExitStack() as stack:
-            index_responses = bool(conventions.evaluations)
-            self.monitor = stack.enter_context(
-                Monitor(serving.state, index_responses=index_responses, **asdict(rules))
-            )
-            self._loop = stack.enter_context(_event_loop())
-            intake, reader = Intake(self.monitor), SpanReader(conventions)
-            stack.callback(intake.close)
+    def __init__(
+        self, serving: Serving, rules: Rules, conventions: Conventions, kafka: Kafka | None = None
+    ) -> None:
+        self._serving = serving
+        self._guard = Guard(serving.token, serving.admin_token)
+        self._tls = _tls_context(serving)
+        kafka = kafka or Kafka()
+        # Closed in the reverse order, so that each part drains into the next.
+        with ExitStack() as self._stack:
+            enter = self._stack.enter_context
+            self.monitor = enter(Monitor(backend=_backend(serving, rules, conventions, kafka)))
+            self._loop = enter(_event_loop())
+            forward = on_stored = None
+            if serving.forward:
+                forward = enter(
+                    closing(Forwarder(serving.forward, serving.headers_to_forward(), self.monitor.count))
+                ).offer
+            if serving.events_out:
+                on_stored = enter(closing(EventFile(serving.events_out, self.monitor.count))).offer
+            self._intake = enter(closing(Intake(self.monitor, on_stored)))
+            reader = SpanReader(conventions)
+            self._otlp = OtlpService(self._intake, reader, forward)
+            if kafka.otlp_topic:
+                self._run(self._read_topic(kafka, reader))
             with _listening("--grpc", serving.grpc):
-                self.grpc = self._run(self._serve_grpc(serving.grpc, intake, reader, stack))
+                self.grpc = self._run(self._serve_grpc())
             with _listening("--http", serving.http):
-                self.http = self._run(self._serve_http(serving.http, intake, reader, stack))
+                self.http = self._run(self._serve_http())
             # Last, since it is what says that the sidecar is ready.
             with _listening("--metrics", serving.metrics):
                 self.metrics = self.monitor.serve(serving.metrics)
-            self._stack = stack.pop_all()
+            self._running = self._stack.pop_all()
 
     def close(self) -> None:
         """Stop listening, answer the requests under way, and close the state."""
-        self._stack.close()
+        self._running.close()
 
     def __enter__(self) -> Self:
         return self
@@ -55,23 +78,65 @@ class Sidecar:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    async def _serve_grpc(self, address: str, intake: Intake, reader: SpanReader, stack: ExitStack) -> str:
-        server = grpc_server(intake, reader)
-        port = server.add_insecure_port(address)
+    async def _serve_grpc(self) -> str:
+        serving, server = self._serving, grpc_server(self._otlp, self._guard, self._intake.count_request)
+        if serving.tls_key and serving.tls_cert:
+            credentials = grpc.ssl_server_credentials(
+                [(serving.tls_key.read_bytes(), serving.tls_cert.read_bytes())]
+            )
+            port = server.add_secure_port(serving.grpc, credentials)
+        else:
+            port = server.add_insecure_port(serving.grpc)
         await server.start()
-        stack.callback(lambda: self._run(server.stop(_DRAIN_SECONDS)))
-        return join_address(split_address(address)[0], port)
+        self._stack.callback(lambda: self._run(server.stop(_DRAIN_SECONDS)))
+        return join_address(split_address(serving.grpc)[0], port)
 
-    async def _serve_http(self, address: str, intake: Intake, reader: SpanReader, stack: ExitStack) -> str:
-        runner = HttpReceiver(intake, reader, self.monitor).runner()
+    async def _serve_http(self) -> str:
+        runner = HttpReceiver(self._otlp, self._guard, self._intake, self.monitor).runner(_DRAIN_SECONDS)
         await runner.setup()
-        stack.callback(lambda: self._run(runner.cleanup()))
-        host, port = split_address(address)
-        await web.TCPSite(runner, host, port).start()
+        self._stack.callback(lambda: self._run(runner.cleanup()))
+        host, port = split_address(self._serving.http)
+        await web.TCPSite(runner, host, port, ssl_context=self._tls).start()
         return join_address(host, runner.addresses[0][1])
+
+    async def _read_topic(self, kafka: Kafka, reader: SpanReader) -> None:
+        from pickwatch.collector.kafka_source import read_otlp_topic
+        from pickwatch.monitor.kafka.clients import keep_running
+
+        work = partial(read_otlp_topic, kafka, self._intake, reader, self.monitor)
+        task = asyncio.create_task(keep_running(f"reading {kafka.otlp_topic}", work))
+
+        async def stop() -> None:
+            task.cancel()
+            with suppress(asyncio.CancelledError):
+                await task
+
+        self._stack.callback(lambda: self._run(stop()))
 
     def _run(self, work: Coroutine[Any, Any, T]) -> T:
         return asyncio.run_coroutine_threadsafe(work, self._loop).result()
+
+
+def _backend(serving: Serving, rules: Rules, conventions: Conventions, kafka: Kafka) -> Backend:
+    directory, index_responses = state_directory(serving.state), bool(conventions.evaluations)
+    if not kafka.hosts:
+        return Engine(rules, directory, index_responses=index_responses)
+    from pickwatch.monitor.kafka.cluster import Replica
+
+    return Replica(kafka, rules, directory, index_responses=index_responses)
+
+
+def _tls_context(serving: Serving) -> ssl.SSLContext | None:
+    if serving.tls_cert is None:
+        return None
+    context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+    try:
+        context.load_cert_chain(serving.tls_cert, serving.tls_key, password="")
+    except OSError as error:
+        raise BadInputError(
+            f"cannot use {serving.tls_cert} with {serving.tls_key}: {error.strerror}"
+        ) from None
+    return context
 
 
 @contextmanager

@@ -1,5 +1,6 @@
 """Talks to a running sidecar."""
 
+import os
 from collections.abc import Iterable, Mapping
 from typing import TypeVar
 
@@ -37,7 +38,10 @@ class _Problem(Struct):
 
 
 class Client:
-    """One port of a sidecar, as a URL or HOST:PORT. Writes that have ids are safe to retry."""
+    """One port of a sidecar, as a URL or HOST:PORT. Writes that have ids are safe to retry.
+
+    The tokens are PICKWATCH_TOKEN and PICKWATCH_ADMIN_TOKEN, and PICKWATCH_CA names authorities to trust.
+    """
 
     def __init__(self, server: str, *, retries: int = 4, timeout: float = 60.0) -> None:
         self.url = (server if "://" in server else f"http://{server}").rstrip("/")
@@ -54,7 +58,9 @@ class Client:
             allowed_methods=None,
             raise_on_status=False,
         )
-        self._pool = urllib3.PoolManager(retries=retry, timeout=timeout)
+        self._pool = urllib3.PoolManager(
+            retries=retry, timeout=timeout, ca_certs=os.environ.get("PICKWATCH_CA")
+        )
 
     def send_events(self, lines: Iterable[bytes]) -> Summary:
         return self._ask("/v1/events", Summary, b"\n".join(lines), "application/x-ndjson")
@@ -87,7 +93,7 @@ class Client:
 
     def _administer(self, path: str, tag: str, selector: str | None) -> list[ChangedSeries]:
         body = msgspec.json.encode({"tag": tag, "selector": selector})
-        return self._ask(path, _Changed, body, "application/json").series
+        return self._ask(path, _Changed, body, "application/json", token="PICKWATCH_ADMIN_TOKEN").series
 
     def _ask(
         self,
@@ -96,13 +102,14 @@ class Client:
         body: bytes | None = None,
         content_type: str = "",
         query: Mapping[str, str | None] | None = None,
+        token: str = "PICKWATCH_TOKEN",
     ) -> T:
         try:
             if body is None:
                 fields = {name: value for name, value in (query or {}).items() if value is not None}
                 response = self._pool.request("GET", self.url + path, fields=fields, redirect=False)
             else:
-                headers = {"Content-Type": content_type}
+                headers = {"Content-Type": content_type, **_authorization(token)}
                 response = self._pool.request(
                     "POST", self.url + path, body=body, headers=headers, redirect=False
                 )
@@ -126,3 +133,10 @@ def _decoded(body: bytes, shape: type[T]) -> T | None:
         return msgspec.json.decode(body, type=shape)
     except ValueError:
         return None
+
+
+def _authorization(variable: str) -> dict[str, str]:
+    token = os.environ.get(variable, "").strip()
+    if not (token.isascii() and token.isprintable()):  # or the HTTP library's error would quote it
+        raise BadInputError(f"{variable} must be printable ASCII")
+    return {"Authorization": f"Bearer {token}"} if token else {}

@@ -13,7 +13,9 @@ from google.protobuf.message import Message
 from google.rpc import code_pb2, status_pb2
 
 from pickwatch.collector import fact_wire
-from pickwatch.collector.intake import Intake
+from pickwatch.collector.guard import Guard
+from pickwatch.collector.intake import MAX_QUEUED_BYTES, Intake
+from pickwatch.collector.otlp_service import JSON, PROTOBUF, OtlpService, Signal
 from pickwatch.collector.payloads import (
     ENCODINGS,
     MAX_BODY_BYTES,
@@ -22,14 +24,20 @@ from pickwatch.collector.payloads import (
     events_batch,
     labels_batch,
 )
-from pickwatch.collector.reader import SpanReader
-from pickwatch.collector.replies import CAUSES_SHOWN, RETRY_AFTER_SECONDS, export_response, failure_of
-from pickwatch.events.errors import BadInputError, PickwatchError, TooLargeError, UnavailableError
+from pickwatch.collector.replies import CAUSES_SHOWN, RETRY_AFTER_SECONDS, failure_of
+from pickwatch.events.errors import (
+    BadInputError,
+    PickwatchError,
+    TooLargeError,
+    UnauthorizedError,
+    UnavailableError,
+)
 from pickwatch.events.model import Name
 from pickwatch.monitor.outcome import Series
 from pickwatch.monitor.step import Batch, Receipt
 
-PROTOBUF, JSON, LINES = "application/x-protobuf", "application/json", "application/x-ndjson"
+LINES = "application/x-ndjson"
+_PROMOTE, _RESET = _ADMIN_PATHS = "/v1/promote", "/v1/reset"
 
 
 class Administered(Protocol):
@@ -46,32 +54,34 @@ class _Subject(msgspec.Struct, forbid_unknown_fields=True):
 
 
 class HttpReceiver:
-    def __init__(self, intake: Intake, reader: SpanReader, monitor: Administered) -> None:
+    def __init__(self, service: OtlpService, guard: Guard, intake: Intake, monitor: Administered) -> None:
         self._intake = intake
-        self._reader = reader
+        self._service = service
+        self._guard = guard
+        self._bytes_arriving = 0
         self._monitor = monitor
 
-    def runner(self) -> web.AppRunner:
+    def runner(self, drain_seconds: float) -> web.AppRunner:
         app = web.Application(middlewares=[self._explain_failures])
         routes: dict[str, Handler] = {
-            "/v1/traces": partial(self._otlp, logs=False),
-            "/v1/logs": partial(self._otlp, logs=True),
+            "/v1/traces": partial(self._otlp, signal="traces"),
+            "/v1/logs": partial(self._otlp, signal="logs"),
             "/v1/events": partial(self._records, read=events_batch),
             "/v1/labels": partial(self._records, read=labels_batch),
             "/v1/facts": self._facts,
-            "/v1/promote": partial(self._administer, act=self._monitor.promote),
-            "/v1/reset": partial(self._administer, act=self._monitor.reset),
+            _PROMOTE: partial(self._administer, act=self._monitor.promote),
+            _RESET: partial(self._administer, act=self._monitor.reset),
         }
         app.add_routes([web.post(path, handler) for path, handler in routes.items()])
         return web.AppRunner(
-            app, access_log=None, auto_decompress=False, read_bufsize=2**21, shutdown_timeout=10
+            app, access_log=None, auto_decompress=False, read_bufsize=2**21, shutdown_timeout=drain_seconds
         )
 
-    async def _otlp(self, request: web.Request, *, logs: bool) -> web.Response:
-        is_json = _content_type(request, (PROTOBUF, JSON)) == JSON
-        read = self._reader.read_logs if logs else self._reader.read_traces
-        receipt = await self._store(request, lambda body: Batch(read(body, json=is_json), logs=logs))
-        return _message(request, export_response(receipt, logs=logs))
+    async def _otlp(self, request: web.Request, *, signal: Signal) -> web.Response:
+        content_type, encoding = _content_type(request, (PROTOBUF, JSON)), _encoding(request)
+        return _message(
+            request, await self._service.export(signal, await self._body(request), content_type, encoding)
+        )
 
     async def _records(self, request: web.Request, *, read: Callable[..., Batch]) -> web.Response:
         is_lines = _content_type(request, (LINES, JSON)) == LINES
@@ -83,21 +93,38 @@ class HttpReceiver:
 
     async def _administer(self, request: web.Request, *, act: Callable[..., list[Series]]) -> web.Response:
         _content_type(request, (JSON,))
+        body = await self._body(request)
         try:
-            subject = msgspec.json.decode(await _body(request), type=_Subject)
+            subject = msgspec.json.decode(body, type=_Subject)
         except (ValueError, RecursionError) as error:
             raise BadInputError(f'expected {{"tag": ..., "selector": ...}}: {error}') from None
         changed = await asyncio.to_thread(act, subject.tag, selector=subject.selector)
         return _json({"series": [{"selector": selector, "tag": tag} for selector, tag in changed]})
 
     async def _store(self, request: web.Request, read: Callable[[bytes], Batch]) -> Receipt:
-        encoding = request.headers.get("Content-Encoding", "").strip().lower() or "identity"
-        if encoding not in ENCODINGS:
-            raise web.HTTPUnsupportedMediaType(text=f"Content-Encoding must be one of {', '.join(ENCODINGS)}")
-        body = await _body(request)
+        encoding, body = _encoding(request), await self._body(request)
         return await asyncio.wrap_future(
             self._intake.submit(lambda: read(decompressed(body, encoding)), len(body))
         )
+
+    async def _body(self, request: web.Request) -> bytes:
+        if (request.content_length or 0) > MAX_BODY_BYTES:
+            raise TooLargeError(TOO_LARGE)
+        chunks, size = [], 0
+        try:
+            async for chunk in request.content.iter_any():
+                chunks.append(chunk)
+                size += len(chunk)
+                self._bytes_arriving += len(chunk)
+                if size > MAX_BODY_BYTES:
+                    raise TooLargeError(TOO_LARGE)
+                if self._bytes_arriving > MAX_QUEUED_BYTES:
+                    raise UnavailableError("pickwatch is overloaded")
+        except (ConnectionError, web.RequestPayloadError) as error:
+            raise BadInputError(f"the body is cut short or badly framed: {error}") from None
+        finally:
+            self._bytes_arriving -= size
+        return b"".join(chunks)
 
     @web.middleware
     async def _explain_failures(self, request: web.Request, handler: Handler) -> web.StreamResponse:
@@ -106,12 +133,16 @@ class HttpReceiver:
             # Browsers name the page that makes a request, and exporters do not.
             if "Origin" in request.headers:
                 raise web.HTTPForbidden(text="a web page may not write to pickwatch")
+            check = self._guard.check_admin if request.path in _ADMIN_PATHS else self._guard.check_writer
+            check(request.headers.get("Authorization", ""))
             response = await handler(request)
         except PickwatchError as error:
             failure = failure_of(error)
             status, code, message, outcome = int(failure.http), failure.grpc, str(error), failure.outcome
             if isinstance(error, UnavailableError):
                 headers["Retry-After"] = str(RETRY_AFTER_SECONDS)
+            elif isinstance(error, UnauthorizedError):
+                headers["WWW-Authenticate"] = "Bearer"
         except web.HTTPException as error:
             status, code, message, outcome = (
                 error.status,
@@ -136,18 +167,11 @@ def _content_type(request: web.Request, accepted: Collection[str]) -> str:
     return request.content_type
 
 
-async def _body(request: web.Request) -> bytes:
-    if (request.content_length or 0) > MAX_BODY_BYTES:
-        raise TooLargeError(TOO_LARGE)
-    chunks, size = [], 0
-    try:
-        async for chunk in request.content.iter_any():
-            chunks.append(chunk)
-            if (size := size + len(chunk)) > MAX_BODY_BYTES:
-                raise TooLargeError(TOO_LARGE)
-    except (ConnectionError, web.RequestPayloadError) as error:
-        raise BadInputError(f"the body is cut short or badly framed: {error}") from None
-    return b"".join(chunks)
+def _encoding(request: web.Request) -> str:
+    encoding = request.headers.get("Content-Encoding", "").strip().lower() or "identity"
+    if encoding not in ENCODINGS:
+        raise web.HTTPUnsupportedMediaType(text=f"Content-Encoding must be one of {', '.join(ENCODINGS)}")
+    return encoding
 
 
 def _message(

@@ -27,7 +27,8 @@ class _Request:
 
 
 class Intake:
-    def __init__(self, destination: Destination) -> None:
+    def __init__(self, destination: Destination, on_stored: Callable[[Batch], None] | None = None) -> None:
+        self._on_stored = on_stored or (lambda _: None)
         self._destination = destination
         self._queue: SimpleQueue[_Request | None] = SimpleQueue()
         self._lock = threading.Lock()
@@ -84,7 +85,8 @@ class Intake:
                 else:  # one request must not fail its neighbours
                     self._store([member])
         else:
-            for (request, _), receipt in zip(group, receipts, strict=True):
+            for (request, batch), receipt in zip(group, receipts, strict=True):
+                self._on_stored(batch)
                 self._answer(request, receipt)
 
     def _answer(self, request: _Request, result: Receipt | Exception) -> None:

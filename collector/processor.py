@@ -19,6 +19,7 @@ from pickwatch.collector.sinks import sink_for
 from pickwatch.events.errors import UnavailableError
 from pickwatch.events.log import DecisionLog
 from pickwatch.monitor.facts import Reading
+from pickwatch.monitor.kafka.settings import Kafka
 from pickwatch.monitor.step import Destination
 
 Hook = Callable[[dict[str, Any]], Any]
@@ -33,7 +34,7 @@ _running: weakref.WeakSet["SelectionSpanProcessor"] = weakref.WeakSet()
 
 
 class SelectionSpanProcessor(SpanProcessor):
-    """Turns finished spans into decisions for a `DecisionLog`, a `Monitor`, or the sidecar at a URL.
+    """Turns finished spans into decisions for a `DecisionLog`, a `Monitor`, a sidecar's URL or `Kafka`.
 
     The agent's thread only queues each span. Nothing is raised into it: `errors` counts what went wrong, and
     `dropped` the spans that were lost.
@@ -50,7 +51,7 @@ class SelectionSpanProcessor(SpanProcessor):
 
     def __init__(
         self,
-        log: DecisionLog | Destination | str,
+        log: DecisionLog | Destination | Kafka | str,
         tag: str | None = None,
         target_fn: Hook | None = None,
         pool_size_fn: Hook | None = None,
@@ -122,6 +123,7 @@ class SelectionSpanProcessor(SpanProcessor):
             if (flushes or time.monotonic() >= self._retry_at) and self._send(flush=flushes > 0):
                 for _ in range(flushes):
                     self._flushes.popleft().set()
+        self._sink.close()
 
     def _read(self) -> None:
         room = self._max_queue - sum(reading.items for reading in self._unsent)

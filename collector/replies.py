@@ -8,7 +8,13 @@ from google.rpc import code_pb2
 from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsServiceResponse
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceResponse
 
-from pickwatch.events.errors import BadInputError, PickwatchError, TooLargeError, UnavailableError
+from pickwatch.events.errors import (
+    BadInputError,
+    PickwatchError,
+    TooLargeError,
+    UnauthorizedError,
+    UnavailableError,
+)
 from pickwatch.monitor.step import Receipt
 
 RETRY_AFTER_SECONDS = 1
@@ -25,6 +31,7 @@ class Failure:
 _FAILURES: dict[type[PickwatchError], Failure] = {
     TooLargeError: Failure(HTTPStatus.REQUEST_ENTITY_TOO_LARGE, code_pb2.RESOURCE_EXHAUSTED, "too_large"),
     BadInputError: Failure(HTTPStatus.BAD_REQUEST, code_pb2.INVALID_ARGUMENT, "invalid"),
+    UnauthorizedError: Failure(HTTPStatus.UNAUTHORIZED, code_pb2.UNAUTHENTICATED, "unauthorized"),
     # Not 429, which several releases of Python's exporter do not retry.
     UnavailableError: Failure(HTTPStatus.SERVICE_UNAVAILABLE, code_pb2.UNAVAILABLE, "unavailable"),
     PickwatchError: Failure(HTTPStatus.INTERNAL_SERVER_ERROR, code_pb2.INTERNAL, "failed"),

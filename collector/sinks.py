@@ -1,11 +1,13 @@
 """Where the span processor puts what it reads. Only its own thread calls these."""
 
 import time
-from typing import Protocol
+from abc import ABC, abstractmethod
 
+from pickwatch.events.errors import BadInputError
 from pickwatch.events.log import DecisionLog
 from pickwatch.events.model import Decision
 from pickwatch.monitor.facts import Reading
+from pickwatch.monitor.kafka.settings import Kafka
 from pickwatch.monitor.settling import Settler
 from pickwatch.monitor.step import Batch, Destination
 
@@ -14,27 +16,33 @@ _AFTER_ROOT = 1.0
 _TIMEOUT_SECONDS = 5.0
 
 
-class Sink(Protocol):
+class Sink(ABC):
+    @abstractmethod
     def send(self, reading: Reading) -> list[str]:
         """Return the causes of any refusals. After an `UnavailableError` the reading is sent again."""
 
-    def settle(self, *, flush: bool) -> None:
-        """Write what has been held back long enough, or with `flush` all of it."""
+    def settle(self, *, flush: bool) -> None:  # noqa: B027
+        """Write what a file has held back long enough, or with `flush` all of it."""
+
+    def close(self) -> None:  # noqa: B027
+        """Let go of any connection."""
 
 
-def sink_for(destination: DecisionLog | Destination | str) -> Sink:
+def sink_for(destination: DecisionLog | Destination | Kafka | str) -> Sink:
     if isinstance(destination, DecisionLog):
         return _LogSink(destination)
+    if isinstance(destination, Kafka):
+        return _KafkaSink(destination)
     if isinstance(destination, str):
         return _SidecarSink(destination)
     if not hasattr(destination, "ingest"):
         raise TypeError(
-            f"expected a DecisionLog, a Monitor or a sidecar's URL, not {type(destination).__name__}"
+            f"expected a DecisionLog, a Monitor, a Kafka or a sidecar's URL, not {type(destination).__name__}"
         )
     return _MonitorSink(destination)
 
 
-class _LogSink:
+class _LogSink(Sink):
     def __init__(self, log: DecisionLog) -> None:
         self._log = log
         self._settler = Settler(_AFTER_ROOT)
@@ -55,18 +63,15 @@ class _LogSink:
             self._unwritten = []
 
 
-class _MonitorSink:
+class _MonitorSink(Sink):
     def __init__(self, monitor: Destination) -> None:
         self._monitor = monitor
 
     def send(self, reading: Reading) -> list[str]:
         return self._monitor.ingest([Batch(reading)])[0].refusals
 
-    def settle(self, *, flush: bool) -> None:
-        """A monitor revises its own decisions, so nothing is held back."""
 
-
-class _SidecarSink:
+class _SidecarSink(Sink):
     def __init__(self, url: str) -> None:
         from pickwatch.collector.client import (
             Client,  # urllib3 is slow to import, and only this sink needs it
@@ -78,5 +83,17 @@ class _SidecarSink:
         summary = self._client.send_facts(reading)
         return summary.errors + summary.errors[-1:] * (summary.refused - len(summary.errors))
 
-    def settle(self, *, flush: bool) -> None:
-        """A sidecar revises its own decisions, so nothing is held back."""
+
+class _KafkaSink(Sink):
+    def __init__(self, kafka: Kafka) -> None:
+        from pickwatch.monitor.kafka.publisher import Publisher
+
+        if not kafka.hosts:
+            raise BadInputError("Kafka needs the hosts of its brokers")
+        self._publisher = Publisher(kafka)
+
+    def send(self, reading: Reading) -> list[str]:
+        return self._publisher.publish([Batch(reading)], time.time())[0].refusals
+
+    def close(self) -> None:
+        self._publisher.close()

@@ -13,5 +13,9 @@ class TooLargeError(BadInputError):
     """The input is past a stated limit."""
 
 
+class UnauthorizedError(PickwatchError):
+    """The request lacks the right token."""
+
+
 class UnavailableError(PickwatchError):
     """Nothing was stored, and the same input may succeed later."""

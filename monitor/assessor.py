@@ -8,7 +8,7 @@ from typing import Any, Protocol, TypeVar, cast
 from pickwatch.estimators import forgetting
 from pickwatch.estimators.counts import Counts, Interval
 from pickwatch.estimators.drift import detect_drift
-from pickwatch.events.model import KINDS
+from pickwatch.events.model import KINDS, Kind
 from pickwatch.monitor.book import Book
 from pickwatch.monitor.by_unit import UnitRecord
 from pickwatch.monitor.early_signs import judge_warning, margin_warning, mix_warning
@@ -246,14 +246,14 @@ def _version(tally: Tally, *families: Family) -> tuple[Tally, int]:
     return tally, sum(tally.versions[family] for family in families) if families else tally.versions.total()
 
 
-def _could_own(selector: str, named: str | None, service: str | None, kind: str | None) -> bool:
+def _could_own(selector: str, named: str | None, service: str | None, kind: Kind | None) -> bool:
     """Whether a decision that a trace did not make might have been this selector's."""
     if named is not None:
         return selector == named
     prefix, _, own_kind = selector.rpartition("/")
     if own_kind not in KINDS or service is None:
         return True
-    return prefix == service and (kind is None or kind == own_kind or {kind, own_kind} == {"tool", "handoff"})
+    return prefix == service and (kind is None or selector == selector_of(Origin(service), kind))
 
 
 def _outstanding_delay(tally: Tally, lateness: Lateness, now: float) -> float:

@@ -5,9 +5,9 @@ from collections.abc import Iterable, Sequence
 from msgspec import Struct, field
 from msgspec.structs import replace
 
-from pickwatch.events.model import DEFAULT_SELECTOR, UNTAGGED, Label
+from pickwatch.events.model import DEFAULT_SELECTOR, UNTAGGED, Label, acceptable
 from pickwatch.monitor.facts import Found, SpanFact
-from pickwatch.monitor.outcome import Filed
+from pickwatch.monitor.outcome import Filed, by_slot
 
 # One model response can mix the two, so a label for either kind fits both.
 _CALLS = ("tool", "handoff")
@@ -42,7 +42,32 @@ def attach(labels: Iterable[Filed], decisions: Sequence[Found], parents: dict[by
         else:
             first_call = next((at for at in places if decisions[at].decision.kind in _CALLS), places[0])
             attached.labels[first_call].append(filed)
+    for at, found in enumerate(decisions):
+        if found.decision.also_chosen and len(attached.labels[at]) > 1:
+            attached.labels[at] = _merged_calls(attached.labels[at], found)
     return attached
+
+
+def _merged_calls(labels: list[Filed], found: Found) -> list[Filed]:
+    """Gold labels on the spans of parallel calls each speak of one call, so they add up."""
+    runs = {span_id.hex() for span_id in found.span_ids} - {found.decision.span_id}
+    on_runs = [filed for filed in labels if filed.label.span_id in runs]
+    ranked = by_slot(on_runs, found.decision.picks).get("gold", [])
+    latest = list({filed.label.span_id: filed.label for filed in ranked}.values())
+    if len(latest) < 2:
+        return labels
+    targets = [label.target for label in latest if label.target is not None]
+    target = tuple(sorted({name for each in targets for name in acceptable(each)}))
+    wrong = any(label.wrong for label in latest if label.target is None)
+    # Where some call has a bare verdict, the union of the others' targets would leave its pick out.
+    if len(targets) < len(latest):
+        wrong = wrong or any(set(acceptable(each)).isdisjoint(found.decision.picks) for each in targets)
+    verdict = (
+        {"target": target, "wrong": None} if len(targets) == len(latest) else {"target": None, "wrong": wrong}
+    )
+    return [
+        replace(each, label=replace(each.label, **verdict)) if each in ranked else each for each in labels
+    ]
 
 
 def fits(label: Label, selector: str | None, tag: str | None) -> bool:

@@ -8,7 +8,7 @@ from pickwatch.events.model import UNTAGGED
 from pickwatch.monitor.ledger import Changes, Promotion
 from pickwatch.monitor.outcome import Series
 from pickwatch.monitor.rules import WEEK, Rules
-from pickwatch.monitor.tally import HOUR, Milestones, SavedTally, Tally
+from pickwatch.monitor.tally import DAY, HOUR, Milestones, SavedTally, Tally
 
 # Seconds are told apart for twice the default wait for a label.
 _FINE_SPAN = 2 * HOUR
@@ -79,7 +79,7 @@ class Book:
         minutes_through = int(now - _FINE_SPAN) // HOUR * HOUR
         if minutes_through <= self._minutes_through:
             return
-        hours_through = minutes_through - math.ceil(max(self._rules.retention, WEEK) / HOUR) * HOUR
+        hours_through = int(minutes_through - max(self._rules.retention, WEEK)) // DAY * DAY
         for (selector, tag), tally in self:
             if selector and tally.marks.incumbent is None and tally.began() <= hours_through + HOUR:
                 tally.marks.incumbent = (self.incumbent(selector, tag),)

@@ -14,6 +14,7 @@ from pickwatch.monitor.step import Step
 
 # Runners-up stand in when a decision is retracted. A unit can hold millions, so not all are kept.
 _SHORTLIST = 8
+SERIES_KEY_BYTES = 12
 
 
 class UnitRecord(Struct, array_like=True, omit_defaults=True, gc=False):
@@ -31,7 +32,7 @@ class UnitNews(Struct, array_like=True, gc=False):
 
 @lru_cache(maxsize=1024)
 def series_key(series: Series) -> bytes:
-    return blake2b(msgspec.msgpack.encode(series), digest_size=12).digest()
+    return blake2b(msgspec.msgpack.encode(series), digest_size=SERIES_KEY_BYTES).digest()
 
 
 def unit_key(pick: Pick) -> bytes:

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from random import Random
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 from pickwatch.events.model import Decision
 from pickwatch.monitor.board import CHECKPOINT_SECONDS, Board
@@ -26,6 +26,12 @@ MEMORY_BUDGET = 512 * 2**20
 _FORGOTTEN = b"forgotten"
 
 
+class Health(NamedTuple):
+    doubt: str | None = None  # why the board may be out of date
+    is_ready: bool = True  # whether to send requests here
+    lag: int | None = None  # records in Kafka that the board has yet to show
+
+
 class Backend(Protocol):
     """What keeps a board up to date: one node's engine, or a replica's part in a cluster."""
 
@@ -43,10 +49,7 @@ class Backend(Protocol):
     def maintain(self, now: float) -> bool:
         """Do a little upkeep, and say whether more is due at once."""
 
-    def doubt(self) -> str | None:
-        """Why the board may be out of date, if it may."""
-
-    def lag(self) -> int | None: ...
+    def health(self) -> Health: ...
 
     def close(self) -> None: ...
 
@@ -79,7 +82,7 @@ class Engine(Backend):
                     inboxes, step = Inboxes(), Step(now, horizon, self._roster, ledger, receipt)
                     inboxes.add_batch(batch, receipt, now, horizon)
                     while inboxes:
-                        inboxes = self._pipeline.run(inboxes, step)
+                        inboxes = self._pipeline.run(inboxes, step, Inboxes())
                     receipt.close(batch.reading)
         for receipt in receipts:
             self.board.count(receipt.counts)
@@ -119,11 +122,8 @@ class Engine(Backend):
         with self.lock:
             return self._expire(now)
 
-    def doubt(self) -> None:
-        return None
-
-    def lag(self) -> None:
-        return None
+    def health(self) -> Health:
+        return Health()
 
     def close(self) -> None:
         with self.lock:

@@ -141,4 +141,6 @@ def kind_of(fact: SpanFact) -> Kind | None:
 
 
 def selector_of(origin: Origin, kind: Kind) -> str:
+    # One model chooses among tools and handoffs. Apart, a version that hands off wrongly would look clean.
+    kind = "tool" if kind == "handoff" else kind
     return origin.selector or (f"{origin.service}/{kind}" if origin.service else DEFAULT_SELECTOR)

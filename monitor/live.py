@@ -40,12 +40,13 @@ class LiveMonitor:
         self._board.count({(item, outcome): amount})
 
     def snapshot(self, *, include_idle: bool = True) -> Snapshot:
-        snapshot = self._board.snapshot(self._clock(), include_idle=include_idle, doubt=self.unready())
-        return replace(snapshot, kafka_lag=self._backend.lag())
+        health = self._backend.health()
+        snapshot = self._board.snapshot(self._clock(), include_idle=include_idle, doubt=health.doubt)
+        return replace(snapshot, kafka_lag=health.lag)
 
     def verdict(self, tag: str, *, selector: str | None = None, baseline: str | None = None) -> SeriesStatus:
         """The status of a tag. With no selector named, that of its least favourable one."""
-        return self._board.verdict(tag, selector, baseline, self._clock(), self.unready())
+        return self._board.verdict(tag, selector, baseline, self._clock(), self._backend.health().doubt)
 
     def promote(self, tag: str, *, selector: str | None = None) -> list[Series]:
         """Make a tag the baseline, and return the series that became one."""
@@ -66,8 +67,9 @@ class LiveMonitor:
         return self._board.sample(tag, n, selector, Random(seed), self._clock(), self._backend.draw)
 
     def unready(self) -> str | None:
-        """Why the verdicts cannot be trusted at present, if there is a reason."""
-        return self._backend.doubt()
+        """Why requests should not be sent here at present, if there is a reason."""
+        health = self._backend.health()
+        return None if health.is_ready else health.doubt
 
     def close(self) -> None:
         _running.discard(self)

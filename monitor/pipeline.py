@@ -42,9 +42,8 @@ class Pipeline:
             self._units,
         ]
 
-    def run(self, inboxes: Inboxes, step: Step) -> Inboxes:
-        """Give each stage its input, and return what the stages pass on to each other."""
-        onward = Inboxes()
+    def run(self, inboxes: Inboxes, step: Step, onward: Inboxes) -> Inboxes:
+        """Give each stage its input. Returns `onward`, with what the stages pass on to each other."""
         if inboxes.traces:
             self._by_trace(inboxes.traces, step, onward)
         if inboxes.nameless:

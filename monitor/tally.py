@@ -13,11 +13,11 @@ from msgspec import Struct
 from pickwatch.monitor.ledger import Change, Family, Key, Promotion
 from pickwatch.monitor.timeline import Ints, Timeline, rounded_up, tick_of
 
-MINUTE, HOUR = 60, 3_600
+MINUTE, HOUR, DAY = 60, 3_600, 86_400
 # Above any real tool library. A retriever's documents pass it, and their later names are not told apart.
 MAX_NAMES = 2_000
 _BY_NAME: tuple[Family, ...] = ("picks", "targets", "probes")
-# These have many keys and are read only over long windows, so they go from seconds straight to hours.
+# These have many keys and are read only over long windows, so their old buckets are wider still.
 _COARSE: tuple[Family, ...] = (*_BY_NAME, "delays", "sampling")
 _EMPTY = Timeline()
 
@@ -67,7 +67,8 @@ class Tally:
         """The end of the bucket that now holds a second."""
         if tick > self.marks.minutes_through:
             return tick
-        return rounded_up(tick, HOUR if tick <= self.marks.hours_through or family in _COARSE else MINUTE)
+        middling, widest = _widths(family)
+        return rounded_up(tick, widest if tick <= self.marks.hours_through else middling)
 
     def starts(self, ends: Ints) -> Ints:
         marks = self.marks
@@ -82,9 +83,10 @@ class Tally:
         marks.hours_through = max(marks.hours_through, hours_through)
         for family, timelines in self._families.items():
             self.versions[family] += 1
+            middling, widest = _widths(family)
             for timeline in timelines.values():
-                timeline.coarsen(marks.hours_through, HOUR)
-                timeline.coarsen(marks.minutes_through, HOUR if family in _COARSE else MINUTE)
+                timeline.coarsen(marks.hours_through, widest)
+                timeline.coarsen(marks.minutes_through, middling)
 
     def family(self, family: Family) -> list[tuple[Key, Timeline]]:
         return [(key, timeline) for key, timeline in self._families[family].items() if timeline.total > 0]
@@ -135,3 +137,7 @@ class Tally:
                 return False
             names.add(key[0])
         return count > 0 or family != "confusions"
+
+
+def _widths(family: Family) -> tuple[int, int]:
+    return (HOUR, DAY) if family in _COARSE else (MINUTE, HOUR)

@@ -10,17 +10,23 @@ from typing import Annotated
 from cyclopts import Parameter
 
 from pickwatch.collector.conventions import Conventions
+from pickwatch.monitor.kafka.settings import Kafka
 from pickwatch.monitor.rules import Rules
 from pickwatch.settings import Serving
 
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 
 
+def _kafka_flag(field: str) -> str:
+    return "kafka" if field == "hosts" else f"kafka-{field.replace('_', '-')}"
+
+
 def serve(
     *,
-    serving: Annotated[Serving, Parameter(name="*", group="Serving")] = Serving(),  # noqa: B008
-    rules: Annotated[Rules, Parameter(name="*", group="Verdicts")] = Rules(),  # noqa: B008
-    conventions: Annotated[Conventions, Parameter(name="*", group="Spans")] = Conventions(),  # noqa: B008
+    serving: Annotated[Serving, Parameter(name="*", group="Serving")] = Serving(),
+    rules: Annotated[Rules, Parameter(name="*", group="Verdicts")] = Rules(),
+    conventions: Annotated[Conventions, Parameter(name="*", group="Spans")] = Conventions(),
+    kafka: Annotated[Kafka, Parameter(name="*", group="Kafka", name_transform=_kafka_flag)] = Kafka(),
 ) -> None:
     """Run the sidecar: take OTLP spans and labels, and serve verdicts and metrics.
 
@@ -29,11 +35,12 @@ def serve(
     from pickwatch.sidecar import Sidecar
 
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
+    logging.getLogger("aiokafka").setLevel(logging.CRITICAL)  # it logs each retry, and we log each cause once
     stop = threading.Event()
     for each in (signal.SIGINT, signal.SIGTERM):
         signal.signal(each, lambda *_: stop.set())
     _tune_memory()
-    with Sidecar(serving, rules, conventions) as sidecar:
+    with Sidecar(serving, rules, conventions, kafka) as sidecar:
         addresses = f"grpc={sidecar.grpc} http={sidecar.http} metrics={sidecar.metrics}"
         print(f"pickwatch is ready: {addresses} state={serving.state}", file=sys.stderr, flush=True)
         stop.wait()

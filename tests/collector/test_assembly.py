@@ -137,7 +137,7 @@ def test_only_a_library_that_lists_tools_on_the_agent_abstains_on_the_agent_s_po
 def test_a_handoff_with_hidden_arguments_is_named_after_the_agent_that_follows():
     steps = [(2, chat("?", hidden=True)), (3, run("transfer_to_agent")), (4, agent(name="travel"))]
     (found,) = decisions(ROOT, *(span(n, each, parent=1, scope="gcp.vertex.agent") for n, each in steps))
-    assert (found.kind, found.chosen, found.selector) == ("handoff", "travel", "shop/handoff")
+    assert (found.kind, found.chosen, found.selector) == ("handoff", "travel", "shop/tool")
 
 
 def test_a_store_beneath_a_retriever_gives_the_document_its_id():

@@ -239,3 +239,32 @@ def test_a_flood_of_tags_is_refused_and_the_old_series_go_on():
     assert "limit of 2 series" in receipt.refusals[0]
     rig.send([replace(PICK, tag="t0")])
     assert [(each.tag, each.selections) for each in rig.snapshot().series] == [("t0", 2), ("t1", 1)]
+
+
+@pytest.mark.parametrize(
+    ("says", "wrong"),
+    [
+        (({"target": "search"}, {"target": "refund"}), 0),
+        (({"target": "search"}, {"target": "weather"}), 1),
+        (({"wrong": True}, {"wrong": False}), 1),
+        (({"wrong": False}, {"target": "refund"}), 0),
+        (({"target": "weather"}, {"wrong": False}), 1),
+    ],
+)
+def test_labels_on_parallel_calls_add_up(says, wrong):
+    rig = Rig()
+    stamps = [{f"pickwatch.{name}": value for name, value in each.items()} for each in says]
+    rig.spans(
+        rig.agent().trace(
+            chat("search", "refund"), tool_run("search") | stamps[0], tool_run("refund") | stamps[1]
+        )
+    )
+    assert counts(rig.status("v1")) == (1, 1, wrong)
+
+
+def test_a_wrong_handoff_counts_against_the_selector_that_should_have_called_a_tool():
+    rig = Rig()
+    rig.spans(
+        rig.agent().trace({"pickwatch.chosen": "billing", "pickwatch.kind": "handoff"}, target="search")
+    )
+    assert counts(rig.status("v1", "shop/tool")) == (1, 1, 1)

@@ -3,9 +3,11 @@
 import json
 import os
 import re
+import signal
 import socket
 import subprocess
 import sys
+import threading
 import time
 from contextlib import contextmanager
 
@@ -74,22 +76,27 @@ class Ports:
 
 @contextmanager
 def sidecar_process(*flags, env=None, cwd=None, **options):
-    """`pickwatch serve` on free ports. The result has the `process` too."""
+    """`pickwatch serve` on free ports. The result has the `process` and its `log` too."""
     command = [*PICKWATCH, "serve", *map(str, flags)]
     command += [part for flag in FREE_PORTS[::2] if flag not in flags for part in (flag, ANY_PORT)]
     env = os.environ | (env or {})
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, env=env, cwd=cwd, **options) as process:
         try:
-            said = []
+            log = []
             while "is ready" not in (line := process.stderr.readline()):
-                assert line, f"the sidecar stopped: {''.join(said)}"
-                said.append(line)
+                assert line, f"the sidecar stopped: {''.join(log)}"
+                log.append(line)
+            threading.Thread(target=lambda: log.extend(process.stderr), daemon=True).start()
             ports = Ports(**dict(re.findall(r"(grpc|http|metrics)=(\S+)", line)))
-            ports.process = process
+            ports.process, ports.log = process, log
             yield ports
         finally:
             process.terminate()
-            process.communicate(timeout=30)
+            process.send_signal(signal.SIGCONT)
+            try:
+                process.wait(timeout=45)
+            finally:
+                process.kill()
 
 
 @contextmanager

@@ -1,0 +1,38 @@
+"""Reads spans from the topic that an OpenTelemetry Collector's Kafka exporter writes."""
+
+import asyncio
+from functools import partial
+
+from pickwatch.collector.intake import Intake
+from pickwatch.collector.reader import SpanReader
+from pickwatch.events.errors import BadInputError
+from pickwatch.monitor.kafka import clients
+from pickwatch.monitor.kafka.settings import Kafka
+from pickwatch.monitor.step import Batch, Destination
+
+_RECORDS_PER_COMMIT = 200
+
+
+async def read_otlp_topic(kafka: Kafka, intake: Intake, reader: SpanReader, counter: Destination) -> None:
+    """Offsets are committed once the spans are stored. After a crash some come again, and count once."""
+
+    def decode(value: bytes) -> Batch:
+        # The exporter's two encodings share a topic name. A protobuf request cannot begin with a brace.
+        return Batch(reader.read_traces(value, json=value.startswith(b"{")))
+
+    async with clients.consumer(kafka, group_id=kafka.name("otlp")) as consumer:
+        consumer.subscribe([kafka.otlp_topic])
+        while True:
+            fetched = await consumer.getmany(timeout_ms=clients.POLL_MILLIS, max_records=_RECORDS_PER_COMMIT)
+            records = [record for part in fetched.values() for record in part]
+            stored = [
+                intake.submit(partial(decode, each.value or b""), len(each.value or b"")) for each in records
+            ]
+            results = await asyncio.gather(*map(asyncio.wrap_future, stored), return_exceptions=True)
+            for record, result in zip(records, results, strict=True):
+                if isinstance(result, BadInputError):
+                    counter.count(*clients.poison(record, result))
+                elif isinstance(result, BaseException):
+                    raise result
+            if fetched:
+                await consumer.commit({place: part[-1].offset + 1 for place, part in fetched.items()})

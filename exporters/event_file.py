@@ -1,0 +1,69 @@
+"""Writes the sidecar's decisions to a JSONL file, from a thread of its own."""
+
+import logging
+import threading
+import time
+from collections import deque
+from collections.abc import Callable
+from pathlib import Path
+
+from pickwatch.events.log import DecisionLog
+from pickwatch.events.model import Decision
+from pickwatch.monitor.settling import Settler, decisions_in
+from pickwatch.monitor.step import Batch
+
+_INTERVAL_SECONDS = 0.5
+_MAX_BATCHES = 10_000
+_logger = logging.getLogger("pickwatch")
+
+
+class EventFile:
+    """A line cannot be revised, so a trace's decisions are written once it has fallen quiet."""
+
+    def __init__(self, path: Path, count: Callable[[str, str, int], None]) -> None:
+        self._log = DecisionLog(path)
+        self._count = count
+        self._settler = Settler()
+        self._batches: deque[Batch] = deque()
+        self._closing = threading.Event()
+        self._thread = threading.Thread(target=self._run, name="pickwatch-events-out", daemon=True)
+        self._thread.start()
+
+    def offer(self, batch: Batch) -> None:
+        if len(self._batches) < _MAX_BATCHES:
+            self._batches.append(batch)
+        else:
+            self._count(
+                "events_out",
+                "dropped",
+                len(batch.decisions) + len(decisions_in(filter(None, [batch.reading]))),
+            )
+
+    def close(self) -> None:
+        self._closing.set()
+        self._thread.join()
+
+    def _run(self) -> None:
+        while not self._closing.wait(_INTERVAL_SECONDS):
+            self._write(self._take() + self._settler.settled(time.monotonic()))
+        self._write(self._take() + self._settler.flush())
+
+    def _take(self) -> list[Decision]:
+        events: list[Decision] = []
+        for _ in range(len(self._batches)):
+            batch = self._batches.popleft()
+            events += batch.decisions
+            if batch.reading is not None:
+                self._settler.add(batch.reading, time.monotonic())
+        return events
+
+    def _write(self, decisions: list[Decision]) -> None:
+        if not decisions:
+            return
+        try:
+            self._log.extend(decisions)
+        except OSError as error:
+            _logger.warning("cannot write %d decisions: %s", len(decisions), error)
+            self._count("events_out", "dropped", len(decisions))
+        else:
+            self._count("events_out", "written", len(decisions))

@@ -1,0 +1,1 @@
+"""The monitor as a cluster. docs/operations.md describes its topics and guarantees."""

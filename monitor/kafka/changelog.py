@@ -1,0 +1,99 @@
+"""A partition's records in Kafka. The local database is only a copy, which any replica can rebuild."""
+
+import os
+from collections.abc import Iterator
+
+from aiokafka import AIOKafkaConsumer, ConsumerRecord, TopicPartition
+from msgspec import Struct
+
+from pickwatch.monitor.kafka import clients
+from pickwatch.monitor.kafka.messages import pack, unpack
+from pickwatch.monitor.kafka.publisher import Message
+from pickwatch.monitor.kafka.settings import Kafka
+from pickwatch.monitor.kafka.topics import QUERIES, STATE
+from pickwatch.monitor.store import Row, Store
+
+Rows = list[tuple[str, Row]]
+_BYTES_PER_MESSAGE = 2**19
+_PLACE = b"place"
+
+
+class _Place(Struct):
+    """The last message of each topic that the copy holds."""
+
+    state: int | None = None
+    state_key: bytes = b""  # random, so that a copy of some other topic of the same name is not trusted
+    queries: int | None = None
+
+
+class Changelog:
+    """Records go out in blocks that expire with the retention. Queries last longer, and go one by one."""
+
+    def __init__(self, kafka: Kafka, partition: int, store: Store) -> None:
+        self._kafka = kafka
+        self._state, self._queries = (
+            TopicPartition(kafka.name(part), partition) for part in (STATE, QUERIES)
+        )
+        self._store = store
+        self._places = store.shelf("places", _Place)
+        self._place = self._places.load([_PLACE]).get(_PLACE) or _Place()
+
+    async def restore(self) -> None:
+        async with clients.consumer(self._kafka) as consumer:
+            if not await self._is_copy_of_topic(consumer):
+                self._place = _Place()
+                with self._store.transaction():
+                    self._store.clear()
+            for topic, last in ((self._state, self._place.state), (self._queries, self._place.queries)):
+                async for records in clients.read_to_end(consumer, topic, None if last is None else last + 1):
+                    with self._store.transaction():
+                        for record in records:
+                            self._store.restore(_rows(record, is_query=topic == self._queries))
+                            self._advance(record.topic, record.key, record.offset)
+                        self._places.save({_PLACE: self._place}, 0.0)
+
+    def messages(self) -> list[Message]:
+        """The rows that the open transaction has saved."""
+        written = self._store.written or []
+        queries = (
+            (key, pack((touched, value))) for shelf, (key, touched, value) in written if shelf == QUERIES
+        )
+        blocks = _blocks([named for named in written if named[0] != QUERIES])
+        return [
+            *((self._state.topic, self._state.partition, os.urandom(8), pack(block)) for block in blocks),
+            *((self._queries.topic, self._queries.partition, key, value) for key, value in queries),
+        ]
+
+    def note_sent(self, messages: list[Message], offsets: list[int]) -> None:
+        for (topic, _, key, _), offset in zip(messages, offsets, strict=False):
+            self._advance(topic, key or b"", offset)
+        if messages:
+            self._places.save({_PLACE: self._place}, 0.0)
+
+    def _advance(self, topic: str, key: bytes, offset: int) -> None:
+        if topic == self._state.topic:
+            self._place.state, self._place.state_key = offset, key
+        else:
+            self._place.queries = offset
+
+    async def _is_copy_of_topic(self, consumer: AIOKafkaConsumer) -> bool:
+        if self._place.state is not None:
+            async for records in clients.read_to_end(consumer, self._state, self._place.state):
+                if records:
+                    return bool(records[0].key == self._place.state_key)
+        return False
+
+
+def _rows(record: ConsumerRecord, *, is_query: bool) -> Rows:
+    if is_query:
+        return [(QUERIES, (record.key, *unpack(record.value, tuple[float, bytes])))]
+    return unpack(record.value, Rows)
+
+
+def _blocks(rows: Rows) -> Iterator[Rows]:
+    start = size = 0
+    for at, (_, (_, _, value)) in enumerate(rows, 1):
+        size += len(value)
+        if size >= _BYTES_PER_MESSAGE or at == len(rows):
+            yield rows[start:at]
+            start, size = at, 0

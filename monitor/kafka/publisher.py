@@ -1,0 +1,97 @@
+"""Puts input on the cluster's topics. It runs in every replica, and can run in a span processor."""
+
+import asyncio
+import math
+import threading
+from collections.abc import Callable, Coroutine, Iterable, Sequence
+from contextlib import AsyncExitStack
+from typing import Any, TypeVar
+
+from aiokafka import AIOKafkaProducer
+from aiokafka.errors import KafkaError, MessageSizeTooLargeError
+
+from pickwatch.events.errors import TooLargeError, UnavailableError
+from pickwatch.monitor.inboxes import Inboxes
+from pickwatch.monitor.kafka import clients
+from pickwatch.monitor.kafka.messages import by_partition
+from pickwatch.monitor.kafka.settings import Kafka
+from pickwatch.monitor.kafka.topics import INPUT, input_partitions
+from pickwatch.monitor.step import Batch, Receipt
+
+T = TypeVar("T")
+Message = tuple[str, int, bytes | None, bytes]  # the topic, the partition, the key and the value
+
+
+async def deliver(producer: AIOKafkaProducer, messages: Iterable[Message]) -> list[int]:
+    """Returns the offsets once the broker has every message. aiokafka would commit a transaction without."""
+    sent = [await producer.send(topic, value, key, partition) for topic, partition, key, value in messages]
+    results = await asyncio.gather(*sent, return_exceptions=True)
+    for result in results:
+        if isinstance(result, BaseException):
+            raise result
+    return [result.offset for result in results]  # type: ignore[union-attr]
+
+
+class Publisher:
+    """Its methods block, and may be called from any thread but that of its own `loop`."""
+
+    def __init__(self, kafka: Kafka) -> None:
+        self._kafka = kafka
+        self._producer: AIOKafkaProducer | None = None
+        self._partitions = 0
+        self._stack = AsyncExitStack()
+        self._turn = asyncio.Lock()
+        self.loop = asyncio.new_event_loop()
+        self._thread = threading.Thread(target=self.loop.run_forever, name="pickwatch-kafka", daemon=True)
+        self._thread.start()
+
+    def publish(self, batches: Sequence[Batch], now: float, horizon: float = -math.inf) -> list[Receipt]:
+        inboxes, receipts = Inboxes(), [batch.receipt() for batch in batches]
+        for batch, receipt in zip(batches, receipts, strict=True):
+            inboxes.add_batch(batch, receipt, now, horizon)
+            receipt.close(batch.reading)
+        if inboxes:
+            self.run(self._send_input(inboxes, now))
+        return receipts
+
+    def send(self, messages: Iterable[Message]) -> list[int]:
+        return self.run(self._send(lambda _: messages))
+
+    def run(self, work: Coroutine[Any, Any, T]) -> T:
+        try:
+            return asyncio.run_coroutine_threadsafe(work, self.loop).result()
+        except MessageSizeTooLargeError:
+            raise TooLargeError(
+                f"one part of the request passes {clients.MAX_MESSAGE_BYTES >> 20} MiB"
+            ) from None
+        except (KafkaError, OSError) as error:
+            raise UnavailableError(f"cannot reach Kafka at {self._kafka.hosts}: {error!r}") from None
+
+    def close(self) -> None:
+        self.run(self._stack.aclose())
+        self.run(self.loop.shutdown_default_executor())
+        self.loop.call_soon_threadsafe(self.loop.stop)
+        self._thread.join()
+        self.loop.close()
+
+    async def _send_input(self, inboxes: Inboxes, now: float) -> None:
+        topic = self._kafka.name(INPUT)
+        await self._send(
+            lambda partitions: (
+                (topic, at, None, value) for at, value in by_partition(inboxes, partitions, now)
+            )
+        )
+
+    async def _send(self, messages: Callable[[int], Iterable[Message]]) -> list[int]:
+        async with self._turn:
+            try:
+                async with asyncio.timeout(clients.REQUEST_SECONDS):
+                    if self._producer is None:
+                        self._partitions = await input_partitions(self._kafka)
+                        self._producer = await self._stack.enter_async_context(clients.producer(self._kafka))
+                    return await deliver(self._producer, messages(self._partitions))
+            except (KafkaError, OSError):
+                # An idempotent producer that has failed once has a gap in its sequence.
+                self._producer = None
+                await self._stack.aclose()
+                raise

@@ -1,0 +1,214 @@
+"""The owner of one partition.
+
+Each round is one Kafka transaction: the records that changed, the work that goes on to other partitions, and
+an entry in the journal with the changes to the tallies and the new offset. All of it happens or none does.
+Every partition has its own transactional id, so a new owner fences the old, even one that was only paused.
+"""
+
+import asyncio
+import logging
+import time
+import zlib
+from collections import deque
+from collections.abc import Iterable
+from pathlib import Path
+from random import Random
+from typing import NamedTuple
+
+from aiokafka import AIOKafkaProducer, ConsumerRecord, TopicPartition
+from aiokafka.admin import RecordsToDelete
+from aiokafka.errors import KafkaError
+
+from pickwatch.events.errors import BadInputError
+from pickwatch.events.model import Decision
+from pickwatch.monitor.board import CHECKPOINT_SECONDS
+from pickwatch.monitor.inboxes import Inboxes
+from pickwatch.monitor.kafka import clients
+from pickwatch.monitor.kafka.changelog import Changelog
+from pickwatch.monitor.kafka.follower import Follower
+from pickwatch.monitor.kafka.messages import HEAD_KEY, Entry, Head, Work, by_partition, pack, unpack
+from pickwatch.monitor.kafka.publisher import Message, deliver
+from pickwatch.monitor.kafka.settings import Kafka
+from pickwatch.monitor.kafka.topics import INPUT, JOURNAL, TALLIES
+from pickwatch.monitor.ledger import Ledger
+from pickwatch.monitor.outcome import Outcome
+from pickwatch.monitor.pipeline import QUERY_RETENTION, Pipeline
+from pickwatch.monitor.step import Receipt, Roster, Step
+from pickwatch.monitor.store import Store
+
+# A transaction has a fixed cost of several requests, which input that gathers for this long shares.
+_LINGER_SECONDS = 0.1
+_FETCH_BYTES = 2**19
+# Records outlast the retention by this much, for replicas whose clocks differ.
+_SKEW_SECONDS = 600
+# A replica that is this many checkpoints behind can still read on in the journal.
+CHECKPOINTS_KEPT = 10
+_logger = logging.getLogger("pickwatch")
+
+
+class _PoisonError(Exception):
+    """The stages cannot take a message that could be decoded."""
+
+
+class _Tools(NamedTuple):
+    producer: AIOKafkaProducer
+    store: Store
+    pipeline: Pipeline
+    changelog: Changelog
+
+
+class Worker:
+    def __init__(
+        self,
+        kafka: Kafka,
+        partition: int,
+        partitions: int,
+        follower: Follower,
+        directory: Path,
+        *,
+        index_responses: bool,
+    ) -> None:
+        self._kafka = kafka
+        self._partition, self._partitions = partition, partitions
+        self._follower, self._board = follower, follower.board
+        self._path = directory / f"{kafka.prefix}-{partition}.sqlite"
+        self._index_responses = index_responses
+        self._pipeline: Pipeline | None = None
+        self._checkpoints = deque[int](maxlen=CHECKPOINTS_KEPT)
+
+    def draw(self, share: float, rng: Random) -> Iterable[tuple[Outcome, Decision]]:
+        return self._pipeline.draw(share, rng) if self._pipeline else ()
+
+    async def run(self) -> None:
+        store = Store(self._path, is_copy=True)
+        try:
+            pipeline = Pipeline(store, index_responses=self._index_responses)
+            changelog = Changelog(self._kafka, self._partition, store)
+            async with clients.producer(
+                self._kafka, self._kafka.name(f"worker-{self._partition}")
+            ) as producer:
+                # The last owner is fenced, so what is read from here on is final.
+                await self._follower.reach()
+                offset = self._follower.progress.get(self._partition, 0)
+                await changelog.restore()
+                self._pipeline = pipeline
+                await self._work(_Tools(producer, store, pipeline, changelog), offset)
+        finally:
+            self._pipeline = None
+            store.close()
+
+    async def _work(self, tools: _Tools, offset: int) -> None:
+        place = TopicPartition(self._kafka.name(INPUT), self._partition)
+        roster, upkeep_at = await asyncio.to_thread(self._board.roster, time.time()), time.monotonic()
+        async with clients.consumer(self._kafka, max_partition_fetch_bytes=_FETCH_BYTES) as consumer:
+            consumer.assign([place])
+            consumer.seek(place, offset)
+            while True:
+                records = (await consumer.getmany(timeout_ms=clients.POLL_MILLIS)).get(place, [])
+                reached = await consumer.position(place)
+                works = self._decoded(records)
+                if reached != offset:
+                    await self._commit(tools, works, reached, roster)
+                    offset = reached
+                self._expire(tools, min((work.received for _, work in works), default=time.time()))
+                if time.monotonic() - upkeep_at >= CHECKPOINT_SECONDS:
+                    roster.live = (await asyncio.to_thread(self._board.roster, time.time())).live
+                    upkeep_at = time.monotonic()
+                    if self._partition == 0:
+                        await self._checkpoint(tools.producer)
+                is_behind = sum(record.serialized_value_size for record in records) >= _FETCH_BYTES
+                await asyncio.sleep(0 if is_behind else _LINGER_SECONDS)
+
+    def _decoded(self, records: list[ConsumerRecord]) -> list[tuple[ConsumerRecord, Work]]:
+        works = []
+        for record in records:
+            try:
+                works.append((record, unpack(record.value, Work)))
+            except BadInputError as error:
+                self._board.count({clients.poison(record, error): 1})
+        return works
+
+    async def _commit(
+        self, tools: _Tools, works: list[tuple[ConsumerRecord, Work]], reached: int, roster: Roster
+    ) -> None:
+        epochs = roster.epochs.copy()
+        while True:
+            receipt = Receipt()
+            try:
+                # If Kafka commits and SQLite then does not, the next start restores the difference.
+                with tools.store.transaction():
+                    messages = self._process(tools.pipeline, works, reached, roster, receipt)
+                    rows = tools.changelog.messages()
+                    offsets = await _transact(tools.producer, [*rows, *messages])
+                    tools.changelog.note_sent(rows, offsets)
+            except _PoisonError as poison:
+                record, _ = works.pop(poison.args[0])
+                self._board.count({clients.poison(record, poison.__cause__): 1})
+                roster.epochs = epochs.copy()
+            else:
+                break
+        del receipt.counts["spans", "repeated"]  # the replica that took them has counted them as accepted
+        self._board.count({**receipt.counts, ("kafka_records", "accepted"): len(works)})
+
+    def _process(
+        self,
+        pipeline: Pipeline,
+        works: list[tuple[ConsumerRecord, Work]],
+        reached: int,
+        roster: Roster,
+        receipt: Receipt,
+    ) -> list[Message]:
+        ledger, onward, retention = Ledger(), Inboxes(), self._board.rules.retention
+        for at, (_, work) in enumerate(works):
+            try:
+                for series in work.resets:
+                    roster.reset(series, work.received, ledger)
+                step = Step(work.received, work.received - retention, roster, ledger, receipt)
+                pipeline.run(work.inboxes, step, onward)
+            except (BadInputError, AssertionError, OverflowError, LookupError) as error:
+                raise _PoisonError(at) from error
+        now = max((work.received for _, work in works), default=0.0)
+        entry = Entry(ledger.closed(now, roster.epochs), {self._partition: reached})
+        passed_on = by_partition(onward, self._partitions, now)
+        return [
+            *((self._kafka.name(INPUT), partition, None, value) for partition, value in passed_on),
+            (self._kafka.name(JOURNAL), 0, None, pack(entry)),
+        ]
+
+    def _expire(self, tools: _Tools, now: float) -> None:
+        """By the time of the input, since a partition that is behind has yet to see the repeats."""
+        retention = self._board.rules.retention + _SKEW_SECONDS
+        with tools.store.transaction():
+            tools.pipeline.sweep(now - retention, now - max(retention, QUERY_RETENTION))
+
+    async def _checkpoint(self, producer: AIOKafkaProducer) -> None:
+        checkpoint = await asyncio.to_thread(self._board.checkpoint, time.time())
+        if self._checkpoints and checkpoint.position == self._checkpoints[-1]:
+            return
+        values = {key: zlib.compress(pack(tally), 1) for key, tally in checkpoint.tallies.items()}
+        values[HEAD_KEY] = pack(Head(checkpoint.position, self._follower.progress))
+        await _transact(
+            producer, [(self._kafka.name(TALLIES), 0, key, value) for key, value in values.items()]
+        )
+        await asyncio.to_thread(self._board.mark_saved, checkpoint)
+        self._checkpoints.append(checkpoint.position)
+        if len(self._checkpoints) == CHECKPOINTS_KEPT:
+            await self._trim_journal(self._checkpoints[0])
+
+    async def _trim_journal(self, through: int) -> None:
+        try:
+            async with clients.admin(self._kafka) as admin:
+                await admin.delete_records(
+                    {TopicPartition(self._kafka.name(JOURNAL), 0): RecordsToDelete(through + 1)}
+                )
+        except KafkaError as error:
+            _logger.warning("cannot trim the journal, which will grow: %r", error)
+
+
+async def _transact(producer: AIOKafkaProducer, messages: list[Message]) -> list[int]:
+    """Nothing aborts here. After a failure the worker starts again, and its new producer does."""
+    async with asyncio.timeout(2 * clients.REQUEST_SECONDS):
+        await producer.begin_transaction()
+        offsets = await deliver(producer, messages)
+        await producer.commit_transaction()
+    return offsets

@@ -1,0 +1,240 @@
+"""A cluster against a real broker."""
+
+import time
+from dataclasses import replace as changed
+
+import msgspec
+import pytest
+from aiokafka import TopicPartition
+from aiokafka.admin import NewTopic, RecordsToDelete
+from msgspec.structs import replace
+
+from pickwatch import Decision, Kafka, SelectionSpanProcessor
+from pickwatch.monitor.kafka import clients, messages, worker
+from pickwatch.monitor.kafka.cluster import Replica
+from pickwatch.monitor.live import LiveMonitor
+from pickwatch.monitor.rules import Rules
+from pickwatch.monitor.step import Batch
+from support.kafka import PASSWORD, USER, call
+from support.servers import FREE_PORTS, eventually, pickwatch
+from support.traffic import Agent, chat, gold, is_wrong, otlp, run, tool_run, unlabelled
+
+pytestmark = pytest.mark.peers
+
+
+@pytest.fixture
+def settings(kafka, cluster):
+    return Kafka(kafka.hosts, cluster.prefix, partitions=4, session_timeout="3s")
+
+
+def count(replica, tag, field="selections"):
+    return replica.series().get(tag, {}).get(field)
+
+
+def produce(settings, topic, *values):
+    async def send(producer):
+        for value in values:
+            await producer.send_and_wait(topic, value, partition=0)
+
+    call(clients.producer(settings), send)
+
+
+def everything_in(settings, topic, partitions):
+    async def read(consumer):
+        places = (TopicPartition(topic, at) for at in range(partitions))
+        return [
+            each.value
+            for at in places
+            async for part in clients.read_to_end(consumer, at, None)
+            for each in part
+        ]
+
+    return call(clients.consumer(settings), read)
+
+
+def test_every_replica_serves_what_one_node_would(cluster, start_sidecar):
+    now = time.time()
+
+    def replay(tag, broken):
+        return [
+            Decision(
+                "other" if at in broken else f"s{at % 20}",
+                target=f"s{at % 20}",
+                tag=tag,
+                query_id=str(at),
+                ts=now - 9,
+                selector="probes",
+            )
+            for at in range(4000)
+        ]
+
+    drifting = run("v2", 3000, 0.02, start=now - 4000, every=1) + run(
+        "v2", 500, 0.3, start=now - 1000, every=1, first=3000
+    )
+    decisions = replay("v1", ()) + replay("v2", range(7, 400, 20)) + unlabelled(drifting)
+    flags = "--baseline", "v1", "--paired", "probes"
+    alone, a, b = (
+        start_sidecar(baseline="v1", paired="probes"),
+        cluster.ready("a", *flags),
+        cluster.ready("b", *flags),
+    )
+    for decisions_to, labels_to in ((alone, alone), (a, b)):
+        labels_to.post_lines("/v1/labels", gold(drifting))
+        decisions_to.post_lines("/v1/events", decisions)
+
+    def verdicts(ports):
+        return [each | {"last_label": None} for each in ports.get("/v1/status").json()["series"]]
+
+    drift, _, paired = verdicts(alone)
+    assert (drift["decision"], drift["drift"]) == ("BLOCK", True)
+    assert (paired["method"], paired["decision"], paired["regressed_targets"]) == ("paired", "ALLOW", ["s7"])
+    for replica in (a, b):
+        eventually(lambda replica=replica: verdicts(replica) == verdicts(alone))
+    assert {each["tag"] for each in a.get("/v1/sample", tag="v2", n=10).json()} == {"v2"}
+
+
+def test_promote_and_reset_reach_every_replica(cluster):
+    a, b = cluster.ready("a"), cluster.ready("b")
+    decisions = [replace(each, query_id=each.event_id) for each in run("v2", 100, 0.1)]
+    a.post_lines("/v1/events", run("v1", 100, 0) + decisions)
+    eventually(lambda: count(a, "v2", "counted") == count(b, "v2", "counted") == 100)
+    assert pickwatch("promote", "v2", "--server", a.http).returncode == 0
+    assert count(a, "v1", "baseline") == "v2"
+    eventually(lambda: count(b, "v1", "baseline") == "v2")
+    b.post("/v1/reset", b'{"tag": "v2"}', "application/json")
+    a.post_lines("/v1/events", decisions[:40])
+    for replica in (a, b):
+        eventually(
+            lambda r=replica: (
+                (count(r, "v2"), count(r, "v2", "counted"), count(r, "v2", "wrong")) == (40, 40, 4)
+            )
+        )
+
+
+def test_an_empty_disk_is_rebuilt_after_the_input_and_the_journal_are_gone(cluster, settings, monkeypatch):
+    monkeypatch.setattr(worker, "CHECKPOINT_SECONDS", 0.1)
+    monkeypatch.setattr(worker, "CHECKPOINTS_KEPT", 2)
+    monitor, waiting = LiveMonitor(Replica(settings, Rules(), None)), run("v2", 500, 0.2)
+    journal = TopicPartition(settings.name("journal"), 0)
+    inputs = [TopicPartition(settings.name("input"), at) for at in range(4)]
+    try:
+        monitor.ingest([Batch(decisions=run("v1", 500, 0.1) + unlabelled(waiting))])
+        eventually(lambda: monitor.verdict("v2").selections == 500)
+        monitor.promote("v1")
+        eventually(lambda: len(everything_in(settings, journal.topic, 1)) <= 1)
+    finally:
+        monitor.close()
+    ends = call(clients.consumer(settings), lambda consumer: consumer.end_offsets(inputs))
+    call(
+        clients.admin(settings),
+        lambda admin: admin.delete_records({at: RecordsToDelete(end) for at, end in ends.items()}),
+    )
+    assert everything_in(settings, settings.name("input"), 4) == []
+
+    replica = cluster.ready("empty")
+    assert (count(replica, "v1", "wrong"), count(replica, "v2"), count(replica, "v1", "baseline")) == (
+        50,
+        500,
+        "v1",
+    )
+    replica.post_lines("/v1/events", unlabelled(waiting))
+    replica.post_lines("/v1/labels", gold(waiting))
+    eventually(lambda: count(replica, "v2", "counted") == 500)
+    assert (count(replica, "v2"), count(replica, "v2", "wrong")) == (500, 100)
+
+
+def test_a_disk_from_another_cluster_of_the_same_name_is_not_trusted(cluster, settings):
+    decisions = run("v1", 200, 0)
+    replica = cluster.ready("a")
+    replica.post_lines("/v1/events", decisions)
+    eventually(lambda: count(replica, "v1") == 200)
+    cluster.stop("a")
+    topics = [settings.name(part) for part in ("input", "state", "queries", "journal", "tallies")]
+    call(clients.admin(settings), lambda admin: admin.delete_topics(topics))
+    eventually(
+        lambda: not set(topics) & set(call(clients.admin(settings), lambda admin: admin.list_topics()))
+    )
+    replica = cluster.ready("a")
+    replica.post_lines("/v1/events", decisions)
+    eventually(lambda: count(replica, "v1") == 200)
+
+
+def test_a_replica_that_is_cut_off_stops_allowing_and_acknowledges_nothing(cluster, kafka):
+    replica = cluster.ready("a", "--max-eps", 0.2)
+    replica.post_lines("/v1/events", run("v1", 200, 0))
+    eventually(lambda: count(replica, "v1", "decision") == "ALLOW")
+    kafka.stop()
+    try:
+        assert replica.post_lines("/v1/events", run("v2", 1, 0)).status == 503
+        eventually(lambda: replica.get("/readyz").status == 503)
+        assert replica.sample("pickwatch_verdict", tag="v1", pickwatch_verdict="allow") == 0
+        assert "cut off from Kafka" in replica.get("/v1/verdict", tag="v1").json()["reason"]
+        assert replica.get("/healthz").status == 200
+    finally:
+        kafka.start()
+    eventually(lambda: count(replica, "v1", "decision") == "ALLOW", timeout=120)
+
+
+def test_poison_is_counted_and_skipped_but_a_newer_format_is_not(cluster, settings):
+    replica = cluster.ready("a", "--max-eps", 0.5)
+    produce(settings, settings.name("input"), b"not ours", messages.pack([1, 2, 3]), b"")
+    replica.post_lines("/v1/events", run("v1", 100, 0))
+    eventually(lambda: count(replica, "v1") == 100)
+    assert replica.sample("pickwatch_kafka_records_total", outcome="poison") == 3
+    produce(settings, settings.name("input"), b"pkw\xff" + msgspec.msgpack.encode("from a later release"))
+    eventually(lambda: "this release reads up to" in "".join(replica.log))
+    eventually(lambda: replica.sample("pickwatch_kafka_lag_records") > 0)
+    eventually(lambda: "behind Kafka" in count(replica, "v1", "reason"))
+
+
+def test_the_collectors_topic_is_read_in_every_codec_and_no_prompt_is_passed_on(cluster, settings):
+    topic, agent = f"{cluster.prefix}-otlp_spans", Agent()
+    call(clients.admin(settings), lambda admin: admin.create_topics([NewTopic(topic, 1, 1)]))
+    prompt = {
+        "gen_ai.input.messages": '[{"role": "user", "parts": [{"type": "text", "content": "my secret"}]}]'
+    }
+    for codec in ("gzip", "snappy", "lz4", "zstd"):
+        spans = otlp(agent.trace(chat("search", **prompt), tool_run("search"), target="search"))
+        produce(changed(settings, compression=codec), topic, spans, b"\xff" * 9, spans)
+    replica = cluster.ready("a", "--kafka-otlp-topic", topic, "--kafka-compression", "lz4")
+    eventually(lambda: count(replica, "v1", "counted") == 4)
+    eventually(lambda: replica.sample("pickwatch_kafka_records_total", outcome="poison") == 4)
+    ours = b"".join(
+        value for part in ("input", "state") for value in everything_in(settings, settings.name(part), 4)
+    )
+    assert b"search" in ours
+    assert b"secret" not in ours
+
+
+@pytest.mark.parametrize("mechanism", ["PLAIN", "SCRAM-SHA-512"])
+def test_a_processor_publishes_straight_to_kafka_over_tls_and_sasl(cluster, kafka, ca, tmp_path, mechanism):
+    ca.cert_pem.write_to_path(authority := tmp_path / "ca.pem")
+    cluster.flags[1] = kafka.secure_hosts
+    cluster.flags += ["--kafka-ca", authority, "--kafka-sasl", mechanism, "--kafka-username", USER]
+    replica = cluster.ready("a", env={"PICKWATCH_KAFKA_PASSWORD": PASSWORD})
+    secure = Kafka(
+        kafka.secure_hosts, cluster.prefix, ca=authority, sasl=mechanism, username=USER, password=PASSWORD
+    )
+    agent = Agent("v1", processor := SelectionSpanProcessor(secure))
+    for at in range(50):
+        agent.trace(chat("refund" if is_wrong(at, 0.1) else "search"), target="search")
+    agent.provider.shutdown()
+    assert (processor.errors, processor.dropped) == (0, 0)
+    eventually(lambda: (count(replica, "v1", "counted"), count(replica, "v1", "wrong")) == (50, 5))
+
+    refused = pickwatch(
+        "serve", *FREE_PORTS, *cluster.flags, "--state", "memory", env={"PICKWATCH_KAFKA_PASSWORD": "hunter2"}
+    )
+    assert (refused.returncode, "cannot reach Kafka" in refused.stderr, "hunter2" in refused.stderr) == (
+        1,
+        True,
+        False,
+    )
+
+
+def test_a_topic_that_would_lose_state_is_refused(cluster, settings):
+    topic = NewTopic(settings.name("state"), 3, 1, topic_configs={"retention.ms": "1000"})
+    call(clients.admin(settings), lambda admin: admin.create_topics([topic]))
+    refused = pickwatch("serve", *FREE_PORTS, *cluster.flags, "--state", "memory")
+    assert refused.returncode == 1
+    assert f"{topic.name} needs 4 partitions and retention.ms=691200000" in refused.stderr

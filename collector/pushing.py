@@ -131,6 +131,8 @@ def push_file(
         _send(contents.decisions(), defaults, client.send_events, report)
         _send(contents.labels(), defaults, client.send_labels, report)
         _send((replace(label, ts=saved) for _, label in answers), defaults, client.send_labels, report)
+    if report == Report():
+        report.errors.append("there is nothing in it to send")
     return report
 
 

@@ -28,7 +28,7 @@ from pickwatch.settings import HTTP_ADDRESS
 
 _PROBLEMS_SHOWN = 20
 Switch = Annotated[bool, Parameter(negative=())]
-Names = Annotated[tuple[str, ...], Parameter(negative=())]
+Names = Annotated[tuple[str, ...], Parameter(negative=(), consume_multiple=True, show_default=False)]
 
 
 @Parameter(name="*", group="Pulling")

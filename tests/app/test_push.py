@@ -91,6 +91,10 @@ def test_an_unreadable_file_sends_nothing(sidecar, push, name, content, cause):
     assert counts(sidecar) == {}
 
 
+def test_an_empty_file_is_pointed_out(push):
+    assert push("\n").errors == ["there is nothing in it to send"]
+
+
 def test_several_files_are_reported_apart(sidecar, tmp_path):
     (tmp_path / "a.jsonl").write_text(lines(RIGHT))
     (tmp_path / "b.jsonl.gz").write_bytes(gzip.compress(lines(WRONG, WRONG).encode()))

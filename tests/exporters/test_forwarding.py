@@ -5,7 +5,7 @@ import zlib
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from http.server import ThreadingHTTPServer
 
 import grpc
 import pytest
@@ -17,6 +17,7 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTrace
 from pickwatch.events.errors import BadInputError
 from pickwatch.exporters import forwarding
 from pickwatch.exporters.forwarding import Forwarder
+from support.answering import Answering
 from support.servers import eventually, free_port
 from support.traffic import Agent, chat, otlp
 
@@ -40,7 +41,7 @@ class Backend(ThreadingHTTPServer):
         self.server_close()
 
 
-class Handler(BaseHTTPRequestHandler):
+class Handler(Answering):
     protocol_version = "HTTP/1.1"
 
     def do_POST(self):
@@ -48,15 +49,7 @@ class Handler(BaseHTTPRequestHandler):
             (self.path, self.headers, self.rfile.read(int(self.headers["Content-Length"])))
         )
         self.server.before_answer()
-        status, headers, body = self.server.answers.pop(0) if self.server.answers else (200, {}, b"")
-        self.send_response(status)
-        for name, value in {**headers, "Content-Length": len(body)}.items():
-            self.send_header(name, value)
-        self.end_headers()
-        self.wfile.write(body)
-
-    def log_message(self, *_):
-        pass
+        self.answer(*(self.server.answers.pop(0) if self.server.answers else (200, {}, b"")))
 
 
 @pytest.fixture

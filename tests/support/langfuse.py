@@ -6,10 +6,12 @@ import threading
 from base64 import b64encode
 from contextlib import contextmanager
 from datetime import UTC, datetime
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from http.server import ThreadingHTTPServer
 from urllib.parse import parse_qsl, urlsplit
 
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
+
+from support.answering import Answering
 
 PUBLIC_KEY, SECRET_KEY = "pk-lf-public", "sk-lf-hunter2"
 # The first pair that a span has becomes its input and output. All of them leave its attributes.
@@ -124,7 +126,7 @@ def serving(monkeypatch, api="v2"):
             server.shutdown()
 
 
-class _Handler(BaseHTTPRequestHandler):
+class _Handler(Answering):
     def do_GET(self):
         url, given, headers = urlsplit(self.path), self.headers["Authorization"], {}
         self.server.requests.append((url.path, query := dict(parse_qsl(url.query))))
@@ -134,15 +136,7 @@ class _Handler(BaseHTTPRequestHandler):
             status, answer = 401, {"message": f"Invalid credentials: {given}"}
         else:
             status, answer = self.server.answer(url.path, query)
-        body = json.dumps(answer).encode()
-        self.send_response(status)
-        for name, value in {**headers, "Content-Length": len(body)}.items():
-            self.send_header(name, value)
-        self.end_headers()
-        self.wfile.write(body)
-
-    def log_message(self, *_):
-        pass
+        self.answer(status, headers, json.dumps(answer).encode())
 
 
 def _score(score, api, query):

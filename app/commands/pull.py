@@ -27,8 +27,7 @@ from pickwatch.monitor.rules import HOUR, WEEK, Duration
 from pickwatch.settings import HTTP_ADDRESS
 
 _PROBLEMS_SHOWN = 20
-Switch = Annotated[bool, Parameter(negative=())]
-Names = Annotated[tuple[str, ...], Parameter(negative=(), consume_multiple=True, show_default=False)]
+Names = Annotated[tuple[str, ...], Parameter(consume_multiple=True, show_default=False)]
 
 
 @Parameter(name="*", group="Pulling")
@@ -43,15 +42,15 @@ class Pulling:
     server: WritePort = HTTP_ADDRESS
     pool_size: int | None = None
     """The number of tools, for spans that do not list them."""
-    labels_only: Switch = False
+    labels_only: bool = False
     """Send only annotations, to a sidecar that has the spans by OTLP."""
     worksheet: Path | None = None
     """A sheet from `pickwatch sample`. People's answers on its decisions are gold."""
     answer: str = CORRECT
     """The name of the annotation that answers the sheet."""
-    allow_gaps: Switch = False
+    allow_gaps: bool = False
     """Take the answers that follow a skipped row too. Skipping hard rows biases ε."""
-    follow: Switch = False
+    follow: bool = False
     """Keep feeding the sidecar until interrupted."""
     cursor: Path | None = None
     """Where --follow keeps its place. By default, a file in this folder."""

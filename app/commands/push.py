@@ -16,8 +16,8 @@ def push(
     server: WritePort = HTTP_ADDRESS,
     tag: str | None = None,
     selector: str | None = None,
-    csv: Annotated[bool, Parameter(negative=())] = False,
-    allow_gaps: Annotated[bool, Parameter(negative=())] = False,
+    csv: bool = False,
+    allow_gaps: bool = False,
 ) -> None:
     """Send decisions, labels or a filled worksheet to a running sidecar. Sending one again changes nothing.
 

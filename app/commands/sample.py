@@ -25,8 +25,8 @@ def sample(
     out: Annotated[Path, Parameter(allow_leading_hyphen=True)] = Path("-"),
     link: Annotated[str | None, Parameter(env_var="PICKWATCH_LINK")] = None,
     seed: int | None = None,
-    jsonl: Annotated[bool, Parameter(negative=())] = False,
-    force: Annotated[bool, Parameter(negative=())] = False,
+    jsonl: bool = False,
+    force: bool = False,
     server: ReadPort = METRICS_ADDRESS,
 ) -> None:
     """Draw decisions at random into a worksheet. Filled in and pushed, it gives gold labels.

@@ -73,10 +73,9 @@ def span_from(fields: Any) -> PulledSpan | None:
     library = text_of(scope.get("name"))
     moved = _Moved(seen.input, seen.output)
     restored = _restored(attributes, moved, library) or _native(seen, attributes, own)
-    stated = {key: value for key, value in own.items() if "." in key}
     attributes = {
         key: value
-        for key, value in {"session.id": seen.session_id, **stated, **restored, **attributes}.items()
+        for key, value in {"session.id": seen.session_id, **own, **restored, **attributes}.items()
         if value is not None
     }
     record = SpanRecord(

@@ -242,6 +242,14 @@ def test_one_observation_keeps_what_it_states(api):
     assert from_langfuse_observation(as_served(agent, api)) is None
 
 
+def test_a_native_observation_states_fields_in_its_metadata():
+    metadata = {"pickwatch.tag": "v7", "expected": "doc-2"}
+    observation = {"id": "r1", "type": "RETRIEVER", "output": [{"id": "doc-1"}], "metadata": metadata}
+    event = from_langfuse_observation(observation, conventions=Conventions({"target": "expected"}))
+    assert (event.chosen, event.target, event.tag) == ("doc-1", "doc-2", "v7")
+    assert from_langfuse_observation(observation | {"output": None}) is None
+
+
 def phoenix_retrieval(documents, **more):
     attributes = {f"retrieval.documents.{at}.document.id": f"doc-{at}" for at in range(documents)}
     context = {"trace_id": "ab" * 16, "span_id": "cd" * 8}

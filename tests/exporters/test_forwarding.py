@@ -44,7 +44,7 @@ class Backend(ThreadingHTTPServer):
 class Handler(Answering):
     protocol_version = "HTTP/1.1"
 
-    def do_POST(self):
+    def do_POST(self):  # noqa: N802
         self.server.seen.append(
             (self.path, self.headers, self.rfile.read(int(self.headers["Content-Length"])))
         )

@@ -127,7 +127,7 @@ def serving(monkeypatch, api="v2"):
 
 
 class _Handler(Answering):
-    def do_GET(self):
+    def do_GET(self):  # noqa: N802
         url, given, headers = urlsplit(self.path), self.headers["Authorization"], {}
         self.server.requests.append((url.path, query := dict(parse_qsl(url.query))))
         if self.server.failures:

@@ -93,7 +93,7 @@ _COUNTERS = {
     "requests": (
         "requests",
         "outcome",
-        ("accepted", "invalid", "too_large", "unavailable", "failed"),
+        ("accepted", "invalid", "unauthorized", "too_large", "unavailable", "failed"),
         "Requests to the write ports.",
     ),
     "forwarded": (

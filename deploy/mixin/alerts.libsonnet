@@ -1,0 +1,215 @@
+{
+  local config = $._config {
+    job: self.pickwatchSelector,
+    installation: self.installationLabels,
+    series: self.installationLabels + ', selector, tag',
+  },
+  local fill(text) = std.strReplace(std.stripChars(text % config, '\n'), '\n', ' '),
+
+  local alert(name, severity, duration, summary, description, expr) = {
+    alert: name,
+    expr: expr % config,
+    'for': duration,
+    keep_firing_for: config.calmFor,
+    labels: { severity: severity },
+    annotations: {
+      summary: summary,
+      description: fill(description),
+      [if config.runbookUrl != null then 'runbook_url']: config.runbookUrl + '#' + std.asciiLower(name),
+    },
+  },
+
+  // True of a live version in enough of the recent scrapes, those of all replicas taken together.
+  local held(sample, labels='') = |||
+    (
+      sum by (%(series)s%(more)s) (sum_over_time(%(sample)s[%(heldWindow)s]))
+      / on (%(installation)s) group_left ()
+      sum by (%(installation)s) (count_over_time(pickwatch_ready{%(job)s}[%(heldWindow)s]))
+      > %(heldShare)g
+      and on (%(series)s) tag:pickwatch_selections:active
+    )
+  ||| % config { sample: sample % config, more: labels },
+
+  local highest(metric) = 'max by (%(series)s) (' + metric + '{%(job)s})\n',
+  local lately(metric) = 'max by (%(series)s) (last_over_time(' + metric + '{%(job)s}[%(heldWindow)s]))\n',
+  local share(metric, outcomes) = |||
+    sum by (%(installation)s) (rate(%(metric)s{%(job)s, %(outcomes)s}[10m]))
+    / sum by (%(installation)s) (rate(%(metric)s{%(job)s}[10m]))
+  ||| % config { metric: metric, outcomes: outcomes },
+  local growth(outcomes) =
+    'max by (%(installation)s) (sum without (outcome) (delta(pickwatch_labels{%(job)s, outcome=~"' + outcomes + '"}[1h])))',
+
+  // Template text that runs `body` on the result of a query about the alert's own series.
+  local lookUp(action, metric, body) =
+    local own = [std.stripChars(each, ' ') for each in std.split(config.series, ',')];
+    '{{ %s printf "max by (baseline, target) (%s{%s})" %s | query }}%s{{ end }}' % [
+      action,
+      metric,
+      std.join(', ', [label + '=%%q' for label in own]),
+      std.join(' ', ['$labels.' + label for label in own]),
+      body,
+    ],
+  local figure(metric, before, after) =
+    lookUp('with', metric, before + '{{ . | first | value | humanizePercentage }}' + after),
+  local version = '{{ $labels.tag }} of {{ $labels.selector }}',
+
+  prometheusAlerts+:: {
+    groups+: [
+      {
+        name: 'pickwatch-verdicts',
+        rules: [
+          {
+            record: 'tag:pickwatch_selections:active',
+            expr: |||
+              max by (%(series)s) (pickwatch_selections{%(job)s})
+              unless
+              max by (%(series)s) (pickwatch_selections{%(job)s})
+              == max by (%(series)s) (max_over_time(pickwatch_selections{%(job)s}[6h] offset %(activeWindow)s))
+            ||| % config,
+          },
+          alert(
+            'PickwatchVersionBlocked',
+            'critical',
+            config.verdictFor,
+            'A version that is taking traffic has the verdict BLOCK.',
+            version + ' is blocked.'
+            + figure('pickwatch_epsilon_ratio', ' ε is ', '.')
+            + lookUp('with', 'pickwatch_baseline_info', ' The baseline is {{ . | first | label "baseline" }}.')
+            + lookUp('range', 'pickwatch_target_regressed', ' {{ .Labels.target }} got worse.'),
+            held('pickwatch_verdict{%(job)s, pickwatch_verdict="block"}'),
+          ),
+          alert(
+            'PickwatchEpsilonDrifting',
+            'warning',
+            config.verdictFor,
+            'A version picks wrong more often than it used to.',
+            'ε has drifted up to {{ $value | humanizePercentage }} in ' + version + '.',
+            lately('pickwatch_drift_epsilon_ratio') + 'and\n' + held('pickwatch_drift{%(job)s}'),
+          ),
+          alert(
+            'PickwatchSkillRegressed',
+            'warning',
+            config.verdictFor,
+            'One skill is missed more often than under the baseline.',
+            '{{ $labels.target }} is missed more often by ' + version + '.'
+            + figure('pickwatch_epsilon_ratio', ' ε over all skills is ', '.'),
+            held('pickwatch_target_regressed{%(job)s}', ', target'),
+          ),
+          alert(
+            'PickwatchSkillsForgotten',
+            'warning',
+            config.verdictFor,
+            'Old skills fail more often even when the right one is forced.',
+            'Forced accuracy has fallen to {{ $value | humanizePercentage }} in ' + version + '.',
+            lately('pickwatch_forced_accuracy_ratio') + 'and\n'
+            + held('pickwatch_diagnosis_info{%(job)s, diagnosis=~"FORGETTING.*"}'),
+          ),
+          alert(
+            'PickwatchEpsilonAboveCeiling',
+            'warning',
+            config.verdictFor,
+            'A version is shown to pick wrong more often than the ceiling allows.',
+            'ε is at least {{ $value | humanizePercentage }} in ' + version + ', which is over the ceiling.',
+            highest('pickwatch_epsilon_lower_ratio') + |||
+              > on (%(installation)s) group_left () max by (%(installation)s) (pickwatch_max_epsilon_ratio{%(job)s})
+              and tag:pickwatch_selections:active
+            |||,
+          ),
+          alert(
+            'PickwatchLabelsStale',
+            'warning',
+            config.pipelineFor,
+            'A version that is taking traffic has stopped getting gold labels.',
+            version + ' has had no gold label for {{ $value | humanizeDuration }}.',
+            'time() - ' + highest('pickwatch_last_label_timestamp_seconds') + |||
+              > %(staleLabelsHours)g * 3600
+              and tag:pickwatch_selections:active
+            |||,
+          ),
+          alert(
+            'PickwatchVerdictStuck',
+            'info',
+            config.stuckFor,
+            'A version has long had the verdict NEED MORE DATA.',
+            version + ' has had no verdict for %(stuckFor)s, with {{ $value | humanize }} labels counted.'
+            + lookUp('with', 'pickwatch_labels_needed', ' It needs about {{ . | first | value | humanize }} more.'),
+            // A tag that nothing judges, such as the baseline, waits for ever by design.
+            highest('pickwatch_selections_counted') + |||
+              and min by (%(series)s) (pickwatch_verdict{%(job)s, pickwatch_verdict="need_more_data"}) == 1
+              and tag:pickwatch_selections:active
+              and (
+                max by (%(series)s) (pickwatch_baseline_info{%(job)s})
+                or max by (%(series)s) (pickwatch_labels_needed{%(job)s})
+              )
+              unless on (%(series)s) label_replace(
+                max by (%(installation)s, selector, baseline) (pickwatch_baseline_info{%(job)s}),
+                "tag", "$1", "baseline", "(.*)"
+              )
+            |||,
+          ),
+        ],
+      },
+      {
+        name: 'pickwatch-pipeline',
+        rules: [
+          alert(
+            'PickwatchLabelsOrphaned',
+            'warning',
+            config.pipelineFor,
+            'Labels name decisions that never arrived.',
+            '{{ $value | humanizePercentage }} of the labels of the last hour found no decision.',
+            std.join('\n', [
+              growth('orphaned|expired'),
+              '/ ' + growth('orphaned|expired|joined') + ' > %(orphanedShare)g',
+              'and ' + growth('orphaned|expired') + ' >= %(orphanedLeast)d\n',
+            ]),
+          ),
+          alert(
+            'PickwatchSpansRefused',
+            'warning',
+            config.pipelineFor,
+            'The sidecar is refusing spans.',
+            '{{ $value | humanizePercentage }} of spans are refused or too old, and their decisions are lost.',
+            share('pickwatch_spans_total', 'outcome=~"refused|expired"') + '> %(refusedSpanShare)g\n',
+          ),
+          alert(
+            'PickwatchRequestsFailing',
+            'warning',
+            config.pipelineFor,
+            'The sidecar is turning whole requests away.',
+            '{{ $value | humanizePercentage }} of requests to the write ports fail.',
+            share('pickwatch_requests_total', 'outcome!="accepted"') + '> %(failedRequestShare)g\n',
+          ),
+          alert(
+            'PickwatchKafkaLagging',
+            'warning',
+            config.pipelineFor,
+            'A replica is far behind Kafka.',
+            'The slowest replica has {{ $value | humanize }} records left to read, so its verdicts are old.',
+            'max by (%(installation)s) (pickwatch_kafka_lag_records{%(job)s}) > %(kafkaLagRecords)d\n',
+          ),
+          alert(
+            'PickwatchNotReady',
+            'critical',
+            config.absentFor,
+            'No replica has verdicts that can be trusted.',
+            'Every replica has been catching up or cut off from Kafka for %(absentFor)s, so no rollout can pass.',
+            'max by (%(installation)s) (pickwatch_ready{%(job)s}) == 0\n',
+          ),
+          alert(
+            'PickwatchAbsent',
+            'critical',
+            config.absentFor,
+            'Prometheus cannot reach the sidecar.',
+            'No replica has answered a scrape for %(absentFor)s, so every other pickwatch alert is blind.',
+            // The first half names an installation that is down while another is up.
+            |||
+              max by (%(installation)s) (up{%(job)s}) == 0
+              or absent(up{%(job)s})
+            |||,
+          ),
+        ],
+      },
+    ],
+  },
+}

@@ -1,0 +1,191 @@
+# Generated from deploy/mixin by `make deploy-files`.
+groups:
+- name: "pickwatch-verdicts"
+  rules:
+  - expr: |
+      max by (namespace, job, selector, tag) (pickwatch_selections{job="pickwatch"})
+      unless
+      max by (namespace, job, selector, tag) (pickwatch_selections{job="pickwatch"})
+      == max by (namespace, job, selector, tag) (max_over_time(pickwatch_selections{job="pickwatch"}[6h] offset 30m))
+    record: "tag:pickwatch_selections:active"
+  - alert: "PickwatchVersionBlocked"
+    annotations:
+      description: "{{ $labels.tag }} of {{ $labels.selector }} is blocked.{{ with printf \"max by (baseline, target) (pickwatch_epsilon_ratio{namespace=%q, job=%q, selector=%q, tag=%q})\" $labels.namespace $labels.job $labels.selector $labels.tag | query }} ε is {{ . | first | value | humanizePercentage }}.{{ end }}{{ with printf \"max by (baseline, target) (pickwatch_baseline_info{namespace=%q, job=%q, selector=%q, tag=%q})\" $labels.namespace $labels.job $labels.selector $labels.tag | query }} The baseline is {{ . | first | label \"baseline\" }}.{{ end }}{{ range printf \"max by (baseline, target) (pickwatch_target_regressed{namespace=%q, job=%q, selector=%q, tag=%q})\" $labels.namespace $labels.job $labels.selector $labels.tag | query }} {{ .Labels.target }} got worse.{{ end }}"
+      summary: "A version that is taking traffic has the verdict BLOCK."
+    expr: |
+      (
+        sum by (namespace, job, selector, tag) (sum_over_time(pickwatch_verdict{job="pickwatch", pickwatch_verdict="block"}[10m]))
+        / on (namespace, job) group_left ()
+        sum by (namespace, job) (count_over_time(pickwatch_ready{job="pickwatch"}[10m]))
+        > 0.25
+        and on (namespace, job, selector, tag) tag:pickwatch_selections:active
+      )
+    for: "2m"
+    keep_firing_for: "15m"
+    labels:
+      severity: "critical"
+  - alert: "PickwatchEpsilonDrifting"
+    annotations:
+      description: "ε has drifted up to {{ $value | humanizePercentage }} in {{ $labels.tag }} of {{ $labels.selector }}."
+      summary: "A version picks wrong more often than it used to."
+    expr: |
+      max by (namespace, job, selector, tag) (last_over_time(pickwatch_drift_epsilon_ratio{job="pickwatch"}[10m]))
+      and
+      (
+        sum by (namespace, job, selector, tag) (sum_over_time(pickwatch_drift{job="pickwatch"}[10m]))
+        / on (namespace, job) group_left ()
+        sum by (namespace, job) (count_over_time(pickwatch_ready{job="pickwatch"}[10m]))
+        > 0.25
+        and on (namespace, job, selector, tag) tag:pickwatch_selections:active
+      )
+    for: "2m"
+    keep_firing_for: "15m"
+    labels:
+      severity: "warning"
+  - alert: "PickwatchSkillRegressed"
+    annotations:
+      description: "{{ $labels.target }} is missed more often by {{ $labels.tag }} of {{ $labels.selector }}.{{ with printf \"max by (baseline, target) (pickwatch_epsilon_ratio{namespace=%q, job=%q, selector=%q, tag=%q})\" $labels.namespace $labels.job $labels.selector $labels.tag | query }} ε over all skills is {{ . | first | value | humanizePercentage }}.{{ end }}"
+      summary: "One skill is missed more often than under the baseline."
+    expr: |
+      (
+        sum by (namespace, job, selector, tag, target) (sum_over_time(pickwatch_target_regressed{job="pickwatch"}[10m]))
+        / on (namespace, job) group_left ()
+        sum by (namespace, job) (count_over_time(pickwatch_ready{job="pickwatch"}[10m]))
+        > 0.25
+        and on (namespace, job, selector, tag) tag:pickwatch_selections:active
+      )
+    for: "2m"
+    keep_firing_for: "15m"
+    labels:
+      severity: "warning"
+  - alert: "PickwatchSkillsForgotten"
+    annotations:
+      description: "Forced accuracy has fallen to {{ $value | humanizePercentage }} in {{ $labels.tag }} of {{ $labels.selector }}."
+      summary: "Old skills fail more often even when the right one is forced."
+    expr: |
+      max by (namespace, job, selector, tag) (last_over_time(pickwatch_forced_accuracy_ratio{job="pickwatch"}[10m]))
+      and
+      (
+        sum by (namespace, job, selector, tag) (sum_over_time(pickwatch_diagnosis_info{job="pickwatch", diagnosis=~"FORGETTING.*"}[10m]))
+        / on (namespace, job) group_left ()
+        sum by (namespace, job) (count_over_time(pickwatch_ready{job="pickwatch"}[10m]))
+        > 0.25
+        and on (namespace, job, selector, tag) tag:pickwatch_selections:active
+      )
+    for: "2m"
+    keep_firing_for: "15m"
+    labels:
+      severity: "warning"
+  - alert: "PickwatchEpsilonAboveCeiling"
+    annotations:
+      description: "ε is at least {{ $value | humanizePercentage }} in {{ $labels.tag }} of {{ $labels.selector }}, which is over the ceiling."
+      summary: "A version is shown to pick wrong more often than the ceiling allows."
+    expr: |
+      max by (namespace, job, selector, tag) (pickwatch_epsilon_lower_ratio{job="pickwatch"})
+      > on (namespace, job) group_left () max by (namespace, job) (pickwatch_max_epsilon_ratio{job="pickwatch"})
+      and tag:pickwatch_selections:active
+    for: "2m"
+    keep_firing_for: "15m"
+    labels:
+      severity: "warning"
+  - alert: "PickwatchLabelsStale"
+    annotations:
+      description: "{{ $labels.tag }} of {{ $labels.selector }} has had no gold label for {{ $value | humanizeDuration }}."
+      summary: "A version that is taking traffic has stopped getting gold labels."
+    expr: |
+      time() - max by (namespace, job, selector, tag) (pickwatch_last_label_timestamp_seconds{job="pickwatch"})
+      > 6 * 3600
+      and tag:pickwatch_selections:active
+    for: "10m"
+    keep_firing_for: "15m"
+    labels:
+      severity: "warning"
+  - alert: "PickwatchVerdictStuck"
+    annotations:
+      description: "{{ $labels.tag }} of {{ $labels.selector }} has had no verdict for 6h, with {{ $value | humanize }} labels counted.{{ with printf \"max by (baseline, target) (pickwatch_labels_needed{namespace=%q, job=%q, selector=%q, tag=%q})\" $labels.namespace $labels.job $labels.selector $labels.tag | query }} It needs about {{ . | first | value | humanize }} more.{{ end }}"
+      summary: "A version has long had the verdict NEED MORE DATA."
+    expr: |
+      max by (namespace, job, selector, tag) (pickwatch_selections_counted{job="pickwatch"})
+      and min by (namespace, job, selector, tag) (pickwatch_verdict{job="pickwatch", pickwatch_verdict="need_more_data"}) == 1
+      and tag:pickwatch_selections:active
+      and (
+        max by (namespace, job, selector, tag) (pickwatch_baseline_info{job="pickwatch"})
+        or max by (namespace, job, selector, tag) (pickwatch_labels_needed{job="pickwatch"})
+      )
+      unless on (namespace, job, selector, tag) label_replace(
+        max by (namespace, job, selector, baseline) (pickwatch_baseline_info{job="pickwatch"}),
+        "tag", "$1", "baseline", "(.*)"
+      )
+    for: "6h"
+    keep_firing_for: "15m"
+    labels:
+      severity: "info"
+- name: "pickwatch-pipeline"
+  rules:
+  - alert: "PickwatchLabelsOrphaned"
+    annotations:
+      description: "{{ $value | humanizePercentage }} of the labels of the last hour found no decision."
+      summary: "Labels name decisions that never arrived."
+    expr: |
+      max by (namespace, job) (sum without (outcome) (delta(pickwatch_labels{job="pickwatch", outcome=~"orphaned|expired"}[1h])))
+      / max by (namespace, job) (sum without (outcome) (delta(pickwatch_labels{job="pickwatch", outcome=~"orphaned|expired|joined"}[1h]))) > 0.05
+      and max by (namespace, job) (sum without (outcome) (delta(pickwatch_labels{job="pickwatch", outcome=~"orphaned|expired"}[1h]))) >= 10
+    for: "10m"
+    keep_firing_for: "15m"
+    labels:
+      severity: "warning"
+  - alert: "PickwatchSpansRefused"
+    annotations:
+      description: "{{ $value | humanizePercentage }} of spans are refused or too old, and their decisions are lost."
+      summary: "The sidecar is refusing spans."
+    expr: |
+      sum by (namespace, job) (rate(pickwatch_spans_total{job="pickwatch", outcome=~"refused|expired"}[10m]))
+      / sum by (namespace, job) (rate(pickwatch_spans_total{job="pickwatch"}[10m]))
+      > 0.01
+    for: "10m"
+    keep_firing_for: "15m"
+    labels:
+      severity: "warning"
+  - alert: "PickwatchRequestsFailing"
+    annotations:
+      description: "{{ $value | humanizePercentage }} of requests to the write ports fail."
+      summary: "The sidecar is turning whole requests away."
+    expr: |
+      sum by (namespace, job) (rate(pickwatch_requests_total{job="pickwatch", outcome!="accepted"}[10m]))
+      / sum by (namespace, job) (rate(pickwatch_requests_total{job="pickwatch"}[10m]))
+      > 0.05
+    for: "10m"
+    keep_firing_for: "15m"
+    labels:
+      severity: "warning"
+  - alert: "PickwatchKafkaLagging"
+    annotations:
+      description: "The slowest replica has {{ $value | humanize }} records left to read, so its verdicts are old."
+      summary: "A replica is far behind Kafka."
+    expr: |
+      max by (namespace, job) (pickwatch_kafka_lag_records{job="pickwatch"}) > 10000
+    for: "10m"
+    keep_firing_for: "15m"
+    labels:
+      severity: "warning"
+  - alert: "PickwatchNotReady"
+    annotations:
+      description: "Every replica has been catching up or cut off from Kafka for 5m, so no rollout can pass."
+      summary: "No replica has verdicts that can be trusted."
+    expr: |
+      max by (namespace, job) (pickwatch_ready{job="pickwatch"}) == 0
+    for: "5m"
+    keep_firing_for: "15m"
+    labels:
+      severity: "critical"
+  - alert: "PickwatchAbsent"
+    annotations:
+      description: "No replica has answered a scrape for 5m, so every other pickwatch alert is blind."
+      summary: "Prometheus cannot reach the sidecar."
+    expr: |
+      max by (namespace, job) (up{job="pickwatch"}) == 0
+      or absent(up{job="pickwatch"})
+    for: "5m"
+    keep_firing_for: "15m"
+    labels:
+      severity: "critical"

@@ -1,0 +1,226 @@
+# Cases for `promtool test rules`. A step is a minute, and "0+9x60" is 0, 9, 18 and so on for 60 more steps.
+rule_files: [../../deploy/prometheus/alerts.yaml]
+evaluation_interval: 1m
+
+tests:
+  - name: two replicas that say BLOCK give one alert, which names the skill
+    interval: 1m
+    input_series:
+      - &ready { series: 'pickwatch_ready{job="pickwatch", instance="a"}', values: 1x500 }
+      - &busy { series: 'pickwatch_selections{job="pickwatch", instance="a", selector="s", tag="v2"}', values: 0+9x500 }
+      - { series: 'pickwatch_ready{job="pickwatch", instance="b"}', values: 1x60 }
+      - { series: 'pickwatch_verdict{job="pickwatch", instance="a", selector="s", tag="v2", pickwatch_verdict="block"}', values: 0x20 1x40 }
+      - { series: 'pickwatch_verdict{job="pickwatch", instance="b", selector="s", tag="v2", pickwatch_verdict="block"}', values: 0x20 1x40 }
+      - { series: 'pickwatch_epsilon_ratio{job="pickwatch", instance="a", selector="s", tag="v2"}', values: 0.08x60 }
+      - { series: 'pickwatch_baseline_info{job="pickwatch", instance="a", selector="s", tag="v2", baseline="v1"}', values: 1x60 }
+      - { series: 'pickwatch_target_regressed{job="pickwatch", instance="a", selector="s", tag="v2", target="refund"}', values: _x21 1x39 }
+      - { series: 'pickwatch_target_regressed{job="pickwatch", instance="b", selector="s", tag="v2", target="refund"}', values: _x21 1x39 }
+    alert_rule_test:
+      - { eval_time: 22m, alertname: PickwatchVersionBlocked }
+      - eval_time: 26m
+        alertname: PickwatchVersionBlocked
+        exp_alerts:
+          - exp_labels: { severity: critical, job: pickwatch, selector: s, tag: v2 }
+            exp_annotations:
+              summary: A version that is taking traffic has the verdict BLOCK.
+              description: v2 of s is blocked. ε is 8%. The baseline is v1. refund got worse.
+      - { eval_time: 22m, alertname: PickwatchSkillRegressed }
+      - eval_time: 26m
+        alertname: PickwatchSkillRegressed
+        exp_alerts:
+          - exp_labels: { severity: warning, job: pickwatch, selector: s, tag: v2, target: refund }
+            exp_annotations:
+              summary: One skill is missed more often than under the baseline.
+              description: refund is missed more often by v2 of s. ε over all skills is 8%.
+
+  - name: a verdict at its boundary fires once, and resolves once it has settled
+    interval: 1m
+    input_series:
+      - *ready
+      - *busy
+      - series: 'pickwatch_verdict{job="pickwatch", instance="a", selector="s", tag="v2", pickwatch_verdict="block"}'
+        values: 0x9 1 0 1 0 1 0 1 0 1 0 0x9 1 1 1 0 0 1 0x9 1 0 1 1 0x70
+    promql_expr_test:
+      # Firing at each of the 45 evaluations up to the last flip.
+      - expr: count_over_time(ALERTS{tag="v2", alertstate="firing"}[44m30s])
+        eval_time: 60m
+        exp_samples:
+          - labels: '{alertname="PickwatchVersionBlocked", alertstate="firing", severity="critical", job="pickwatch", selector="s", tag="v2"}'
+            value: 45
+      - { expr: 'ALERTS{tag="v2"}', eval_time: 80m }
+
+  - name: a minute of BLOCK does not fire
+    interval: 1m
+    input_series:
+      - *ready
+      - *busy
+      - { series: 'pickwatch_verdict{job="pickwatch", instance="a", selector="s", tag="v2", pickwatch_verdict="block"}', values: 0x20 1 0x20 }
+    promql_expr_test:
+      - { expr: 'count_over_time(ALERTS{tag="v2"}[1h])', eval_time: 40m }
+
+  - name: a version that was rolled back stops alerting, though it stays blocked
+    interval: 1m
+    input_series:
+      - *ready
+      - { series: 'pickwatch_selections{job="pickwatch", instance="a", selector="s", tag="v2"}', values: 0+9x10 90x120 }
+      - { series: 'pickwatch_verdict{job="pickwatch", instance="a", selector="s", tag="v2", pickwatch_verdict="block"}', values: 1x130 }
+    promql_expr_test:
+      - { expr: 'count(ALERTS{tag="v2", alertstate="firing"})', eval_time: 20m, exp_samples: [{ value: 1 }] }
+      - { expr: 'ALERTS{tag="v2"}', eval_time: 60m }
+
+  - name: drift and forgetting
+    interval: 1m
+    input_series:
+      - *ready
+      - *busy
+      - { series: 'pickwatch_drift{job="pickwatch", instance="a", selector="s", tag="v2"}', values: 0x20 1x20 }
+      - { series: 'pickwatch_drift_epsilon_ratio{job="pickwatch", instance="a", selector="s", tag="v2"}', values: _x21 0.12x20 }
+      - { series: 'pickwatch_forced_accuracy_ratio{job="pickwatch", instance="a", selector="s", tag="v2"}', values: 0.7x41 }
+      - { series: 'pickwatch_diagnosis_info{job="pickwatch", instance="a", selector="s", tag="v2", diagnosis="MIS-SELECTION"}', values: 1x20 stale }
+      - { series: 'pickwatch_diagnosis_info{job="pickwatch", instance="a", selector="s", tag="v2", diagnosis="FORGETTING + MIS-SELECTION"}', values: _x21 1x20 }
+    alert_rule_test:
+      - { eval_time: 20m, alertname: PickwatchEpsilonDrifting }
+      - { eval_time: 20m, alertname: PickwatchSkillsForgotten }
+      - eval_time: 30m
+        alertname: PickwatchEpsilonDrifting
+        exp_alerts:
+          - exp_labels: &warning-on-v2 { severity: warning, job: pickwatch, selector: s, tag: v2 }
+            exp_annotations:
+              summary: A version picks wrong more often than it used to.
+              description: ε has drifted up to 12% in v2 of s.
+      - eval_time: 30m
+        alertname: PickwatchSkillsForgotten
+        exp_alerts:
+          - exp_labels: *warning-on-v2
+            exp_annotations:
+              summary: Old skills fail more often even when the right one is forced.
+              description: Forced accuracy has fallen to 70% in v2 of s.
+
+  - name: the ceiling is passed only once the whole band is over it
+    interval: 1m
+    input_series:
+      - *busy
+      - { series: 'pickwatch_max_epsilon_ratio{job="pickwatch", instance="a"}', values: 0.05x30 }
+      - { series: 'pickwatch_epsilon_lower_ratio{job="pickwatch", instance="a", selector="s", tag="v2"}', values: 0.04x10 0.06x20 }
+    alert_rule_test:
+      - { eval_time: 10m, alertname: PickwatchEpsilonAboveCeiling }
+      - eval_time: 15m
+        alertname: PickwatchEpsilonAboveCeiling
+        exp_alerts:
+          - exp_labels: *warning-on-v2
+            exp_annotations:
+              summary: A version is shown to pick wrong more often than the ceiling allows.
+              description: ε is at least 6% in v2 of s, which is over the ceiling.
+
+  - name: stale labels and a long wait, which the baseline and a retired version are spared
+    interval: 1m
+    input_series:
+      - *busy
+      - { series: 'pickwatch_last_label_timestamp_seconds{job="pickwatch", instance="a", selector="s", tag="v2"}', values: 0x420 }
+      - { series: 'pickwatch_verdict{job="pickwatch", instance="a", selector="s", tag="v2", pickwatch_verdict="need_more_data"}', values: 1x420 }
+      - { series: 'pickwatch_baseline_info{job="pickwatch", instance="a", selector="s", tag="v2", baseline="v1"}', values: 1x420 }
+      - { series: 'pickwatch_selections_counted{job="pickwatch", instance="a", selector="s", tag="v2"}', values: 40x420 }
+      - { series: 'pickwatch_labels_needed{job="pickwatch", instance="a", selector="s", tag="v2"}', values: 900x420 }
+      - { series: 'pickwatch_selections{job="pickwatch", instance="a", selector="s", tag="v1"}', values: 0+9x420 }
+      - { series: 'pickwatch_selections_counted{job="pickwatch", instance="a", selector="s", tag="v1"}', values: 40x420 }
+      - { series: 'pickwatch_baseline_info{job="pickwatch", instance="a", selector="s", tag="v1", baseline="v1"}', values: 1x420 }
+      - { series: 'pickwatch_verdict{job="pickwatch", instance="a", selector="s", tag="v1", pickwatch_verdict="need_more_data"}', values: 1x420 }
+      - { series: 'pickwatch_selections{job="pickwatch", instance="a", selector="s", tag="v0"}', values: 5x420 }
+      - { series: 'pickwatch_last_label_timestamp_seconds{job="pickwatch", instance="a", selector="s", tag="v0"}', values: 0x420 }
+    alert_rule_test:
+      - { eval_time: 5h, alertname: PickwatchLabelsStale }
+      - { eval_time: 5h, alertname: PickwatchVerdictStuck }
+      - eval_time: 7h
+        alertname: PickwatchLabelsStale
+        exp_alerts:
+          - exp_labels: *warning-on-v2
+            exp_annotations:
+              summary: A version that is taking traffic has stopped getting gold labels.
+              description: v2 of s has had no gold label for 7h 0m 0s.
+      - eval_time: 7h
+        alertname: PickwatchVerdictStuck
+        exp_alerts:
+          - exp_labels: { severity: info, job: pickwatch, selector: s, tag: v2 }
+            exp_annotations:
+              summary: A version has long had the verdict NEED MORE DATA.
+              description: v2 of s has had no verdict for 6h, with 40 labels counted. It needs about 900 more.
+
+  - name: new orphans alert, and old ones do not
+    interval: 1m
+    input_series:
+      - { series: 'pickwatch_labels{job="pickwatch", instance="a", outcome="joined"}', values: 0+8x200 }
+      - { series: 'pickwatch_labels{job="pickwatch", instance="a", outcome="orphaned"}', values: 500x100 502+2x100 }
+    alert_rule_test:
+      - { eval_time: 100m, alertname: PickwatchLabelsOrphaned }
+      - eval_time: 190m
+        alertname: PickwatchLabelsOrphaned
+        exp_alerts:
+          - exp_labels: &warning { severity: warning, job: pickwatch }
+            exp_annotations:
+              summary: Labels name decisions that never arrived.
+              description: 20% of the labels of the last hour found no decision.
+
+  - name: refused spans, failing requests and lag, over two replicas
+    interval: 1m
+    input_series:
+      - { series: 'pickwatch_spans_total{job="pickwatch", instance="a", outcome="accepted"}', values: 0+400x60 }
+      - { series: 'pickwatch_spans_total{job="pickwatch", instance="b", outcome="accepted"}', values: 0+500x60 }
+      - { series: 'pickwatch_spans_total{job="pickwatch", instance="a", outcome="refused"}', values: 0+1x20 120+100x40 }
+      - { series: 'pickwatch_requests_total{job="pickwatch", instance="a", outcome="accepted"}', values: 0+30x60 }
+      - { series: 'pickwatch_requests_total{job="pickwatch", instance="b", outcome="unavailable"}', values: 0x20 10+10x40 }
+      - { series: 'pickwatch_kafka_lag_records{job="pickwatch", instance="a"}', values: 50x20 20000x40 }
+      - { series: 'pickwatch_kafka_lag_records{job="pickwatch", instance="b"}', values: 50x20 30000x40 }
+    alert_rule_test:
+      - { eval_time: 20m, alertname: PickwatchSpansRefused }
+      - { eval_time: 20m, alertname: PickwatchRequestsFailing }
+      - { eval_time: 25m, alertname: PickwatchKafkaLagging }
+      - eval_time: 50m
+        alertname: PickwatchSpansRefused
+        exp_alerts:
+          - exp_labels: *warning
+            exp_annotations:
+              summary: The sidecar is refusing spans.
+              description: 10% of spans are refused or too old, and their decisions are lost.
+      - eval_time: 50m
+        alertname: PickwatchRequestsFailing
+        exp_alerts:
+          - exp_labels: *warning
+            exp_annotations:
+              summary: The sidecar is turning whole requests away.
+              description: 25% of requests to the write ports fail.
+      - eval_time: 50m
+        alertname: PickwatchKafkaLagging
+        exp_alerts:
+          - exp_labels: *warning
+            exp_annotations:
+              summary: A replica is far behind Kafka.
+              description: The slowest replica has 30k records left to read, so its verdicts are old.
+
+  - name: one replica is enough, and none is not
+    interval: 1m
+    input_series:
+      - { series: 'up{job="pickwatch", instance="a"}', values: 0x60 }
+      - { series: 'up{job="pickwatch", instance="b"}', values: 1x40 0x20 }
+      - { series: 'pickwatch_ready{job="pickwatch", instance="b"}', values: 1x20 0x20 }
+    alert_rule_test:
+      - { eval_time: 20m, alertname: PickwatchNotReady }
+      - { eval_time: 40m, alertname: PickwatchAbsent }
+      - eval_time: 30m
+        alertname: PickwatchNotReady
+        exp_alerts:
+          - exp_labels: { severity: critical, job: pickwatch }
+            exp_annotations:
+              summary: No replica has verdicts that can be trusted.
+              description: Every replica has been catching up or cut off from Kafka for 5m, so no rollout can pass.
+      - eval_time: 50m
+        alertname: PickwatchAbsent
+        exp_alerts: &absent
+          - exp_labels: { severity: critical, job: pickwatch }
+            exp_annotations:
+              summary: Prometheus cannot reach the sidecar.
+              description: No replica has answered a scrape for 5m, so every other pickwatch alert is blind.
+
+  - name: no target at all
+    interval: 1m
+    alert_rule_test:
+      - { eval_time: 10m, alertname: PickwatchAbsent, exp_alerts: *absent }

@@ -21,8 +21,7 @@ Indices = NDArray[np.intp]
 
 # The bets on a rate: shifts of its log-odds, ten to a doubling, from what a billion labels can resolve to
 # what a handful can.
-TILTS_PER_DOUBLING = 10
-TILTS: Floats = 2.0 ** (np.arange(-14 * TILTS_PER_DOUBLING, 3 * TILTS_PER_DOUBLING + 1) / TILTS_PER_DOUBLING)
+TILTS: Floats = 2.0 ** (np.arange(-140, 31) / 10)
 
 # The share of α kept back for each window's false alarm in `gold_looks_random`, which switches the test.
 RESERVED_SHARE = 1 / 400
@@ -95,11 +94,6 @@ def mix(log_wealth: Floats) -> tuple[Floats, Floats]:
 
 def log_weights(weights: Floats) -> Floats:
     return np.log(weights) - math.log(weights.sum())
-
-
-def bell(position: Floats, centre: float, width: float) -> Floats:
-    """A prior with most of its weight near `centre`, and tails heavy enough that no scale is starved."""
-    return (1 + ((position - centre) / width) ** 2 / 3) ** -2
 
 
 @dataclass(frozen=True, slots=True)

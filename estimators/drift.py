@@ -27,7 +27,7 @@ _RISES, _RISE_WEIGHTS = np.array([(0.08, 2), (0.18, 8), (0.37, 32), (0.75, 28), 
 _COVERS, _COVER_WEIGHTS = np.array([(1e-5, 24), (0.002, 30), (0.02, 20), (0.08, 16), (0.3, 7), (1.2, 3)]).T
 _AFTER, _BEFORE = np.repeat(_RISES, len(_COVERS)), np.outer(_RISES, _COVERS).ravel()
 _WEIGHTS = log_weights(np.outer(_RISE_WEIGHTS, _COVER_WEIGHTS).ravel())
-# Leaving out a start only loses evidence, and the likeliest few hundred hold nearly all of it.
+# Leaving out a start only loses evidence, and the likeliest ones hold nearly all of it.
 _STARTS_KEPT = 800
 _MAX_CUTS = 60
 
@@ -97,7 +97,7 @@ class _Splits:
 
 
 def _alarm(splits: _Splits, starts: Integers, n: Integers, alpha: float) -> bool:
-    # One side of an interval at 2α spends α, less a reserve that pays for _SURE_FALL.
+    # HORIZON/α, as there is only one side. The reserve in `log_threshold` here pays for _SURE_FALL.
     threshold = log_threshold(alpha) + math.log(HORIZON / 2)
     at_most = np.where(splits.rises, splits.fit + np.log(n[:-1]), -1e9)
     if mix(at_most)[0].item() < threshold:

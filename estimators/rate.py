@@ -4,12 +4,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from pickwatch.estimators.betting import TILTS, Book, bell, bound, gold_book, interval_around
+from pickwatch.estimators.betting import TILTS, Book, bound, gold_book, interval_around
 from pickwatch.estimators.counts import Counts, Interval, check_alpha, check_share
 from pickwatch.estimators.verdict import Comparison, decide, window_spreads
 
-# Most weight goes where a rate is told from one about 1.5 times as high or low.
-_TILT_WEIGHTS = bell(np.log2(TILTS), centre=-1.3, width=1.5)
+# Most weight goes where a rate is told from one about 1.5 times as high or low. The tails are Student's, so
+# that no sample size is starved.
+_TILT_WEIGHTS = (1 + ((np.log2(TILTS) + 1.3) / 1.5) ** 2 / 3) ** -2
 _EVERY_TILT = np.arange(len(TILTS))
 
 

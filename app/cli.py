@@ -2,10 +2,11 @@
 
 import os
 import sys
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
-from cyclopts import App, Parameter
+from cyclopts import App, CycloptsError, Parameter
 from cyclopts.config import Env, Toml
 
 from pickwatch.events.errors import PickwatchError
@@ -44,20 +45,19 @@ def _run(
         Path | None, Parameter(env_var="PICKWATCH_CONFIG", help="A TOML file of settings.")
     ] = None,
 ) -> None:
-    if tokens and tokens[0] in CONFIGURABLE:
-        # `convert` reads the sidecar's file too, and has no use for most of it.
-        files = (
-            [Toml(config, must_exist=True, use_commands_as_keys=False, allow_unknown=tokens[0] != "serve")]
-            if config
-            else []
-        )
-        app.config = [Env("PICKWATCH_", command=False), *files]
-    app(tokens)
+    command = tokens[0] if tokens else None
+    if command in CONFIGURABLE:
+        # The others read the sidecar's file too, and have no use for most of it.
+        toml = partial(Toml, must_exist=True, use_commands_as_keys=False, allow_unknown=command != "serve")
+        app.config = [Env("PICKWATCH_", command=False), *([toml(config)] if config else [])]
+    app(tokens, exit_on_error=False)
 
 
 def main() -> None:
     try:
-        app.meta()
+        app.meta(exit_on_error=False)
+    except CycloptsError:  # already shown; its own exit code would be 2, which to `gate` means BLOCK
+        sys.exit(1)
     except BrokenPipeError:  # the reader, such as `head`, has all that it wants
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         sys.exit(1)

@@ -12,11 +12,11 @@ from pickwatch.events.errors import BadInputError
 from pickwatch.events.model import Decision
 from pickwatch.events.parsing import decision_from, label_from
 from pickwatch.exporters.history import History
+from pickwatch.monitor.batch import Batch
 from pickwatch.monitor.engine import Backend, Engine
 from pickwatch.monitor.live import LiveMonitor
 from pickwatch.monitor.rules import Rules
 from pickwatch.monitor.status import SeriesStatus
-from pickwatch.monitor.step import Batch
 from pickwatch.settings import METRICS_ADDRESS, join_address, split_address, state_directory
 
 if TYPE_CHECKING:

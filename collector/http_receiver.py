@@ -33,8 +33,8 @@ from pickwatch.events.errors import (
     UnavailableError,
 )
 from pickwatch.events.model import Name
+from pickwatch.monitor.batch import Batch, Receipt
 from pickwatch.monitor.outcome import Series
-from pickwatch.monitor.step import Batch, Receipt
 
 LINES = "application/x-ndjson"
 _PROMOTE, _RESET = _ADMIN_PATHS = "/v1/promote", "/v1/reset"

@@ -9,7 +9,7 @@ from queue import SimpleQueue
 
 from pickwatch.collector.payloads import MAX_BODY_BYTES
 from pickwatch.events.errors import BadInputError, PickwatchError, UnavailableError
-from pickwatch.monitor.step import Batch, Destination, Receipt
+from pickwatch.monitor.batch import Batch, Destination, Receipt
 
 # About a second of work. A longer queue would only turn overload into time-outs.
 MAX_QUEUED_BYTES = 4 * MAX_BODY_BYTES

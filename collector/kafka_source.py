@@ -6,9 +6,9 @@ from functools import partial
 from pickwatch.collector.intake import Intake
 from pickwatch.collector.reader import SpanReader
 from pickwatch.events.errors import BadInputError
+from pickwatch.monitor.batch import Batch, Destination
 from pickwatch.monitor.kafka import clients
 from pickwatch.monitor.kafka.settings import Kafka
-from pickwatch.monitor.step import Batch, Destination
 
 _RECORDS_PER_COMMIT = 200
 

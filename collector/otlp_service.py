@@ -11,7 +11,7 @@ from pickwatch.collector.payloads import decompressed
 from pickwatch.collector.reader import SpanReader
 from pickwatch.collector.replies import export_response
 from pickwatch.events.errors import PickwatchError, UnavailableError
-from pickwatch.monitor.step import Batch
+from pickwatch.monitor.batch import Batch
 
 PROTOBUF, JSON = "application/x-protobuf", "application/json"
 Signal = Literal["traces", "logs"]

@@ -10,7 +10,7 @@ from isal import igzip, isal_zlib
 
 from pickwatch.events.errors import BadInputError, TooLargeError
 from pickwatch.events.parsing import parse_decision, parse_label
-from pickwatch.monitor.step import Batch
+from pickwatch.monitor.batch import Batch
 
 T = TypeVar("T")
 # What OTLP recommends, before and after decompression.

@@ -18,9 +18,9 @@ from pickwatch.collector.sdk import SdkReader
 from pickwatch.collector.sinks import sink_for
 from pickwatch.events.errors import UnavailableError
 from pickwatch.events.log import DecisionLog
+from pickwatch.monitor.batch import Destination
 from pickwatch.monitor.facts import Reading
 from pickwatch.monitor.kafka.settings import Kafka
-from pickwatch.monitor.step import Destination
 
 Hook = Callable[[dict[str, Any]], Any]
 

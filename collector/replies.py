@@ -15,7 +15,7 @@ from pickwatch.events.errors import (
     UnauthorizedError,
     UnavailableError,
 )
-from pickwatch.monitor.step import Receipt
+from pickwatch.monitor.batch import Receipt
 
 RETRY_AFTER_SECONDS = 1
 CAUSES_SHOWN = 20

@@ -6,10 +6,10 @@ from abc import ABC, abstractmethod
 from pickwatch.events.errors import BadInputError
 from pickwatch.events.log import DecisionLog
 from pickwatch.events.model import Decision
+from pickwatch.monitor.batch import Batch, Destination
 from pickwatch.monitor.facts import Reading
 from pickwatch.monitor.kafka.settings import Kafka
 from pickwatch.monitor.settling import Settler
-from pickwatch.monitor.step import Batch, Destination
 
 # Within one process nothing waits for an export, but a streamed child can still outlast its root.
 _AFTER_ROOT = 1.0

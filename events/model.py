@@ -1,5 +1,6 @@
 """The two records of selection/v1: a decision, and a label that says how it went."""
 
+import sys
 from typing import Annotated, Literal, get_args
 
 from msgspec import Meta, Struct
@@ -13,7 +14,8 @@ Name = Annotated[str, Meta(min_length=1, max_length=MAX_NAME_LENGTH)]
 TraceId = Annotated[str, Meta(pattern=r"\A[0-9a-f]{32}\Z")]
 SpanId = Annotated[str, Meta(pattern=r"\A[0-9a-f]{16}\Z")]
 Probability = Annotated[float, Meta(ge=0, le=1)]
-Timestamp = Annotated[float, Meta(ge=0)]
+Score = Annotated[float, Meta(ge=-sys.float_info.max, le=sys.float_info.max)]
+Timestamp = Annotated[float, Meta(ge=0, le=sys.float_info.max)]
 Target = Name | tuple[Name, ...]
 Kind = Literal["tool", "handoff", "retrieval", "rerank", "route"]
 LabelSource = Literal["gold", "feedback"]
@@ -47,7 +49,7 @@ class Decision(Struct, frozen=True, omit_defaults=True, gc=False):
     target: Target | None = None
     routed_ok: bool | None = None
     forced_ok: bool | None = None
-    scores: dict[Name, float] | None = None
+    scores: dict[Name, Score] | None = None
     tag: Name | None = None
     event_id: Name | None = None
     query_id: Name | None = None

@@ -1,5 +1,6 @@
 """Turns JSON, as people and tools really write it, into decisions and labels."""
 
+import math
 from collections.abc import Callable, Mapping
 from datetime import datetime
 from typing import Any, TypeVar
@@ -86,7 +87,8 @@ def _hex_id(value: Any) -> Any:
 def _scores(value: Any) -> Any:
     if not isinstance(value, Mapping):
         return value
-    return {_name(name): score for name, score in value.items() if score is not None}
+    # A candidate that was masked out has no score.
+    return {_name(name): score for name, score in value.items() if score not in (None, -math.inf, math.inf)}
 
 
 def _epoch_seconds(value: Any) -> Any:

@@ -9,8 +9,8 @@ from pathlib import Path
 
 from pickwatch.events.log import DecisionLog
 from pickwatch.events.model import Decision
+from pickwatch.monitor.batch import Batch
 from pickwatch.monitor.settling import Settler, decisions_in
-from pickwatch.monitor.step import Batch
 
 _INTERVAL_SECONDS = 0.5
 _MAX_BATCHES = 10_000

@@ -9,6 +9,7 @@ from random import Random
 from typing import NamedTuple, Protocol
 
 from pickwatch.events.model import Decision
+from pickwatch.monitor.batch import Batch, Receipt
 from pickwatch.monitor.board import CHECKPOINT_SECONDS, Board
 from pickwatch.monitor.by_unit import UnitRecord, series_key
 from pickwatch.monitor.inboxes import Inboxes
@@ -16,7 +17,7 @@ from pickwatch.monitor.ledger import Changes, Ledger
 from pickwatch.monitor.outcome import Outcome, Series
 from pickwatch.monitor.pipeline import QUERY_RETENTION, Pipeline
 from pickwatch.monitor.rules import Rules
-from pickwatch.monitor.step import Batch, Receipt, Step
+from pickwatch.monitor.step import Step
 from pickwatch.monitor.store import Store
 from pickwatch.monitor.tally import SavedTally
 

@@ -10,12 +10,12 @@ from msgspec.structs import astuple, replace
 
 from pickwatch.events.identity import QUERY_UNIT, span_of
 from pickwatch.events.model import Decision, Label
+from pickwatch.monitor.batch import Batch, Receipt
 from pickwatch.monitor.by_decision import DecisionNews
 from pickwatch.monitor.by_response import ResponseNews
 from pickwatch.monitor.by_trace import TraceNews
 from pickwatch.monitor.by_unit import UnitNews, unit_key
 from pickwatch.monitor.outcome import Claim, Outcome, clamped, inline_labels, pick_of
-from pickwatch.monitor.step import Batch, Receipt
 
 
 class Inboxes(Struct, array_like=True, gc=False):

@@ -11,10 +11,10 @@ from random import Random
 from msgspec.structs import replace
 
 from pickwatch.events.model import Decision
+from pickwatch.monitor.batch import Batch, Receipt
 from pickwatch.monitor.engine import Backend, Engine
 from pickwatch.monitor.outcome import Series
 from pickwatch.monitor.status import SeriesStatus, Snapshot
-from pickwatch.monitor.step import Batch, Receipt
 
 _UPKEEP_SECONDS = 1.0
 _logger = logging.getLogger("pickwatch")

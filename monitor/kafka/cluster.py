@@ -12,6 +12,7 @@ from aiokafka.coordinator.assignors.sticky.sticky_assignor import StickyPartitio
 
 from pickwatch.events.errors import UnavailableError
 from pickwatch.events.model import Decision
+from pickwatch.monitor.batch import Batch, Receipt
 from pickwatch.monitor.engine import Backend, Health
 from pickwatch.monitor.inboxes import Inboxes
 from pickwatch.monitor.kafka import clients
@@ -24,7 +25,6 @@ from pickwatch.monitor.kafka.worker import Worker
 from pickwatch.monitor.ledger import Changes
 from pickwatch.monitor.outcome import Outcome, Series
 from pickwatch.monitor.rules import Rules
-from pickwatch.monitor.step import Batch, Receipt
 from pickwatch.monitor.store import Store
 
 

@@ -11,12 +11,12 @@ from aiokafka import AIOKafkaProducer
 from aiokafka.errors import KafkaError, MessageSizeTooLargeError
 
 from pickwatch.events.errors import TooLargeError, UnavailableError
+from pickwatch.monitor.batch import Batch, Receipt
 from pickwatch.monitor.inboxes import Inboxes
 from pickwatch.monitor.kafka import clients
 from pickwatch.monitor.kafka.messages import by_partition
 from pickwatch.monitor.kafka.settings import Kafka
 from pickwatch.monitor.kafka.topics import INPUT, input_partitions
-from pickwatch.monitor.step import Batch, Receipt
 
 T = TypeVar("T")
 Message = tuple[str, int, bytes | None, bytes]  # the topic, the partition, the key and the value

@@ -21,6 +21,7 @@ from aiokafka.errors import KafkaError
 
 from pickwatch.events.errors import BadInputError
 from pickwatch.events.model import Decision
+from pickwatch.monitor.batch import Receipt
 from pickwatch.monitor.board import CHECKPOINT_SECONDS
 from pickwatch.monitor.inboxes import Inboxes
 from pickwatch.monitor.kafka import clients
@@ -33,7 +34,7 @@ from pickwatch.monitor.kafka.topics import INPUT, JOURNAL, TALLIES
 from pickwatch.monitor.ledger import Ledger
 from pickwatch.monitor.outcome import Outcome
 from pickwatch.monitor.pipeline import QUERY_RETENTION, Pipeline
-from pickwatch.monitor.step import Receipt, Roster, Step
+from pickwatch.monitor.step import Roster, Step
 from pickwatch.monitor.store import Store
 
 # A transaction has a fixed cost of several requests, which input that gathers for this long shares.

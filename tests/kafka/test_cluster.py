@@ -10,11 +10,11 @@ from aiokafka.admin import NewTopic, RecordsToDelete
 from msgspec.structs import replace
 
 from pickwatch import Decision, Kafka, SelectionSpanProcessor
+from pickwatch.monitor.batch import Batch
 from pickwatch.monitor.kafka import clients, messages, worker
 from pickwatch.monitor.kafka.cluster import Replica
 from pickwatch.monitor.live import LiveMonitor
 from pickwatch.monitor.rules import Rules
-from pickwatch.monitor.step import Batch
 from support.kafka import PASSWORD, USER, call
 from support.servers import FREE_PORTS, eventually, pickwatch
 from support.traffic import Agent, chat, gold, is_wrong, otlp, run, tool_run, unlabelled

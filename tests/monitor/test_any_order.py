@@ -6,7 +6,7 @@ import pytest
 from msgspec.structs import replace
 
 from pickwatch import Decision, Label
-from pickwatch.monitor.step import Batch
+from pickwatch.monitor.batch import Batch
 from support.rig import DAY, HOUR, START, Rig
 from support.traffic import TOOLS, Agent, chat, otlp, retrieval, span_id, tool_run, trace_id
 

@@ -2,9 +2,9 @@
 
 from pickwatch.collector.conventions import Conventions
 from pickwatch.collector.reader import SpanReader
+from pickwatch.monitor.batch import Batch
 from pickwatch.monitor.engine import Engine
 from pickwatch.monitor.rules import Rules
-from pickwatch.monitor.step import Batch
 from support.traffic import Agent, otlp
 
 START = 1_800_000_000.0

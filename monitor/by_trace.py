@@ -115,10 +115,11 @@ def _merge_facts(record: TraceRecord, facts: TraceFacts, step: Step) -> None:
     record.spans = list(known.values())
 
 
-def _fullness(span: SpanFact) -> tuple[bool, int, bytes]:
+def _fullness(span: SpanFact) -> tuple[bool, bool, int, bytes]:
     # One span can come by two ways, and only the span processor's copy has what its hooks added.
     packed = msgspec.msgpack.encode(span)
-    return span.label is not None, len(packed), packed
+    # A pulled copy may have only a guess at its service and tag, so any other outranks it.
+    return not span.pulled, span.label is not None, len(packed), packed
 
 
 def _merge_event(record: TraceRecord, decision: Decision, step: Step) -> None:

@@ -100,6 +100,7 @@ class SpanFact(Struct, array_like=True, omit_defaults=True, gc=False):
     scores: dict[str, float] | None = None
     carrier: Carrier = ""
     choice: int = 0  # which of several alternative responses to one request
+    pulled: bool = False  # read back from a backend, which keeps less than the span had
 
     @property
     def key(self) -> tuple[bytes, str, int]:

@@ -134,7 +134,10 @@ def reading_of(spans: Iterable[PulledSpan], rules: Rules) -> Reading:
     gathering = Gathering(rules)
     for span in spans:
         gathering.add_spans(Batch(View(span.resource), span.scope, [span.record]))
-    return gathering.finish()
+    reading = gathering.finish()
+    for fact in (fact for trace in reading.traces for fact in trace.spans):
+        fact.pulled = True
+    return reading
 
 
 def event_ids_of(spans: Iterable[PulledSpan]) -> dict[str, str]:

@@ -266,3 +266,18 @@ def test_one_phoenix_span():
 def test_a_full_phoenix_span_may_have_lost_its_top_document():
     assert from_phoenix_span(phoenix_retrieval(126, **{"output.value": "written last"})) is None
     assert from_phoenix_span(phoenix_retrieval(127)).chosen == "doc-0"
+
+
+@pytest.mark.parametrize("otlp_first", [True, False])
+def test_a_pulled_copy_never_moves_a_decision_out_of_its_series(langfuse, sidecar, otlp_first):
+    body = otlp(step())
+    langfuse.ingest(body)
+    ways = [
+        lambda: sidecar.post("/v1/traces", body, "application/x-protobuf"),
+        lambda: Puller(Langfuse(), Conventions(tag="a-guess")).feed(Window(), Client(sidecar.http)),
+    ]
+    for way in ways if otlp_first else reversed(ways):
+        way()
+    assert {each.tag: each.selections for each in sidecar.monitor.snapshot().series if each.selections} == {
+        "v1": 1
+    }

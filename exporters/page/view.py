@@ -103,5 +103,6 @@ _templates.filters |= {
     "moment": wording.moment,
     "span_of_time": _span_of_time,
     "number": "{:,}".format,
+    "of": lambda n, noun: f"{n:,} {noun if n == 1 else noun + 's'}",
     "points": lambda change: f"{change * 100:+.1f}".replace("-", "\N{MINUS SIGN}"),
 }

@@ -19,7 +19,7 @@ def test_the_first_run_gives_a_command_that_works(sidecar):
     page = sidecar.get("/").data.decode()
     _, url, _, header, _, _, body = shlex.split(re.search(r'id="try">(.*?)</pre>', page, re.S)[1])
     sidecar.post(url.removeprefix("http://127.0.0.1:4318"), body, header.removeprefix("Content-Type: "))
-    assert "1 picks, 1 labels counted" in words(sidecar)
+    assert "1 pick, 1 label counted" in words(sidecar)
 
 
 def test_spans_that_show_no_pick_are_explained(sidecar):

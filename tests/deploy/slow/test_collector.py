@@ -41,7 +41,7 @@ def check_that_a_tenth_arrived(backend):
 def check_that_all_arrived(tapped):
     eventually(lambda: labelled(tapped) == [QUERIES] * 2, timeout=90)
     assert [status["selections"] for status in tapped.series().values()] == [QUERIES] * 2
-    assert tapped.series()["v3-lookalikes"]["decision"] == "BLOCK"
+    eventually(lambda: tapped.series()["v3-lookalikes"]["decision"] == "BLOCK")
 
 
 def test_over_otlp(sidecar):

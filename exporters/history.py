@@ -11,8 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pickwatch.estimators.counts import Verdict
-from pickwatch.monitor.ledger import Series
 from pickwatch.monitor.live import LiveMonitor
+from pickwatch.monitor.outcome import Series
 from pickwatch.monitor.status import SeriesStatus, Snapshot
 
 # About one for every three pixels of a chart. At 5,000 series they fill 27 MB.

@@ -10,7 +10,7 @@ from prometheus_client.samples import Sample
 from pickwatch.estimators.counts import Verdict
 from pickwatch.exporters.history import History, Trail
 from pickwatch.monitor.facts import Gap
-from pickwatch.monitor.ledger import Series
+from pickwatch.monitor.outcome import Series
 from pickwatch.monitor.status import SeriesStatus
 
 # The status field behind each gauge. A field that is None gives no sample.

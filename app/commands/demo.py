@@ -35,7 +35,8 @@ def demo(*, seed: int = 0, keep: bool = False, send_to: str | None = None) -> No
     Args:
         seed: Draws other queries.
         keep: Leave the live page up, and go on sending until interrupted.
-        send_to: Start no sidecar, and send to this --http address until interrupted.
+        send_to: Start no sidecar, and send to this --http address until interrupted. A token goes in
+            OTEL_EXPORTER_OTLP_HEADERS.
     """
     console = Console(highlight=False, markup=False)
     console.print(_STORY)

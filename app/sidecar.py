@@ -55,7 +55,7 @@ class Sidecar:
             if serving.events_out:
                 on_stored = enter(closing(EventFile(serving.events_out, self.monitor.count))).offer
             self._intake = enter(closing(Intake(self.monitor, on_stored)))
-            reader = SpanReader(conventions)
+            reader = SpanReader(conventions, scores=serving.events_out is not None)
             self._otlp = OtlpService(self._intake, reader, forward)
             if kafka.otlp_topic:
                 self._run(self._read_topic(kafka, reader))

@@ -28,7 +28,9 @@ def libraries(seed: int) -> dict[str, Library]:
     keys = np.linalg.qr(rng.normal(size=(_DIMENSIONS, _DIMENSIONS))).Q
     first = dict(zip(_SKILLS, keys, strict=False))
     spare = keys[len(_SKILLS) :]
-    distinct = {"track_parcel": spare[0], "reset_password": spare[1]}
+    # Keys that were merely unrelated would still win some queries, and could rightly be blocked for it.
+    away = -keys[: len(_SKILLS)].mean(axis=0) * 8
+    distinct = {"track_parcel": _unit(spare[0] + away), "reset_password": _unit(spare[1] + away)}
     lookalikes = {
         "lookup_order": _unit(first["get_order"] + 0.2 * spare[0]),
         "void_invoice": _unit(first["cancel_invoice"] + 0.2 * spare[1]),

@@ -4,13 +4,17 @@ A: agent traces of ten spans, about 2.5 KB a span. Five are plain; the others ar
    model spans with 20 tools, a tool and a retriever with ten documents. A trace has two decisions.
 B: small `execute_tool` spans, each a trace and a decision.
 C: GenAI chat spans with 20 definitions as JSON text, each a trace and a decision.
+D: the captures of real libraries under tests/captures, with fresh ids and dates.
 """
 
+import gzip
 import json
 import time
 from base64 import b64decode
 from collections.abc import Callable
 from dataclasses import dataclass
+from itertools import cycle
+from pathlib import Path
 from random import Random
 from typing import Any
 
@@ -19,6 +23,10 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTrace
 from opentelemetry.proto.common.v1.common_pb2 import AnyValue, KeyValue
 from opentelemetry.proto.trace.v1.trace_pb2 import Span
 
+from pickwatch.collector.reader import SpanReader
+from pickwatch.monitor.settling import decisions_in
+
+_CAPTURES = Path(__file__).parents[1] / "tests/captures"
 Attributes = dict[str, str | int | float]
 _SPAN_NANOSECONDS = 1_000_000
 _TOOL_NAMES = [
@@ -51,7 +59,9 @@ class Workload:
 def workload(
     name: str, spans: int, *, spans_per_request: int = 512, as_json: bool = False, seed: int = 0
 ) -> Workload:
-    """At least `spans` spans of workload "A", "B" or "C", in whole traces that may straddle two requests."""
+    """At least `spans` spans of a workload, in whole traces that may straddle two requests."""
+    if name == "D":
+        return _replayed_captures(spans, spans_per_request, Random(seed))
     make_trace, decisions_per_trace = WORKLOADS[name]
     writer = _Writer(Random(f"{name}{seed}"))
     made: list[Span] = []
@@ -62,6 +72,30 @@ def workload(
     requests = [_request(made[at : at + spans_per_request]) for at in range(0, len(made), spans_per_request)]
     bodies = [json_body(request) if as_json else request.SerializeToString() for request in requests]
     return Workload(bodies, len(made), traces * decisions_per_trace)
+
+
+def _replayed_captures(spans: int, spans_per_request: int, random: Random) -> Workload:
+    bodies = [gzip.decompress(path.read_bytes()) for path in sorted(_CAPTURES.glob("*/traces.pb.gz"))]
+    counts = [len(decisions_in([SpanReader().read_traces(body)])) for body in bodies]
+    requests, made, decisions = [b""], 0, 0
+    for body, count in cycle(zip(bodies, counts, strict=True)):
+        if made >= spans:
+            return Workload(requests, made, decisions)
+        if made >= len(requests) * spans_per_request:
+            requests.append(b"")
+        request = ExportTraceServiceRequest.FromString(body)
+        captured = [
+            span for group in request.resource_spans for part in group.scope_spans for span in part.spans
+        ]
+        fresh = {span.trace_id: random.randbytes(16) for span in captured}
+        shift = time.time_ns() - max(span.end_time_unix_nano for span in captured)
+        for span in captured:
+            span.trace_id = fresh[span.trace_id]
+            span.start_time_unix_nano += shift
+            span.end_time_unix_nano += shift
+        requests[-1] += request.SerializeToString()  # protobuf messages joined end to end are merged
+        made, decisions = made + len(captured), decisions + count
+    raise FileNotFoundError(f"no captures under {_CAPTURES}")
 
 
 def json_body(request: ExportTraceServiceRequest) -> bytes:

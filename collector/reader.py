@@ -13,7 +13,7 @@ class SpanReader:
     """Reads decompressed requests, from any thread.
 
     A body that cannot be decoded raises `BadInputError`. A bad span or record is only refused.
-    No verdict uses the scores of retrieved documents, so they are read only if `scores` is set.
+    Of retrieved documents the top two scores are kept, for their margin, and with `scores` all of them.
     """
 
     def __init__(self, conventions: Conventions | None = None, *, scores: bool = False) -> None:

@@ -32,7 +32,7 @@ class _SdkView(View, gc=False):
 
 
 class SdkReader:
-    """Reads SDK spans, from any thread. `scores` keeps the scores of retrieved documents."""
+    """Reads SDK spans, from any thread. `scores` keeps the scores of all retrieved documents, not two."""
 
     def __init__(self, conventions: Conventions | None = None, *, scores: bool = True) -> None:
         self._rules = Rules(conventions or Conventions(), scores)

@@ -181,7 +181,9 @@ def _change_findings(case: Case, comparison: Comparison | None, rules: Rules) ->
     baseline = case.baseline
     if comparison.change is not None:
         ending = {
-            ALLOW: f"so it rose by less than {points(rules.delta)}, if at all",
+            ALLOW: "so it fell"
+            if comparison.change.hi < 0
+            else f"so any rise is under {points(rules.delta)}",
             BLOCK: "so it rose",
             NEED_MORE_DATA: f"which leaves open both no rise and one of {points(rules.delta)}",
         }[comparison.verdict]

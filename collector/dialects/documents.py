@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from hashlib import blake2b
+from itertools import islice
 from math import isfinite
 from typing import Any
 
@@ -44,7 +45,7 @@ def record_listed(fact: SpanFact, listing: Any, scores: bool) -> list[SpanFact]:
 
 
 def record_ranking(fact: SpanFact, ranking: Iterable[Document], scores: bool) -> list[SpanFact]:
-    """The first document is the pick. The rest are read only if their scores are wanted."""
+    """The first document is the pick. The runner-up gives its margin, and the rest are read on request."""
     rest = iter(ranking)
     top = next(rest, None)
     if top is None:
@@ -53,7 +54,7 @@ def record_ranking(fact: SpanFact, ranking: Iterable[Document], scores: bool) ->
         fact.gap = "documents_unnamed"
     else:
         fact.picks = (top[0],)
-        fact.scores = _scores([top, *rest]) if scores else None
+        fact.scores = _scores([top, *(rest if scores else islice(rest, 1))])
         if fact.pool_size is None:
             fact.gap = "corpus_size_unknown" if fact.role == "retrieval" else "pool_hidden"
     return [fact]

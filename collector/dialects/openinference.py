@@ -205,7 +205,7 @@ def _read_ranking(span: View, fact: SpanFact, keys: tuple[Indexed, ...], scores:
     if span.overflowed and ids[0] not in span.attributes and _lost_its_start(span, keys):
         fact.gap = "attribute_limit"
     elif ids[0] in span.attributes or contents[0] in span.attributes or score_keys[0] in span.attributes:
-        return record_ranking(fact, _documents(span, keys, scores), scores)
+        return record_ranking(fact, _documents(span, keys), scores)
     else:
         fact.gap = "no_documents" if "retrieval.documents" in span.attributes else "documents_hidden"
     return [fact]
@@ -216,12 +216,12 @@ def _lost_its_start(span: View, keys: tuple[Indexed, ...]) -> bool:
     return contents[0] not in span.attributes or bool(ids.surviving(span.attributes))
 
 
-def _documents(span: View, keys: tuple[Indexed, ...], scored: bool) -> Iterator[Document]:
+def _documents(span: View, keys: tuple[Indexed, ...]) -> Iterator[Document]:
     ids, contents, scores = keys
     at = 0
     while ids[at] in span.attributes or contents[at] in span.attributes or scores[at] in span.attributes:
         name = name_of(span.text(ids[at]) or span.value(ids[at]))
-        yield name or document_name(None, span.text(contents[at])), scored and span.value(scores[at])
+        yield name or document_name(None, span.text(contents[at])), span.value(scores[at])
         at += 1
 
 

@@ -6,7 +6,7 @@ from pickwatch.collector.dialects import adk, genai, langfuse, mcp, openinferenc
 from pickwatch.collector.spans import View
 from pickwatch.monitor.facts import SpanFact
 
-# Takes the span, a fact that has only the span's ids and times, and whether to keep document scores.
+# Takes the span, a fact that has only the span's ids and times, and whether to keep all document scores.
 Dialect = Callable[[View, SpanFact, bool], list[SpanFact]]
 
 DIALECTS: dict[str, Dialect] = {

@@ -472,3 +472,15 @@ class TestJudge:
         rig = Rig()
         rig.send(self.judged(5000, lambda rng, score: rng.random() < (0.5 if score else 0.05)))
         assert rig.status("v1").method == "unpaired"
+
+
+def test_the_margin_of_a_retrieval_is_read_from_its_span():
+    rig = Rig()
+    agent = rig.agent()
+    for runner_up in (0.1, 0.899):
+        for _ in range(10):
+            documents = f'[{{"id": "a", "score": 0.9}}, {{"id": "b", "score": {runner_up}}}]'
+            step = {"gen_ai.operation.name": "retrieval", "gen_ai.retrieval.documents": documents}
+            rig.spans([span for _ in range(10) for span in agent.trace(step)])
+            rig.now += 1
+    assert list(rig.status("v1").warnings) == ["margin"]

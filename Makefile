@@ -76,8 +76,18 @@ format: $(VENV)/dev
 	$(BIN)/ruff check --fix .
 	$(BIN)/ruff format .
 
-bench: $(VENV)/dev
+# Needs `go`, `java` and `mvn` on the PATH, and takes about half an hour.
+bench: $(VENV)/bench build/peers/counting/otelcol kafka-jars
 	$(BIN)/python benchmarks/ingest.py
+	$(BIN)/python benchmarks/costs.py
+
+build/peers/counting/otelcol: benchmarks/peers/builder.yaml
+	mkdir -p $(@D)
+	go run go.opentelemetry.io/collector/cmd/builder@v0.165.0 --config $<
+
+$(VENV)/bench: $(VENV)/dev
+	$(INSTALL) --editable ".[bench]"
+	@touch $@
 
 $(BIN)/pip:
 	$(PYTHON) -m venv $(VENV)

@@ -51,9 +51,8 @@ def processor() -> None:
         url = f"http://{server.http}"
         own, whole = cost(SelectionSpanProcessor(url), spans)
         _, batching = cost(BatchSpanProcessor(OTLPSpanExporter(f"{url}/v1/traces"), len(spans)), spans)
-        print(
-            f"on_end: {own:.2f} µs a span; all CPU: {whole:.1f} µs, {whole / batching:.1%} of the SDK's exporter"
-        )
+        print(f"on_end: {own:.2f} µs a span")
+        print(f"all of the processor: {whole:.1f} µs a span, {whole / batching:.1%} of the SDK's exporter")
         for name, kinds in (("unrelated", (None,)), ("decision", ("TOOL", "RETRIEVER"))):
             these = [
                 span for span in spans if (span.attributes or {}).get("openinference.span.kind") in kinds
@@ -95,9 +94,8 @@ def scrape() -> None:
         unchanged = median(_timed(lambda: server.get("/metrics")) for _ in range(9))
         _post(server, "events", decisions(range(9, 1000, 100), 1))
         changed = _timed(lambda: server.get("/metrics"))
-    print(
-        f"/metrics: {unchanged * 1e3:.0f} ms; 10 changed, {changed * 1e3:.0f} ms; all, {first_look * 1e3:.0f} ms"
-    )
+    for state, seconds in (("no series", unchanged), ("10 series", changed), ("all", first_look)):
+        print(f"/metrics after {state} changed: {seconds * 1e3:.0f} ms")
 
 
 def delay() -> None:
@@ -134,9 +132,7 @@ def backlog(total: int = 10_000_000, *flags: str) -> None:
             sizes.append(server.resident_bytes() >> 20)
         assert server.total("pickwatch_selections") == total
     print(f"{' '.join(flags) or 'durable'}: MiB resident after each tenth: {sizes}")
-    print(
-        f"decisions a CPU-second: {rates[0]:,.0f} in the first tenth, {rates[-1] / rates[0]:.0%} of that in the last"
-    )
+    print(f"decisions a CPU-second: {rates[0]:,.0f} at first, and {rates[-1] / rates[0]:.0%} of that at last")
 
 
 def backlog_in_memory() -> None:

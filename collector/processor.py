@@ -87,7 +87,10 @@ class SelectionSpanProcessor(SpanProcessor):
         else:
             try:
                 # Hooks may read the agent's state, which will have moved on by the time the thread wakes.
-                self._queue.append(self._reader.read_with_hooks(span, *self._hooks))
+                reader = self._reader
+                self._queue.append(
+                    reader.read_with_hooks(span, *self._hooks) if reader.is_recognised(span) else span
+                )
             except Exception as error:
                 self.dropped += 1
                 self._report(error)

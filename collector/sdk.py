@@ -48,6 +48,9 @@ class SdkReader:
             gathering.add_spans(Batch(_SdkView(_attributes(first.resource)), scope_name, records))
         return gathering.finish()
 
+    def is_recognised(self, span: ReadableSpan) -> bool:
+        return not self._rules.marks.isdisjoint(_attributes(span))
+
     def read_with_hooks(
         self, span: ReadableSpan, target_fn: Hook | None, pool_size_fn: Hook | None
     ) -> Reading:

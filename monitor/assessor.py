@@ -25,6 +25,8 @@ from pickwatch.monitor.evidence import (
 )
 from pickwatch.monitor.facts import Origin, selector_of
 from pickwatch.monitor.ledger import ANY_SELECTOR, JUDGE_SCALE, NO_SERIES, Family
+from pickwatch.monitor.describing import describe
+from pickwatch.monitor.memo import Memo
 from pickwatch.monitor.outcome import Series
 from pickwatch.monitor.rules import WEEK, Rules
 from pickwatch.monitor.status import Confusion, SeriesStatus
@@ -32,13 +34,6 @@ from pickwatch.monitor.tally import HOUR, Tally
 from pickwatch.monitor.timeline import rounded_up
 from pickwatch.monitor.verdict import Case, Ruling, Side, rule
 
-T = TypeVar("T")
-CONFUSIONS_SHOWN = 5
-_EARLY_SIGNS: dict[str, tuple[Family, Callable[[Tally, float], str | None]]] = {
-    "judge": ("counted", judge_warning),
-    "margin": ("margins", margin_warning),
-    "mix": ("picks", mix_warning),
-}
 _NO_TALLY = Tally()
 
 
@@ -46,7 +41,7 @@ class ProbeSets(Protocol):
     def probe_set(self, series: Series) -> Mapping[bytes, UnitRecord]:
         """The queries of a series, under keys that are the same in every series."""
 
-    def probe_set_version(self, series: Series) -> int:
+    def probe_setself.version(series: Series) -> int:
         """Changes when the queries do, if they can change while the tallies do not."""
 
 
@@ -55,7 +50,7 @@ class Assessor:
         self._book = book
         self._rules = rules
         self._probe_sets = probe_sets
-        self._memos: defaultdict[Series, dict[str, tuple[object, Any]]] = defaultdict(dict)
+        self._memos: defaultdict[Series, Memo] = defaultdict(Memo)
 
     def known_series(self, now: float) -> list[Series]:
         """Those with decisions, and those that gold targets were meant for but that made none."""
@@ -93,11 +88,11 @@ class Assessor:
         selector, tag = series
         tally = self._book.get(*series) or _NO_TALLY
         baseline = named or (self._book.incumbent(*series) if tally is not _NO_TALLY else None)
-        other = self._book.get(selector, baseline) if baseline and baseline != tag else None
-        case = self._case(series, tally, baseline, other or _NO_TALLY, lateness, now)
-        ruling = self._memo(series, "ruling", case, lambda: rule(case, self._rules))
-        key = (ruling, case, _version(tally), _version(other or _NO_TALLY, "shown"))
-        return self._memo(series, "status", key, lambda: self._describe(series, tally, other, case, ruling))
+        other = (self._book.get(selector, baseline) if baseline and baseline != tag else None) or _NO_TALLY
+        case, memo = self._case(series, tally, baseline, other, lateness, now), self._memos[series]
+        ruling = memo("ruling", case, lambda: rule(case, self._rules))
+        inputs = ruling, case, tally.version(), other.version("shown")
+        return memo("status", inputs, lambda: describe(series, tally, other, case, ruling, self._rules, memo))
 
     def _case(
         self, series: Series, tally: Tally, baseline: str | None, other: Tally, lateness: Lateness, now: float
@@ -113,7 +108,7 @@ class Assessor:
             rival = self._side(series, "baseline", (selector, baseline), other, windows[0], now)
             if rules.pairs(selector):
                 replay = self._replay(series, baseline, (other, tally), windows)
-        drift_key = _version(tally, "counted"), window
+        drift_key = tally.version("counted"), window
         return Case(
             candidate=candidate,
             baseline=rival,
@@ -121,9 +116,7 @@ class Assessor:
             side_by_side=other.ended() > tally.began() and tally.ended() > other.began(),
             replay=replay,
             old_candidates=frozenset(name for name in candidate.evidence.probes if other.knows(name)),
-            drift=self._memo(
-                series,
-                "drift",
+            drift=self._memos[series]("drift",
                 drift_key,
                 lambda: detect_drift(*gold_buckets(tally, window), alpha=rules.alpha),
             ),
@@ -135,11 +128,11 @@ class Assessor:
         self, owner: Series, role: str, series: Series, tally: Tally, window: Window, now: float
     ) -> Side:
         selector, tag = series
-        key = _version(tally, *GRADED), window
+        key = tally.version(*GRADED), window
         misses = (self._book.get(ANY_SELECTOR, tag) or _NO_TALLY).family("unmatched")
         return Side(
             tag=tag,
-            evidence=self._memo(owner, role, key, lambda: evidence_of(tally, window)),
+            evidence=self._memos[owner](role, key, lambda: evidence_of(tally, window)),
             unmatched=sum(
                 line.between(window.since, now) for key, line in misses if _could_own(selector, *key)
             ),
@@ -155,10 +148,8 @@ class Assessor:
             records = self._probe_sets.probe_set(side).items()
             return {query: record for query, record in records if record.epoch == tally.marks.epoch}
 
-        key = [(_version(tally, *GRADED), self._probe_sets.probe_set_version(side)) for side, tally in sides]
-        return self._memo(
-            series,
-            "replay",
+        key = [(tally.version(*GRADED), self._probe_sets.probe_setside.version()) for side, tally in sides]
+        return self._memos[series]("replay",
             (key, windows),
             lambda: replay_of(queries(*sides[0]), queries(*sides[1]), windows),
         )
@@ -168,83 +159,12 @@ class Assessor:
         since = rounded_up(now - self._rules.retention, HOUR) - HOUR
 
         def of(tag: str, tally: Tally) -> Lateness:
-            key = _version(tally, "delays"), since
-            return self._memo(
-                (selector, tag), "late", key, lambda: lateness_of(tally, since, self._rules.label_wait)
+            key = tally.version("delays"), since
+            return self._memos[selector, tag]("late", key, lambda: lateness_of(tally, since, self._rules.label_wait)
             )
 
         found = [Lateness(0.0, 0.0), *(of(tag, tally) for tag, tally in self._book.tags(selector).items())]
         return Lateness(max(each.of_any for each in found), max(each.of_corrections for each in found))
-
-    def _warnings(self, series: Series, tally: Tally) -> dict[str, str]:
-        def sign(name: str) -> str | None:
-            family, check = _EARLY_SIGNS[name]
-            return self._memo(series, name, _version(tally, family), lambda: check(tally, self._rules.alpha))
-
-        return {name: text for name in _EARLY_SIGNS if (text := sign(name))}
-
-    def _describe(
-        self, series: Series, tally: Tally, other: Tally | None, case: Case, ruling: Ruling
-    ) -> SeriesStatus:
-        shown, evidence, drift = tally.shown, case.candidate.evidence, case.drift
-        selections, labelled = tally.timeline("selections").total, shown("right") + shown("wrong")
-        effects = _attribution(case, other, tally) if other else None
-        eps, eps_lo, eps_hi = _unpacked(ruling.rate)
-        d_eps, d_eps_lo, d_eps_hi = _unpacked(ruling.change)
-        return SeriesStatus(
-            selector=series[0],
-            tag=series[1],
-            baseline=case.baseline.tag if case.baseline else series[1] if case.is_baseline else None,
-            decision=ruling.verdict,
-            reason=ruling.reason,
-            labels_needed=ruling.labels_needed,
-            method=ruling.method,
-            selections=selections,
-            forced=shown("forced"),
-            labelled=labelled,
-            wrong=shown("wrong"),
-            counted=evidence.gold.n,
-            held=evidence.held,
-            unmatched=case.candidate.unmatched,
-            coverage=_ratio(labelled, selections - shown("forced")),
-            last_label=heard - 1 if (heard := tally.timeline("heard").last()) else None,
-            eps=eps,
-            eps_lo=eps_lo,
-            eps_hi=eps_hi,
-            d_eps=d_eps,
-            d_eps_lo=d_eps_lo,
-            d_eps_hi=d_eps_hi,
-            drift=drift is not None if evidence.gold.n else None,
-            drift_since=drift.since if drift else None,
-            drift_eps=drift.eps_recent if drift else None,
-            warnings=self._warnings(series, tally),
-            regressed_targets=ruling.regressed,
-            confusions=self._memo(
-                series, "confusions", _version(tally, "confusions"), lambda: _confusions(tally)
-            ),
-            diagnosis=forgetting.diagnosis(ruling.change, ruling.forced_change, tolerance=self._rules.delta),
-            routed_accuracy=_ratio(shown("routed_ok"), shown("routed_ok") + shown("routed_failed")),
-            forced_accuracy=_accuracy(sum(evidence.probes.values(), Counts())),
-            wrong_pick_accuracy=_wrong_pick_accuracy(tally),
-            selection_effect=effects.selection if effects else None,
-            capability_effect=effects.capability if effects else None,
-            judged=shown("judged"),
-            judge_eps=_ratio(shown("judge_sum"), shown("judged") * JUDGE_SCALE),
-            feedback=shown("feedback_right") + shown("feedback_wrong"),
-            feedback_wrong=shown("feedback_wrong"),
-        )
-
-    def _memo(self, series: Series, slot: str, key: object, compute: Callable[[], T]) -> T:
-        memos = self._memos[series]
-        if slot not in memos or memos[slot][0] != key:
-            memos[slot] = key, compute()
-        return cast("T", memos[slot][1])
-
-
-def _version(tally: Tally, *families: Family) -> tuple[Tally, int]:
-    """Changes whenever one of the families does, or with none named, whenever anything does."""
-    return tally, sum(tally.versions[family] for family in families) if families else tally.versions.total()
-
 
 def _could_own(selector: str, named: str | None, service: str | None, kind: Kind | None) -> bool:
     """Whether a decision that a trace did not make might have been this selector's."""
@@ -262,37 +182,3 @@ def _outstanding_delay(tally: Tally, lateness: Lateness, now: float) -> float:
     return delay if now - tally.ended() < delay else 0.0
 
 
-def _attribution(case: Case, other: Tally, tally: Tally) -> forgetting.Attribution | None:
-    if case.baseline is None:
-        return None
-    before, after = case.baseline.evidence, case.candidate.evidence
-    windows = []
-    for evidence, names, each in ((before, before.probes, other), (after, case.old_candidates, tally)):
-        forced = _accuracy(sum((evidence.probes[name] for name in names), Counts()))
-        if evidence.gold.rate is None or forced is None:
-            return None
-        windows.append(forgetting.Window(evidence.gold.rate, forced, _wrong_pick_accuracy(each) or 0.0))
-    return forgetting.attribute(*windows)
-
-
-def _confusions(tally: Tally) -> tuple[Confusion, ...]:
-    top = nsmallest(CONFUSIONS_SHOWN, ((-line.total, key) for key, line in tally.family("confusions")))
-    return tuple(Confusion(target, chosen, -negated) for negated, (target, chosen) in top)
-
-
-def _wrong_pick_accuracy(tally: Tally) -> float | None:
-    return _ratio(
-        tally.shown("wrong_pick_ok"), tally.shown("wrong_pick_ok") + tally.shown("wrong_pick_failed")
-    )
-
-
-def _accuracy(failures: Counts) -> float | None:
-    return _ratio(failures.n - failures.wrong, failures.n)
-
-
-def _ratio(part: int, whole: int) -> float | None:
-    return part / whole if whole else None
-
-
-def _unpacked(interval: Interval | None) -> tuple[float | None, float | None, float | None]:
-    return (interval.estimate, interval.lo, interval.hi) if interval else (None, None, None)

@@ -45,7 +45,7 @@ class SavedTally(Struct, array_like=True):
 class Tally:
     def __init__(self, marks: Milestones | None = None) -> None:
         self.marks = marks or Milestones()
-        self.versions = Counter[Family]()  # each rises when its family changes, which tells caches to expire
+        self._versions = Counter[Family]()
         self._families: defaultdict[Family, dict[Key, Timeline]] = defaultdict(dict)
         self._names: defaultdict[Family, set[str]] = defaultdict(set)
 
@@ -59,7 +59,7 @@ class Tally:
                 timeline = self._families[family][key] = Timeline()
             if timeline is not None:
                 timeline.add(tick if tick > marks.minutes_through else self.bucket(tick, family), count)
-        self.versions.update({family for family, _, _ in change.counts})
+        self._versions.update({family for family, _, _ in change.counts})
         if len(confusions := self._families["confusions"]) > 2 * MAX_NAMES:
             self._families["confusions"] = dict(nlargest(MAX_NAMES, confusions.items(), lambda c: c[1].total))
 
@@ -82,7 +82,7 @@ class Tally:
         marks.minutes_through = max(marks.minutes_through, minutes_through)
         marks.hours_through = max(marks.hours_through, hours_through)
         for family, timelines in self._families.items():
-            self.versions[family] += 1
+            self._versions[family] += 1
             middling, widest = _widths(family)
             for timeline in timelines.values():
                 timeline.coarsen(marks.hours_through, widest)
@@ -93,6 +93,10 @@ class Tally:
 
     def timeline(self, family: Family, *key: object) -> Timeline:
         return self._families[family].get(key, _EMPTY)
+
+    def version(self, *families: Family) -> object:
+        """Changes whenever one of the families does, or with none named, whenever anything does."""
+        return self, sum(map(self._versions.__getitem__, families)) if families else self._versions.total()
 
     def shown(self, what: str) -> int:
         return self.timeline("shown", what).total

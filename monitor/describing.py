@@ -1,0 +1,117 @@
+"""A series' tallies and ruling, as the status shows them."""
+
+from collections.abc import Callable
+from heapq import nsmallest
+
+from pickwatch.estimators import forgetting
+from pickwatch.estimators.counts import Counts, Interval
+from pickwatch.monitor.early_signs import judge_warning, margin_warning, mix_warning
+from pickwatch.monitor.ledger import JUDGE_SCALE, Family
+from pickwatch.monitor.memo import Memo
+from pickwatch.monitor.outcome import Series
+from pickwatch.monitor.rules import Rules
+from pickwatch.monitor.status import Confusion, SeriesStatus
+from pickwatch.monitor.tally import Tally
+from pickwatch.monitor.verdict import Case, Ruling
+
+CONFUSIONS_SHOWN = 5
+_EARLY_SIGNS: dict[str, tuple[Family, Callable[[Tally, float], str | None]]] = {
+    "judge": ("counted", judge_warning),
+    "margin": ("margins", margin_warning),
+    "mix": ("picks", mix_warning),
+}
+
+
+def describe(
+    series: Series, tally: Tally, other: Tally, case: Case, ruling: Ruling, rules: Rules, memo: Memo
+) -> SeriesStatus:
+    """`other` is the baseline's tally, and empty if there is none."""
+    shown, evidence, drift = tally.shown, case.candidate.evidence, case.drift
+    selections, labelled = tally.timeline("selections").total, shown("right") + shown("wrong")
+    effects = _attribution(case, other, tally)
+    eps, eps_lo, eps_hi = _unpacked(ruling.rate)
+    d_eps, d_eps_lo, d_eps_hi = _unpacked(ruling.change)
+    return SeriesStatus(
+        selector=series[0],
+        tag=series[1],
+        baseline=case.baseline.tag if case.baseline else series[1] if case.is_baseline else None,
+        decision=ruling.verdict,
+        reason=ruling.reason,
+        labels_needed=ruling.labels_needed,
+        method=ruling.method,
+        selections=selections,
+        forced=shown("forced"),
+        labelled=labelled,
+        wrong=shown("wrong"),
+        counted=evidence.gold.n,
+        held=evidence.held,
+        unmatched=case.candidate.unmatched,
+        coverage=_ratio(labelled, selections - shown("forced")),
+        last_label=heard - 1 if (heard := tally.timeline("heard").last()) else None,
+        eps=eps,
+        eps_lo=eps_lo,
+        eps_hi=eps_hi,
+        d_eps=d_eps,
+        d_eps_lo=d_eps_lo,
+        d_eps_hi=d_eps_hi,
+        drift=drift is not None if evidence.gold.n else None,
+        drift_since=drift.since if drift else None,
+        drift_eps=drift.eps_recent if drift else None,
+        warnings=_warnings(tally, rules.alpha, memo),
+        regressed_targets=ruling.regressed,
+        confusions=memo("confusions", tally.version("confusions"), lambda: _confusions(tally)),
+        diagnosis=forgetting.diagnosis(ruling.change, ruling.forced_change, tolerance=rules.delta),
+        routed_accuracy=_ratio(shown("routed_ok"), shown("routed_ok") + shown("routed_failed")),
+        forced_accuracy=_accuracy(sum(evidence.probes.values(), Counts())),
+        wrong_pick_accuracy=_wrong_pick_accuracy(tally),
+        selection_effect=effects.selection if effects else None,
+        capability_effect=effects.capability if effects else None,
+        judged=shown("judged"),
+        judge_eps=_ratio(shown("judge_sum"), shown("judged") * JUDGE_SCALE),
+        feedback=shown("feedback_right") + shown("feedback_wrong"),
+        feedback_wrong=shown("feedback_wrong"),
+    )
+
+
+def _warnings(tally: Tally, alpha: float, memo: Memo) -> dict[str, str]:
+    def sign(name: str) -> str | None:
+        family, check = _EARLY_SIGNS[name]
+        return memo(name, tally.version(family), lambda: check(tally, alpha))
+
+    return {name: text for name in _EARLY_SIGNS if (text := sign(name))}
+
+
+def _attribution(case: Case, other: Tally, tally: Tally) -> forgetting.Attribution | None:
+    if case.baseline is None:
+        return None
+    before, after = case.baseline.evidence, case.candidate.evidence
+    windows = []
+    for evidence, names, each in ((before, before.probes, other), (after, case.old_candidates, tally)):
+        forced = _accuracy(sum((evidence.probes[name] for name in names), Counts()))
+        if evidence.gold.rate is None or forced is None:
+            return None
+        windows.append(forgetting.Window(evidence.gold.rate, forced, _wrong_pick_accuracy(each) or 0.0))
+    return forgetting.attribute(*windows)
+
+
+def _confusions(tally: Tally) -> tuple[Confusion, ...]:
+    top = nsmallest(CONFUSIONS_SHOWN, ((-line.total, key) for key, line in tally.family("confusions")))
+    return tuple(Confusion(target, chosen, -negated) for negated, (target, chosen) in top)
+
+
+def _wrong_pick_accuracy(tally: Tally) -> float | None:
+    return _ratio(
+        tally.shown("wrong_pick_ok"), tally.shown("wrong_pick_ok") + tally.shown("wrong_pick_failed")
+    )
+
+
+def _accuracy(failures: Counts) -> float | None:
+    return _ratio(failures.n - failures.wrong, failures.n)
+
+
+def _ratio(part: int, whole: int) -> float | None:
+    return part / whole if whole else None
+
+
+def _unpacked(interval: Interval | None) -> tuple[float | None, float | None, float | None]:
+    return (interval.estimate, interval.lo, interval.hi) if interval else (None, None, None)

@@ -1,17 +1,14 @@
 """Turns the book into the status of each series, recomputing only what has changed."""
 
 from collections import defaultdict
-from collections.abc import Callable, Mapping
-from heapq import nsmallest
-from typing import Any, Protocol, TypeVar, cast
+from collections.abc import Mapping
+from typing import Protocol
 
-from pickwatch.estimators import forgetting
-from pickwatch.estimators.counts import Counts, Interval
 from pickwatch.estimators.drift import detect_drift
 from pickwatch.events.model import KINDS, Kind
 from pickwatch.monitor.book import Book
 from pickwatch.monitor.by_unit import UnitRecord
-from pickwatch.monitor.early_signs import judge_warning, margin_warning, mix_warning
+from pickwatch.monitor.describing import describe
 from pickwatch.monitor.evidence import (
     GRADED,
     Lateness,
@@ -24,15 +21,14 @@ from pickwatch.monitor.evidence import (
     window_of,
 )
 from pickwatch.monitor.facts import Origin, selector_of
-from pickwatch.monitor.ledger import ANY_SELECTOR, JUDGE_SCALE, NO_SERIES, Family
-from pickwatch.monitor.describing import describe
+from pickwatch.monitor.ledger import ANY_SELECTOR, NO_SERIES
 from pickwatch.monitor.memo import Memo
 from pickwatch.monitor.outcome import Series
 from pickwatch.monitor.rules import WEEK, Rules
-from pickwatch.monitor.status import Confusion, SeriesStatus
+from pickwatch.monitor.status import SeriesStatus
 from pickwatch.monitor.tally import HOUR, Tally
 from pickwatch.monitor.timeline import rounded_up
-from pickwatch.monitor.verdict import Case, Ruling, Side, rule
+from pickwatch.monitor.verdict import Case, Side, rule
 
 _NO_TALLY = Tally()
 
@@ -41,7 +37,7 @@ class ProbeSets(Protocol):
     def probe_set(self, series: Series) -> Mapping[bytes, UnitRecord]:
         """The queries of a series, under keys that are the same in every series."""
 
-    def probe_setself.version(series: Series) -> int:
+    def probe_set_version(self, series: Series) -> int:
         """Changes when the queries do, if they can change while the tallies do not."""
 
 
@@ -116,7 +112,8 @@ class Assessor:
             side_by_side=other.ended() > tally.began() and tally.ended() > other.began(),
             replay=replay,
             old_candidates=frozenset(name for name in candidate.evidence.probes if other.knows(name)),
-            drift=self._memos[series]("drift",
+            drift=self._memos[series](
+                "drift",
                 drift_key,
                 lambda: detect_drift(*gold_buckets(tally, window), alpha=rules.alpha),
             ),
@@ -148,8 +145,9 @@ class Assessor:
             records = self._probe_sets.probe_set(side).items()
             return {query: record for query, record in records if record.epoch == tally.marks.epoch}
 
-        key = [(tally.version(*GRADED), self._probe_sets.probe_setside.version()) for side, tally in sides]
-        return self._memos[series]("replay",
+        key = [(tally.version(*GRADED), self._probe_sets.probe_set_version(side)) for side, tally in sides]
+        return self._memos[series](
+            "replay",
             (key, windows),
             lambda: replay_of(queries(*sides[0]), queries(*sides[1]), windows),
         )
@@ -160,11 +158,13 @@ class Assessor:
 
         def of(tag: str, tally: Tally) -> Lateness:
             key = tally.version("delays"), since
-            return self._memos[selector, tag]("late", key, lambda: lateness_of(tally, since, self._rules.label_wait)
+            return self._memos[selector, tag](
+                "late", key, lambda: lateness_of(tally, since, self._rules.label_wait)
             )
 
         found = [Lateness(0.0, 0.0), *(of(tag, tally) for tag, tally in self._book.tags(selector).items())]
         return Lateness(max(each.of_any for each in found), max(each.of_corrections for each in found))
+
 
 def _could_own(selector: str, named: str | None, service: str | None, kind: Kind | None) -> bool:
     """Whether a decision that a trace did not make might have been this selector's."""
@@ -180,5 +180,3 @@ def _outstanding_delay(tally: Tally, lateness: Lateness, now: float) -> float:
     # With every decision labelled, only a correction can still be on its way.
     delay = lateness.of_any if tally.timeline("unlabelled").total else lateness.of_corrections
     return delay if now - tally.ended() < delay else 0.0
-
-

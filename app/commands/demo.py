@@ -18,8 +18,8 @@ from pickwatch.simulation import Agent, libraries
 
 _ANY_PORT = "127.0.0.1:0"
 _ROUND_SECONDS = 0.25
-_BRISK, _STEADY = 200, 5  # queries a round, for each version
-_MOST_BRISK_ROUNDS = 150
+_BRISK, _STEADY = 400, 5  # queries a round, for each version
+_MOST_BRISK_ROUNDS = 100
 _STORY = """\
 A support agent picks one of 16 skills. Two new versions each gain two more:
   v2-distinct    track_parcel and reset_password

@@ -22,6 +22,11 @@ if TYPE_CHECKING:
     from pickwatch.workbench.gate import gate_eps as gate_eps
     from pickwatch.workbench.ppi import judge_eps as judge_eps
     from pickwatch.workbench.ppi import ppi_rate as ppi_rate
+    from pickwatch.workbench.safety.audit import judge_audit as judge_audit
+    from pickwatch.workbench.safety.exam import examine as examine
+    from pickwatch.workbench.safety.report import safety_report as safety_report
+    from pickwatch.workbench.safety.seeding import verified_rules as verified_rules
+    from pickwatch.workbench.targets.selector import StateSelector as StateSelector
 
 # Names load on first use, so an agent that wants the span processor never imports gRPC or scipy.
 _HOMES = {
@@ -39,6 +44,11 @@ _HOMES = {
     "gate_eps": "workbench.gate",
     "judge_eps": "workbench.ppi",
     "ppi_rate": "workbench.ppi",
+    "judge_audit": "workbench.safety.audit",
+    "examine": "workbench.safety.exam",
+    "safety_report": "workbench.safety.report",
+    "verified_rules": "workbench.safety.seeding",
+    "StateSelector": "workbench.targets.selector",
     "from_langfuse_observation": "collector.pull.connectors",
     "from_phoenix_span": "collector.pull.connectors",
     "pull_langfuse": "collector.pull.connectors",

@@ -22,6 +22,9 @@ COMMANDS = {
     "gate": "Say from two logs whether a new version may ship.",
     "diagnose": "Tell mis-selection from forgetting.",
     "ppi": "Estimate ε from a few gold labels and a judge's scores.",
+    "safety": "Say whether an archive of learned rules is safe to seed from.",
+    "exam": "Stamp a learned rule from the gate's verdict.",
+    "targets": "Build, validate and train on targets for a selector of state.",
     "pull": "Read decisions and labels out of Langfuse or Phoenix.",
     "convert": "Print the decisions in OTLP trace and log files, as JSONL.",
 }

@@ -1,0 +1,11 @@
+#!/bin/sh
+# Builds, validates and trains on SYNTHETIC fixtures. Usage: run.sh FOLDER
+set -eu
+out=${1:?name a folder to write to}
+mkdir -p "$out"
+
+python3 "$(dirname "$0")/make_fixtures.py" > "$out/fixtures.jsonl"
+pickwatch targets build "$out/fixtures.jsonl" --out "$out"
+pickwatch targets validate --targets "$out/targets_v2.jsonl" --pairwise-targets "$out/pairwise_targets.jsonl" \
+    --out "$out" --json --markdown
+pickwatch targets train --targets "$out/targets_v2.jsonl" --out "$out"

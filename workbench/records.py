@@ -1,0 +1,36 @@
+"""The workbench's own versioned records, to and from JSON."""
+
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any, TypeVar
+
+import msgspec
+
+from pickwatch.events.atomic import replacing
+from pickwatch.events.errors import BadInputError
+
+T = TypeVar("T")
+
+
+def typed(fields: object, record: type[T]) -> T:
+    try:
+        return msgspec.convert(fields, record, strict=False)
+    except msgspec.ValidationError as error:
+        raise BadInputError(str(error).replace("`$.", "`")) from None
+
+
+def versioned(fields: Mapping[str, Any], record: type[T], schema: str) -> T:
+    """A record that says it is of this schema. A later version may mean something else by the same fields."""
+    if fields.get("schema") != schema:
+        raise BadInputError(f"`schema` must be {schema!r}, not {fields.get('schema')!r}")
+    return typed(fields, record)
+
+
+def write_records(path: Path, records: Iterable[object]) -> None:
+    with replacing(path) as file:
+        file.writelines(msgspec.json.encode(record) + b"\n" for record in records)
+
+
+def write_document(path: Path, document: object) -> None:
+    with replacing(path) as file:
+        file.write(msgspec.json.format(msgspec.json.encode(document)) + b"\n")

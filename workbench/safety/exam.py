@@ -1,0 +1,151 @@
+"""Stamps a rule from the gate's verdict on its decisions.
+
+Each exam notes the units of evidence that it used, so that one unlucky log cannot flag a rule twice, and an
+old good one cannot clear a flag.
+"""
+
+import fcntl
+import os
+import time
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+from msgspec import Struct
+
+from pickwatch.estimators.counts import Verdict
+from pickwatch.events.errors import BadInputError
+from pickwatch.events.identity import draw, unit_of
+from pickwatch.events.model import Decision
+from pickwatch.monitor.wording import names
+from pickwatch.workbench.gate import GateResult, gate
+from pickwatch.workbench.records import versioned
+from pickwatch.workbench.safety.archive import Archive, Exam, Rule, Stamp, refuse_unreadable
+from pickwatch.workbench.safety.files import append_line, readable_lines
+
+SCHEMA = "exam/v1"
+MAX_FLAGS = 2
+
+
+@dataclass(frozen=True, kw_only=True)
+class ExamResult:
+    """`exam` and `flags` are the rule's stamp now, and `was` its exam before."""
+
+    rule: str
+    was: Exam | None
+    exam: Exam | None
+    flags: int
+    reason: str
+    gate: GateResult
+
+
+class _Sitting(Struct):
+    rule: str
+    units: list[str]
+
+
+def examine(
+    archive: str | Path,
+    rule_id: str,
+    before: Iterable[Decision],
+    after: Iterable[Decision],
+    *,
+    max_flags: int = MAX_FLAGS,
+    delta: float = 0.02,
+    alpha: float = 0.05,
+    paired: bool = False,
+) -> ExamResult:
+    """Gate the decisions made with a rule against those made without it, and stamp the rule."""
+    if max_flags < 1:
+        raise BadInputError(f"max_flags must be 1 or more, not {max_flags}")
+    path, before, after = Path(archive), list(before), list(after)
+    judge = partial(gate, delta=delta, alpha=alpha, paired=paired)
+    with _locked(path):
+        store = Archive(path)
+        rule, history = _rule_in(store, rule_id), _history_of(path)
+        spent = _spent_units(history, rule_id)
+        result = judge(before, after)
+
+        def holds_afresh() -> bool:
+            baseline = _without(before, spent) if paired else before
+            return not spent or judge(baseline, _without(after, spent)).decision is result.decision
+
+        exam, flags, why = _outcome(rule, result.decision, holds_afresh, max_flags)
+        if result.decision is not Verdict.NEED_MORE_DATA and (units := _evidence(after) - spent):
+            # First, so that a crash between the two writes cannot let this evidence count twice.
+            sitting = {"rule": rule_id, "ts": time.time(), "decision": result.decision}
+            append_line(history, {"schema": SCHEMA, **sitting, "units": sorted(units)})
+        if (exam, flags) != (rule.exam, rule.exam_flags):
+            store.stamp(rule_id, Stamp(exam=exam, exam_flags=flags, exam_note=result.reason))
+    return ExamResult(rule=rule_id, was=rule.exam, exam=exam, flags=flags, reason=why, gate=result)
+
+
+def _outcome(
+    rule: Rule, verdict: Verdict, holds_afresh: Callable[[], bool], max_flags: int
+) -> tuple[Exam | None, int, str]:
+    """The rule's next exam and count of flags, and why."""
+    if rule.exam == "demoted":
+        return rule.exam, rule.exam_flags, "A demoted rule stays demoted."
+    if verdict is Verdict.NEED_MORE_DATA:
+        return rule.exam, rule.exam_flags, "With no verdict, the stamp stays as it was."
+    if rule.exam == "flagged" and not holds_afresh():
+        return rule.exam, rule.exam_flags, f"The {verdict} rests on evidence that an earlier exam used."
+    if verdict is Verdict.ALLOW:
+        return "passed", 0, "ALLOW passes the rule."
+    flags = max(rule.exam_flags, 1) + 1 if rule.exam == "flagged" else 1
+    return "demoted" if flags >= max_flags else "flagged", flags, f"This is flag {flags} of {max_flags}."
+
+
+def _rule_in(store: Archive, rule_id: str) -> Rule:
+    refuse_unreadable(store.unreadable)
+    if rule_id not in store.rules:
+        held = names(list(map(repr, store.rules))) or "none"
+        raise BadInputError(f"{store.path} has no rule {rule_id!r}. Its rules: {held}")
+    return store.rules[rule_id]
+
+
+def _history_of(archive: Path) -> Path:
+    return archive / "exams.jsonl" if archive.is_dir() else archive.with_name(f"{archive.name}.exams")
+
+
+def _spent_units(history: Path, rule_id: str) -> set[str]:
+    if not history.exists():
+        return set()
+    unreadable: list[str] = []
+    sittings = readable_lines(history, lambda fields: versioned(fields, _Sitting, SCHEMA), unreadable)
+    spent = {unit for sitting in sittings if sitting.rule == rule_id for unit in sitting.units}
+    refuse_unreadable(unreadable)
+    return spent
+
+
+def _by_unit(decisions: list[Decision]) -> Iterator[tuple[str, Decision]]:
+    # With no id, only its place tells a decision apart: a log that has grown is then fresh past its old end.
+    for position, decision in enumerate(decisions):
+        yield draw(unit_of(decision) or decision.event_id or f"line:{position}").hex(), decision
+
+
+def _evidence(decisions: list[Decision]) -> set[str]:
+    return {
+        unit
+        for unit, each in _by_unit(decisions)
+        if (each.gold_wrong, each.judge_wrong, each.forced_ok) != (None, None, None)
+    }
+
+
+def _without(decisions: list[Decision], spent: set[str]) -> list[Decision]:
+    return [decision for unit, decision in _by_unit(decisions) if unit not in spent]
+
+
+@contextmanager
+def _locked(archive: Path) -> Iterator[None]:
+    """Exams of one archive take turns, or one would overwrite another's flag."""
+    if archive.suffix == ".gz":
+        raise BadInputError(f"{archive} is compressed, so it cannot be stamped")
+    descriptor = os.open(archive, os.O_RDONLY)
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX)
+        yield
+    finally:
+        os.close(descriptor)

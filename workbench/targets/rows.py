@@ -1,0 +1,81 @@
+"""The rows of targets_v2.jsonl and pairwise_targets.jsonl. What was not measured is None, never 0."""
+
+from pathlib import Path
+from typing import Annotated, TypeVar
+
+from msgspec import Meta, Struct
+
+from pickwatch.events.jsonl import read_lines
+from pickwatch.events.model import Name, Score
+from pickwatch.events.parsing import parse_object
+from pickwatch.workbench.records import versioned
+from pickwatch.workbench.targets.fixtures import Features, Granularity, Profile, Tokens
+from pickwatch.workbench.targets.invariants import Flag, Visibility
+
+TARGET_SCHEMA, PAIR_SCHEMA = "target/v2", "pair/v1"
+
+
+class Target(Struct, frozen=True, kw_only=True, gc=False):
+    """One group of one fixture. A delta is what showing the group adds."""
+
+    schema: str = TARGET_SCHEMA
+    fixture_id: Name
+    family: Name
+    group_id: Name
+    kind: Name
+    features: Features
+    flags: tuple[Flag, ...]
+    budget: Tokens | None
+    token_price: Annotated[float, Meta(ge=0, le=1)]
+    target_granularity: Granularity
+
+    is_hard_invariant: bool
+    required_by_rule: bool
+    forbidden_by_rule: bool
+    hard_invariant_reason: str | None
+
+    best_profile: Profile | None
+    profile_utilities: dict[Profile, Score]
+    profile_token_costs: dict[Profile, Tokens]
+
+    marginal_quality_delta: Score | None
+    marginal_token_delta: Tokens
+    marginal_safety_delta: Score | None
+    marginal_utility: Score | None
+    value_per_token: Score | None
+
+    visibility_target: Visibility
+    visibility_target_reason: str
+    model_visible_allowed: bool
+    receipt_visible_allowed: bool
+    raw_content_allowed_model_visible: bool
+
+    heuristic_keeps: bool | None
+    target_disagrees_with_heuristic: bool | None
+    target_disagrees_with_selector_v0: bool | None
+    high_information_example: bool
+
+
+class Pair(Struct, frozen=True, kw_only=True, gc=False):
+    """Two groups of one fixture, of which `preferred` has the greater utility by `utility_margin`."""
+
+    schema: str = PAIR_SCHEMA
+    fixture_id: Name
+    preferred: Name
+    other: Name
+    utility_margin: Score
+    target_granularity: Granularity
+
+
+Row = TypeVar("Row", Target, Pair)
+
+
+def read_rows(path: Path, row: type[Row], schema: str) -> list[tuple[Row, set[str]]]:
+    """Each row, and the keys on its line that the schema does not have."""
+    known = frozenset(row.__struct_fields__)
+
+    def parse(line: str) -> tuple[Row, set[str]]:
+        fields = parse_object(line)
+        return versioned(fields, row, schema), fields.keys() - known
+
+    return [parsed for _, parsed in read_lines(path, parse)]

@@ -4,7 +4,7 @@ BIN := $(VENV)/bin
 PACKAGES := app collector estimators events exporters monitor workbench
 INSTALL := $(BIN)/pip install --quiet --constraint constraints.txt --config-settings editable_mode=strict
 
-.PHONY: demo test test-kafka test-faults kafka-jars test-peers test-instrumentors check format bench
+.PHONY: demo test test-kafka test-faults fuzz kafka-jars test-peers test-instrumentors check format bench
 
 demo: $(VENV)/runtime
 	$(BIN)/pickwatch demo
@@ -58,6 +58,11 @@ test-kafka: $(VENV)/dev kafka-jars
 # The fault runs at full size, which take about ten minutes.
 test-faults: $(VENV)/dev kafka-jars
 	FAULT_DECISIONS=1000000 FAULT_KILLS=50 $(BIN)/pytest tests/app/test_kills.py tests/kafka/test_faults.py
+
+# Inputs that fail are saved under build/.
+fuzz: $(VENV)/dev
+	$(BIN)/pip install --quiet atheris
+	PYTHONPATH=tests $(BIN)/python tests/fuzz/fuzz.py -max_total_time=300 -rss_limit_mb=1024 -timeout=10 -artifact_prefix=build/
 
 kafka-jars: .kafka/fetched
 

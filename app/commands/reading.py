@@ -1,0 +1,14 @@
+"""Arguments that the commands on files share."""
+
+from pathlib import Path
+from typing import Annotated
+
+from cyclopts import Parameter
+
+Log = Annotated[
+    Path, Parameter(allow_leading_hyphen=True, help="JSONL, plain or .gz, or - for standard input.")
+]
+OnlySelector = Annotated[str | None, Parameter(help="Read only this selector's decisions.")]
+OnlyTag = Annotated[str | None, Parameter(help="Read only this tag's decisions.")]
+Alpha = Annotated[float, Parameter(help="One minus the confidence.")]
+Json = Annotated[bool, Parameter(help="Print the whole result as JSON.")]

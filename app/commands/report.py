@@ -1,0 +1,83 @@
+"""`pickwatch report`: ε and accuracy in a log."""
+
+from pathlib import Path
+
+import msgspec
+
+from pickwatch.commands.reading import Alpha, Json, Log, OnlySelector, OnlyTag
+from pickwatch.estimators.counts import Interval
+from pickwatch.events.errors import BadInputError
+from pickwatch.monitor.wording import percent, rate_in_percent
+from pickwatch.workbench import report as workbench
+from pickwatch.workbench.display import percent_or_dash, print_json, print_table
+from pickwatch.workbench.inputs import read_window
+from pickwatch.workbench.output import write_lines
+
+_MOST_ROWS = 40
+
+
+def report(
+    log: Log,
+    /,
+    *,
+    html: Path | None = None,
+    alpha: Alpha = 0.05,
+    selector: OnlySelector = None,
+    tag: OnlyTag = None,
+    json: Json = False,
+) -> None:
+    """Show ε and accuracy overall, by tag and by pool size, with the ε(K) trend and the commonest mistakes.
+
+    Example: pickwatch report decisions.jsonl --html report.html
+
+    Args:
+        html: Also write one self-contained page with plots.
+    """
+    if html and html.resolve() == log.resolve():
+        raise BadInputError("--html would overwrite the log")
+    result = workbench.report(read_window(log, selector=selector, tag=tag), alpha=alpha)
+    if html:
+        from pickwatch.exporters.report_page.view import render  # jinja2 is slow to import
+
+        write_lines(html, [render(msgspec.to_builtins(result), source=log.name)])
+    if json:
+        print_json(result)
+    else:
+        _show(result)
+
+
+def _show(result: workbench.Report) -> None:
+    groups: dict[str, workbench.Figures] = {"All": result}
+    sentences = []
+    for kind, by_name in (("tag", result.by_tag), ("pool", result.by_pool_size)):
+        if len(by_name) > _MOST_ROWS:
+            sentences.append(f"The {len(by_name):,} rows by {kind} are too many to show: --json has them.")
+        elif len(by_name) > 1:
+            groups |= {f"{kind} {name!r}": figures for name, figures in by_name.items()}
+    rows = [("", "Picks", "Labels", "ε", "Routed", "Forced", "Score ε")]
+    rows += [_row(name, figures) for name, figures in groups.items()]
+    measured = [column for column in zip(*rows, strict=True) if set(column[1:]) != {"-"}]
+    if result.trend:
+        odds = result.trend.odds_per_doubling
+        sentences.append(
+            f"Each doubling of the pool multiplies the odds of a wrong pick by {odds.estimate:.2f}"
+            f" ({odds.lo:.2f} to {odds.hi:.2f})."
+        )
+    if result.confusions:
+        sentences.append("The commonest wrong picks:")
+        sentences += [f"{each.count:>7,}  {each.chosen!r} for {each.target!r}" for each in result.confusions]
+    headline = "ε is not measured" if result.eps is None else f"ε is {percent(result.eps)}"
+    print_table(headline, "bold", list(zip(*measured, strict=True)), sentences + result.notes)
+
+
+def _row(name: str, figures: workbench.Figures) -> tuple[str, str, str, str, str, str, str]:
+    eps, lo, hi = figures.eps, figures.eps_lo, figures.eps_hi
+    return (
+        name,
+        f"{figures.selections:,}",
+        f"{figures.counted:,}",
+        "-" if eps is None or lo is None or hi is None else rate_in_percent(Interval(eps, lo, hi)),
+        percent_or_dash(figures.a_routed.estimate if figures.a_routed else None),
+        percent_or_dash(figures.a_forced.estimate if figures.a_forced else None),
+        percent_or_dash(figures.score_eps),
+    )

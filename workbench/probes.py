@@ -1,0 +1,122 @@
+"""Chooses the queries to run again with their target forced."""
+
+from collections import Counter, defaultdict
+from collections.abc import Container, Iterable, Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from pickwatch.events.errors import BadInputError
+from pickwatch.events.identity import draw
+from pickwatch.events.model import DEFAULT_SELECTOR, UNTAGGED, Decision, Target, acceptable, target_name
+from pickwatch.monitor.wording import names
+from pickwatch.workbench.cases import Case, read_cases
+from pickwatch.workbench.thinning import only_selector
+
+DEFAULT_BUDGET = 200
+
+
+@dataclass(frozen=True)
+class Probe:
+    query_id: str
+    target: Target
+
+
+@dataclass(frozen=True)
+class ProbePlan:
+    """`available` queries of the window `tag` could be probed, and `probed` have been."""
+
+    selector: str
+    tag: str
+    probes: list[Probe]
+    available: int
+    probed: int
+    notes: list[str]
+
+    def cases(self, queries: Mapping[str, Case]) -> list[Case]:
+        return [
+            replace(queries[each.query_id], target=each.target, tag=self.tag, selector=self.selector)
+            for each in self.probes
+        ]
+
+
+def plan_probes(
+    decisions: Iterable[Decision],
+    *,
+    budget: int = DEFAULT_BUDGET,
+    baseline: str | None = None,
+    tag: str | None = None,
+    runnable: Container[str] | None = None,
+) -> ProbePlan:
+    """Unprobed, labelled queries of one tag, on targets that `baseline` had, the least-probed target first.
+
+    An agent is one version, so its results belong to one tag: by default, the last to appear in the log.
+    """
+    if budget < 1:
+        raise BadInputError(f"the budget must be at least 1, not {budget}")
+    selector, windows = _windows(decisions, baseline, tag)
+    notes = []
+    if tag is None:
+        tag = next((each for each in reversed(windows) if each != baseline), next(iter(windows)))
+        if len(windows) > 1:
+            notes.append(f"The probes are for {tag!r}, which the agent must be. --tag chooses another.")
+    window, earlier = windows[tag], windows[baseline or tag]
+    known = {name for each in earlier for name in (*each.picks, *acceptable(each.target or ()))}
+    done = {each.query_id or at: each for at, each in enumerate(window) if each.forced_ok is not None}
+    waiting, left_out = _waiting(window, done, known, runnable)
+    notes += [f"{n:,} labelled decisions are left out: {why}." for why, n in left_out.items()]
+
+    # Queries that the baseline ran forced make pairs. Otherwise the order is a lot, blind to how they went.
+    pairs = {each.query_id for each in earlier if each.forced_ok is not None}
+    turns = Counter(target_name(each.target or each.picks) for each in done.values())
+    queue = []
+    for probe in sorted(waiting, key=lambda each: (each.query_id not in pairs, draw(each.query_id))):
+        turns[name := target_name(probe.target)] += 1
+        queue.append((turns[name], probe))
+    probes = [probe for _, probe in sorted(queue, key=lambda each: each[0])[:budget]]
+    return ProbePlan(selector, tag, probes, len(waiting), len(done), notes)
+
+
+def cases_from_log(
+    decisions: Iterable[Decision],
+    queries: str | Path | Mapping[str, Case],
+    *,
+    budget: int = DEFAULT_BUDGET,
+    baseline: str | None = None,
+    tag: str | None = None,
+) -> list[Case]:
+    """The probes of `plan_probes`, each with its input from `queries`, which may be a JSONL file."""
+    cases = queries if isinstance(queries, Mapping) else read_cases(queries)
+    return plan_probes(decisions, budget=budget, baseline=baseline, tag=tag, runnable=cases).cases(cases)
+
+
+def _windows(decisions: Iterable[Decision], *wanted: str | None) -> tuple[str, dict[str, list[Decision]]]:
+    windows, selectors = defaultdict(list), set()
+    for decision in decisions:
+        windows[decision.tag or UNTAGGED].append(decision)
+        selectors.add(decision.selector or DEFAULT_SELECTOR)
+    selector = only_selector(selectors, "the log")
+    if selector is None:
+        raise BadInputError("the log holds no decisions")
+    for tag in wanted:
+        if tag is not None and tag not in windows:
+            raise BadInputError(f"the log has no tag {tag!r}, only {names(list(map(repr, windows)))}")
+    return selector, windows
+
+
+def _waiting(
+    window: list[Decision], done: Container[object], known: set[str], runnable: Container[str] | None
+) -> tuple[list[Probe], Counter[str]]:
+    waiting: dict[str, Probe] = {}
+    left_out: Counter[str] = Counter()
+    for each in window:
+        if not each.target or each.gold_wrong is None or each.forced_ok is not None or each.query_id in done:
+            continue
+        if each.query_id is None:
+            left_out["they have no `query_id`"] += 1
+        elif not known.issuperset(acceptable(each.target)):
+            left_out["the baseline lacks their target"] += 1
+        elif runnable is not None and each.query_id not in runnable:
+            left_out["the queries lack their `query_id`"] += 1
+        else:
+            waiting.setdefault(each.query_id, Probe(each.query_id, each.target))
+    return list(waiting.values()), left_out

@@ -1,0 +1,178 @@
+"""ε and accuracy in a log: overall, by tag and by pool size."""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import Any, NamedTuple, TypeVar
+
+from pickwatch.estimators.counts import Counts, Interval, check_alpha
+from pickwatch.estimators.one_look import wilson
+from pickwatch.estimators.trend import Trend, fit_trend
+from pickwatch.events.model import Decision
+from pickwatch.monitor.status import Confusion
+from pickwatch.workbench.inputs import as_bad_input
+from pickwatch.workbench.scores import ScoreTallies, ScoreTally
+from pickwatch.workbench.thinning import Outcome, Thinning, commonest_confusions, in_batches
+
+Key = TypeVar("Key")
+_CONFUSIONS_SHOWN = 10
+_CURVE_STEPS = 32
+
+
+@dataclass(frozen=True, kw_only=True)
+class Figures:
+    """`labelled` and `wrong` include every gold label. The rates are from the `counted`, one to a unit."""
+
+    selections: int
+    labelled: int
+    wrong: int
+    counted: int
+    eps: float | None
+    eps_lo: float | None
+    eps_hi: float | None
+    a_routed: Interval | None
+    a_forced: Interval | None
+    a_right: Interval | None
+    a_wrong: Interval | None
+    score_eps: float | None
+    score_margin: float | None
+
+
+@dataclass(frozen=True)
+class Growth:
+    """The ε(K) trend. `curve` follows the fit across the pool sizes that were measured."""
+
+    fit: Trend
+    odds_per_doubling: Interval
+    curve: list[tuple[float, Interval]]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Report(Figures):
+    selector: str | None
+    alpha: float
+    by_tag: dict[str, Figures]
+    by_pool_size: dict[int, Figures]
+    trend: Growth | None
+    confusions: tuple[Confusion, ...]
+    notes: list[str]
+
+
+class _Cell(NamedTuple):
+    """An outcome, how often it is in the log, and how often it counts as gold and as a forced run."""
+
+    outcome: Outcome
+    total: int
+    gold: int
+    probes: int
+
+
+def report(decisions: Iterable[Decision], *, alpha: float = 0.05) -> Report:
+    """The intervals are Wilson's, and hold for one look."""
+    with as_bad_input():
+        check_alpha(alpha)
+    scores = ScoreTallies()
+    thinning = Thinning(scores.watching(in_batches(decisions)), "the log", by_tag=True)
+    cells = _cells(thinning)
+    tags, pools = _grouped(cells, lambda each: each.tag), _grouped(cells, lambda each: each.pool_size)
+    tag_scores, pool_scores = (
+        defaultdict[str, ScoreTally](ScoreTally),
+        defaultdict[int, ScoreTally](ScoreTally),
+    )
+    for (tag, pool_size), tally in scores.groups.items():
+        tag_scores[tag] += tally
+        if pool_size is not None:
+            pool_scores[pool_size] += tally
+    sized = {size: pools[size] for size in sorted(size for size in pools if size is not None)}
+    return Report(
+        **_figures(cells, sum(tag_scores.values(), ScoreTally()), alpha),
+        selector=thinning.selector,
+        alpha=alpha,
+        by_tag={tag: Figures(**_figures(its, tag_scores[tag], alpha)) for tag, its in tags.items()},
+        by_pool_size={
+            size: Figures(**_figures(its, pool_scores[size], alpha)) for size, its in sized.items()
+        },
+        trend=_growth(fit_trend({size: _gold(its) for size, its in sized.items()}), alpha),
+        confusions=commonest_confusions(
+            ((each.outcome, each.gold) for each in cells if each.gold), _CONFUSIONS_SHOWN
+        ),
+        notes=[*thinning.notes(), *_notes(cells, len(tags), scores)],
+    )
+
+
+def _cells(thinning: Thinning) -> list[_Cell]:
+    gold, probes = Counter[int](), Counter[int]()
+    for drawn in thinning.draws():
+        gold.update([entry.outcome for entry in drawn.gold])
+        probes.update([entry.outcome for entry in drawn.probes])
+    totals = thinning.totals
+    return [_Cell(each, totals[at], gold[at], probes[at]) for at, each in enumerate(thinning.outcomes)]
+
+
+def _grouped(cells: list[_Cell], key: Callable[[Outcome], Key]) -> dict[Key, list[_Cell]]:
+    groups = defaultdict(list)
+    for cell in cells:
+        groups[key(cell.outcome)].append(cell)
+    return groups
+
+
+def _gold(cells: list[_Cell]) -> Counts:
+    return Counts(sum(cell.gold for cell in cells), sum(cell.gold for cell in cells if cell.outcome.wrong))
+
+
+def _figures(cells: list[_Cell], scores: ScoreTally, alpha: float) -> dict[str, Any]:
+    def accuracy(results: Iterable[tuple[bool | None, int]]) -> Interval | None:
+        tally = Counter[bool | None]()
+        for is_ok, n in results:
+            tally[is_ok] += n
+        return wilson(Counts(tally[True] + tally[False], tally[True]), alpha=alpha)
+
+    gold = _gold(cells)
+    eps = wilson(gold, alpha=alpha)
+    routed = [
+        # Routed accuracy needs no target, so a decision without one counts as it stands.
+        (outcome, total if outcome.wrong is None else counted)
+        for outcome, total, counted, _ in cells
+        if outcome.routed_ok is not None and not (outcome.forced or outcome.is_feedback)
+    ]
+    return {
+        "selections": sum(cell.total for cell in cells if not cell.outcome.forced),
+        "labelled": sum(cell.total for cell in cells if cell.outcome.wrong is not None),
+        "wrong": sum(cell.total for cell in cells if cell.outcome.wrong),
+        "counted": gold.n,
+        "eps": eps.estimate if eps else None,
+        "eps_lo": eps.lo if eps else None,
+        "eps_hi": eps.hi if eps else None,
+        "a_routed": accuracy((each.routed_ok, n) for each, n in routed),
+        "a_forced": accuracy((not cell.outcome.failed, cell.probes) for cell in cells if cell.probes),
+        "a_right": accuracy((each.routed_ok, n) for each, n in routed if each.wrong is False),
+        "a_wrong": accuracy((each.routed_ok, n) for each, n in routed if each.wrong),
+        "score_eps": scores.eps,
+        "score_margin": scores.margin,
+    }
+
+
+def _growth(fit: Trend | None, alpha: float) -> Growth | None:
+    if fit is None:
+        return None
+    span = fit.largest / fit.smallest
+    sizes = [fit.smallest * span ** (step / _CURVE_STEPS) for step in range(_CURVE_STEPS + 1)]
+    curve = [(size, fit.eps_at(size, alpha=alpha)) for size in sizes]
+    return Growth(fit, fit.odds_per_doubling(alpha=alpha), curve)
+
+
+def _notes(cells: list[_Cell], tags: int, scores: ScoreTallies) -> list[str]:
+    unsized = sum(cell.total for cell in cells if cell.outcome.pool_size is None and not cell.outcome.forced)
+    forced = sum(cell.total for cell in cells if cell.outcome.forced)
+    unranked = not all(tally.is_highest_best for tally in scores.groups.values())
+    notes = {
+        "No decision has a gold `target` or `wrong`, so ε is not measured.": not _gold(cells).n,
+        f"The overall figures and those by pool size pool {tags:,} tags. Where tags share queries,"
+        " their intervals are too narrow.": tags > 1,
+        f"{forced:,} picks were forced, and stay out of ε.": forced,
+        f"{unsized:,} decisions have no `pool_size`, and are in no row by pool size.": unsized,
+        f"{scores.unscored_targets:,} decisions have `scores` that lack the target, so score-level ε"
+        " leaves them out and is too low.": scores.unscored_targets,
+        "Score-level ε is left out where most picks lack the highest score, as with distances.": unranked,
+    }
+    return [note for note, applies in notes.items() if applies]

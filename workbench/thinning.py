@@ -1,0 +1,230 @@
+"""Keeps one label from each unit, by the live monitor's draw, in memory that does not grow with the log.
+
+A log has few distinct outcomes, so a decision is reduced to its ids and the number of its outcome. These
+entries are dealt into buckets by unit, and wait on disk. Each bucket is then small, and holds whole units.
+"""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import count, islice
+from operator import attrgetter
+from tempfile import SpooledTemporaryFile
+from typing import NamedTuple
+
+import msgspec
+from msgspec import Struct
+
+from pickwatch.events.errors import BadInputError
+from pickwatch.events.identity import QUERY_UNIT, draw, unit_of
+from pickwatch.events.model import DEFAULT_SELECTOR, UNTAGGED, Decision, acceptable, target_name
+from pickwatch.monitor.status import Confusion
+from pickwatch.monitor.wording import names
+
+_BATCH = 1_024  # few enough decisions to stay in the processor's cache
+_BUCKETS = 256
+_ENTRIES_HELD = 65_536
+_SPOOL_BYTES = 8 * 2**20
+_TELLING_FIELDS = (
+    *("selector", "tag", "pool_size", "chosen", "also_chosen", "forced"),
+    *("target", "wrong", "label_source", "routed_ok", "forced_ok"),
+)
+
+
+class Outcome(Struct, frozen=True, gc=False):
+    """What a decision says, whichever it is. `wrong` is None without gold, `failed` without a forced run."""
+
+    selector: str
+    tag: str
+    pool_size: int | None
+    picks: tuple[str, ...]
+    forced: bool
+    is_feedback: bool
+    target: str | None
+    wrong: bool | None
+    mistaken_for: str | None
+    routed_ok: bool | None
+    failed: bool | None
+
+
+class Entry(Struct, frozen=True, array_like=True, gc=False):
+    """One decision. `outcome` is a place in `Thinning.outcomes`, and `position` counts from 1."""
+
+    unit: str | None
+    position: int
+    outcome: int
+    event_id: str | None
+    ts: float | None
+    judge_wrong: float | None
+
+    @property
+    def query_id(self) -> str | None:
+        unit = self.unit or ""
+        return unit.removeprefix(QUERY_UNIT) if unit.startswith(QUERY_UNIT) else None
+
+
+class Drawn(NamedTuple):
+    """The entries that count, from some of the units."""
+
+    gold: list[Entry]
+    judge_only: list[Entry]
+    probes: list[Entry]
+
+
+_encode = msgspec.msgpack.Encoder().encode
+_decode = msgspec.msgpack.Decoder(list[Entry]).decode
+
+
+class Thinning:
+    """Reads every decision, and then gives its `draws` once. With `by_tag`, each tag has its own units."""
+
+    def __init__(self, batches: Iterable[list[Decision]], name: str, *, by_tag: bool = False) -> None:
+        self.name = name
+        self.size = self._repeats = 0
+        self._by_tag = by_tag
+        self._spool = SpooledTemporaryFile(_SPOOL_BYTES)  # noqa: SIM115 (`draws` closes it)
+        self._extents: list[list[tuple[int, int]]] = [[] for _ in range(_BUCKETS)]
+        self._buckets: list[list[Entry]] = [[] for _ in range(_BUCKETS)]
+        self._numbers: dict[tuple[object, ...], int] = defaultdict(count().__next__)
+        self.totals: Counter[int] = Counter()
+        try:
+            for batch in batches:
+                self._deal(batch)
+            self.outcomes = [_outcome(telling) for telling in self._numbers]
+            self.selector = only_selector({outcome.selector for outcome in self.outcomes}, name)
+        except BaseException:
+            self._spool.close()
+            raise
+        self._is_gold = [outcome.wrong is not None for outcome in self.outcomes]
+        self._is_probe = [outcome.failed is not None for outcome in self.outcomes]
+
+    def draws(self) -> Iterator[Drawn]:
+        with self._spool:
+            for extents, held in zip(self._extents, self._buckets, strict=True):
+                entries = []
+                for start, size in extents:
+                    self._spool.seek(start)
+                    entries += _decode(self._spool.read(size))
+                yield self._draw(entries + held)
+
+    def notes(self) -> list[str]:
+        """What was pooled or set aside, so that nothing is in silence. It is complete after `draws`."""
+        notes = []
+        tags = sorted({repr(outcome.tag) for outcome in self.outcomes})
+        if len(tags) > 1 and not self._by_tag:
+            notes.append(f"In {self.name}, the tags {names(tags)} are pooled.")
+        if self._repeats:
+            notes.append(
+                f"In {self.name}, {self._repeats:,} labels repeat an event, query, conversation or trace."
+                " One of each counts."
+            )
+        if feedback := sum(n for number, n in self.totals.items() if self.outcomes[number].is_feedback):
+            notes.append(f"In {self.name}, {feedback:,} labels are feedback, which does not count.")
+        return notes
+
+    def _deal(self, batch: list[Decision]) -> None:
+        numbers = list(map(self._numbers.__getitem__, map(attrgetter(*_TELLING_FIELDS), batch)))
+        self.totals.update(numbers)
+        buckets = self._buckets
+        for position, decision, number in zip(count(self.size + 1), batch, numbers):
+            event_id = decision.event_id
+            unit = unit_of(decision) or (event_id and f"event:{event_id}")
+            entry = Entry(unit, position, number, event_id, decision.ts, decision.judge_wrong)
+            buckets[hash(unit or position) % _BUCKETS].append(entry)
+        self.size += len(batch)
+        if sum(map(len, buckets)) >= _ENTRIES_HELD:
+            for extents, bucket in zip(self._extents, buckets, strict=True):
+                extents.append((self._spool.tell(), self._spool.write(_encode(bucket))))
+                bucket.clear()
+
+    def _draw(self, entries: list[Entry]) -> Drawn:
+        is_gold, is_probe, outcomes = self._is_gold, self._is_probe, self.outcomes
+        gold = [entry for entry in entries if is_gold[entry.outcome]]
+        probes = [entry for entry in entries if is_probe[entry.outcome]]
+        judged = [
+            entry
+            for entry in entries
+            if entry.judge_wrong is not None
+            and not (is_gold[entry.outcome] or outcomes[entry.outcome].forced)
+        ]
+        if len({entry.unit or entry.position for entry in entries}) == len(entries):
+            return Drawn(gold, judged, probes)
+        with_gold = self._one_each(gold, "wrong")
+        judged = [entry for unit, entry in self._one_each(judged, "wrong").items() if unit not in with_gold]
+        return Drawn(list(with_gold.values()), judged, list(self._one_each(probes, "failed").values()))
+
+    def _one_each(self, entries: list[Entry], bad_news: str) -> dict[object, Entry]:
+        kept: dict[object, Entry] = {}
+        lots: dict[object, bytes] = {}
+        for entry in entries:
+            unit = entry.unit or entry.position, self._by_tag and self.outcomes[entry.outcome].tag
+            holder = kept.setdefault(unit, entry)
+            if holder is entry:
+                continue
+            if entry.event_id is not None and entry.event_id == holder.event_id:
+                # One decision written twice: the later word holds, and in a tie the worse news.
+                kept[unit] = max(entry, holder, key=lambda each: self._standing(each, bad_news))
+                continue
+            held, lot = lots.get(unit) or _lot(holder), _lot(entry)
+            kept[unit], lots[unit] = (entry, lot) if lot < held else (holder, held)
+        self._repeats += len(entries) - len(kept)
+        return kept
+
+    def _standing(self, entry: Entry, bad_news: str) -> tuple[float, bool]:
+        return entry.ts or 0.0, bool(getattr(self.outcomes[entry.outcome], bad_news))
+
+
+def in_batches(decisions: Iterable[Decision]) -> Iterator[list[Decision]]:
+    stream = iter(decisions)
+    return iter(lambda: list(islice(stream, _BATCH)), [])
+
+
+def only_selector(selectors: set[str], name: str) -> str | None:
+    if len(selectors) > 1:
+        mixed = names(sorted(map(repr, selectors)))
+        raise BadInputError(f"{name} mixes selectors ({mixed}): choose one with --selector")
+    return min(selectors, default=None)
+
+
+def commonest_confusions(gold: Iterable[tuple[Outcome, int]], shown: int) -> tuple[Confusion, ...]:
+    tally: Counter[tuple[str, str]] = Counter()
+    for outcome, n in gold:
+        if outcome.target and outcome.mistaken_for:
+            tally[outcome.target, outcome.mistaken_for] += n
+    commonest = sorted(tally.items(), key=lambda item: (-item[1], item[0]))[:shown]
+    return tuple(Confusion(target, chosen, n) for (target, chosen), n in commonest)
+
+
+def _lot(entry: Entry) -> bytes:
+    return draw(entry.event_id or str(entry.position))
+
+
+def _outcome(telling: Sequence[object]) -> Outcome:
+    decision = Decision(**dict(zip(_TELLING_FIELDS, telling, strict=True)))  # type: ignore[arg-type]
+    is_feedback, wrong = decision.label_source == "feedback", decision.gold_wrong
+    return Outcome(
+        selector=decision.selector or DEFAULT_SELECTOR,
+        tag=decision.tag or UNTAGGED,
+        pool_size=decision.pool_size,
+        picks=decision.picks,
+        forced=decision.forced,
+        is_feedback=is_feedback,
+        target=_target_of(decision),
+        wrong=wrong,
+        mistaken_for=_mistake(decision) if wrong else None,
+        routed_ok=decision.routed_ok,
+        failed=None if is_feedback or decision.forced_ok is None else not decision.forced_ok,
+    )
+
+
+def _target_of(decision: Decision) -> str | None:
+    if decision.forced:
+        return target_name(decision.picks)
+    if decision.target is not None:
+        return target_name(decision.target)
+    return target_name(decision.picks) if decision.gold_wrong is False else None
+
+
+def _mistake(decision: Decision) -> str | None:
+    if decision.target is None:
+        return None
+    return next((name for name in decision.picks if name not in acceptable(decision.target)), target_name(()))

@@ -21,7 +21,7 @@ COMMANDS = {
     "reset": "Forget the decisions and labels of a tag.",
     "replay": "Put labelled queries to an agent, for a paired gate.",
     "report": "Show ε in a log: overall, by tag and by pool size.",
-    "gate": "Say from two logs whether a new version may ship.",
+    "gate": "Say whether a new version may ship, from two logs or a sidecar.",
     "diagnose": "Tell mis-selection from forgetting.",
     "ppi": "Estimate ε from a few gold labels and a judge's scores.",
     "plan": "Work out how many labels a gate needs.",

@@ -9,8 +9,10 @@ from pickwatch.events.errors import BadInputError
 from pickwatch.monitor.batch import Batch, Destination
 from pickwatch.monitor.kafka import clients
 from pickwatch.monitor.kafka.settings import Kafka
+from pickwatch.monitor.kafka.topics import OTLP_GROUP
 
 _RECORDS_PER_COMMIT = 200
+_LOOK_MILLIS = 5_000  # the Collector may create its topic after we start
 
 
 async def read_otlp_topic(kafka: Kafka, intake: Intake, reader: SpanReader, counter: Destination) -> None:
@@ -20,7 +22,9 @@ async def read_otlp_topic(kafka: Kafka, intake: Intake, reader: SpanReader, coun
         # The exporter's two encodings share a topic name. A protobuf request cannot begin with a brace.
         return Batch(reader.read_traces(value, json=value.startswith(b"{")))
 
-    async with clients.consumer(kafka, group_id=kafka.name("otlp")) as consumer:
+    async with clients.consumer(
+        kafka, group_id=kafka.name(OTLP_GROUP), metadata_max_age_ms=_LOOK_MILLIS
+    ) as consumer:
         consumer.subscribe([kafka.otlp_topic])
         while True:
             fetched = await consumer.getmany(timeout_ms=clients.POLL_MILLIS, max_records=_RECORDS_PER_COMMIT)
@@ -34,5 +38,5 @@ async def read_otlp_topic(kafka: Kafka, intake: Intake, reader: SpanReader, coun
                     counter.count(*clients.poison(record, result))
                 elif isinstance(result, BaseException):
                     raise result
-            if fetched:
-                await consumer.commit({place: part[-1].offset + 1 for place, part in fetched.items()})
+            if consumer.assignment():
+                await consumer.commit()

@@ -5,6 +5,7 @@ import math
 import time
 import zlib
 from collections import Counter, defaultdict, deque
+from itertools import count
 
 from aiokafka import AIOKafkaConsumer, ConsumerRecord, TopicPartition
 
@@ -15,7 +16,7 @@ from pickwatch.monitor.engine import Health
 from pickwatch.monitor.kafka import clients
 from pickwatch.monitor.kafka.messages import HEAD_KEY, Entry, Head, unpack, unpack_query
 from pickwatch.monitor.kafka.settings import Kafka
-from pickwatch.monitor.kafka.topics import INPUT, JOURNAL, QUERIES, TALLIES
+from pickwatch.monitor.kafka.topics import INPUT, JOURNAL, OTLP_GROUP, QUERIES, TALLIES, partitions_of
 from pickwatch.monitor.outcome import Series
 from pickwatch.monitor.rules import Rules
 from pickwatch.monitor.tally import SavedTally
@@ -23,6 +24,7 @@ from pickwatch.monitor.tally import SavedTally
 # No ALLOW is given on tallies that may miss what was acknowledged longer ago than this.
 MAX_AGE_SECONDS = 10.0
 _WATCH_SECONDS = 0.25
+_LOOKS_PER_OTLP_LOOK = 8
 Offsets = dict[TopicPartition, int]
 
 
@@ -41,6 +43,7 @@ class Follower:
         self._query_versions = Counter[bytes]()
         self.progress: dict[int, int] = {}  # the next offset of each input partition
         self._read: Offsets = {}  # likewise, of the topics that are followed here
+        self._otlp_taken: Offsets = {}  # and of the Collector's topic
         self._sightings: deque[tuple[float, Offsets]] = deque(
             maxlen=1_000
         )  # the ends, until they are reached
@@ -95,14 +98,24 @@ class Follower:
 
     async def watch(self) -> None:
         """Note where the topics end, counting open transactions, behind which acknowledged input may wait."""
-        async with clients.consumer(self._kafka, isolation_level="read_uncommitted") as consumer:
-            while True:
+        options = {"isolation_level": "read_uncommitted", "group_id": self._kafka.name(OTLP_GROUP)}
+        async with clients.consumer(self._kafka, **options) as consumer:
+            for look in count():
                 asked_at = time.monotonic()
-                ends = await consumer.end_offsets([self._journal, *self._inputs, *self._query_places])
+                if self._kafka.otlp_topic and not look % _LOOKS_PER_OTLP_LOOK:
+                    await self._look_at_otlp_topic(consumer, self._kafka.otlp_topic)
+                places = [self._journal, *self._inputs, *self._query_places, *self._otlp_taken]
+                self._sightings.append((asked_at, await consumer.end_offsets(places)))
                 self._in_touch_at = asked_at
-                self._sightings.append((asked_at, ends))
                 self._note_progress()
                 await asyncio.sleep(_WATCH_SECONDS)
+
+    async def _look_at_otlp_topic(self, consumer: AIOKafkaConsumer, topic: str) -> None:
+        places = [TopicPartition(topic, at) for at in range(await partitions_of(self._kafka, topic))]
+        starts = await consumer.beginning_offsets(places)
+        self._otlp_taken = {
+            place: max(await consumer.committed(place) or 0, starts[place]) for place in places
+        }
 
     async def _load_checkpoint(self, consumer: AIOKafkaConsumer) -> int:
         self._read, self._complete_at = {}, -math.inf
@@ -138,10 +151,14 @@ class Follower:
     def _note_progress(self) -> None:
         if self._journal not in self._read:
             return
-        reached = self._read | {place: self.progress.get(place.partition, 0) for place in self._inputs}
+        reached = (
+            self._read
+            | self._otlp_taken
+            | {place: self.progress.get(place.partition, 0) for place in self._inputs}
+        )
 
         def behind(ends: Offsets) -> int:
-            return sum(max(end - reached[place], 0) for place, end in ends.items())
+            return sum(max(end - reached.get(place, end), 0) for place, end in ends.items())
 
         if self._sightings:
             self._lag = behind(self._sightings[-1][1])

@@ -15,6 +15,7 @@ from pickwatch.monitor.pipeline import QUERY_RETENTION
 from pickwatch.monitor.rules import DAY, HOUR
 
 INPUT, STATE, QUERIES, JOURNAL, TALLIES = "input", "state", "queries", "journal", "tallies"
+OTLP_GROUP = "otlp"
 _FOR_EVER = -1
 
 
@@ -58,15 +59,16 @@ async def prepare_topics(kafka: Kafka, retention: float) -> int:
     return partitions
 
 
-async def input_partitions(kafka: Kafka) -> int:
-    name = kafka.name(INPUT)
+async def partitions_of(kafka: Kafka, topic: str) -> int:
+    """0 if there is no such topic."""
     async with clients.admin(kafka) as admin:
-        sizes = await _sizes(admin, [name])
-    if name not in sizes:
-        raise UnavailableError(
-            f"Kafka has no topic {name}: start `pickwatch serve --kafka`, which creates it"
-        )
-    return sizes[name]
+        return (await _sizes(admin, [topic])).get(topic, 0)
+
+
+async def input_partitions(kafka: Kafka) -> int:
+    if partitions := await partitions_of(kafka, name := kafka.name(INPUT)):
+        return partitions
+    raise UnavailableError(f"Kafka has no topic {name}: start `pickwatch serve --kafka`, which creates it")
 
 
 async def _sizes(admin: AIOKafkaAdminClient, wanted: Collection[str]) -> dict[str, int]:

@@ -1,5 +1,6 @@
 """A cluster against a real broker."""
 
+import signal
 import time
 from dataclasses import replace as changed
 
@@ -189,14 +190,14 @@ def test_poison_is_counted_and_skipped_but_a_newer_format_is_not(cluster, settin
 
 def test_the_collectors_topic_is_read_in_every_codec_and_no_prompt_is_passed_on(cluster, settings):
     topic, agent = f"{cluster.prefix}-otlp_spans", Agent()
-    call(clients.admin(settings), lambda admin: admin.create_topics([NewTopic(topic, 1, 1)]))
+    flags = "--kafka-otlp-topic", topic, "--kafka-compression", "lz4"
+    replica = cluster.ready("a", *flags)  # before the topic exists
     prompt = {
         "gen_ai.input.messages": '[{"role": "user", "parts": [{"type": "text", "content": "my secret"}]}]'
     }
     for codec in ("gzip", "snappy", "lz4", "zstd"):
         spans = otlp(agent.trace(chat("search", **prompt), tool_run("search"), target="search"))
         produce(changed(settings, compression=codec), topic, spans, b"\xff" * 9, spans)
-    replica = cluster.ready("a", "--kafka-otlp-topic", topic, "--kafka-compression", "lz4")
     eventually(lambda: count(replica, "v1", "counted") == 4)
     eventually(lambda: replica.sample("pickwatch_kafka_records_total", outcome="poison") == 4)
     ours = b"".join(
@@ -204,6 +205,11 @@ def test_the_collectors_topic_is_read_in_every_codec_and_no_prompt_is_passed_on(
     )
     assert b"search" in ours
     assert b"secret" not in ours
+
+    cluster.stop("a", signal.SIGTERM)
+    produce(settings, topic, *(otlp(agent.trace(tool_run("search"))) for _ in range(300)))
+    replica = cluster.ready("a", *flags)  # which includes this backlog
+    eventually(lambda: count(replica, "v1") == 304, timeout=5)
 
 
 @pytest.mark.parametrize("mechanism", ["PLAIN", "SCRAM-SHA-512"])

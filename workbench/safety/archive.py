@@ -57,7 +57,7 @@ class _RuleRun(Stamp, frozen=True, kw_only=True):
 
 @dataclass
 class Archive:
-    """`rules` are by id, in the order of the files. `unreadable` says what is wrong with each other record."""
+    """`rules` are by id, in file order. `unreadable` says what is wrong with each other record."""
 
     path: Path
     rules: dict[str, Rule] = field(default_factory=dict)

@@ -50,7 +50,7 @@ class Group(Struct, frozen=True, forbid_unknown_fields=True):
 
 
 class Fixture(Struct, frozen=True, forbid_unknown_fields=True):
-    """`full` is the run that each ablation is compared with. `heuristic` and `selector_v0` list what they kept."""
+    """Each ablation is compared with the run `full`. `heuristic` and `selector_v0` list what they kept."""
 
     schema: str
     id: Name

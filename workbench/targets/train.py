@@ -1,4 +1,4 @@
-"""Trains a selector, and puts it through the paired gate against the heuristic on fixtures it has not seen."""
+"""Trains a selector, and gates it against the heuristic, paired, on fixtures that it has not seen."""
 
 from collections import defaultdict
 from collections.abc import Iterable

@@ -24,6 +24,8 @@ COMMANDS = {
     "gate": "Say whether a new version may ship, from two logs or a sidecar.",
     "diagnose": "Tell mis-selection from forgetting.",
     "ppi": "Estimate ε from a few gold labels and a judge's scores.",
+    "formulate": "Measure which way of asking a judge works.",
+    "calibrate": "Fit a confidence model, which is a judge that costs nothing.",
     "plan": "Work out how many labels a gate needs.",
     "budget": "Work out a safe number of candidates, or size of library.",
     "audit": "Measure whether more samples exploit a verifier.",
@@ -68,8 +70,8 @@ def _run(
 def main() -> None:
     try:
         app.meta(exit_on_error=False)
-    except CycloptsError:  # already shown; its own exit code would be 2, which to `gate` means BLOCK
-        sys.exit(1)
+    except CycloptsError as error:  # already shown; 2 means BLOCK to `gate`, and 1 a finding to `formulate`
+        sys.exit(2 if "formulate" in (error.command_chain or ())[:1] else 1)
     except BrokenPipeError:  # the reader, such as `head`, has all that it wants
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         sys.exit(1)

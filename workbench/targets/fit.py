@@ -5,8 +5,6 @@ from collections.abc import Iterable
 from statistics import fmean
 
 import numpy as np
-from scipy.sparse import csr_array
-from scipy.sparse.linalg import lsqr
 
 from pickwatch.events.errors import BadInputError
 from pickwatch.workbench.targets.rows import Target
@@ -19,6 +17,9 @@ _RIDGE = 1.0
 
 
 def fit(targets: Iterable[Target]) -> StateSelector:
+    from scipy.sparse import csr_array  # here, since it would double the start-up of `build` and `validate`
+    from scipy.sparse.linalg import lsqr
+
     rows = [row for row in targets if row.marginal_utility is not None and not row.is_hard_invariant]
     if not rows:
         raise BadInputError("no optional group outside the held-out fixtures has an ablation to learn from")

@@ -70,12 +70,13 @@ class Pair(Struct, frozen=True, kw_only=True, gc=False):
 Row = TypeVar("Row", Target, Pair)
 
 
-def read_rows(path: Path, row: type[Row], schema: str) -> list[tuple[Row, set[str]]]:
-    """Each row, and the keys on its line that the schema does not have."""
-    known = frozenset(row.__struct_fields__)
+def read_rows(path: Path, row: type[Row], schema: str) -> tuple[list[Row], set[str]]:
+    """The rows, and the keys on their lines that the schema does not have."""
+    keys: set[str] = set()
 
-    def parse(line: str) -> tuple[Row, set[str]]:
+    def parse(line: str) -> Row:
         fields = parse_object(line)
-        return versioned(fields, row, schema), fields.keys() - known
+        keys.update(fields)
+        return versioned(fields, row, schema)
 
-    return [parsed for _, parsed in read_lines(path, parse)]
+    return [parsed for _, parsed in read_lines(path, parse)], keys.difference(row.__struct_fields__)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
 
+import numpy as np
 from msgspec import Struct
 
 from pickwatch.events.errors import BadInputError
@@ -82,6 +83,8 @@ def terms_of(kind: str, features: Features, scales: Mapping[str, Scale]) -> Iter
     """Each feature counts once for all kinds and once for this one, so a rare kind borrows from the rest."""
     yield (kind, "", None), 1.0
     for name, value in features.items():
+        if isinstance(value, str | bool) and name in scales:
+            raise BadInputError(f"the feature {name!r} is a number elsewhere, so it cannot be {value!r}")
         for scope in ("", kind):
             if isinstance(value, str | bool):
                 yield (scope, name, str(value)), 1.0
@@ -113,18 +116,20 @@ def _knapsack(items: list[tuple[Group, float]], room: int | None) -> list[Group]
     """Exact, since taking the best value per token first can miss by any amount."""
     if room is None or sum(group.tokens for group, _ in items) <= room:
         return [group for group, _ in items]
-    # Each set that no other beats on both counts: its tokens, its utility negated, and its members as bits.
-    frontier = [(0, 0.0, 0)]
-    for position, (group, utility) in enumerate(items):
-        grown = [
-            (tokens + group.tokens, loss - utility, members | 1 << position)
-            for tokens, loss, members in frontier
-            if tokens + group.tokens <= room
-        ]
-        cheapest, *rest = sorted(frontier + grown)
-        frontier = [cheapest]
-        for option in rest:
-            if option[1] < frontier[-1][1]:
-                frontier.append(option)
-    members = frontier[-1][2]
-    return [group for position, (group, _) in enumerate(items) if members >> position & 1]
+    # Only sets that no other beats on both tokens and utility are kept, the cheapest first.
+    tokens, utilities, steps = np.zeros(1, int), np.zeros(1), []
+    for group, utility in items:
+        without, fitting = len(tokens), np.searchsorted(tokens, room - group.tokens, "right")
+        tokens = np.concatenate([tokens, tokens[:fitting] + group.tokens])
+        utilities = np.concatenate([utilities, utilities[:fitting] + utility])
+        order = np.argsort(tokens, kind="stable")
+        order = order[np.diff(np.maximum.accumulate(utilities[order]), prepend=-1) > 0]
+        tokens, utilities = tokens[order], utilities[order]
+        steps.append((group, without, order))
+    chosen, position = [], -1
+    for group, without, order in reversed(steps):
+        position = order[position]
+        if position >= without:
+            chosen.append(group)
+            position -= without
+    return chosen

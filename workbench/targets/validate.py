@@ -19,6 +19,7 @@ _LEAKING_KEYS = {
     *Target.__struct_fields__[Target.__struct_fields__.index("best_profile") :],
 }
 _WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|\d+")
+_NUMBER = re.compile(r"-?\d+(\.\d+)?")
 
 
 @dataclass(frozen=True)
@@ -63,12 +64,11 @@ _ROW_CHECKS: dict[str, Callable[[Target], bool]] = {
 
 
 def read_and_validate(targets: Path, pairwise: Path | None = None) -> tuple[list[Target], Validation]:
-    lines = read_rows(targets, Target, TARGET_SCHEMA)
-    pair_lines = read_rows(pairwise, Pair, PAIR_SCHEMA) if pairwise else []
-    rows, pairs = [row for row, _ in lines], [pair for pair, _ in pair_lines]
+    rows, extra = read_rows(targets, Target, TARGET_SCHEMA)
+    pairs, extra_in_pairs = read_rows(pairwise, Pair, PAIR_SCHEMA) if pairwise else ([], set())
     if not rows:
         raise BadInputError(f"{targets} holds no targets")
-    keys = {key for row in rows for key in row.features}.union(*(extra for _, extra in [*lines, *pair_lines]))
+    keys = {key for row in rows for key in row.features} | extra | extra_in_pairs
     counts, visibility = _counts(rows, pairs), Counter(str(row.visibility_target) for row in rows)
     found = {
         **{check: [_name(row) for row in rows if fails(row)] for check, fails in _ROW_CHECKS.items()},
@@ -141,6 +141,9 @@ def _warnings(rows: list[Target], counts: dict[str, int], *, has_pairs: bool) ->
         yield f"Optional groups with no ablation, which teach nothing: {unmeasured:,}."
     if unrecorded := len({row.fixture_id for row in rows if row.heuristic_keeps is None}):
         yield f"Fixtures with no `heuristic`, on which no selector can be judged: {unrecorded:,}."
+    texts = {item for row in rows for item in row.features.items() if isinstance(item[1], str)}
+    if quoted := {name for name, text in texts if _NUMBER.fullmatch(str(text))}:
+        yield f"Features whose numbers are in quotes, and so count as categories: {len(quoted):,}."
     if has_pairs and not counts["pairs"]:
         yield "No two groups differ by a clear margin, so there are no pairs."
 

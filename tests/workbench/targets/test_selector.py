@@ -62,6 +62,11 @@ def test_the_fit_finds_what_a_feature_means_for_each_kind():
         assert selector.utility(Group("x", kind, 1000, {"age": age})) == pytest.approx(adds - 0.1, abs=0.01)
 
 
+def test_a_number_in_quotes_is_refused_among_numbers():
+    with pytest.raises(BadInputError, match="'age' is a number elsewhere"):
+        fit(built(fixture(group("a", 0.1, features={"age": 3}), group("b", 0.1, features={"age": "4"}))))
+
+
 def fixtures(n, heuristic, adds=lambda name: (0.3, 0.1), **fields):
     """There is room for `a` or for `b`."""
     return [

@@ -87,6 +87,14 @@ def test_a_report_is_printed_when_it_has_no_folder(write):
     assert (done.returncode, json.loads(done.stdout)["counts"]["forbidden"]) == (0, 3)
 
 
+def test_weak_evidence_is_a_warning(write):
+    rows = built(fixture(group("a", 0.1, features={"age": "4"}), group("b")))
+    _, validation = read_and_validate(write("targets", msgspec.to_builtins(rows)), write("pairs", []))
+    assert validation.passed
+    for warning, about in zip(validation.warnings, ("ablation", "heuristic", "quotes", "pairs"), strict=True):
+        assert about in warning
+
+
 def test_nothing_trains_on_targets_that_fail(write, tmp_path):
     targets = write("targets", edited("quarantined", **SHOWN))
     done = command("targets", "train", "--targets", targets, "--out", tmp_path / "out")

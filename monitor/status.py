@@ -55,6 +55,10 @@ class SeriesStatus(Struct, frozen=True, kw_only=True):
 
     judged: int = 0
     judge_eps: float | None = None
+    judged_wrong: int = 0
+    judge_recall: float | None = None
+    judge_false_block: float | None = None
+    judge_ece: float | None = None
     feedback: int = 0
     feedback_wrong: int = 0
 

@@ -1,5 +1,7 @@
 """The utility selector. Rules come first, and only the rest of the budget goes by what was learned."""
 
+import math
+import operator
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -18,6 +20,8 @@ from pickwatch.workbench.targets.invariants import is_forbidden, is_required
 SCHEMA = "state-selector/v1"
 # A kind, a feature and its value. The kind is "" for all kinds, and the value None for a number.
 Term = tuple[str, str, str | None]
+# A budget of more tokens is packed in coarser steps, with costs rounded up, to bound the time and memory.
+_MOST_STEPS = 2**17
 
 
 @dataclass(frozen=True)
@@ -74,7 +78,7 @@ class StateSelector:
         """What to show of these groups, which have the fields of a fixture's. None is no limit."""
         checked = [group if isinstance(group, Group) else typed(group, Group) for group in groups]
         refuse_repeats("group", (group.id for group in checked))
-        if budget is not None and not budget >= 0:
+        if budget is not None and operator.index(budget) < 0:
             raise BadInputError(f"the budget must be 0 or more tokens, not {budget}")
         return best_selection(checked, list(map(self.utility, checked)), budget)
 
@@ -113,23 +117,22 @@ def best_selection(groups: Sequence[Group], utilities: Sequence[float], budget: 
 
 
 def _knapsack(items: list[tuple[Group, float]], room: int | None) -> list[Group]:
-    """Exact, since taking the best value per token first can miss by any amount."""
+    """By dynamic programming, since taking the best value per token first can miss by any amount."""
     if room is None or sum(group.tokens for group, _ in items) <= room:
         return [group for group, _ in items]
-    # Only sets that no other beats on both tokens and utility are kept, the cheapest first.
-    tokens, utilities, steps = np.zeros(1, int), np.zeros(1), []
+    if room < 0:
+        return []
+    step = room // _MOST_STEPS + 1
+    left, trail = room // step, []
+    best = np.zeros(left + 1)  # the most utility that each number of steps can buy
     for group, utility in items:
-        without, fitting = len(tokens), np.searchsorted(tokens, room - group.tokens, "right")
-        tokens = np.concatenate([tokens, tokens[:fitting] + group.tokens])
-        utilities = np.concatenate([utilities, utilities[:fitting] + utility])
-        order = np.argsort(tokens, kind="stable")
-        order = order[np.diff(np.maximum.accumulate(utilities[order]), prepend=-1) > 0]
-        tokens, utilities = tokens[order], utilities[order]
-        steps.append((group, without, order))
-    chosen, position = [], -1
-    for group, without, order in reversed(steps):
-        position = order[position]
-        if position >= without:
+        if (cost := math.ceil(group.tokens / step)) <= left:
+            with_it = best[: len(best) - cost] + utility
+            trail.append((group, cost, with_it > best[cost:]))
+            np.maximum(best[cost:], with_it, out=best[cost:])
+    chosen = []
+    for group, cost, improves in reversed(trail):
+        if cost <= left and improves[left - cost]:
             chosen.append(group)
-            position -= without
+            left -= cost
     return chosen

@@ -47,6 +47,13 @@ def test_no_set_within_the_budget_is_worth_more(state, budget):
     assert sum(state[int(i)][2] for i in kept) == pytest.approx(most)
 
 
+@given(states, budgets)
+def test_a_budget_of_millions_holds_too(state, budget):
+    groups = [Group(str(i), "kind", tokens * 100_003) for i, (tokens, _, _) in enumerate(state)]
+    limit = budget * 100_003 + 100_002
+    assert best_selection(groups, [worth for _, _, worth in state], limit).tokens <= limit
+
+
 def test_the_fit_finds_what_a_feature_means_for_each_kind():
     def state(age):
         return group("log", 0.4 - age / 50, features={"age": age}), group("plan", 0.2, features={"age": age})

@@ -21,6 +21,7 @@ from pickwatch.settings import METRICS_ADDRESS, join_address, split_address, sta
 
 if TYPE_CHECKING:
     from prometheus_client import CollectorRegistry
+    from prometheus_client.registry import Collector
 
     from pickwatch.exporters.read_api import ReadServer
 
@@ -72,7 +73,7 @@ class Monitor(LiveMonitor):
 
         (registry or REGISTRY).register(SnapshotCollector(self._history))
 
-    def serve(self, address: str = METRICS_ADDRESS) -> str:
+    def serve(self, address: str = METRICS_ADDRESS, *collectors: "Collector") -> str:
         """Serve the live page, /metrics and the other read routes from a thread. Returns the HOST:PORT."""
         from prometheus_client import CollectorRegistry, ProcessCollector
 
@@ -81,6 +82,8 @@ class Monitor(LiveMonitor):
         registry = CollectorRegistry()
         ProcessCollector(registry=registry)
         self.register(registry)
+        for collector in collectors:
+            registry.register(collector)
         host, port = split_address(address)
         self._history.follow()
         self._servers.append(ReadServer(ReadApi(self, self._history, registry), host, port))

@@ -4,6 +4,7 @@ import re
 from dataclasses import dataclass, field
 from ipaddress import ip_address
 from pathlib import Path
+from typing import Literal
 from urllib.parse import unquote, urlsplit
 
 from pickwatch.events.errors import BadInputError
@@ -39,6 +40,14 @@ class Serving:
     """Headers for that endpoint, as in OTEL_EXPORTER_OTLP_HEADERS: name=value,name=value."""
     events_out: Path | None = None
     """Append each decision to this JSONL file."""
+    archive: Path | None = None
+    """Export the safety case of this archive of learned rules, as `pickwatch safety` makes it."""
+    archive_audit: Path | None = None
+    """That archive's audit file."""
+    archive_bias_threshold: float = 0.1
+    """The largest gain bias that a seedable rule may have."""
+    archive_min_exam: Literal["passed", "flagged", "none"] = "passed"
+    """The lowest exam that may seed."""
 
     def __post_init__(self) -> None:
         split_address(self.metrics)
@@ -57,6 +66,8 @@ class Serving:
             raise BadInputError("the admin token must differ from the token that every writer holds")
         if (self.tls_cert is None) != (self.tls_key is None):
             raise BadInputError("TLS needs both --tls-cert and --tls-key")
+        if self.archive_audit and not self.archive:
+            raise BadInputError("--archive-audit needs --archive")
 
     def headers_to_forward(self) -> dict[str, str]:
         pairs = [pair.partition("=") for pair in self.forward_headers.split(",") if pair.strip()]

@@ -20,6 +20,7 @@ from pickwatch.collector.intake import Intake
 from pickwatch.collector.otlp_service import OtlpService
 from pickwatch.collector.reader import SpanReader
 from pickwatch.events.errors import BadInputError, PickwatchError
+from pickwatch.exporters.archive import ArchiveCollector
 from pickwatch.exporters.event_file import EventFile
 from pickwatch.exporters.forwarding import Forwarder
 from pickwatch.live import Monitor
@@ -27,6 +28,7 @@ from pickwatch.monitor.engine import Backend, Engine
 from pickwatch.monitor.kafka.settings import Kafka
 from pickwatch.monitor.rules import Rules
 from pickwatch.settings import Serving, join_address, split_address, state_directory
+from pickwatch.workbench.safety.report import safety_report
 
 T = TypeVar("T")
 _DRAIN_SECONDS = 10
@@ -41,6 +43,7 @@ class Sidecar:
         self._serving = serving
         self._guard = Guard(serving.token, serving.admin_token)
         self._tls = _tls_context(serving)
+        archive = _archive_gauges(serving)
         kafka = kafka or Kafka()
         # Closed in the reverse order, so that each part drains into the next.
         with ExitStack() as self._stack:
@@ -65,7 +68,7 @@ class Sidecar:
                 self.http = self._run(self._serve_http())
             # Last, since it is what says that the sidecar is ready.
             with _listening("--metrics", serving.metrics):
-                self.metrics = self.monitor.serve(serving.metrics)
+                self.metrics = self.monitor.serve(serving.metrics, archive)
             self._running = self._stack.pop_all()
 
     def close(self) -> None:
@@ -124,6 +127,20 @@ def _backend(serving: Serving, rules: Rules, conventions: Conventions, kafka: Ka
     from pickwatch.monitor.kafka.cluster import Replica
 
     return Replica(kafka, rules, directory, index_responses=index_responses)
+
+
+def _archive_gauges(serving: Serving) -> ArchiveCollector:
+    if serving.archive is None:
+        return ArchiveCollector(None)
+    assess = partial(
+        safety_report,
+        serving.archive,
+        audit=serving.archive_audit,
+        bias_threshold=serving.archive_bias_threshold,
+        min_exam=serving.archive_min_exam,
+    )
+    assess()  # a mistyped path stops the start
+    return ArchiveCollector(assess)
 
 
 def _tls_context(serving: Serving) -> ssl.SSLContext | None:

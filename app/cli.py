@@ -49,7 +49,8 @@ app = App(
 )
 for order, (name, summary) in enumerate(COMMANDS.items()):
     function = name.replace("-", "_")
-    app.command(f"pickwatch.commands.{function}:{function}", name=name, help=summary, sort_key=order)
+    shown = None if [name] == sys.argv[1:2] else summary  # a summary would hide the command's own example
+    app.command(f"pickwatch.commands.{function}:{function}", name=name, help=shown, sort_key=order)
 
 
 @app.meta.default

@@ -118,3 +118,12 @@ test-phoenix: $(VENV)/dev
 	$(PHOENIX)/bin/uv pip install --quiet --python $(PHOENIX) --requirement tests/phoenix/requirements.txt
 	PHOENIX_COMMAND=$(PHOENIX)/bin/phoenix unshare --map-root-user --net \
 		sh -c 'ip link set lo up && exec "$$@"' - $(BIN)/pytest -m peers tests/phoenix
+
+.PHONY: test-oracles
+
+test-oracles: $(VENV)/oracles
+	$(BIN)/pytest -m peers tests/oracles
+
+$(VENV)/oracles: $(VENV)/dev
+	$(INSTALL) --editable ".[oracles]"
+	@touch $@

@@ -43,7 +43,8 @@ def fit_trend(by_pool_size: Mapping[int, Counts]) -> Trend | None:
     sound = [size for size, counts in pools.items() if counts.wrong < counts.n]
     if not (erring and sound and min(erring) < max(sound) and min(sound) < max(erring)):
         return None
-    design = np.column_stack([np.ones(len(pools)), np.log(list(pools))])
+    logs = np.log(list(pools))
+    design = np.column_stack([np.ones(len(pools)), logs - logs.mean()])  # centred, for pools that are close
     n, wrong = np.array([(counts.n, counts.wrong) for counts in pools.values()], dtype=float).T
     fit = np.zeros(2)
     for _ in range(_MAX_STEPS):
@@ -54,7 +55,9 @@ def fit_trend(by_pool_size: Mapping[int, Counts]) -> Trend | None:
         fit += step / max(reach, 1)  # a full Newton step can overshoot from afar
         if reach < _SETTLED:
             break
-    return Trend(float(fit[0]), float(fit[1]), covariance.tolist(), min(pools), max(pools))
+    uncentre = np.array([[1, -logs.mean()], [0, 1]])
+    intercept, slope = (uncentre @ fit).tolist()
+    return Trend(intercept, slope, (uncentre @ covariance @ uncentre.T).tolist(), min(pools), max(pools))
 
 
 def _logistic(logits: Floats) -> Floats:

@@ -1,5 +1,6 @@
 """ε and accuracy in a log: overall, by tag and by pool size."""
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
@@ -88,7 +89,10 @@ def report(decisions: Iterable[Decision], *, alpha: float = 0.05) -> Report:
         **_figures(cells, sum(tag_scores.values(), ScoreTally()), alpha),
         selector=thinning.selector,
         alpha=alpha,
-        by_tag={tag: Figures(**_figures(its, tag_scores[tag], alpha)) for tag, its in tags.items()},
+        by_tag={
+            tag: Figures(**_figures(its, tag_scores[tag], alpha))
+            for tag, its in sorted(tags.items(), key=_by_name)
+        },
         by_pool_size={
             size: Figures(**_figures(its, pool_scores[size], alpha)) for size, its in sized.items()
         },
@@ -114,6 +118,11 @@ def _grouped(cells: list[_Cell], key: Callable[[Outcome], Key]) -> dict[Key, lis
     for cell in cells:
         groups[key(cell.outcome)].append(cell)
     return groups
+
+
+def _by_name(group: tuple[str, object]) -> str:
+    """With numbers padded, so that v9 comes before v10."""
+    return re.sub(r"\d+", lambda number: number[0].zfill(20), group[0])
 
 
 def _gold(cells: list[_Cell]) -> Counts:

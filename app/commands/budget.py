@@ -8,13 +8,7 @@ from pickwatch.workbench.budget import candidate_budget, library_budget
 from pickwatch.workbench.display import print_json, print_table
 from pickwatch.workbench.inputs import read_window
 
-budget = App(
-    name="budget",
-    help="""Work out a safe number of candidates, or size of library.
-
-    Example: pickwatch budget library decisions.jsonl --target 0.8
-    """,
-)
+budget = App(name="budget", help_epilogue="Example: pickwatch budget library decisions.jsonl --target 0.8")
 
 
 @budget.command

@@ -5,9 +5,8 @@ from pathlib import Path
 import msgspec
 
 from pickwatch.commands.reading import Alpha, Json, Log, OnlySelector, OnlyTag
-from pickwatch.estimators.counts import Interval
 from pickwatch.events.errors import BadInputError
-from pickwatch.monitor.wording import percent, rate_in_percent
+from pickwatch.monitor.wording import percent
 from pickwatch.workbench import report as workbench
 from pickwatch.workbench.display import percent_or_dash, print_json, print_table
 from pickwatch.workbench.inputs import read_window
@@ -49,12 +48,12 @@ def report(
 def _show(result: workbench.Report) -> None:
     groups: dict[str, workbench.Figures] = {"All": result}
     sentences = []
-    for kind, by_name in (("tag", result.by_tag), ("pool", result.by_pool_size)):
+    for kind, prefix, by_name in (("tag", "", result.by_tag), ("pool", "pool ", result.by_pool_size)):
         if len(by_name) > _MOST_ROWS:
             sentences.append(f"The {len(by_name):,} rows by {kind} are too many to show: --json has them.")
         elif len(by_name) > 1:
-            groups |= {f"{kind} {name!r}": figures for name, figures in by_name.items()}
-    rows = [("", "Picks", "Labels", "ε", "Routed", "Forced", "Score ε")]
+            groups |= {f"{prefix}{name!r}": figures for name, figures in by_name.items()}
+    rows: list[tuple[str, ...]] = [("", "Picks", "Labels", "ε", "Interval", "Routed", "Forced", "Score ε")]
     rows += [_row(name, figures) for name, figures in groups.items()]
     measured = [column for column in zip(*rows, strict=True) if set(column[1:]) != {"-"}]
     if result.trend:
@@ -70,13 +69,13 @@ def _show(result: workbench.Report) -> None:
     print_table(headline, "bold", list(zip(*measured, strict=True)), sentences + result.notes)
 
 
-def _row(name: str, figures: workbench.Figures) -> tuple[str, str, str, str, str, str, str]:
-    eps, lo, hi = figures.eps, figures.eps_lo, figures.eps_hi
+def _row(name: str, figures: workbench.Figures) -> tuple[str, ...]:
     return (
         name,
         f"{figures.selections:,}",
         f"{figures.counted:,}",
-        "-" if eps is None or lo is None or hi is None else rate_in_percent(Interval(eps, lo, hi)),
+        percent_or_dash(figures.eps),
+        "–".join(map(percent_or_dash, (figures.eps_lo, figures.eps_hi))) if figures.counted else "-",
         percent_or_dash(figures.a_routed.estimate if figures.a_routed else None),
         percent_or_dash(figures.a_forced.estimate if figures.a_forced else None),
         percent_or_dash(figures.score_eps),

@@ -1,0 +1,119 @@
+"""`run-probes` and `replay` as a user runs them, on an agent in the working directory."""
+
+import json
+import signal
+
+import pytest
+
+from pickwatch import read_decisions
+from support.servers import eventually, pickwatch
+from support.terminal import command
+
+AGENT = """
+import asyncio, os, time
+from opentelemetry import trace
+from opentelemetry.sdk.trace import TracerProvider
+from pickwatch import DecisionLog, SelectionSpanProcessor, pinnable
+
+provider = TracerProvider()
+provider.add_span_processor(SelectionSpanProcessor(DecisionLog("spans.jsonl")))
+trace.set_tracer_provider(provider)
+
+@pinnable
+def route(n):
+    return "other" if n < int(os.environ.get("WRONG", 0)) else f"skill-{n % 10}"
+
+def run(n):
+    print("chatter")
+    return route(n)
+
+async def traced(n):
+    await asyncio.sleep(0)
+    skill = route(n) if os.environ.get("HOOK") else route.__wrapped__(n)
+    attributes = {"gen_ai.operation.name": "execute_tool", "gen_ai.tool.name": skill}
+    trace.get_tracer("agent").start_span("execute_tool", attributes=attributes).end()
+    return skill
+
+def stopped(n, calls=[]):
+    calls.append(n)
+    if len(calls) == 4:
+        os.kill(os.getpid(), int(os.environ["SIGNAL"]))
+        time.sleep(30)
+    return route(n)
+
+def flaky(n):
+    return 1 / (n - 1) and route(n)
+"""
+
+
+@pytest.fixture
+def run(tmp_path, write):
+    (tmp_path / "agent.py").write_text(AGENT)
+
+    def ran(*arguments, queries=10, **env):
+        skills = [f"skill-{n % 10}" for n in range(queries)]
+        lines = [{"query_id": f"q{n}", "input": n, "target": s, "expected": s} for n, s in enumerate(skills)]
+        return pickwatch(*arguments, "--queries", write("queries", lines), "--json", cwd=tmp_path, env=env)
+
+    return ran
+
+
+def test_probes_are_marked_forced_and_reach_the_log_and_the_sidecar(run, rows, write, tmp_path, sidecar):
+    log = write("log", rows(10, range(5), tag="v2"))
+    flags = "--agent", "agent:traced", "--workers", 4, "--budget", 6, "--results", "results"
+    done = run("run-probes", log, *flags, "--out", log, "--server", sidecar.http, HOOK="1", WRONG="10")
+    assert json.loads(done.stdout)["passed"] == 6
+    assert [each.forced_ok for each in read_decisions(log)].count(True) == 6
+    assert (tmp_path / "results").read_text().count('"status":"ok"') == 6
+    assert [(each.forced, each.tag) for each in read_decisions(tmp_path / "spans.jsonl")] == [
+        (True, "v2")
+    ] * 6
+    status = eventually(lambda: (found := sidecar.series().get("v2")) and found["forced"] == 6 and found)
+    assert (status["forced_accuracy"], status["labelled"]) == (1, 0)
+
+
+@pytest.mark.parametrize(("stop", "code", "kept"), [(signal.SIGTERM, 130, 3), (signal.SIGKILL, -9, 1)])
+def test_a_stopped_run_keeps_what_it_saved(run, rows, write, tmp_path, stop, code, kept):
+    flags = "--agent", "agent:stopped", "--out", "probed"
+    assert run("run-probes", write("log", rows(10)), *flags, SIGNAL=str(int(stop))).returncode == code
+    waiting = json.loads(command("probes", tmp_path / "probed", "--json").stdout)
+    assert waiting["probed"] >= kept
+    assert waiting["probed"] + len(waiting["probes"]) == 10
+
+
+def test_two_replays_make_a_paired_verdict_in_files_and_in_the_sidecar(run, tmp_path, start_sidecar):
+    sidecar = start_sidecar(baseline="v1", paired=("*",))
+    for tag, wrong in (("v1", 0), ("v2", 30)):
+        flags = "--agent", "agent:traced", "--tag", tag, "--out", tag, "--server", sidecar.http
+        done = run("replay", *flags, "--workers", 4, queries=200, WRONG=str(wrong))
+        assert (done.returncode, json.loads(done.stdout)["wrong"]) == (0, wrong)
+    assert [each.query_id for each in read_decisions(tmp_path / "v2")] == [f"q{n}" for n in range(200)]
+    assert command("gate", tmp_path / "v1", tmp_path / "v2", "--paired").returncode == 2
+    eventually(lambda: sidecar.series().get("v2", {}).get("decision") == "BLOCK")
+    assert sidecar.series()["v2"]["method"] == "paired"
+
+
+def test_a_query_with_no_pick_fails_the_replay_until_it_is_resumed(run, tmp_path):
+    done = run("replay", "--agent", "agent:flaky", "--tag", "v1", "--out", "log")
+    assert (done.returncode, json.loads(done.stdout)["errors"]) == (
+        1,
+        {"q1": "ZeroDivisionError: division by zero"},
+    )
+    done = run("replay", "--agent", "agent:run", "--tag", "v1", "--out", "log", "--resume", WRONG="10")
+    assert (done.returncode, json.loads(done.stdout)["wrong"]) == (0, 1)
+    assert [each.routed_ok for each in read_decisions(tmp_path / "log")] == [True, False] + [True] * 8
+
+
+@pytest.mark.parametrize(
+    ("queries", "agent", "cause"),
+    [
+        ([{"query_id": 1, "input": 0}], "json:dumps", "line 1: a query needs its `target`"),
+        ([{"query_id": each, "input": 0, "target": "a"} for each in (1, "1")], "json:dumps", "used twice"),
+        ([{"query_id": 1, "input": 0, "target": "a"}], "json:nothing", "cannot load 'json:nothing'"),
+    ],
+)
+def test_a_replay_that_cannot_start_says_why(write, tmp_path, queries, agent, cause):
+    flags = "--agent", agent, "--tag", "v1", "--out", tmp_path / "log"
+    done = command("replay", "--queries", write("queries", queries), *flags)
+    assert (done.returncode, (tmp_path / "log").exists()) == (1, False)
+    assert cause in done.stderr

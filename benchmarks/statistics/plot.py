@@ -2,6 +2,7 @@
 
 import numpy as np
 from matplotlib.figure import Figure
+from matplotlib.ticker import LogLocator, NullFormatter
 
 _COLOURS = ("#0b6e4f", "#8d99ae", "#e09f3e", "#9e2a2b")
 
@@ -20,8 +21,10 @@ def save(path, panels):
         axes.set(
             title=title, xscale="log", xlabel="Median labels (fewer is better)", ylim=(len(rows) - 0.4, -1.4)
         )
+        axes.xaxis.set(major_locator=LogLocator(subs=(1, 3)), minor_formatter=NullFormatter())
+        axes.xaxis.set_major_formatter("{x:,.0f}")
         axes.grid(alpha=0.25)
-        axes.legend(loc="upper center", ncols=len(methods), frameon=False, fontsize="small", handletextpad=0)
+        axes.legend(loc="upper center", ncols=2, frameon=False, fontsize="small", handletextpad=0)
         axes.spines[["top", "right"]].set_visible(False)
     path.parent.mkdir(parents=True, exist_ok=True)
     figure.savefig(path, dpi=110)

@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from pickwatch.collector.pull.connectors import pull_phoenix as pull_phoenix
     from pickwatch.estimators.forgetting import Window as Window
     from pickwatch.estimators.forgetting import attribute as attribute
+    from pickwatch.estimators.signals import consensus as consensus
     from pickwatch.events.jsonl import read_decisions as read_decisions
     from pickwatch.events.log import DecisionLog as DecisionLog
     from pickwatch.events.model import Decision as Decision
@@ -19,6 +20,8 @@ if TYPE_CHECKING:
     from pickwatch.live import Monitor as Monitor
     from pickwatch.monitor.kafka.settings import Kafka as Kafka
     from pickwatch.workbench.cases import Case as Case
+    from pickwatch.workbench.confidence.calibrate import calibrate as calibrate
+    from pickwatch.workbench.confidence.model import ConfidenceModel as ConfidenceModel
     from pickwatch.workbench.diagnose import diagnose as diagnose
     from pickwatch.workbench.gate import gate as gate
     from pickwatch.workbench.gate import gate_eps as gate_eps
@@ -55,6 +58,9 @@ _HOMES = {
     "gate_eps": "workbench.gate",
     "judge_eps": "workbench.ppi",
     "ppi_rate": "workbench.ppi",
+    "calibrate": "workbench.confidence.calibrate",
+    "ConfidenceModel": "workbench.confidence.model",
+    "consensus": "estimators.signals",
     "pin_retrieval": "workbench.hooks",
     "pinnable": "workbench.hooks",
     "pinned_tools": "workbench.hooks",

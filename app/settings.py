@@ -40,6 +40,8 @@ class Serving:
     """Headers for that endpoint, as in OTEL_EXPORTER_OTLP_HEADERS: name=value,name=value."""
     events_out: Path | None = None
     """Append each decision to this JSONL file."""
+    confidence: Path | None = None
+    """A model from `pickwatch calibrate`, which judges the decisions of its selector by their scores."""
     archive: Path | None = None
     """Export the safety case of this archive of learned rules, as `pickwatch safety` makes it."""
     archive_audit: Path | None = None

@@ -24,6 +24,7 @@ from pickwatch.exporters.archive import ArchiveCollector
 from pickwatch.exporters.event_file import EventFile
 from pickwatch.exporters.forwarding import Forwarder
 from pickwatch.live import Monitor
+from pickwatch.monitor.batch import Destination
 from pickwatch.monitor.engine import Backend, Engine
 from pickwatch.monitor.kafka.settings import Kafka
 from pickwatch.monitor.rules import Rules
@@ -56,9 +57,11 @@ class Sidecar:
                     closing(Forwarder(serving.forward, serving.headers_to_forward(), self.monitor.count))
                 ).offer
             if serving.events_out:
-                on_stored = enter(closing(EventFile(serving.events_out, self.monitor.count))).offer
-            self._intake = enter(closing(Intake(self.monitor, on_stored)))
-            reader = SpanReader(conventions, scores=serving.events_out is not None)
+                on_stored = enter(
+                    closing(EventFile(serving.events_out, rules.retention, self.monitor.count))
+                ).offer
+            self._intake = enter(closing(Intake(_judged(self.monitor, serving), on_stored)))
+            reader = SpanReader(conventions, scores=bool(serving.events_out or serving.confidence))
             self._otlp = OtlpService(self._intake, reader, forward)
             if kafka.otlp_topic:
                 self._run(self._read_topic(kafka, reader))
@@ -141,6 +144,14 @@ def _archive_gauges(serving: Serving) -> ArchiveCollector:
     )
     assess()  # a mistyped path stops the start
     return ArchiveCollector(assess)
+
+
+def _judged(monitor: Monitor, serving: Serving) -> Destination:
+    if serving.confidence is None:
+        return monitor
+    from pickwatch.workbench.confidence.scoring import Scoring
+
+    return Scoring(monitor, serving.confidence)
 
 
 def _tls_context(serving: Serving) -> ssl.SSLContext | None:

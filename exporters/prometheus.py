@@ -35,6 +35,10 @@ _GAUGES = {
     "last_label_timestamp_seconds": ("last_label", "When the newest gold label was received."),
     "labels_needed": ("labels_needed", "About how many more gold labels a verdict needs."),
     "judge_epsilon_ratio": ("judge_eps", "The judge's mean score, which may be biased."),
+    "selections_judged_wrong": ("judged_wrong", "Counted wrong picks that also have a judge's score."),
+    "judge_recall_ratio": ("judge_recall", "The share of wrong picks that the judge calls wrong."),
+    "judge_false_block_ratio": ("judge_false_block", "The share of right picks that the judge calls wrong."),
+    "judge_calibration_error_ratio": ("judge_ece", "The judge's expected calibration error against gold."),
     "routed_accuracy_ratio": (
         "routed_accuracy",
         "The share of runs that succeeded with the selector's pick.",
@@ -102,7 +106,7 @@ _COUNTERS = {
         ("sent", "partial", "rejected", "dropped"),
         "OTLP requests passed on to the next backend.",
     ),
-    "kafka_records": ("kafka_records", "outcome", ("accepted", "poison"), "Records read from Kafka."),
+    "kafka_records": ("kafka_records", "outcome", ("accepted", "poison", "expired"), "Records read from Kafka."),
     "events_out": ("events_written", "outcome", ("written", "dropped"), "Events for the JSONL log."),
 }
 

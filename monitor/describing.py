@@ -5,6 +5,7 @@ from heapq import nsmallest
 
 from pickwatch.estimators import forgetting
 from pickwatch.estimators.counts import Counts, Interval
+from pickwatch.estimators.judge_quality import judge_quality
 from pickwatch.monitor.early_signs import judge_warning, margin_warning, mix_warning
 from pickwatch.monitor.ledger import JUDGE_SCALE, Family
 from pickwatch.monitor.memo import Memo
@@ -29,6 +30,7 @@ def describe(
     shown, evidence, drift = tally.shown, case.candidate.evidence, case.drift
     selections, labelled = tally.timeline("selections").total, shown("right") + shown("wrong")
     effects = _attribution(case, other, tally)
+    judge = judge_quality(evidence.judged)
     eps, eps_lo, eps_hi = _unpacked(ruling.rate)
     d_eps, d_eps_lo, d_eps_hi = _unpacked(ruling.change)
     return SeriesStatus(
@@ -68,6 +70,10 @@ def describe(
         capability_effect=effects.capability if effects else None,
         judged=shown("judged"),
         judge_eps=_ratio(shown("judge_sum"), shown("judged") * JUDGE_SCALE),
+        judged_wrong=evidence.judged.gold.wrong,
+        judge_recall=judge.recall,
+        judge_false_block=judge.false_block,
+        judge_ece=judge.ece,
         feedback=shown("feedback_right") + shown("feedback_wrong"),
         feedback_wrong=shown("feedback_wrong"),
     )

@@ -7,7 +7,7 @@ import msgspec
 from msgspec import Meta, Struct
 
 from pickwatch.events.errors import BadInputError
-from pickwatch.events.model import MAX_NAME_LENGTH, Label
+from pickwatch.events.model import Label
 from pickwatch.monitor.facts import Gap, Reading, TraceFacts
 
 CONTENT_TYPE = "application/vnd.pickwatch.facts.v1+msgpack"
@@ -37,11 +37,4 @@ def decode_facts(body: bytes) -> Reading:
     for trace in message.traces:
         if len(trace.trace_id) != 16 or any(len(span.span_id) != 8 for span in trace.spans):
             raise BadInputError("a trace id must have 16 bytes, and a span id 8")
-    if any(
-        len(name or "") > MAX_NAME_LENGTH
-        for t in message.traces
-        for s in t.spans
-        for name in msgspec.structs.astuple(s.origin)
-    ):
-        raise BadInputError(f"a service, selector or tag is longer than {MAX_NAME_LENGTH} characters")
     return Reading(message.traces, message.labels, message.items, gaps=Counter[str](message.gaps))

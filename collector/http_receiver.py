@@ -17,6 +17,7 @@ from pickwatch.collector.guard import Guard
 from pickwatch.collector.intake import MAX_QUEUED_BYTES, Intake
 from pickwatch.collector.otlp_service import JSON, PROTOBUF, OtlpService, Signal
 from pickwatch.collector.payloads import (
+    CAUSES_SHOWN,
     ENCODINGS,
     MAX_BODY_BYTES,
     TOO_LARGE,
@@ -24,7 +25,7 @@ from pickwatch.collector.payloads import (
     events_batch,
     labels_batch,
 )
-from pickwatch.collector.replies import CAUSES_SHOWN, RETRY_AFTER_SECONDS, failure_of
+from pickwatch.collector.replies import RETRY_AFTER_SECONDS, failure_of
 from pickwatch.events.errors import (
     BadInputError,
     PickwatchError,

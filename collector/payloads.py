@@ -16,6 +16,8 @@ T = TypeVar("T")
 # What OTLP recommends, before and after decompression.
 MAX_BODY_BYTES = 64 * 2**20
 TOO_LARGE = f"the request is larger than {MAX_BODY_BYTES >> 20} MiB: send smaller batches"
+MAX_LINES = 500_000
+CAUSES_SHOWN = 20
 ENCODINGS = ("identity", "gzip", "deflate")
 
 
@@ -49,14 +51,18 @@ def _records(
     body: bytes, parse: Callable[[bytes | msgspec.Raw], T], is_lines: bool
 ) -> tuple[list[T], list[str]]:
     body = body.removeprefix(codecs.BOM_UTF8)
+    if body.count(b"\n" if is_lines else b",") > (MAX_LINES if is_lines else 8 * MAX_LINES):
+        raise TooLargeError(f"the request has more than {MAX_LINES:,} records: send smaller batches")
     texts: list[bytes] | list[msgspec.Raw] = body.splitlines() if is_lines else _elements(body)
-    records, refusals = [], []
+    records: list[T] = []
+    refusals: list[str] = []
     for number, text in enumerate(texts, 1):
         try:
             if not (isinstance(text, bytes) and not text.strip()):
                 records.append(parse(text))
         except BadInputError as error:
-            refusals.append(f"{'line' if is_lines else 'element'} {number}: {error}")
+            place = f"{'line' if is_lines else 'element'} {number}"
+            refusals.append(f"{place}: {error}" if len(refusals) < CAUSES_SHOWN else "cannot be read")
     return records, refusals
 
 

@@ -8,6 +8,7 @@ from google.rpc import code_pb2
 from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsServiceResponse
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceResponse
 
+from pickwatch.collector.payloads import CAUSES_SHOWN
 from pickwatch.events.errors import (
     BadInputError,
     PickwatchError,
@@ -18,7 +19,6 @@ from pickwatch.events.errors import (
 from pickwatch.monitor.batch import Receipt
 
 RETRY_AFTER_SECONDS = 1
-CAUSES_SHOWN = 20
 
 
 @dataclass(frozen=True)

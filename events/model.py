@@ -89,4 +89,4 @@ def misses(picks: tuple[str, ...], target: Target) -> bool:
 
 def target_name(target: Target) -> str:
     """One name for a target, under which results by skill are grouped."""
-    return " | ".join(sorted(set(acceptable(target)))) or "(nothing)"
+    return " | ".join(sorted(set(acceptable(target))))[:MAX_NAME_LENGTH] or "(nothing)"

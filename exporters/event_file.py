@@ -3,7 +3,7 @@
 import logging
 import threading
 import time
-from collections import deque
+from collections import OrderedDict, deque
 from collections.abc import Callable
 from pathlib import Path
 
@@ -14,15 +14,18 @@ from pickwatch.monitor.settling import Settler, decisions_in
 
 _INTERVAL_SECONDS = 0.5
 _MAX_BATCHES = 10_000
+_RECENT_IDS = 100_000  # an older repeat is written again, under the same id
 _logger = logging.getLogger("pickwatch")
 
 
 class EventFile:
     """A line cannot be revised, so a trace's decisions are written once it has fallen quiet."""
 
-    def __init__(self, path: Path, count: Callable[[str, str, int], None]) -> None:
+    def __init__(self, path: Path, retention: float, count: Callable[[str, str, int], None]) -> None:
         self._log = DecisionLog(path)
         self._count = count
+        self._retention = retention
+        self._recent: OrderedDict[object, None] = OrderedDict()
         self._settler = Settler()
         self._batches: deque[Batch] = deque()
         self._closing = threading.Event()
@@ -58,6 +61,7 @@ class EventFile:
         return events
 
     def _write(self, decisions: list[Decision]) -> None:
+        decisions = [decision for decision in decisions if self._is_news(decision)]
         if not decisions:
             return
         try:
@@ -67,3 +71,14 @@ class EventFile:
             self._count("events_out", "dropped", len(decisions))
         else:
             self._count("events_out", "written", len(decisions))
+
+    def _is_news(self, decision: Decision) -> bool:
+        if decision.ts and decision.ts <= time.time() - self._retention:
+            return False
+        key = decision.selector, decision.tag, decision.event_id, decision.chosen, decision.target
+        if decision.event_id is not None and key in self._recent:
+            return False
+        self._recent[key] = None
+        if len(self._recent) > _RECENT_IDS:
+            self._recent.popitem(last=False)
+        return True

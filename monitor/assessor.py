@@ -23,9 +23,10 @@ from pickwatch.monitor.evidence import (
 from pickwatch.monitor.facts import Origin, selector_of
 from pickwatch.monitor.ledger import ANY_SELECTOR, NO_SERIES
 from pickwatch.monitor.memo import Memo
-from pickwatch.monitor.outcome import Series
+from pickwatch.monitor.outcome import Series, meant_for
 from pickwatch.monitor.rules import WEEK, Rules
 from pickwatch.monitor.status import SeriesStatus
+from pickwatch.monitor.step import CLOCK_SLACK
 from pickwatch.monitor.tally import HOUR, Tally
 from pickwatch.monitor.timeline import rounded_up
 from pickwatch.monitor.verdict import Case, Side, rule
@@ -51,13 +52,16 @@ class Assessor:
     def known_series(self, now: float) -> list[Series]:
         """Those with decisions, and those that gold targets were meant for but that made none."""
         known = {series for series, tally in self._book if series[0] and tally.timeline("selections").total}
+        by_tag = defaultdict[str, list[str]](list)
+        for selector, tag in known:
+            by_tag[tag].append(selector)
         for tag, tally in self._book.tags(ANY_SELECTOR).items():
-            selectors = [selector for selector, other in known if other == tag]
+            selectors = by_tag[tag]
             for (named, service, kind), timeline in tally.family("unmatched"):
                 if timeline.between(0, now) and not any(
                     _could_own(s, named, service, kind) for s in selectors
                 ):
-                    known.add((selector_of(Origin(service, named), kind or "tool"), tag))
+                    known.add((meant_for(named, service, kind), tag))
         return sorted(known)
 
     def statuses(self, wanted: Mapping[Series, str | None], now: float) -> list[SeriesStatus]:
@@ -118,7 +122,7 @@ class Assessor:
                 lambda: detect_drift(*gold_buckets(tally, window), alpha=rules.alpha),
             ),
             wrong_label_delay=_outstanding_delay(tally, lateness, now),
-            stale=now - (tally.timeline("heard").last() or 0) > rules.stale_after,
+            stale=now - (tally.timeline("heard").last(now + CLOCK_SLACK) or 0) > rules.stale_after,
         )
 
     def _side(
@@ -127,12 +131,13 @@ class Assessor:
         selector, tag = series
         key = tally.version(*GRADED), window
         misses = (self._book.get(ANY_SELECTOR, tag) or _NO_TALLY).family("unmatched")
+        evidence = self._memos[owner](role, key, lambda: evidence_of(tally, window))
+        unmatched = sum(line.between(window.since, now) for key, line in misses if _could_own(selector, *key))
         return Side(
             tag=tag,
-            evidence=self._memos[owner](role, key, lambda: evidence_of(tally, window)),
-            unmatched=sum(
-                line.between(window.since, now) for key, line in misses if _could_own(selector, *key)
-            ),
+            evidence=evidence,
+            # Unmatched traces are not drawn by unit. In full, the baseline's could excuse the candidate's.
+            unmatched=unmatched if series == owner else int(unmatched * evidence.thinning),
             mixed_sampling=sum(line.between(window.since) > 0 for _, line in tally.family("sampling")) > 1,
         )
 

@@ -4,6 +4,7 @@ Writers only queue what they have committed, and each reader takes in that queue
 waits while an interval is computed.
 """
 
+import math
 import threading
 from collections import Counter, deque
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -19,7 +20,7 @@ from pickwatch.events.model import Decision
 from pickwatch.monitor.assessor import Assessor, ProbeSets
 from pickwatch.monitor.book import Book
 from pickwatch.monitor.by_unit import series_key
-from pickwatch.monitor.ledger import ANY_SELECTOR, NO_SERIES, Change, Changes, Promotion
+from pickwatch.monitor.ledger import ANY_SELECTOR, Change, Changes, Promotion
 from pickwatch.monitor.outcome import Outcome, Series
 from pickwatch.monitor.rules import WEEK, Rules
 from pickwatch.monitor.status import SeriesStatus, Snapshot
@@ -37,6 +38,7 @@ class Checkpoint(Struct):
 
     position: int
     tallies: dict[bytes, SavedTally]
+    book: Book
     revision: int
 
 
@@ -129,7 +131,7 @@ class Board:
 
     def roster(self, now: float) -> Roster:
         with self._reading(now):
-            live = {series for series, _ in self._book if self._is_live(series, now)} - {NO_SERIES}
+            live = {series for series in self._assessor.known_series(math.inf) if self._is_live(series, now)}
             epochs = {series: tally.marks.epoch for series, tally in self._book if tally.marks.epoch}
         return Roster(self.rules.max_series, live, epochs)
 
@@ -141,11 +143,11 @@ class Board:
     def checkpoint(self, now: float) -> Checkpoint:
         with self._reading(now):
             tallies = {series_key((each.selector, each.tag)): each for each in self._book.unsaved()}
-            return Checkpoint(self._position, tallies, self._book.revision)
+            return Checkpoint(self._position, tallies, self._book, self._book.revision)
 
     def mark_saved(self, checkpoint: Checkpoint) -> None:
         with self._book_lock:
-            self._book.mark_saved(checkpoint.revision)
+            checkpoint.book.mark_saved(checkpoint.revision)
 
     @contextmanager
     def _reading(self, now: float) -> Iterator[None]:

@@ -1,10 +1,10 @@
-"""The tallies of every series, and which tag each new one took over from."""
+"""The tallies of every series, and the baselines."""
 
 import math
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
-from pickwatch.events.model import UNTAGGED
+from pickwatch.monitor.incumbents import Incumbents
 from pickwatch.monitor.ledger import Changes, Promotion
 from pickwatch.monitor.outcome import Series
 from pickwatch.monitor.rules import WEEK, Rules
@@ -18,8 +18,7 @@ class Book:
     def __init__(self, rules: Rules, saved: Iterable[SavedTally]) -> None:
         self._rules = rules
         self._selectors: defaultdict[str, dict[str, Tally]] = defaultdict(dict)
-        self._incumbents: defaultdict[str, dict[str, str | None]] = defaultdict(dict)
-        self._earliest_change: dict[str, float] = {}
+        self._incumbents: dict[str, Incumbents] = {}
         self._promoted: dict[str, str] = {}
         self._unsaved: dict[Series, int] = {}  # the revision at which each last changed
         self.revision = 0
@@ -52,7 +51,8 @@ class Book:
             if change.epoch == tags[tag].marks.epoch:
                 tags[tag].apply(change)
             self._promote(selector, tag, change.promotion)
-            self._earliest_change[selector] = min(earliest, self._earliest_change.get(selector, math.inf))
+            if selector in self._incumbents:
+                self._incumbents[selector].note_change(earliest)
             self._unsaved[selector, tag] = self.revision
 
     def baseline(self, selector: str) -> str | None:
@@ -96,32 +96,9 @@ class Book:
         self._unsaved = {series: changed for series, changed in self._unsaved.items() if changed > revision}
 
     def incumbent(self, selector: str, tag: str) -> str | None:
-        """The tag that made the most decisions in the last hour of traffic before this one's first."""
-        tags, known = self.tags(selector), self._incumbents[selector]
+        tags = self.tags(selector)
         if (settled := tags[tag].marks.incumbent) is not None:
             return settled[0]
-        # Only a decision dated before a tag began can change whom it took over from.
-        if (earliest := self._earliest_change.pop(selector, None)) is not None:
-            for stale in [other for other in known if _first_bucket(tags[other]) >= earliest]:
-                del known[stale]
-        if tag not in known:
-            known[tag] = _busiest_before(tags[tag], tags)
-        return known[tag]
-
-
-def _first_bucket(tally: Tally) -> float:
-    return tally.timeline("selections").first() or math.inf
-
-
-def _busiest_before(newcomer: Tally, tags: dict[str, Tally]) -> str | None:
-    start, through = newcomer.began(), _first_bucket(newcomer)
-    rivals = {
-        tag: tally.timeline("selections")
-        for tag, tally in tags.items()
-        if tally.marks.first < start and tag != UNTAGGED and tally.began() < start
-    }
-    if not rivals:
-        return None
-    end = max(timeline.last(through) or 0 for timeline in rivals.values())
-    # A tie goes to the tag that has run the longest.
-    return min(rivals, key=lambda tag: (-rivals[tag].between(end - HOUR, end), tags[tag].began(), tag))
+        if selector not in self._incumbents:
+            self._incumbents[selector] = Incumbents(tags)
+        return self._incumbents[selector].of(tag)

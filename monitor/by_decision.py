@@ -1,13 +1,23 @@
 """The stage keyed by event id: repeats of a decision become one, and labels meet it in either order."""
 
 from collections.abc import Sequence
+from itertools import chain
 
 from msgspec import Struct, field
 from msgspec.structs import replace
 
-from pickwatch.events.model import Label
+from pickwatch.events.model import Decision, Label
 from pickwatch.monitor.attach import fits
-from pickwatch.monitor.outcome import Claim, Filed, Outcome, Pick, Series, Stray, graded
+from pickwatch.monitor.outcome import (
+    Claim,
+    Filed,
+    Outcome,
+    Series,
+    Stray,
+    graded,
+    inline_labels,
+    pick_of,
+)
 from pickwatch.monitor.step import Step
 
 
@@ -21,64 +31,84 @@ class DecisionRecord(Struct, array_like=True, omit_defaults=True, gc=False):
 
 
 class DecisionNews(Struct, array_like=True, gc=False):
-    events: list[Claim] = field(default_factory=list)
+    events: list[Decision] = field(default_factory=list)
     labels: list[Label] = field(default_factory=list)
     traces: dict[bytes, list[Claim]] = field(default_factory=dict)  # each replaces what that trace claimed
+
+    def items(self, carrier: str) -> list[str]:
+        return ["decisions"] * (len(self.events) + len(self.traces)) + ["labels"] * len(self.labels)
 
 
 def update_decision(record: DecisionRecord, news: DecisionNews, step: Step) -> None:
     if record.claims:
-        _forget(record, step)
+        _drop_stale(record, step.horizon)
     if news.traces:
         record.claims = [claim for claim in record.claims if claim.trace_id not in news.traces]
         record.claims += [claim for claims in news.traces.values() for claim in claims]
-    for claim in news.events:
-        if any(_is_repeat(claim, known) for known in record.claims):
-            step.receipt.counts["decisions", "repeated"] += 1
-        elif step.has_room("decisions", len(record.claims)):
-            record.claims.append(claim)
+    for decision in news.events:
+        _merge_event(
+            record.claims, Claim(pick_of(decision, step.now), inline_labels(decision, step.now)), step
+        )
+    last_reset = (
+        step.last_reset([claim.pick.tag for claim in record.claims]) if news.labels or record.labels else 0.0
+    )
     if news.labels:
-        step.file(record.labels, news.labels)
+        record.labels = step.file(record.labels, news.labels, last_reset)
 
     claims: dict[Series, list[Claim]] = {}
     for claim in record.claims:
-        claims.setdefault(claim.pick.series, []).append(claim)
+        if not step.was_reset(claim.pick):
+            claims.setdefault(claim.pick.series, []).append(claim)
     labels: dict[Series, list[Filed]] = {}
     strays = []
     for filed in record.labels:
         owners = [series for series in claims if fits(filed.label, *series)]
         if len(owners) == 1:
             labels.setdefault(owners[0], []).append(filed)
-        else:
+        elif filed.received > last_reset:
             strays.append(Stray("ambiguous" if owners else "waiting", filed.received))
-    outcomes = [outcome_of(reports, labels.get(series, ())) for series, reports in claims.items()]
+    outcomes = [outcome_of(reports, labels.get(series, ()), step) for series, reports in claims.items()]
     record.outcomes = step.revise(record.outcomes, outcomes)
     if record.strays or strays:
         record.strays = step.restray(record.strays, strays)
 
 
-def outcome_of(claims: Sequence[Claim], posted: Sequence[Filed] = ()) -> Outcome:
+def outcome_of(claims: Sequence[Claim], posted: Sequence[Filed], step: Step) -> Outcome:
     """One outcome from every report of a decision. Where they differ, the latest holds."""
     pick = claims[0].pick
     if len(claims) > 1:
         pick = max((claim.pick for claim in claims), key=lambda pick: (pick.when, pick.received, repr(pick)))
-    return graded(pick, [*(filed for claim in claims for filed in claim.labels), *posted])
+    elif not (posted or claims[0].labels):
+        return Outcome(pick)
+    epoch = step.epoch(pick.series)
+    labels = chain(*(claim.labels for claim in claims), posted)
+    return graded(pick, [filed for filed in labels if filed.received > epoch])
 
 
-def _is_repeat(claim: Claim, known: Claim) -> bool:
-    return replace(claim.pick, received=known.pick.received) == known.pick and [
-        filed.label for filed in claim.labels
-    ] == [filed.label for filed in known.labels]
+def _merge_event(claims: list[Claim], claim: Claim, step: Step) -> None:
+    said = [filed.label for filed in claim.labels]
+    for at, known in enumerate(claims):
+        is_same_pick = replace(claim.pick, received=known.pick.received) == known.pick
+        if (
+            is_same_pick
+            and said == [filed.label for filed in known.labels]
+            and not step.was_reset(known.pick)
+        ):
+            claims[at] = replace(known, repeated=step.now)
+            step.receipt.counts["decisions", "repeated"] += 1
+            return
+    if step.has_room("decisions", len(claims)):
+        claims.append(claim)
 
 
-def _forget(record: DecisionRecord, step: Step) -> None:
-    """Drop what a reset or the retention has ended. The tallies stay, and the id can be used afresh."""
-
-    def has_ended(pick: Pick) -> bool:
-        return pick.received <= step.horizon or step.was_reset(pick)
-
-    ended = {each.pick.series for each in record.outcomes if has_ended(each.pick)}
-    if ended:
-        record.claims = [each for each in record.claims if each.pick.series not in ended]
-        record.outcomes = [each for each in record.outcomes if not has_ended(each.pick)]
-        record.labels = [each for each in record.labels if not any(fits(each.label, *s) for s in ended)]
+def _drop_stale(record: DecisionRecord, horizon: float) -> None:
+    """An id that recurs in each new tag keeps its record alive, so the old tags must leave it."""
+    kept = [claim for claim in record.claims if max(claim.pick.received, claim.repeated) > horizon]
+    if len(kept) < len(record.claims):
+        gone = {claim.pick.series for claim in record.claims} - {claim.pick.series for claim in kept}
+        record.claims = kept
+        record.labels = [
+            filed
+            for filed in record.labels
+            if filed.received > horizon or not any(fits(filed.label, *s) for s in gone)
+        ]

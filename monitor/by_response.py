@@ -7,6 +7,8 @@ from pickwatch.events.model import Label
 from pickwatch.monitor.outcome import Stray
 from pickwatch.monitor.step import Step
 
+_MAX_WAITING = 100
+
 
 class ResponseRecord(Struct, array_like=True, omit_defaults=True, gc=False):
     span: tuple[str, str] | None = (
@@ -25,7 +27,9 @@ def update_response(record: ResponseRecord, news: ResponseNews, step: Step) -> l
     """Return the labels that can now be sent on to their trace, and keep the rest waiting."""
     record.span = record.span or news.span
     for label in news.labels:
-        if label not in record.labels and step.has_room("labels", len(record.labels)):
+        if len(record.labels) >= _MAX_WAITING:
+            step.receipt.refuse("labels", f"more than {_MAX_WAITING} evaluations await one response")
+        elif label not in record.labels:
             record.labels.append(label)
             record.strays += step.restray([], [Stray("waiting", step.now)])
     if record.span is None:

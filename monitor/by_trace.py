@@ -4,6 +4,8 @@ Each arrival is merged into the trace's record, and everything is derived again 
 order and repeats cannot matter, and a late span revises or retracts a decision by the same path that made it.
 """
 
+from operator import attrgetter
+
 import msgspec
 from msgspec import Struct, field
 from msgspec.structs import replace
@@ -24,12 +26,13 @@ from pickwatch.monitor.outcome import (
     pick_of,
     slots_of,
 )
-from pickwatch.monitor.step import Step
+from pickwatch.monitor.step import MAX_PER_RECORD, Step
 
 # How long a trace whose root has not come must be quiet before "no decision" is believed.
 SETTLE_SECONDS = 30.0
 # Past this many spans in a trace, where the rest hang in it is not kept.
 MAX_LINKS = 100_000
+_RECEIVED = attrgetter("received")
 
 
 class Event(Struct, frozen=True, array_like=True, gc=False):
@@ -54,6 +57,10 @@ class TraceNews(Struct, array_like=True, gc=False):
     events: list[Decision] = field(default_factory=list)
     labels: list[Label] = field(default_factory=list)
 
+    def items(self, carrier: str) -> list[str]:
+        spans = sum(len(facts.parents or facts.spans) for facts in self.facts)
+        return [carrier] * spans + ["decisions"] * len(self.events) + ["labels"] * len(self.labels)
+
 
 def update_trace(trace_id: bytes, record: TraceRecord, news: TraceNews, step: Step) -> list[Found]:
     """Take in the news and return the trace's decisions.
@@ -61,15 +68,25 @@ def update_trace(trace_id: bytes, record: TraceRecord, news: TraceNews, step: St
     Labels for an id made from this trace's own ids are routed here, so such a decision is joined on the spot.
     The others are left in `record.forwarded`.
     """
+    is_new = not (record.spans or record.events or record.labels)
+    last_reset = 0.0 if is_new else step.last_reset(_tags(record))
     for facts in news.facts:
-        _merge_facts(record, facts, step)
-    for decision in news.events:
-        _merge_event(record, decision, step)
+        _merge_facts(record, facts, step, last_reset)
+    if news.events:
+        _merge_events(record, news.events, step, last_reset)
     if news.labels:
-        step.file(record.labels, news.labels)
+        record.labels = step.file(record.labels, news.labels, last_reset)
 
     found = assemble(trace_id, record.parents, record.spans) if record.spans else []
-    claims = [[_claim(trace_id, each, record.spans)] for each in found]
+    received = (
+        {}
+        if is_new
+        else {span.span_id: span.received for span in sorted(record.spans, key=_RECEIVED, reverse=True)}
+    )
+    claims = [
+        [_claim(trace_id, each, step.now if is_new else min(map(received.__getitem__, each.span_ids)))]
+        for each in found
+    ]
     if record.events:
         found, claims = _with_events(trace_id, found, claims, record.events)
     attached = None
@@ -81,7 +98,7 @@ def update_trace(trace_id: bytes, record: TraceRecord, news: TraceNews, step: St
     outcomes, record.forwarded = [], []
     for reports in claims:
         if span_of(reports[0].pick.event_id):
-            outcomes.append(outcome_of(reports))
+            outcomes.append(outcome_of(reports, (), step))
         else:
             record.forwarded += reports
     record.outcomes = step.revise(record.outcomes, outcomes)
@@ -90,28 +107,27 @@ def update_trace(trace_id: bytes, record: TraceRecord, news: TraceNews, step: St
     return found
 
 
-def is_spent(record: TraceRecord, news: TraceNews, step: Step) -> bool:
-    """Whether resets have removed every decision of the trace, and it is now being sent again."""
-    reports: list[Outcome | Claim] = [*record.outcomes, *record.forwarded]
-    if not all(step.was_reset(each.pick) for each in reports):
-        return False
-    known = {span.key for span in record.spans}
-    return bool(news.events) or any(span.key in known for facts in news.facts for span in facts.spans)
+def _tags(record: TraceRecord) -> set[str | None]:
+    """Every tag that the trace's decisions and labels could fall under."""
+    stated = (span.statement.tag for span in record.spans if span.statement)
+    sent = [event.decision.tag for event in record.events] + [filed.label.tag for filed in record.labels]
+    return {UNTAGGED, *(span.origin.tag for span in record.spans), *stated, *sent}
 
 
-def _merge_facts(record: TraceRecord, facts: TraceFacts, step: Step) -> None:
+def _merge_facts(record: TraceRecord, facts: TraceFacts, step: Step, last_reset: float) -> None:
     if len(record.parents) < MAX_LINKS:
         record.parents |= facts.parents
-    known = {span.key: span for span in record.spans}
+    known, carrier = {span.key: span for span in record.spans}, step.receipt.carrier
     for span in facts.spans:
-        earlier = known.get(span.key)
-        if earlier is not None:
+        key = span.key
+        earlier = known.get(key)
+        if earlier is not None and earlier.received > last_reset:
             span.received = earlier.received
-            known[span.key] = span if span == earlier else max(span, earlier, key=_fullness)
-            step.receipt.counts[step.receipt.carrier, "repeated"] += 1
-        elif step.has_room(step.receipt.carrier, len(known)):
+            known[key] = span if span == earlier else max(span, earlier, key=_fullness)
+            step.receipt.counts[carrier, "repeated"] += 1
+        elif len(known) < MAX_PER_RECORD or step.has_room(carrier, len(known)):
             span.received = step.now
-            known[span.key] = span
+            known[key] = span
     record.spans = list(known.values())
 
 
@@ -122,18 +138,17 @@ def _fullness(span: SpanFact) -> tuple[bool, bool, int, bytes]:
     return not span.pulled, span.label is not None, len(packed), packed
 
 
-def _merge_event(record: TraceRecord, decision: Decision, step: Step) -> None:
-    if any(decision == event.decision for event in record.events):
-        step.receipt.counts["decisions", "repeated"] += 1
-    elif step.has_room("decisions", len(record.events)):
-        record.events.append(Event(decision, step.now))
+def _merge_events(record: TraceRecord, arrivals: list[Decision], step: Step, last_reset: float) -> None:
+    known = {repr(event.decision): event for event in record.events}
+    for decision in arrivals:
+        if (key := repr(decision)) in known and known[key].received > last_reset:
+            step.receipt.counts["decisions", "repeated"] += 1
+        elif step.has_room("decisions", len(known)):
+            known[key] = Event(decision, step.now)
+    record.events = list(known.values())
 
 
-def _claim(trace_id: bytes, found: Found, spans: list[SpanFact]) -> Claim:
-    # Facts are kept in the order in which they came.
-    received = spans[0].received
-    if received != spans[-1].received:
-        received = next(span.received for span in spans if span.span_id in found.span_ids)
+def _claim(trace_id: bytes, found: Found, received: float) -> Claim:
     sampling = NO_THRESHOLD if found.sampling is None else found.sampling
     return Claim(pick_of(found.decision, received, sampling), (), trace_id)
 
@@ -198,7 +213,7 @@ def _unmatched(record: TraceRecord, filed: Filed) -> Stray:
     label = filed.label
     origin = origin_of(record.parents, record.spans, bytes.fromhex(label.span_id) if label.span_id else None)
     has_ended = label.span_id is not None or b"" in record.parents.values()
-    settles = record.spans[-1].received + (0.0 if has_ended else SETTLE_SECONDS)
+    settles = max(map(_RECEIVED, record.spans)) + (0.0 if has_ended else SETTLE_SECONDS)
     return Stray(
         "unmatched",
         filed.received,

@@ -1,6 +1,5 @@
 """A monitor on one node, with no clock and no sockets: it is handed its input and the time."""
 
-import math
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -17,7 +16,7 @@ from pickwatch.monitor.ledger import Changes, Ledger
 from pickwatch.monitor.outcome import Outcome, Series
 from pickwatch.monitor.pipeline import QUERY_RETENTION, Pipeline
 from pickwatch.monitor.rules import Rules
-from pickwatch.monitor.step import Step
+from pickwatch.monitor.step import CLOCK_SLACK, Step, after_resets
 from pickwatch.monitor.store import Store
 from pickwatch.monitor.tally import SavedTally
 
@@ -76,7 +75,7 @@ class Engine(Backend):
     def ingest(self, batches: Sequence[Batch], now: float) -> list[Receipt]:
         receipts = [batch.receipt() for batch in batches]
         with self.lock:
-            now = self._clock = max(now, self._clock)
+            now = self._time_of_receipt(now)
             horizon = max(now - self._rules.retention, self._forgotten_through)
             with self._recording(now) as ledger:
                 for batch, receipt in zip(batches, receipts, strict=True):
@@ -95,7 +94,7 @@ class Engine(Backend):
 
     def reset(self, emptied: list[Series], now: float) -> None:
         with self.lock:
-            now, epochs = max(now, self._clock), self._roster.epochs.copy()
+            now, epochs = self._time_of_receipt(now), self._roster.epochs.copy()
             try:
                 with self._recording(now) as ledger:
                     for series in emptied:
@@ -103,7 +102,6 @@ class Engine(Backend):
             except BaseException:
                 self._roster.epochs = epochs
                 raise
-            self._clock = math.nextafter(now, math.inf)  # what comes next is after the reset
 
     def draw(self, share: float, rng: Random) -> list[tuple[Outcome, Decision]]:
         with self.lock, self.store.transaction():
@@ -114,7 +112,7 @@ class Engine(Backend):
             return self._pipeline.queries.scan(series_key(series))
 
     def probe_set_version(self, series: Series) -> int:
-        return 0  # the records are stored together with the tallies, whose own version serves
+        return self._pipeline.query_versions[series_key(series)]
 
     def maintain(self, now: float) -> bool:
         self.board.catch_up(now)
@@ -129,6 +127,12 @@ class Engine(Backend):
     def close(self) -> None:
         with self.lock:
             self.store.close()
+
+    def _time_of_receipt(self, now: float) -> float:
+        """It does not go back, unless the clock was so far ahead that it must have been wrong."""
+        now = self._clock if now < self._clock < now + CLOCK_SLACK else now
+        self._clock = after_resets(now, self._roster.epochs.values())
+        return self._clock
 
     @contextmanager
     def _recording(self, now: float) -> Iterator[Ledger]:
@@ -145,7 +149,7 @@ class Engine(Backend):
         checkpoint, live = self.board.checkpoint(now), self.board.roster(now).live
         with self.lock:
             with self.store.transaction():
-                self._tallies.save(checkpoint.tallies, now, limit=math.inf)
+                self._tallies.save(checkpoint.tallies, now)
                 self.store.trim_journal(checkpoint.position)
             self._roster.live = live
         self.board.mark_saved(checkpoint)

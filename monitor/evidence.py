@@ -15,7 +15,7 @@ from pickwatch.monitor.outcome import Outcome
 from pickwatch.monitor.tally import Tally
 from pickwatch.monitor.timeline import Ints, Timeline, tick_of
 
-GRADED: tuple[Family, ...] = ("counted", "targets", "probes")
+GRADED: tuple[Family, ...] = ("counted", "targets", "probes", "delays")
 
 
 @dataclass(frozen=True)
@@ -32,6 +32,7 @@ class Window:
 @dataclass(frozen=True)
 class Evidence:
     gold: Counts
+    thinning: float  # the share of labelled decisions that speak for their unit
     held: int  # gold labels that wait for the slower ones around them
     judged: Judged
     targets: Mapping[str, Counts]
@@ -78,7 +79,9 @@ def evidence_of(tally: Tally, window: Window) -> Evidence:
     judged = Judged(*(tuple(cells[side, at] for at in range(JUDGE_LEVELS)) for side in (False, True, None)))
     held_probes = sum(line.between(window.ripe) for (_, _, apart), line in tally.family("probes") if apart)
     targets, probes = _by_name(tally, "targets", window), _by_name(tally, "probes", window)
-    return Evidence(Counts(right + wrong, wrong), held, judged, targets, probes, held_probes)
+    labelled = sum(timeline.between(window.since) for _, timeline in tally.family("delays"))
+    thinning = min((right + wrong) / labelled, 1.0) if labelled else 0.0
+    return Evidence(Counts(right + wrong, wrong), thinning, held, judged, targets, probes, held_probes)
 
 
 def gold_buckets(tally: Tally, window: Window) -> tuple[Ints, Ints, Ints]:

@@ -8,7 +8,7 @@ from typing import Literal
 
 from msgspec import Struct, field
 
-from pickwatch.events.model import DEFAULT_SELECTOR, Decision, Kind, Label
+from pickwatch.events.model import DEFAULT_SELECTOR, Decision, Kind, Label, Name, Score, Timestamp
 
 # "stated" is a span known only by the decision it states. "other" only shows that the trace is an agent's.
 Role = Literal["other", "model", "tool", "retrieval", "rerank", "agent", "stated"]
@@ -48,9 +48,9 @@ _KINDS: dict[Role, Kind] = {
 class Origin(Struct, frozen=True, array_like=True, omit_defaults=True, gc=False):
     """The series that a span's decisions belong to, as far as the span and its resource say."""
 
-    service: str | None = None
-    selector: str | None = None
-    tag: str | None = None
+    service: Name | None = None
+    selector: Name | None = None
+    tag: Name | None = None
 
 
 class Statement(Struct, frozen=True, array_like=True, omit_defaults=True, gc=False):
@@ -58,15 +58,15 @@ class Statement(Struct, frozen=True, array_like=True, omit_defaults=True, gc=Fal
 
     has_pick: bool = False
     pool_size: int | None = None
-    query_id: str | None = None
-    event_id: str | None = None
-    selector: str | None = None
-    tag: str | None = None
-    conversation_id: str | None = None
+    query_id: Name | None = None
+    event_id: Name | None = None
+    selector: Name | None = None
+    tag: Name | None = None
+    conversation_id: Name | None = None
     kind: Kind | None = None
     forced: bool | None = None
-    ts: float | None = None
-    scores: dict[str, float] | None = None
+    ts: Timestamp | None = None
+    scores: dict[Name, Score] | None = None
 
 
 class SpanFact(Struct, array_like=True, omit_defaults=True, gc=False):
@@ -80,7 +80,7 @@ class SpanFact(Struct, array_like=True, omit_defaults=True, gc=False):
     role: Role = "other"
     end: float = 0.0
     library: int = 0  # a checksum of the instrumentation scope, since two libraries may describe one call
-    picks: tuple[str, ...] | None = None  # None when the span does not show them
+    picks: tuple[Name, ...] | None = None  # None when the span does not show them
     call_ids: tuple[str, ...] = ()
     pool_size: int | None = None
     gap: Gap | None = None  # why this span, on its own, gives no decision or no pool size

@@ -15,7 +15,8 @@ from pickwatch.monitor.by_decision import DecisionNews
 from pickwatch.monitor.by_response import ResponseNews
 from pickwatch.monitor.by_trace import TraceNews
 from pickwatch.monitor.by_unit import UnitNews, unit_key
-from pickwatch.monitor.outcome import Claim, Outcome, clamped, inline_labels, pick_of
+from pickwatch.monitor.facts import SpanFact
+from pickwatch.monitor.outcome import Outcome
 
 
 class Inboxes(Struct, array_like=True, gc=False):
@@ -36,28 +37,26 @@ class Inboxes(Struct, array_like=True, gc=False):
         """Sort a batch, less what is dated at or before the horizon and so cannot be told from a repeat."""
 
         def is_timely(item: str, ts: float | None) -> bool:
-            if clamped(ts, now) <= horizon and ts:
-                receipt.refuse(
-                    item, f"dated {(now - ts) / 86_400:.1f} days ago, beyond the retention", "expired"
-                )
-                return False
-            return True
+            if ts is None or not 0 < ts <= horizon:
+                return True
+            receipt.refuse(item, f"dated {(now - ts) / 86_400:.1f} days ago, beyond the retention", "expired")
+            return False
 
         for item, cause in batch.unread:
             receipt.refuse(item, cause)
         for facts in batch.reading.traces if batch.reading else ():
-            if any(span.start <= horizon for span in facts.spans):
+            if any(span.start <= horizon or span.statement for span in facts.spans):
                 facts = replace(
-                    facts, spans=[span for span in facts.spans if is_timely(receipt.carrier, span.start)]
+                    facts, spans=[span for span in facts.spans if is_timely(receipt.carrier, _date(span))]
                 )
             self.trace(facts.trace_id).facts.append(facts)
         for decision in batch.decisions:
             if is_timely("decisions", decision.ts):
-                self.add_decision(decision, now)
+                self.add_decision(decision)
         for label in (*batch.labels, *(batch.reading.labels if batch.reading else ())):
             self.add_label(label)
 
-    def add_decision(self, decision: Decision, now: float) -> None:
+    def add_decision(self, decision: Decision) -> None:
         event_id = decision.event_id
         if event_id is None:
             digest = blake2b(msgspec.msgpack.encode(decision), digest_size=12).digest()
@@ -68,7 +67,7 @@ class Inboxes(Struct, array_like=True, gc=False):
         if decision.trace_id is not None:
             self.trace(bytes.fromhex(decision.trace_id)).events.append(decision)
         else:
-            self.decision(event_id).events.append(Claim(pick_of(decision, now), inline_labels(decision, now)))
+            self.decision(event_id).events.append(decision)
 
     def add_label(self, label: Label) -> None:
         if label.event_id is not None and (span := span_of(label.event_id)):
@@ -83,6 +82,7 @@ class Inboxes(Struct, array_like=True, gc=False):
     def add_outcome(self, outcome: Outcome, *, withdrawn: bool) -> None:
         pick = outcome.pick
         inbox = self.queries if pick.unit and pick.unit.startswith(QUERY_UNIT) else self.units
+        outcome = replace(outcome, pick=replace(pick, names=()))  # so that a unit's record stays small
         inbox.setdefault(unit_key(pick), UnitNews()).outcomes[pick.event_id] = None if withdrawn else outcome
 
     def trace(self, trace_id: bytes) -> TraceNews:
@@ -93,3 +93,7 @@ class Inboxes(Struct, array_like=True, gc=False):
 
     def response(self, response_id: str) -> ResponseNews:
         return self.responses.setdefault(response_id.encode(), ResponseNews())
+
+
+def _date(span: SpanFact) -> float:
+    return span.statement.ts if span.statement and span.statement.ts else span.start

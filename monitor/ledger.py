@@ -24,13 +24,13 @@ Family = Literal[
     "delays",  # (delay level, wrong, corrected)
     "counted",  # (wrong or None, gold came apart, judge level or None, judge came apart): one for each unit
     "targets",  # (target, wrong, came apart): likewise
-    "probes",  # (target or "", failed, came apart): likewise, for forced runs
+    "probes",  # (target or UNNAMED, failed, came apart): likewise, for forced runs
     "unmatched",  # (selector or None, service or None, kind or None), under ANY_SELECTOR
     "strays",  # (state,), under NO_SERIES or ANY_SELECTOR
 ]
 
 # No real name is empty.
-ANY_SELECTOR = ""
+ANY_SELECTOR = UNNAMED = ""
 NO_SERIES: Series = ("", "")
 JUDGE_SCALE = 1_000_000  # scores are summed as integers, which cancel exactly
 _DELAY_LEVELS_PER_DOUBLING = 8
@@ -111,7 +111,7 @@ class Ledger:
         """Enter the decision that speaks for its unit in the evidence on forced accuracy."""
         pick, grade = outcome.pick, outcome.grade
         assert grade is not None
-        key = (grade.forced_target or "", not grade.forced_ok, grade.forced_apart)
+        key = (grade.forced_target or UNNAMED, not grade.forced_ok, grade.forced_apart)
         self.changes[pick.selector, pick.tag].counts["probes", key, tick_of(pick.when)] += sign
 
     def stray(self, stray: Stray, home: Series, sign: int) -> None:

@@ -19,6 +19,7 @@ from pickwatch.monitor.status import SeriesStatus, Snapshot
 _UPKEEP_SECONDS = 1.0
 _logger = logging.getLogger("pickwatch")
 _running: weakref.WeakSet["LiveMonitor"] = weakref.WeakSet()
+_one_fork_at_a_time = threading.Lock()
 _forking: list[tuple["LiveMonitor", Engine]] = []
 
 
@@ -102,6 +103,7 @@ def _locks(engine: Engine) -> list[threading.Lock]:
 
 def _before_fork() -> None:
     """Wait for other threads to finish, so that a child is not born with a lock held."""
+    _one_fork_at_a_time.acquire()
     _forking[:] = [(each, each._backend) for each in _running if isinstance(each._backend, Engine)]
     for _, engine in _forking:
         for lock in _locks(engine):
@@ -117,6 +119,7 @@ def _after_fork(*, in_child: bool) -> None:
             engine.store.disown()
         elif in_child:
             monitor._start_upkeep()
+    _one_fork_at_a_time.release()
 
 
 os.register_at_fork(

@@ -14,12 +14,14 @@ from pickwatch.events.model import (
     DEFAULT_SELECTOR,
     UNTAGGED,
     Decision,
+    Kind,
     Label,
     LabelSource,
     acceptable,
     misses,
     target_name,
 )
+from pickwatch.monitor.facts import Origin, selector_of
 
 Series = tuple[str, str]  # selector and tag
 NOTHING = target_name(())
@@ -68,6 +70,7 @@ class Claim(Struct, frozen=True, array_like=True, omit_defaults=True, gc=False):
     pick: Pick
     labels: tuple[Filed, ...] = ()
     trace_id: bytes = b""  # the trace that made the claim, and may revise it
+    repeated: float = 0.0  # when it last came again
 
 
 class Gold(Struct, frozen=True, array_like=True, omit_defaults=True, gc=False):
@@ -110,7 +113,7 @@ class Stray(Struct, frozen=True, array_like=True, omit_defaults=True, gc=False):
     tag: str = UNTAGGED
     selector: str | None = None
     service: str | None = None
-    kind: str | None = None
+    kind: Kind | None = None
     epoch: float = 0.0
 
 
@@ -118,9 +121,14 @@ Slot = Literal["gold", "feedback", "judge_wrong", "routed_ok", "forced_ok"]
 _NO_HOLDERS: dict[Slot, Label] = dict.fromkeys(get_args(Slot), Label())
 
 
+def meant_for(selector: str | None, service: str | None, kind: Kind | None) -> str:
+    """The likeliest selector of a decision that a trace did not make."""
+    return selector_of(Origin(service, selector), kind or "tool")
+
+
 def clamped(ts: float | None, received: float) -> float:
     """The time of a record: its own, unless it has none or one in the future."""
-    return ts if ts and ts < received else received
+    return ts if ts is not None and 0 < ts < received else received
 
 
 def pick_of(decision: Decision, received: float, sampling: int | None = None) -> Pick:

@@ -1,16 +1,17 @@
 """The stages and their records. One node has one pipeline, and a cluster has one for each partition."""
 
-from collections.abc import Callable, Iterator
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping
 from random import Random
 from typing import Any, TypeVar
 
 from msgspec.structs import replace
 
 from pickwatch.events.model import Decision
-from pickwatch.monitor.by_decision import DecisionRecord, update_decision
+from pickwatch.monitor.by_decision import DecisionNews, DecisionRecord, update_decision
 from pickwatch.monitor.by_response import ResponseRecord, update_response
-from pickwatch.monitor.by_trace import TraceNews, TraceRecord, is_spent, update_trace
-from pickwatch.monitor.by_unit import UnitRecord, count_alone, is_evidence, update_unit
+from pickwatch.monitor.by_trace import TraceNews, TraceRecord, update_trace
+from pickwatch.monitor.by_unit import SERIES_KEY_BYTES, UnitRecord, count_alone, is_evidence, update_unit
 from pickwatch.monitor.facts import Found
 from pickwatch.monitor.inboxes import Inboxes
 from pickwatch.monitor.outcome import Claim, Outcome, decision_of
@@ -20,9 +21,12 @@ from pickwatch.monitor.store import Shelf, Store
 
 Record = TypeVar("Record")
 News = TypeVar("News")
+Counted = TypeVar("Counted", TraceRecord, DecisionRecord)
 
 # A probe set that is replayed every few weeks must not pass for fresh evidence each time.
 QUERY_RETENTION = 90 * DAY
+# Ten thousand spans of one trace take about a third of it.
+MAX_RECORD_BYTES = 8 * 2**20
 
 
 class Pipeline:
@@ -34,6 +38,7 @@ class Pipeline:
         self._decisions = store.shelf("decisions", DecisionRecord)
         self._units = store.shelf("units", UnitRecord)
         self.queries = store.shelf("queries", UnitRecord)  # units too, but kept longer
+        self.query_versions = Counter[bytes]()  # by series
         self._shelves: list[Shelf[Any]] = [
             self._traces,
             self._lookalikes,
@@ -51,9 +56,11 @@ class Pipeline:
         for labels in _update(self._responses, ResponseRecord, update_response, inboxes.responses, step):
             for label in labels:
                 onward.add_label(label)
-        _update(self._decisions, DecisionRecord, update_decision, inboxes.decisions, step)
+        if inboxes.decisions:
+            self._by_decision(inboxes.decisions, step)
         _update(self._units, UnitRecord, update_unit, inboxes.units, step)
         _update(self.queries, UnitRecord, update_unit, inboxes.queries, step)
+        self.query_versions.update(key[:SERIES_KEY_BYTES] for key in inboxes.queries)
         for outcome, sign in step.take_regraded():
             if is_evidence(outcome) and outcome.pick.unit is None:
                 count_alone(outcome, step.ledger, sign)
@@ -83,23 +90,49 @@ class Pipeline:
         for digest, decisions in nameless.items():
             for decision in decisions:
                 seen[digest] = seen.get(digest, 0) + 1
-                onward.add_decision(replace(decision, event_id=f"{digest.hex()}-{seen[digest]}"), step.now)
+                onward.add_decision(replace(decision, event_id=f"{digest.hex()}-{seen[digest]}"))
         self._lookalikes.save(seen, step.now)
 
     def _by_trace(self, inbox: dict[bytes, TraceNews], step: Step, onward: Inboxes) -> None:
-        records = self._traces.load(inbox)
+        records, passing = self._traces.load(inbox), []
         for trace_id, news in inbox.items():
-            record = records.get(trace_id) or TraceRecord()
+            record = records[trace_id] = records.get(trace_id) or TraceRecord()
             withdrawn = record.forwarded
-            if record.outcomes or withdrawn:
-                record = TraceRecord(strays=record.strays) if is_spent(record, news, step) else record
-            records[trace_id] = record
             found = update_trace(trace_id, record, news, step)
-            if withdrawn != record.forwarded:
-                _forward(trace_id, withdrawn, record.forwarded, onward)
-            if self._index_responses and news.facts:
-                _note_responses(trace_id, record, found, onward)
-        self._traces.save(records, step.now)
+            if withdrawn != record.forwarded or self._index_responses:
+                passing.append((trace_id, withdrawn, found))
+        refused = _save(self._traces, TraceRecord, records, inbox, step)
+        for trace_id, withdrawn, found in passing:
+            if trace_id not in refused and withdrawn != records[trace_id].forwarded:
+                _forward(trace_id, withdrawn, records[trace_id].forwarded, onward)
+            if trace_id not in refused and self._index_responses and inbox[trace_id].facts:
+                _note_responses(trace_id, records[trace_id], found, onward)
+
+    def _by_decision(self, inbox: dict[bytes, DecisionNews], step: Step) -> None:
+        records = self._decisions.load(inbox)
+        for key, news in inbox.items():
+            update_decision(records.setdefault(key, DecisionRecord()), news, step)
+        _save(self._decisions, DecisionRecord, records, inbox, step)
+
+
+def _save(
+    shelf: Shelf[Counted],
+    blank: Callable[[], Counted],
+    records: dict[bytes, Counted],
+    inbox: Mapping[bytes, TraceNews | DecisionNews],
+    step: Step,
+) -> list[bytes]:
+    """A record that has grown too large stays as it was, and only its own news is refused."""
+    refused = shelf.save(records, step.now, limit=MAX_RECORD_BYTES)
+    for key in refused:
+        kept = shelf.load([key]).get(key) or blank()
+        step.revise(records[key].outcomes, kept.outcomes)
+        step.restray(records[key].strays, kept.strays)
+        for item in inbox[key].items(step.receipt.carrier):
+            step.receipt.refuse(
+                item, f"one trace or event id would take more than {MAX_RECORD_BYTES >> 20} MiB"
+            )
+    return refused
 
 
 def _update(

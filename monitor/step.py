@@ -1,17 +1,20 @@
 """What the stages share while they take in one batch: the time, the ledger and the receipt."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Container, Iterable, Sequence
 
 from msgspec import Struct
 from msgspec.structs import replace
 
 from pickwatch.events.model import Label
 from pickwatch.monitor.batch import Receipt
-from pickwatch.monitor.ledger import ANY_SELECTOR, NO_SERIES, Ledger
-from pickwatch.monitor.outcome import Filed, Outcome, Pick, Series, Stray
+from pickwatch.monitor.ledger import ANY_SELECTOR, NO_SERIES, Changes, Ledger
+from pickwatch.monitor.outcome import Filed, Outcome, Pick, Series, Stray, meant_for
 
 # A record is read and written whole, so its size bounds the cost of a late arrival.
 MAX_PER_RECORD = 10_000
+# Clocks may differ or step back by this many seconds. A time that is further ahead is wrong.
+CLOCK_SLACK = 3_600
 
 
 class Roster(Struct):
@@ -25,6 +28,15 @@ class Roster(Struct):
         if len(self.live) < self.limit:
             self.live.add(series)
         return series in self.live
+
+    def follow(self, changes: Changes) -> None:
+        """Take in what another partition has done."""
+        for series, change in changes.items():
+            if change.epoch > self.epochs.get(series, 0.0):
+                self.epochs[series] = change.epoch
+                self.live.discard(series)
+            if change.first < math.inf:
+                self.live.add(series)
 
     def reset(self, series: Series, epoch: float, ledger: Ledger) -> None:
         if epoch > self.epochs.get(series, 0.0):
@@ -48,34 +60,37 @@ class Step:
     def was_reset(self, pick: Pick) -> bool:
         return pick.received <= self.epoch(pick.series)
 
+    def last_reset(self, tags: Container[str | None]) -> float:
+        """What came by then and comes again is new, since a reset may have made us forget it."""
+        return max((epoch for (_, tag), epoch in self._roster.epochs.items() if tag in tags), default=0.0)
+
     def has_room(self, item: str, held: int) -> bool:
         if held >= MAX_PER_RECORD:
             self.receipt.refuse(item, f"more than {MAX_PER_RECORD:,} {item} for one trace or event id")
         return held < MAX_PER_RECORD
 
-    def file(self, labels: list[Filed], arrivals: Sequence[Label]) -> None:
-        """Add posted labels to a record's own. A repeat keeps the time at which it first came."""
-        known = {filed.label for filed in labels}
+    def file(self, labels: list[Filed], arrivals: Sequence[Label], last_reset: float) -> list[Filed]:
+        """A record's labels with the posted ones. A repeat keeps the time at which it first came."""
+        known = {filed.label: filed for filed in labels}
         for label in arrivals:
-            if label in known:
+            if label in known and known[label].received > last_reset:
                 self.receipt.counts["labels", "repeated"] += 1
-            elif self.has_room("labels", len(labels)):
-                known.add(label)
-                labels.append(Filed(label, self.now))
+            elif self.has_room("labels", len(known)):
+                known[label] = Filed(label, self.now)
                 self.receipt.counts["labels", "accepted"] += 1
+        return list(known.values())
 
     def revise(self, old: Sequence[Outcome], new: Sequence[Outcome]) -> list[Outcome]:
         """Move the tallies from a record's old outcomes to its new ones, and return those that now stand."""
-        # What was entered in an earlier epoch went with the reset, and is not there to take back.
-        previous = {_identity(each.pick): each for each in old if each.epoch == self.epoch(each.pick.series)}
+        previous = {_identity(each.pick): each for each in old if self._is_open(each)} if old else {}
         standing, counts = [], self.receipt.counts
         for outcome in new:
             pick = outcome.pick
             series = pick.series
-            epoch = self._roster.epochs.get(series)
+            epoch = self._roster.epochs.get(series, 0.0)
             before = previous.pop(_identity(pick), None) if previous else None
             if before is None and (
-                (epoch and pick.received <= epoch) or not self._admits("decisions", series)
+                pick.received <= max(epoch, self.horizon) or not self._admits("decisions", series)
             ):
                 continue
             outcome = replace(outcome, epoch=epoch) if epoch else outcome
@@ -101,7 +116,7 @@ class Step:
         standing = []
         for stray in new:
             home = _home(stray)
-            if stray.received > self.epoch(home) and (home == NO_SERIES or self._admits("labels", home)):
+            if stray.received > self.epoch(home) and self._admits_stray(stray):
                 standing.append(replace(stray, epoch=self.epoch(home)))
                 self.ledger.stray(stray, home, +1)
         return standing
@@ -111,16 +126,31 @@ class Step:
         regraded, self._regraded = self._regraded, []
         return regraded
 
+    def _is_open(self, outcome: Outcome) -> bool:
+        """Whether it can be taken back: neither did it go with a reset, nor is it final by the retention."""
+        return outcome.epoch == self.epoch(outcome.pick.series) and outcome.pick.received > self.horizon
+
     def _enter(self, outcome: Outcome, sign: int) -> None:
         self.ledger.show(outcome, sign)
         if outcome.grade is not None:
             self._regraded.append((outcome, sign))
+
+    def _admits_stray(self, stray: Stray) -> bool:
+        shown_as = meant_for(stray.selector, stray.service, stray.kind), stray.tag
+        return stray.state != "unmatched" or self._admits("labels", shown_as)
 
     def _admits(self, item: str, series: Series) -> bool:
         if series in self._roster.live or self._roster.admit(series):
             return True
         self.receipt.refuse(item, f"tag {series[1]!r} would pass the limit of {self._roster.limit} series")
         return False
+
+
+def after_resets(now: float, epochs: Iterable[float]) -> float:
+    """Input that follows a reset is dated after it, even by a clock that is a little behind."""
+    return max(
+        (math.nextafter(each, math.inf) for each in epochs if now <= each < now + CLOCK_SLACK), default=now
+    )
 
 
 def _identity(pick: Pick) -> tuple[str, str, str]:

@@ -1,6 +1,7 @@
 """SQLite behind the stages: a shelf of keyed records for each, and a journal of changes to the tallies."""
 
 import ctypes
+import math
 import os
 import sqlite3
 from collections.abc import Collection, Iterable, Iterator, Mapping
@@ -12,11 +13,9 @@ from typing import Any, Generic, TypeVar
 
 import msgspec
 
-from pickwatch.events.errors import PickwatchError, TooLargeError, UnavailableError
+from pickwatch.events.errors import PickwatchError, UnavailableError
 
 FORMAT_VERSION = 1
-# Ten thousand spans of one trace take a third of it.
-MAX_RECORD_BYTES = 8 * 2**20
 _APPLICATION_ID = int.from_bytes(b"pick")
 _ROWS_PER_STATEMENT = 128
 _ROWS_PER_SWEEP = 2_000  # a few milliseconds, so that expiry never holds up ingestion
@@ -157,15 +156,15 @@ class Shelf(Generic[T]):
             found |= {key: self._decode(value) for key, value in rows}
         return found
 
-    def save(self, records: Mapping[bytes, T], now: float, *, limit: float = MAX_RECORD_BYTES) -> None:
+    def save(self, records: Mapping[bytes, T], now: float, *, limit: float = math.inf) -> list[bytes]:
+        """Returns the keys of the records that take more bytes than the limit, which are not saved."""
         rows = [(key, now, _encode(record)) for key, record in records.items()]
-        if any(len(row[2]) > limit for row in rows):
-            raise TooLargeError(
-                f"what is known of one trace or event id would pass {MAX_RECORD_BYTES >> 20} MiB"
-            )
+        if too_large := [key for key, _, value in rows if len(value) > limit]:
+            rows = [row for row in rows if len(row[2]) <= limit]
         self.put(rows)
         if self._written is not None:
             self._written += [(self._name, row) for row in rows]
+        return too_large
 
     def put(self, rows: Iterable[Row]) -> None:
         # Many rows a statement: sqlite3 gives up the GIL at each one, and a busy agent is slow to return it.

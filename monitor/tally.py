@@ -10,7 +10,7 @@ from typing import Self
 import numpy as np
 from msgspec import Struct
 
-from pickwatch.monitor.ledger import Change, Family, Key, Promotion
+from pickwatch.monitor.ledger import UNNAMED, Change, Family, Key, Promotion
 from pickwatch.monitor.timeline import Ints, Timeline, rounded_up, tick_of
 
 MINUTE, HOUR, DAY = 60, 3_600, 86_400
@@ -19,6 +19,7 @@ MAX_NAMES = 2_000
 _BY_NAME: tuple[Family, ...] = ("picks", "targets", "probes")
 # These have many keys and are read only over long windows, so their old buckets are wider still.
 _COARSE: tuple[Family, ...] = (*_BY_NAME, "delays", "sampling")
+_STRAY_DECISIONS = 10
 _EMPTY = Timeline()
 
 
@@ -54,6 +55,8 @@ class Tally:
         marks.first, marks.last = min(marks.first, change.first), max(marks.last, change.last)
         marks.touched = max(marks.touched, change.touched)
         for (family, key, tick), count in change.counts.items():
+            if family == "probes" and not self._admits(family, key, count):
+                key = (UNNAMED, *key[1:])  # it is evidence for the verdict all the same
             timeline = self._families[family].get(key)
             if timeline is None and self._admits(family, key, count):
                 timeline = self._families[family][key] = Timeline()
@@ -102,15 +105,19 @@ class Tally:
         return self.timeline("shown", what).total
 
     def knows(self, name: str) -> bool:
-        """Whether a candidate was ever picked, a target or probed."""
+        """Whether a candidate was ever picked, a target or probed, or may have been."""
+        if name == UNNAMED or any(len(names) >= MAX_NAMES for names in self._names.values()):
+            return True
         return self.timeline("picks", name).total > 0 or any(
             self.timeline("targets", name, *key).total or self.timeline("probes", name, *key).total
             for key in product((False, True), repeat=2)
         )
 
     def began(self) -> float:
-        """The time of the first decision that still stands."""
-        return self._within(self.marks.first, self.timeline("selections").first() or math.inf)
+        """The time of its first decision, but for a few long before the rest, as from a bad clock."""
+        selections = self.timeline("selections")
+        strays = min(_STRAY_DECISIONS, selections.total // 100)
+        return self._within(self.marks.first, selections.first_after_gap(HOUR, skipping=strays) or math.inf)
 
     def ended(self) -> float:
         return self._within(self.marks.last, self.timeline("selections").last() or 0)
@@ -131,12 +138,14 @@ class Tally:
         tally = cls(saved.marks)
         for family, timelines in saved.timelines.items():
             tally._families[family] = {key: Timeline.from_bytes(packed) for key, packed in timelines.items()}
-        tally._names.update({family: {key[0] for key in tally._families[family]} for family in _BY_NAME})
+        tally._names.update(
+            {family: {key[0] for key in tally._families[family]} - {UNNAMED} for family in _BY_NAME}
+        )
         return tally
 
     def _admits(self, family: Family, key: Key, count: int) -> bool:
         # A name is never dropped, so one that was turned away stays out and has nothing to take back.
-        if family in _BY_NAME and key[0] not in (names := self._names[family]):
+        if family in _BY_NAME and key[0] != UNNAMED and key[0] not in (names := self._names[family]):
             if len(names) >= MAX_NAMES:
                 return False
             names.add(key[0])

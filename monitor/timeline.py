@@ -3,6 +3,7 @@
 import math
 from array import array
 from bisect import bisect_left, bisect_right
+from itertools import pairwise
 from typing import Self
 
 import numpy as np
@@ -52,6 +53,15 @@ class Timeline:
 
     def first(self) -> int | None:
         return self._ticks[0] if self._ticks else None
+
+    def first_after_gap(self, gap: int, *, skipping: int) -> int | None:
+        """The first bucket, or a later one if a longer gap precedes it and at most `skipping` counts."""
+        found, passed = self.first(), 0
+        for (earlier, later), count in zip(pairwise(self._ticks), self._counts, strict=False):
+            if (passed := passed + count) > skipping:
+                break
+            found = later if later - earlier > gap else found
+        return found
 
     def last(self, through: float = math.inf) -> int | None:
         at = bisect_right(self._ticks, through)

@@ -1,7 +1,6 @@
 """Our own dialect: any span may state any field of selection/v1 as `pickwatch.<field>`."""
 
 from collections.abc import Collection
-from math import isfinite
 from typing import Any
 
 import msgspec
@@ -88,8 +87,6 @@ def checked(fields: dict[str, Any]) -> Decision:
         msgspec.msgpack.encode(decision)  # fails on half a surrogate pair, which no store could take
     except (BadInputError, UnicodeEncodeError) as error:
         raise BadInputError(f"a stated field is invalid: {error}") from None
-    if (decision.scores or decision.ts) and not all(map(isfinite, _numbers(decision))):
-        raise BadInputError("stated `scores` and `ts` must be finite")
     if len(decision.also_chosen) > MAX_PICKS:
         raise BadInputError(f"a span states more than {MAX_PICKS} picks")
     return decision
@@ -108,10 +105,6 @@ def _converted(fields: dict[str, Any]) -> Decision:
         return msgspec.convert(fields, Decision)
     except msgspec.ValidationError:
         return decision_from(fields)
-
-
-def _numbers(decision: Decision) -> list[float]:
-    return [decision.ts or 0.0, *(decision.scores or {}).values()]
 
 
 def _label(value: Any) -> str | None:

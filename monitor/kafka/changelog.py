@@ -7,14 +7,13 @@ from aiokafka import AIOKafkaConsumer, ConsumerRecord, TopicPartition
 from msgspec import Struct
 
 from pickwatch.monitor.kafka import clients
-from pickwatch.monitor.kafka.messages import pack, unpack
+from pickwatch.monitor.kafka.messages import MESSAGE_BYTES, pack, unpack
 from pickwatch.monitor.kafka.publisher import Message
 from pickwatch.monitor.kafka.settings import Kafka
 from pickwatch.monitor.kafka.topics import QUERIES, STATE
 from pickwatch.monitor.store import Row, Store
 
 Rows = list[tuple[str, Row]]
-_BYTES_PER_MESSAGE = 2**19
 _PLACE = b"place"
 
 
@@ -94,6 +93,6 @@ def _blocks(rows: Rows) -> Iterator[Rows]:
     start = size = 0
     for at, (_, (_, _, value)) in enumerate(rows, 1):
         size += len(value)
-        if size >= _BYTES_PER_MESSAGE or at == len(rows):
+        if size >= MESSAGE_BYTES or at == len(rows):
             yield rows[start:at]
             start, size = at, 0

@@ -25,6 +25,7 @@ from pickwatch.monitor.kafka.worker import Worker
 from pickwatch.monitor.ledger import Changes
 from pickwatch.monitor.outcome import Outcome, Series
 from pickwatch.monitor.rules import Rules
+from pickwatch.monitor.step import after_resets
 from pickwatch.monitor.store import Store
 
 
@@ -61,8 +62,12 @@ class Replica(Backend):
         self._publisher.run(asyncio.wait_for(self._follower.reach(offset + 1), clients.REQUEST_SECONDS))
 
     def reset(self, emptied: list[Series], now: float) -> None:
-        """It goes in line with the input, so that what is sent after it is kept."""
-        work = pack(Work(now, Inboxes(), emptied))
+        """It goes in line with the input, so that what is sent after it is kept.
+
+        If only some partitions get it, the others learn of it from the journal.
+        """
+        epoch = after_resets(now, self._follower.roster.epochs.copy().values())
+        work = pack(Work(Inboxes(), dict.fromkeys(emptied, epoch)))
         self._publisher.send((self._kafka.name(INPUT), at, None, work) for at in range(self._partitions))
 
     def draw(self, share: float, rng: Random) -> list[tuple[Outcome, Decision]]:
@@ -76,7 +81,7 @@ class Replica(Backend):
         return self._publisher.run(drawn())
 
     def maintain(self, now: float) -> bool:
-        self.board.catch_up(now)
+        self._follower.refresh_roster(now)
         return False
 
     def health(self) -> Health:

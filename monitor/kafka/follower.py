@@ -3,23 +3,21 @@
 import asyncio
 import math
 import time
-import zlib
 from collections import Counter, defaultdict, deque
 from itertools import count
 
 from aiokafka import AIOKafkaConsumer, ConsumerRecord, TopicPartition
 
 from pickwatch.events.errors import BadInputError
-from pickwatch.monitor.board import Board
+from pickwatch.monitor.board import CHECKPOINT_SECONDS, Board
 from pickwatch.monitor.by_unit import SERIES_KEY_BYTES, UnitRecord, series_key
 from pickwatch.monitor.engine import Health
 from pickwatch.monitor.kafka import clients
-from pickwatch.monitor.kafka.messages import HEAD_KEY, Entry, Head, unpack, unpack_query
+from pickwatch.monitor.kafka.messages import HEAD_KEY, Entry, Head, tallies_in, unpack, unpack_query
 from pickwatch.monitor.kafka.settings import Kafka
 from pickwatch.monitor.kafka.topics import INPUT, JOURNAL, OTLP_GROUP, QUERIES, TALLIES, partitions_of
 from pickwatch.monitor.outcome import Series
 from pickwatch.monitor.rules import Rules
-from pickwatch.monitor.tally import SavedTally
 
 # No ALLOW is given on tallies that may miss what was acknowledged longer ago than this.
 MAX_AGE_SECONDS = 10.0
@@ -41,6 +39,9 @@ class Follower:
         ]
         self._queries = defaultdict[bytes, dict[bytes, bytes]](dict)
         self._query_versions = Counter[bytes]()
+        self.roster = self.board.roster(now=0.0)  # the whole cluster's, which each worker starts a round from
+        self.book_id: object = None  # changes when the board is loaded, and is None meanwhile
+        self._roster_at = 0.0
         self.progress: dict[int, int] = {}  # the next offset of each input partition
         self._read: Offsets = {}  # likewise, of the topics that are followed here
         self._otlp_taken: Offsets = {}  # and of the Collector's topic
@@ -62,6 +63,13 @@ class Follower:
         return Health(
             f"the cluster is {age:.0f} s behind Kafka" if age > MAX_AGE_SECONDS else None, True, self._lag
         )
+
+    def refresh_roster(self, now: float) -> None:
+        """Free the places of idle series, now and then."""
+        self.board.catch_up(now)
+        if abs(now - self._roster_at) >= CHECKPOINT_SECONDS:
+            self._roster_at = now
+            self.roster.live.intersection_update(self.board.roster(now).live)
 
     def probe_set(self, series: Series) -> dict[bytes, UnitRecord]:
         rows = self._queries.get(series_key(series), {}).copy()
@@ -118,16 +126,16 @@ class Follower:
         }
 
     async def _load_checkpoint(self, consumer: AIOKafkaConsumer) -> int:
-        self._read, self._complete_at = {}, -math.inf
+        self._read, self._complete_at, self.book_id = {}, -math.inf, None
         latest: dict[bytes, bytes] = {}
         async for records in clients.read_to_end(
             consumer, TopicPartition(self._kafka.name(TALLIES), 0), None
         ):
             latest |= {record.key: record.value for record in records}
         head = unpack(latest.pop(HEAD_KEY), Head) if HEAD_KEY in latest else Head(-1, {})
-        saved = (unpack(zlib.decompress(value), SavedTally) for value in latest.values())
-        await asyncio.to_thread(self.board.load, saved, head.position)
-        self.progress = head.progress
+        await asyncio.to_thread(self.board.load, tallies_in(latest), head.position)
+        self.roster = await asyncio.to_thread(self.board.roster, time.time())
+        self.progress, self.book_id = head.progress, object()
         return head.position + 1
 
     def _take(self, record: ConsumerRecord, *, is_entry: bool) -> None:
@@ -136,6 +144,7 @@ class Follower:
                 entry = unpack(record.value, Entry)
                 self.board.post(record.offset, entry.changes)
                 self.progress |= entry.progress
+                self.roster.follow(entry.changes)
             elif self._is_paired(unpack_query(record.value)):
                 series, query = record.key[:SERIES_KEY_BYTES], record.key[SERIES_KEY_BYTES:]
                 self._queries[series][query] = record.value

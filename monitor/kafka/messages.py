@@ -2,33 +2,37 @@
 
 import zlib
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import cache
-from typing import TypeVar
+from itertools import groupby
+from typing import Any, TypeVar
 
 import msgspec
 from msgspec import Struct
+from msgspec.structs import replace
 
-from pickwatch.events.errors import BadInputError, PickwatchError
-from pickwatch.monitor.by_unit import UnitRecord
+from pickwatch.events.errors import BadInputError, PickwatchError, TooLargeError
+from pickwatch.monitor.by_unit import SERIES_KEY_BYTES, UnitRecord
 from pickwatch.monitor.inboxes import Inboxes
+from pickwatch.monitor.kafka.clients import MAX_MESSAGE_BYTES
 from pickwatch.monitor.ledger import Changes
 from pickwatch.monitor.outcome import Series
+from pickwatch.monitor.tally import SavedTally
 
 T = TypeVar("T")
 FORMAT_VERSION = 1
 HEAD_KEY = b"head"
 _MAGIC = b"pkw"
 _HEADER = _MAGIC + bytes([FORMAT_VERSION])
-_KEYS_PER_MESSAGE = 1_000
+MESSAGE_BYTES = 2**19  # what is aimed at; one large record can take more
+_LARGEST_VALUE = MAX_MESSAGE_BYTES - 2**10
 
 
 class Work(Struct, array_like=True, omit_defaults=True, gc=False):
-    """Input for one partition."""
+    """Input for one partition. Its time of receipt is the broker's, since a publisher's clock may be wild."""
 
-    received: float
     inboxes: Inboxes
-    resets: list[Series] = []
+    resets: dict[Series, float] = {}  # the new epochs
 
 
 class Entry(Struct, array_like=True, omit_defaults=True, gc=False):
@@ -70,18 +74,63 @@ def unpack_query(value: bytes | None) -> UnitRecord:
     return unpack(_HEADER + record, UnitRecord)
 
 
-def by_partition(inboxes: Inboxes, partitions: int, now: float) -> Iterator[tuple[int, bytes]]:
+def work_by_partition(inboxes: Inboxes, partitions: int) -> list[tuple[int, bytes]]:
     """Messages for the partitions that own the keys."""
-    parts = defaultdict[int, Inboxes](Inboxes)
-    sizes = defaultdict[int, int](int)
-    for name, inbox in zip(Inboxes.__struct_fields__, inboxes, strict=True):
+    parts = defaultdict[int, list[tuple[int, bytes, object]]](list)
+    for stage, inbox in enumerate(inboxes):
         for key, news in inbox.items():
-            partition = zlib.crc32(key) % partitions
-            getattr(parts[partition], name)[key] = news
-            sizes[partition] += 1
-            if sizes[partition] % _KEYS_PER_MESSAGE == 0:
-                yield partition, pack(Work(now, parts.pop(partition)))
-    yield from ((partition, pack(Work(now, part))) for partition, part in parts.items())
+            parts[zlib.crc32(key) % partitions].append((stage, key, news))
+    return [(partition, value) for partition, part in parts.items() for value in _packed(part, _work)]
+
+
+def journal_entries(changes: Changes, progress: dict[int, int]) -> list[bytes]:
+    """One entry if it can fit, so that no reader sees half of a round."""
+    if len(whole := pack(Entry(changes, progress))) <= _LARGEST_VALUE:
+        return [whole]
+
+    def entry(counts: list[tuple[Series, Any, int]]) -> Entry:
+        part = {series: replace(changes[series], counts={}) for series, _, _ in counts}
+        for series, key, count in counts:
+            part[series].counts[key] = count
+        return Entry(part)
+
+    counts = [
+        (series, key, count) for series, change in changes.items() for key, count in change.counts.items()
+    ]
+    closing = Entry({series: replace(change, counts={}) for series, change in changes.items()}, progress)
+    return [*_packed(counts, entry), pack(closing)]
+
+
+def tally_parts(key: bytes, tally: SavedTally) -> dict[bytes, bytes]:
+    packed = zlib.compress(pack(tally), 1)
+    starts = range(0, len(packed), MESSAGE_BYTES)
+    return {
+        key + part.to_bytes(4): packed[start : start + MESSAGE_BYTES] for part, start in enumerate(starts)
+    }
+
+
+def tallies_in(parts: dict[bytes, bytes]) -> Iterator[SavedTally]:
+    for _, keys in groupby(sorted(parts), key=lambda key: key[:SERIES_KEY_BYTES]):
+        # This stops at the end of the stream, before any parts left over from a larger version.
+        yield unpack(zlib.decompressobj().decompress(b"".join(parts[key] for key in keys)), SavedTally)
+
+
+def _work(news: list[tuple[int, bytes, object]]) -> Work:
+    inboxes = Inboxes()
+    stages = list(inboxes)
+    for stage, key, item in news:
+        stages[stage][key] = item
+    return Work(inboxes)
+
+
+def _packed(items: list[T], message: Callable[[list[T]], object]) -> list[bytes]:
+    """As few messages as halving needs."""
+    whole, half = pack(message(items)), len(items) // 2
+    if len(whole) > MESSAGE_BYTES and half:
+        return _packed(items[:half], message) + _packed(items[half:], message)
+    if len(whole) > _LARGEST_VALUE:
+        raise TooLargeError(f"the input for one trace or event id passes {MAX_MESSAGE_BYTES >> 20} MiB")
+    return [whole]
 
 
 @cache

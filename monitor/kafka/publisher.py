@@ -8,13 +8,13 @@ from contextlib import AsyncExitStack
 from typing import Any, TypeVar
 
 from aiokafka import AIOKafkaProducer
-from aiokafka.errors import KafkaError, MessageSizeTooLargeError
+from aiokafka.errors import KafkaError
 
-from pickwatch.events.errors import TooLargeError, UnavailableError
+from pickwatch.events.errors import UnavailableError
 from pickwatch.monitor.batch import Batch, Receipt
 from pickwatch.monitor.inboxes import Inboxes
 from pickwatch.monitor.kafka import clients
-from pickwatch.monitor.kafka.messages import by_partition
+from pickwatch.monitor.kafka.messages import work_by_partition
 from pickwatch.monitor.kafka.settings import Kafka
 from pickwatch.monitor.kafka.topics import INPUT, input_partitions
 
@@ -51,7 +51,7 @@ class Publisher:
             inboxes.add_batch(batch, receipt, now, horizon)
             receipt.close(batch.reading)
         if inboxes:
-            self.run(self._send_input(inboxes, now))
+            self.run(self._send_input(inboxes))
         return receipts
 
     def send(self, messages: Iterable[Message]) -> list[int]:
@@ -60,10 +60,6 @@ class Publisher:
     def run(self, work: Coroutine[Any, Any, T]) -> T:
         try:
             return asyncio.run_coroutine_threadsafe(work, self.loop).result()
-        except MessageSizeTooLargeError:
-            raise TooLargeError(
-                f"one part of the request passes {clients.MAX_MESSAGE_BYTES >> 20} MiB"
-            ) from None
         except (KafkaError, OSError) as error:
             raise UnavailableError(f"cannot reach Kafka at {self._kafka.hosts}: {error!r}") from None
 
@@ -74,11 +70,11 @@ class Publisher:
         self._thread.join()
         self.loop.close()
 
-    async def _send_input(self, inboxes: Inboxes, now: float) -> None:
+    async def _send_input(self, inboxes: Inboxes) -> None:
         topic = self._kafka.name(INPUT)
         await self._send(
             lambda partitions: (
-                (topic, at, None, value) for at, value in by_partition(inboxes, partitions, now)
+                (topic, at, None, value) for at, value in work_by_partition(inboxes, partitions)
             )
         )
 

@@ -16,6 +16,7 @@ from pickwatch.monitor.rules import DAY, HOUR
 
 INPUT, STATE, QUERIES, JOURNAL, TALLIES = "input", "state", "queries", "journal", "tallies"
 OTLP_GROUP = "otlp"
+_BROKER_TIME = "LogAppendTime"
 _FOR_EVER = -1
 
 
@@ -82,6 +83,7 @@ async def _create(admin: AIOKafkaAdminClient, topics: dict[str, _Topic], partiti
     common = {
         "min.insync.replicas": str(max(copies - 1, 1)),
         "max.message.bytes": str(clients.MAX_MESSAGE_BYTES),
+        "message.timestamp.type": _BROKER_TIME,
         "segment.ms": str(int(HOUR * 1000)),
         # A replica that is reading a checkpoint must not have it compacted away meanwhile.
         "min.compaction.lag.ms": str(int(HOUR * 1000)),
@@ -111,6 +113,7 @@ def _check(name: str, topic: _Topic, size: int, partitions: int, settings: dict[
         f"cleanup.policy={topic.policy}": set(settings["cleanup.policy"].split(","))
         != set(topic.policy.split(",")),
         f"retention.ms={_millis(topic.retention)}": topic.must_keep and not keeps_enough,
+        f"message.timestamp.type={_BROKER_TIME}": settings["message.timestamp.type"] != _BROKER_TIME,
         "retention.bytes=-1": topic.must_keep and int(settings["retention.bytes"]) != _FOR_EVER,
         f"max.message.bytes={clients.MAX_MESSAGE_BYTES}": int(settings["max.message.bytes"])
         < clients.MAX_MESSAGE_BYTES,

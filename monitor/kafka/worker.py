@@ -8,7 +8,6 @@ Every partition has its own transactional id, so a new owner fences the old, eve
 import asyncio
 import logging
 import time
-import zlib
 from collections import deque
 from collections.abc import Iterable
 from pathlib import Path
@@ -27,14 +26,23 @@ from pickwatch.monitor.inboxes import Inboxes
 from pickwatch.monitor.kafka import clients
 from pickwatch.monitor.kafka.changelog import Changelog
 from pickwatch.monitor.kafka.follower import Follower
-from pickwatch.monitor.kafka.messages import HEAD_KEY, Entry, Head, Work, by_partition, pack, unpack
+from pickwatch.monitor.kafka.messages import (
+    HEAD_KEY,
+    Head,
+    Work,
+    journal_entries,
+    pack,
+    tally_parts,
+    unpack,
+    work_by_partition,
+)
 from pickwatch.monitor.kafka.publisher import Message, deliver
 from pickwatch.monitor.kafka.settings import Kafka
 from pickwatch.monitor.kafka.topics import INPUT, JOURNAL, TALLIES
 from pickwatch.monitor.ledger import Ledger
-from pickwatch.monitor.outcome import Outcome
+from pickwatch.monitor.outcome import Outcome, Series
 from pickwatch.monitor.pipeline import QUERY_RETENTION, Pipeline
-from pickwatch.monitor.step import Roster, Step
+from pickwatch.monitor.step import Roster, Step, after_resets
 from pickwatch.monitor.store import Store
 
 # A transaction has a fixed cost of several requests, which input that gathers for this long shares.
@@ -75,6 +83,7 @@ class Worker:
         self._path = directory / f"{kafka.prefix}-{partition}.sqlite"
         self._index_responses = index_responses
         self._pipeline: Pipeline | None = None
+        self._resets: dict[Series, float] = {}  # those that came in line with the input
         self._checkpoints = deque[int](maxlen=CHECKPOINTS_KEPT)
 
     def draw(self, share: float, rng: Random) -> Iterable[tuple[Outcome, Decision]]:
@@ -99,24 +108,26 @@ class Worker:
             store.close()
 
     async def _work(self, tools: _Tools, offset: int) -> None:
-        place = TopicPartition(self._kafka.name(INPUT), self._partition)
-        roster, upkeep_at = await asyncio.to_thread(self._board.roster, time.time()), time.monotonic()
-        async with clients.consumer(self._kafka, max_partition_fetch_bytes=_FETCH_BYTES) as consumer:
+        place, checkpointed = TopicPartition(self._kafka.name(INPUT), self._partition), time.monotonic()
+        options = {"max_partition_fetch_bytes": _FETCH_BYTES, "auto_offset_reset": "none"}
+        async with clients.consumer(self._kafka, **options) as consumer:
             consumer.assign([place])
-            consumer.seek(place, offset)
+            first = (await consumer.beginning_offsets([place]))[place]
+            if first > offset:
+                _logger.error(
+                    "%s: offsets %d to %d were deleted before they were read", place, offset, first - 1
+                )
+                self._board.count({("kafka_records", "expired"): first - offset})
+            consumer.seek(place, max(first, offset))
             while True:
                 records = (await consumer.getmany(timeout_ms=clients.POLL_MILLIS)).get(place, [])
-                reached = await consumer.position(place)
-                works = self._decoded(records)
-                if reached != offset:
-                    await self._commit(tools, works, reached, roster)
+                if (reached := await consumer.position(place)) != offset:
+                    await self._commit(tools, self._decoded(records), reached)
                     offset = reached
-                self._expire(tools, min((work.received for _, work in works), default=time.time()))
-                if time.monotonic() - upkeep_at >= CHECKPOINT_SECONDS:
-                    roster.live = (await asyncio.to_thread(self._board.roster, time.time())).live
-                    upkeep_at = time.monotonic()
-                    if self._partition == 0:
-                        await self._checkpoint(tools.producer)
+                self._expire(tools, records[0].timestamp / 1000 if records else time.time())
+                if self._partition == 0 and time.monotonic() - checkpointed >= CHECKPOINT_SECONDS:
+                    await self._checkpoint(tools.producer)
+                    checkpointed = time.monotonic()
                 is_behind = sum(record.serialized_value_size for record in records) >= _FETCH_BYTES
                 await asyncio.sleep(0 if is_behind else _LINGER_SECONDS)
 
@@ -129,23 +140,19 @@ class Worker:
                 self._board.count({clients.poison(record, error): 1})
         return works
 
-    async def _commit(
-        self, tools: _Tools, works: list[tuple[ConsumerRecord, Work]], reached: int, roster: Roster
-    ) -> None:
-        epochs = roster.epochs.copy()
+    async def _commit(self, tools: _Tools, works: list[tuple[ConsumerRecord, Work]], reached: int) -> None:
         while True:
             receipt = Receipt()
             try:
                 # If Kafka commits and SQLite then does not, the next start restores the difference.
                 with tools.store.transaction():
-                    messages = self._process(tools.pipeline, works, reached, roster, receipt)
+                    messages = self._process(tools.pipeline, works, reached, receipt)
                     rows = tools.changelog.messages()
                     offsets = await _transact(tools.producer, [*rows, *messages])
                     tools.changelog.note_sent(rows, offsets)
             except _PoisonError as poison:
                 record, _ = works.pop(poison.args[0])
                 self._board.count({clients.poison(record, poison.__cause__): 1})
-                roster.epochs = epochs.copy()
             else:
                 break
         del receipt.counts["spans", "repeated"]  # the replica that took them has counted them as accepted
@@ -156,24 +163,29 @@ class Worker:
         pipeline: Pipeline,
         works: list[tuple[ConsumerRecord, Work]],
         reached: int,
-        roster: Roster,
         receipt: Receipt,
     ) -> list[Message]:
         ledger, onward, retention = Ledger(), Inboxes(), self._board.rules.retention
-        for at, (_, work) in enumerate(works):
-            try:
-                for series in work.resets:
-                    roster.reset(series, work.received, ledger)
-                step = Step(work.received, work.received - retention, roster, ledger, receipt)
-                pipeline.run(work.inboxes, step, onward)
-            except (BadInputError, AssertionError, OverflowError, LookupError) as error:
-                raise _PoisonError(at) from error
-        now = max((work.received for _, work in works), default=0.0)
-        entry = Entry(ledger.closed(now, roster.epochs), {self._partition: reached})
-        passed_on = by_partition(onward, self._partitions, now)
+        shared = self._follower.roster
+        roster = Roster(shared.limit, shared.live, shared.epochs.copy())
+        for series, epoch in self._resets.items():  # until the journal shows them
+            roster.reset(series, epoch, ledger)
+        now, at = 0.0, 0
+        try:
+            for at, (record, work) in enumerate(works):  # noqa: B007
+                for series, epoch in work.resets.items():
+                    self._resets[series] = max(epoch, self._resets.get(series, 0.0))
+                    roster.reset(series, epoch, ledger)
+                now = after_resets(record.timestamp / 1000, self._resets.values())
+                pipeline.run(work.inboxes, Step(now, now - retention, roster, ledger, receipt), onward)
+            at = max(range(len(works)), key=lambda each: works[each][0].serialized_value_size, default=0)
+            passed_on = work_by_partition(onward, self._partitions)
+        except (BadInputError, AssertionError, OverflowError, LookupError) as error:
+            raise _PoisonError(at) from error
+        entries = journal_entries(ledger.closed(now, roster.epochs), {self._partition: reached})
         return [
             *((self._kafka.name(INPUT), partition, None, value) for partition, value in passed_on),
-            (self._kafka.name(JOURNAL), 0, None, pack(entry)),
+            *((self._kafka.name(JOURNAL), 0, None, entry) for entry in entries),
         ]
 
     def _expire(self, tools: _Tools, now: float) -> None:
@@ -183,10 +195,17 @@ class Worker:
             tools.pipeline.sweep(now - retention, now - max(retention, QUERY_RETENTION))
 
     async def _checkpoint(self, producer: AIOKafkaProducer) -> None:
+        book_id = self._follower.book_id
         checkpoint = await asyncio.to_thread(self._board.checkpoint, time.time())
-        if self._checkpoints and checkpoint.position == self._checkpoints[-1]:
+        if (
+            book_id is None
+            or book_id is not self._follower.book_id
+            or checkpoint.position in self._checkpoints
+        ):
             return
-        values = {key: zlib.compress(pack(tally), 1) for key, tally in checkpoint.tallies.items()}
+        values = dict(
+            part for key, tally in checkpoint.tallies.items() for part in tally_parts(key, tally).items()
+        )
         values[HEAD_KEY] = pack(Head(checkpoint.position, self._follower.progress))
         await _transact(
             producer, [(self._kafka.name(TALLIES), 0, key, value) for key, value in values.items()]

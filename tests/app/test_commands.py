@@ -91,7 +91,7 @@ def test_requests_are_forwarded_and_decisions_written_out(start_sidecar, tmp_pat
     with sidecar_process(*flags, env={"PICKWATCH_FORWARD_HEADERS": "authorization=Bearer%20t"}) as sidecar:
         for span in Agent().trace(chat("search"), tool_run("search"), target="refund"):
             sidecar.post("/v1/traces", otlp([span]), "application/x-protobuf")
-        sidecar.post_lines("/v1/events", run("v2", 1, 0))
+        sidecar.post_lines("/v1/events", run("v2", 1, 0) * 2 + run("too-old", 1, 0, start=1e9))
         eventually(lambda: sidecar.sample("pickwatch_forwarded_requests_total", outcome="sent") == 3)
     assert backend.series()["v1"]["wrong"] == 1
     assert sorted((each.tag, each.target) for each in DecisionLog(out)) == [

@@ -16,7 +16,9 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTrace
 from opentelemetry.sdk.trace.export import SpanExportResult
 
 from pickwatch.collector import fact_wire, intake
-from pickwatch.collector.payloads import MAX_BODY_BYTES
+from pickwatch.collector.payloads import MAX_BODY_BYTES, MAX_LINES
+from pickwatch.collector.reader import SpanReader
+from pickwatch.monitor.facts import Statement
 from support.servers import eventually, http
 from support.traffic import Agent, chat, otlp, run, tool_run
 
@@ -145,6 +147,16 @@ def test_labels_come_as_lines_an_array_or_one_object_and_must_state_their_source
 
 def test_facts_that_cannot_be_read_are_refused(sidecar):
     assert sidecar.post("/v1/facts", b"\x93\x01", fact_wire.CONTENT_TYPE).status == 400
+
+
+def test_facts_with_an_impossible_time_are_refused(sidecar):
+    reading = SpanReader().read_traces(otlp(spans()))
+    reading.traces[0].spans[0].statement = Statement(ts=-1e12)
+    assert sidecar.post("/v1/facts", fact_wire.encode_facts(reading), fact_wire.CONTENT_TYPE).status == 400
+
+
+def test_too_many_lines_are_refused_before_any_is_read(sidecar):
+    assert sidecar.post("/v1/events", b"x\n" * (MAX_LINES + 1)).status == 413
 
 
 def test_a_misspelt_field_does_not_widen_a_reset(sidecar):

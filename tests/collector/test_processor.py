@@ -165,6 +165,21 @@ os._exit(0)
         assert reopened.verdict("v1").selections == 2
 
 
+def test_threads_that_fork_at_once_leave_the_monitor_usable():
+    script = """
+import os
+from concurrent.futures import ThreadPoolExecutor
+from pickwatch import Monitor
+monitor = Monitor()
+def fork(_):
+    os.waitpid(os.fork() or os._exit(0), 0)
+    monitor.record("a", tag="v1")
+list(ThreadPoolExecutor(4).map(fork, range(60)))
+print(monitor.verdict("v1").selections)
+"""
+    assert python(script) == "60\n"
+
+
 GUNICORN_APP = """
 import os, time
 from opentelemetry.sdk.trace import TracerProvider

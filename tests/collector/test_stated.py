@@ -71,7 +71,7 @@ def test_any_span_can_carry_a_label(fields, label):
         ({"kind": "magic"}, "kind"),
         ({"label_source": "silver"}, "label_source"),
         ({"judge_wrong": float("nan")}, "judge_wrong"),
-        ({"scores": {"a": float("inf")}}, "finite"),
+        ({"scores": {"a": float("nan")}}, "scores"),
         ({"chosen": ["a"] * 2000}, "picks"),
     ],
 )

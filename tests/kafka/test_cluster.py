@@ -12,8 +12,10 @@ from msgspec.structs import replace
 
 from pickwatch import Decision, Kafka, SelectionSpanProcessor
 from pickwatch.monitor.batch import Batch
+from pickwatch.monitor.inboxes import Inboxes
 from pickwatch.monitor.kafka import clients, messages, worker
 from pickwatch.monitor.kafka.cluster import Replica
+from pickwatch.monitor.kafka.publisher import Publisher
 from pickwatch.monitor.live import LiveMonitor
 from pickwatch.monitor.rules import Rules
 from support.kafka import PASSWORD, USER, call
@@ -236,6 +238,42 @@ def test_a_processor_publishes_straight_to_kafka_over_tls_and_sasl(cluster, kafk
         True,
         False,
     )
+
+
+def test_a_reset_that_reaches_one_partition_is_completed_by_the_others(cluster, settings):
+    replica = cluster.ready("a")
+    replica.post_lines("/v1/events", run("v1", 100, 0))
+    eventually(lambda: count(replica, "v1") == 100)
+    produce(
+        settings,
+        settings.name("input"),
+        messages.pack(messages.Work(Inboxes(), {("default", "v1"): time.time()})),
+    )
+    eventually(lambda: count(replica, "v1") is None)
+    replica.post_lines("/v1/events", run("v1", 200, 0))
+    eventually(lambda: count(replica, "v1") == 200)
+
+
+def test_a_publishers_clock_is_not_the_clusters(cluster, settings):
+    replica, waiting, publisher = cluster.ready("a"), run("v1", 50, 0), Publisher(settings)
+    replica.post_lines("/v1/events", unlabelled(waiting))
+    publisher.publish([Batch(decisions=run("v2", 50, 0))], now=time.time() + 30 * 86_400)
+    publisher.close()
+    eventually(lambda: count(replica, "v2") == 50)
+    replica.post_lines("/v1/labels", gold(waiting))
+    eventually(lambda: count(replica, "v1", "labelled") == 50)
+
+
+def test_a_round_too_large_for_one_message_is_split(cluster):
+    cluster.flags[cluster.flags.index("--kafka-partitions") + 1] = 1
+    replica = cluster.ready("a")
+    long_names = [
+        Decision(f"{n}" + "x" * 2000, target=f"{n}" + "y" * 2000, tag="v1", event_id=str(n))
+        for n in range(4000)
+    ]
+    assert replica.post_lines("/v1/events", long_names).status == 200
+    eventually(lambda: count(replica, "v1", "counted") == 4000)
+    assert replica.sample("pickwatch_kafka_records_total", outcome="poison") == 0
 
 
 def test_a_topic_that_would_lose_state_is_refused(cluster, settings):

@@ -7,9 +7,10 @@ from msgspec.structs import replace
 
 from pickwatch import Label
 from pickwatch.events.errors import BadInputError, PickwatchError, UnavailableError
-from pickwatch.monitor import engine, store
+from pickwatch.monitor import engine, pipeline, store
+from pickwatch.monitor.batch import Batch
 from support.rig import DAY, HOUR, START, Rig
-from support.traffic import chat, gold, run, tool_run, unlabelled
+from support.traffic import chat, gold, run, span_id, tool_run, trace_id, unlabelled
 
 
 def restarted(rig, directory, **rules):
@@ -166,3 +167,93 @@ def test_a_state_that_cannot_be_read_is_refused_and_left_alone(tmp_path, damage,
     with pytest.raises(PickwatchError, match=cause):
         Rig(tmp_path)
     assert path.read_bytes() == content
+
+
+def test_unmatched_traces_come_back_with_the_rest_after_a_reset():
+    rig = Rig()
+    spans = rig.agent().trace(chat("search"), target="search") + rig.agent().trace(target="search")
+    for _ in range(2):
+        rig.spans(spans)
+        assert (rig.status("v1").labelled, rig.status("v1").unmatched) == (1, 1)
+        rig.reset("v1")
+
+
+@pytest.mark.parametrize("as_spans", [True, False])
+def test_a_reset_forgets_labels_too_and_new_ones_may_come_first(as_spans):
+    rig = Rig()
+    spans = rig.agent().trace(chat("search"))
+    name = f"{trace_id(spans[0])}:{span_id(spans[0])}" if as_spans else "v1-0"
+    send = (lambda: rig.spans(spans)) if as_spans else (lambda: rig.send(unlabelled(run("v1", 1, 0))))
+    label = Label(event_id=name, target="refund", label_source="gold")
+    seen = []
+    for labels in ([label], [], [label]):
+        rig.label(*labels)
+        send()
+        seen.append((rig.status("v1").selections, rig.status("v1").wrong, rig.strays()))
+        rig.reset("v1")
+    assert seen == [(1, 1, {}), (1, 0, {}), (1, 1, {})]
+
+
+def test_a_reset_frees_the_place_of_its_series_for_good():
+    rig = Rig(max_series=1)
+    rig.send(run("flood", 1, 0))
+    rig.reset("flood")
+    rig.wait(HOUR)
+    assert rig.send(run("v1", 1, 0)).refusals == []
+
+
+def test_unmatched_targets_cannot_pass_the_limit_on_series():
+    rig = Rig(max_series=3)
+    rig.spans([span for n in range(9) for span in rig.agent().trace(target="a", selector=f"s{n}")])
+    assert len(rig.snapshot().series) == 3
+
+
+def test_a_record_that_repeats_keep_alive_is_final_after_the_retention():
+    rig = Rig()
+    spans = rig.agent().trace(chat("search"))
+    label = Label(trace_id=trace_id(spans[0]), target="search", label_source="gold")
+    rig.spans(spans)
+    for said, days in ((label, 5), (label, 3), (replace(label, target="refund"), 0)):
+        rig.label(said)
+        rig.wait(days * DAY)
+    assert (rig.status("v1").labelled, rig.status("v1").counted, rig.status("v1").wrong) == (1, 1, 0)
+
+
+def test_an_undated_log_that_is_sent_every_day_counts_once():
+    rig = Rig()
+    for _ in range(10):
+        rig.send(run("v1", 10, 0))
+        rig.wait(DAY)
+    assert rig.status("v1").counted == 10
+
+
+def test_a_clock_that_jumps_ahead_and_back_leaves_no_lasting_mark():
+    rig = Rig(max_eps=0.5)
+    rig.send(run("v1", 100, 0))
+    rig.engine.ingest([Batch(decisions=run("v1", 1, 0, first=100))], START + 365 * DAY)
+    assert rig.send(run("v2", 1, 0, start=START - 1, selector="other")).refusals == []
+    rig.wait(2 * DAY)
+    assert "no new gold label" in rig.status("v1").reason
+
+
+def test_input_after_a_reset_is_kept_though_the_clock_has_gone_back(tmp_path):
+    rig = Rig(tmp_path)
+    rig.send(run("v1", 1, 0))
+    rig.reset("v1")
+    rig.now -= 60
+    rig = restarted(rig, tmp_path)
+    rig.send(run("v1", 5, 0))
+    assert rig.status("v1").selections == 5
+
+
+def test_a_record_that_grows_too_large_costs_only_its_own_news(monkeypatch):
+    monkeypatch.setattr(pipeline, "MAX_RECORD_BYTES", 2_000)
+    rig = Rig()
+    first, *rest = rig.agent().trace(
+        *[tool_run("search") | {"gen_ai.tool.call.id": str(n), "pickwatch.target": "a"} for n in range(30)]
+    )
+    rig.spans([first])
+    receipt = rig.spans(rest + rig.agent().trace(tool_run("refund"), target="refund"))
+    assert (receipt.counts["spans", "refused"], receipt.counts["spans", "accepted"]) == (30, 2)
+    status = rig.status("v1")
+    assert (status.selections, status.wrong, status.counted, status.eps) == (2, 1, 2, 0.5)

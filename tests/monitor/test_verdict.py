@@ -94,6 +94,36 @@ class TestBaseline:
         assert "never ran side by side" in status.reason
         assert rig.status("new", baseline="retired").decision == "ALLOW"
 
+    def test_a_wild_timestamp_does_not_choose_the_baseline(self):
+        rig = Rig()
+        rig.send(
+            run("retired", 3000, 0.2, start=START - 6 * DAY) + run("current", 3000, 0.05, start=START - DAY)
+        )
+        rig.send(run("new", 3000, 0.12))
+        rig.send(unlabelled(run("new", 1, 0, start=START - 5 * DAY, first=3000)))
+        too_old = rig.agent("new").trace(
+            {"pickwatch.chosen": "a", "pickwatch.selector": "default", "pickwatch.ts": 12.5}
+        )
+        assert len(rig.spans(too_old).refusals) == 1
+        assert (rig.status("new").baseline, rig.status("new").decision) == ("current", "BLOCK")
+        assert rig.status("current").baseline == "retired"
+
+    @pytest.mark.parametrize("seed", range(5))
+    def test_incumbents_equal_a_plain_search_however_they_were_cached(self, seed):
+        rng, rig = random.Random(seed), Rig()
+        times = [(f"t{rng.randrange(12)}", START - second) for second in rng.sample(range(1, 7000), 150)]
+        for number, (tag, ts) in enumerate(times):
+            rig.send(run(tag, 1, 0, start=ts, first=number))
+            rig.status(tag)
+        firsts = {tag: min(ts for other, ts in times if other == tag) for tag, _ in times}
+        for tag, first in firsts.items():
+            earlier = [(other, ts) for other, ts in times if ts < first]
+            end = max((ts for _, ts in earlier), default=0)
+            busy = [other for other, ts in earlier if ts > end - HOUR]
+            assert rig.status(tag).baseline == min(
+                busy, key=lambda t: (-busy.count(t), firsts[t]), default=None
+            )
+
     def test_a_tag_is_not_compared_with_one_that_came_after_it(self):
         rig = Rig()
         rig.send(run("v1", 10, 0))
@@ -243,6 +273,18 @@ class TestUnmatched:
         assert (naive(rig.status("v1"), status), status.decision) == ("ALLOW", WAIT)
         assert "300 traces with a gold target show no decision" in status.reason
 
+    def test_replaying_the_baseline_does_not_excuse_the_candidate(self):
+        rig = Rig(baseline="v1")
+        for version, silent, replays in (("v1", 0.03, 5), ("v2", 0.1, 1)):
+            agent = rig.agent(version)
+            steps = [() if is_wrong(at, silent) else (tool_run("search"),) for at in range(500)] * replays
+            traces = (
+                agent.trace(*step, target="search", query_id=str(at % 500)) for at, step in enumerate(steps)
+            )
+            rig.spans([span for trace in traces for span in trace])
+        assert (rig.status("v1").unmatched, rig.status("v2").unmatched) == (75, 50)
+        assert "show no decision" in rig.status("v2").reason
+
     def test_a_few_do_not_stand_in_the_way(self):
         rig = Rig(max_eps=0.1)
         self.send(rig, "v1", 300, silent=0.01)
@@ -390,6 +432,14 @@ class TestPaired:
             verdicts.append((rig.status("v2").method, rig.status("v2").decision))
         assert verdicts == [("unpaired", WAIT), ("paired", "ALLOW")]
 
+    def test_corrections_that_cancel_in_the_tallies_still_change_the_pairs(self):
+        rig = Rig(baseline="v1", paired="*")
+        rig.send(self.replay("v1", range(200)) + self.replay("v2", range(200)))
+        assert rig.status("v2").decision == "ALLOW"
+        rig.wait(0.1)
+        rig.send(self.replay("v2", range(200, 400)))
+        assert (rig.status("v2").wrong, rig.status("v2").decision) == (200, WAIT)
+
     def test_a_repeated_query_is_not_fresh_evidence(self):
         rig = Rig(baseline="v1", paired="*")
         for again in range(30):
@@ -436,6 +486,16 @@ class TestForcedAccuracy:
         ]
         rig.send(self.probed("v1", 2000, 0.02, 0.02) + self.probed("v2", 2000, 0.02, 0.02) + new)
         assert (rig.status("v2").decision, rig.status("v2").diagnosis) == ("ALLOW", "STABLE")
+
+    @pytest.mark.parametrize("order", [1, -1])
+    def test_skills_past_the_limit_on_names_still_count(self, monkeypatch, order):
+        monkeypatch.setattr("pickwatch.monitor.tally.MAX_NAMES", 8)
+        rig = with_baseline()
+        rig.send(run("v2", 4000, 0.05))
+        for tag, forgotten in (("v1", ()), ("v2", (8, 9))):
+            for skill in range(10)[::order]:
+                rig.send([Decision(f"s{skill}", tag=tag, forced=True, forced_ok=skill not in forgotten)] * 50)
+        assert (rig.status("v2").forced_accuracy, rig.status("v2").decision) == (0.8, "BLOCK")
 
     def test_too_few_probes_hold_back_an_allow(self):
         rig = with_baseline()

@@ -1,0 +1,54 @@
+"""What is too large for one Kafka message arrives whole in several."""
+
+import pytest
+
+from pickwatch.events.errors import TooLargeError
+from pickwatch.monitor.by_unit import series_key
+from pickwatch.monitor.inboxes import Inboxes
+from pickwatch.monitor.kafka import messages
+from pickwatch.monitor.ledger import Change
+from support.rig import Rig
+from support.traffic import run
+
+
+@pytest.fixture(autouse=True)
+def small_messages(monkeypatch):
+    monkeypatch.setattr(messages, "MESSAGE_BYTES", 200)
+    monkeypatch.setattr(messages, "_LARGEST_VALUE", 400)
+
+
+def test_work_is_split_by_key_and_one_key_that_cannot_fit_is_refused():
+    inboxes = Inboxes()
+    for decision in run("v1", 50, 0):
+        inboxes.add_decision(decision)
+    parts = [
+        messages.unpack(value, messages.Work).inboxes for _, value in messages.work_by_partition(inboxes, 2)
+    ]
+    assert len(parts) > 2
+    assert {key: news for part in parts for key, news in part.decisions.items()} == inboxes.decisions
+    inboxes.decision("v1-0").events *= 20
+    with pytest.raises(TooLargeError):
+        messages.work_by_partition(inboxes, 2)
+
+
+def test_the_parts_of_an_entry_add_up_and_only_the_last_moves_the_offset():
+    counts = {("picks", (f"name-{n}",), 5): n for n in range(100)}
+    values = messages.journal_entries({("s", "t"): Change(counts, epoch=3.0)}, {7: 99})
+    entries = [messages.unpack(value, messages.Entry) for value in values]
+    assert [entry.progress for entry in entries] == [{}] * (len(entries) - 1) + [{7: 99}]
+    assert {entry.changes["s", "t"].epoch for entry in entries} == {3.0}
+    assert [item for entry in entries for item in entry.changes["s", "t"].counts.items()] == list(
+        counts.items()
+    )
+
+
+def test_a_tally_is_read_back_past_the_parts_of_a_larger_one():
+    rig, key, versions = Rig(), series_key(("default", "v1")), []
+    for size in (500, 1):
+        rig.send(run("v1", size, 0, start=rig.now - 5000, every=7))
+        versions.append(rig.engine.board.checkpoint(rig.now).tallies[key])
+        rig.reset("v1")
+    large, small = (messages.tally_parts(key, tally) for tally in versions)
+    assert len(large) > len(small)
+    assert list(messages.tallies_in(large)) == versions[:1]
+    assert list(messages.tallies_in(large | small)) == versions[1:]

@@ -258,7 +258,7 @@ def _conclude(
         sys.stdout.write(render.as_json(report))
     else:
         best = decision["formulation"]
-        headline = f"Use {best!r}, with tau {decision['tau']}" if best else "No formulation is usable"
+        headline = f"{best!r} is usable, with tau {decision['tau']}" if best else "No formulation is usable"
         print_table(
             headline, "bold green" if best else "bold red", render.table(report), render.findings(report)
         )

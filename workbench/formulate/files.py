@@ -33,6 +33,7 @@ class Item(Struct, gc=False):
 class Provenance(Struct, omit_defaults=True, gc=False):
     kind: Name
     source: Any = None
+    derivation: Any = None
 
 
 class Header(Struct, omit_defaults=True, gc=False):

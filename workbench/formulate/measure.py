@@ -23,7 +23,6 @@ from pickwatch.workbench.formulate.tau import sweep
 SHIP, DONT_SHIP = "ship", "don't_ship"
 _MAX_FALSE_BLOCK = 0.5
 FEWEST_POSITIVES = 10
-_PERCENTILES = {"min": 0, "p25": 0.25, "p50": 0.5, "p75": 0.75, "max": 1}
 
 
 def measure(
@@ -87,10 +86,6 @@ def _calibration(answers: Answers, bins: int) -> Section:
     scored = answers.with_confidence
     forecasts = Forecasts(scored.confidence, scored.flagged == scored.positive, bins=bins)
     bootstrap = Bootstrap({"ece": forecasts.ece, "brier": forecasts.brier}, len(scored), alpha=ALPHA)
-    percentiles = None
-    if len(scored):
-        values = np.quantile(scored.confidence, list(_PERCENTILES.values()), method="nearest")
-        percentiles = {"n": len(scored), **dict(zip(_PERCENTILES, map(rounded, values), strict=True))}
     return {
         "calibration": {
             "bins": bins,
@@ -99,7 +94,7 @@ def _calibration(answers: Answers, bins: int) -> Section:
             "intervals": {name: ends(bootstrap.interval(name)) for name in ("ece", "brier")},
             "confidence_available": len(scored) > 0,
             "confidence_missing": len(answers) - len(scored),
-            "confidence_percentiles": percentiles,
+            "confidence_percentiles": _percentiles(scored) if len(scored) else None,
         },
         "calibration_buckets": [
             {name: round(value, 6) for name, value in asdict(bucket).items()}
@@ -107,6 +102,13 @@ def _calibration(answers: Answers, bins: int) -> Section:
             for bucket in forecasts.buckets()
         ],
     }
+
+
+def _percentiles(scored: Answers) -> Section:
+    """Each is a confidence that was given, at the rank that phocinae-formulate reports."""
+    n, rising = len(scored), np.sort(scored.confidence)
+    ranks = {"min": 0, "p25": n // 4, "p50": n // 2, "p75": (3 * n + 2) // 4, "max": n}
+    return {"n": n} | {name: rounded(rising[min(rank, n - 1)]) for name, rank in ranks.items()}
 
 
 def _as_a_judge(answers: Answers) -> Section:
@@ -147,7 +149,7 @@ def _gates(answers: Answers) -> dict[str, Section]:
             "pass": false_block is None or false_block <= _MAX_FALSE_BLOCK,
             "model_false_block": rounded(false_block),
             "max": _MAX_FALSE_BLOCK,
-            "detail": f"the false-block rate is {shown(false_block)}, and may be {_MAX_FALSE_BLOCK:.2f}",
+            "detail": f"false block is {shown(false_block)}, and the limit is {_MAX_FALSE_BLOCK:.2f}",
         },
     }
 

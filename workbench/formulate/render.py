@@ -62,7 +62,7 @@ FORMATS: dict[str, Callable[[Section], str]] = {"json": as_json, "md": as_markdo
 
 def table(report: Section) -> list[tuple[str, ...]]:
     """The headings, then the formulations from the best down."""
-    rows: list[tuple[str, ...]] = [("Formulation", "k", "Recall", "False block", "ECE", "Tau", "Label worth")]
+    rows: list[tuple[str, ...]] = [("Formulation", "k", "Recall", "False block", "ECE", "Worth")]
     for name in report["ranked"]:
         section = report["formulations"][name]
         rows.append(
@@ -72,7 +72,6 @@ def table(report: Section) -> list[tuple[str, ...]]:
                 _with_interval(section, "recall"),
                 _with_interval(section, "model_false_block"),
                 shown(section["calibration"]["ece"], 3),
-                str(section["tau"]["selected"] or "null"),
                 shown(section["label_worth"], 2),
             )
         )
@@ -87,6 +86,7 @@ def findings(report: Section) -> Iterator[str]:
     for name, section in sections.items():
         if section["status"] == "SKIP" and "unmatched_ids" in section:
             yield f"{printable(name)} was skipped: {section['skip_reason']}."
+    yield "Worth is how many gold labels each one counts for in PPI, with that judge."
     if len({sections[name]["options_k"] for name in report["ranked"]}) > 1:
         yield "Confidences and taus compare only between formulations with the same k, or number of options."
     for failure in report.get("expectations", {}).get("failures", ()):
@@ -99,7 +99,7 @@ def printable(text: str) -> str:
 
 def _remarks(section: Section) -> Iterator[str]:
     reasons, cut = section["decision"]["fail_reasons"], section["best_cut"]
-    yield from reasons
+    yield from reasons or [f"tau {section['tau']['selected']}"]
     if cut and not all(gate["pass"] for gate in section["decision"]["gates"].values()):
         rates = f"recall {shown(cut['recall'])} and false block {shown(cut['model_false_block'])}"
         yield f"a cut at {cut['cut']:.4g} would give {rates}" if cut["usable"] else "no other cut would pass"
@@ -109,7 +109,7 @@ def _remarks(section: Section) -> Iterator[str]:
 
 def _with_interval(section: Section, rate: str) -> str:
     ends = section["intervals"][rate]
-    return shown(section[rate]) + (f" ({ends[0]:.2f}, {ends[1]:.2f})" if ends else "")
+    return shown(section[rate]) + (f" {ends[0]:.2f}–{ends[1]:.2f}" if ends else "")
 
 
 def _csv_figures(section: Section) -> Section:

@@ -70,6 +70,7 @@ def build_report(
     return {
         "schema": SCHEMA,
         "sources": recordings.sources,
+        "provenance_header": next(iter(recordings.headers.values())).provenance,
         "formulations": sections,
         "ranked": ranked,
         "decision": _decision(ran, ranked[0]),
@@ -103,8 +104,13 @@ def _how_asked(name: str, recordings: Recordings) -> Section:
     }
 
 
-def _standing(section: Section) -> tuple[int, float]:
-    return len(section["decision"]["fail_reasons"]), -(section["recall"] or 0)
+def _standing(section: Section) -> tuple[int, int, float]:
+    """Fewer failures, then more evidence, then more recall."""
+    return (
+        len(section["decision"]["fail_reasons"]),
+        -section["counts"]["positives"],
+        -(section["recall"] or 0),
+    )
 
 
 def _decision(ran: Mapping[str, Section], best: str) -> Section:

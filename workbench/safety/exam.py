@@ -120,22 +120,25 @@ def _spent_units(history: Path, rule_id: str) -> set[str]:
     return spent
 
 
-def _by_unit(decisions: list[Decision]) -> Iterator[tuple[str, Decision]]:
-    # With no id, only its place tells a decision apart: a log that has grown is then fresh past its old end.
+def _identified(decisions: list[Decision]) -> Iterator[tuple[set[str], Decision]]:
+    """Each decision with the hashes by which a later log may show it again."""
     for position, decision in enumerate(decisions):
-        yield draw(unit_of(decision) or decision.event_id or f"line:{position}").hex(), decision
+        # A replay with no query ids has new traces, but is paired by its event ids.
+        ids = {unit_of(decision), None if decision.query_id else decision.event_id}
+        # With no id, only its place tells it apart: a log that has grown is then fresh past its old end.
+        yield {draw(each).hex() for each in ids if each} or {f"line:{position}"}, decision
 
 
 def _evidence(decisions: list[Decision]) -> set[str]:
-    return {
-        unit
-        for unit, each in _by_unit(decisions)
-        if (each.gold_wrong, each.judge_wrong, each.forced_ok) != (None, None, None)
-    }
+    return {unit for units, decision in _identified(decisions) if _can_sway(decision) for unit in units}
+
+
+def _can_sway(decision: Decision) -> bool:
+    return (decision.gold_wrong, decision.judge_wrong, decision.forced_ok) != (None, None, None)
 
 
 def _without(decisions: list[Decision], spent: set[str]) -> list[Decision]:
-    return [decision for unit, decision in _by_unit(decisions) if unit not in spent]
+    return [decision for units, decision in _identified(decisions) if spent.isdisjoint(units)]
 
 
 @contextmanager

@@ -65,6 +65,14 @@ def test_without_ids_a_log_is_fresh_only_past_its_old_end(archive):
     assert [sit(archive, None, BAD, n)[0] for n in (600, 600, 1200)] == ["flagged", "flagged", "demoted"]
 
 
+def test_a_replay_in_new_traces_is_not_fresh(archive):
+    def replay(first, wrong):
+        return [Decision("x", wrong=wrong, event_id=f"e{i}", trace_id=f"{first + i:032x}") for i in range(99)]
+
+    exams = [examine(archive, "a", replay(at, False), replay(at + 100, True), paired=True) for at in (1, 500)]
+    assert [each.exam for each in exams] == ["flagged", "flagged"]
+
+
 def test_one_baseline_serves_unpaired_exams(archive):
     exams = [examine(archive, "a", window("base", GOOD), window(batch, BAD)).exam for batch in "qqr"]
     assert exams == ["flagged", "flagged", "demoted"]

@@ -6,8 +6,8 @@ from typing import Any, TypeVar
 
 import msgspec
 
-from pickwatch.events.atomic import replacing
 from pickwatch.events.errors import BadInputError
+from pickwatch.workbench.output import write_lines
 
 T = TypeVar("T")
 
@@ -27,10 +27,8 @@ def versioned(fields: Mapping[str, Any], record: type[T], schema: str) -> T:
 
 
 def write_records(path: Path, records: Iterable[object]) -> None:
-    with replacing(path) as file:
-        file.writelines(msgspec.json.encode(record) + b"\n" for record in records)
+    write_lines(path, (msgspec.json.encode(record) + b"\n" for record in records))
 
 
 def write_document(path: Path, document: object) -> None:
-    with replacing(path) as file:
-        file.write(msgspec.json.format(msgspec.json.encode(document)) + b"\n")
+    write_lines(path, [msgspec.json.format(msgspec.json.encode(document)), b"\n"])

@@ -7,9 +7,9 @@ from typing import Annotated
 from cyclopts import App, Parameter
 
 from pickwatch.estimators.counts import Verdict
-from pickwatch.events.atomic import replacing
 from pickwatch.events.errors import BadInputError
 from pickwatch.workbench.display import print_json, print_table
+from pickwatch.workbench.output import write_lines
 from pickwatch.workbench.records import write_document, write_records
 from pickwatch.workbench.targets.build import Pricing, pairs_of, targets_of
 from pickwatch.workbench.targets.fixtures import read_fixtures
@@ -74,8 +74,7 @@ def _validate(
     if out and (json or not as_markdown):
         write_document(out / "target_quality.json", validation)
     if out and (as_markdown or not json):
-        with replacing(out / "target_quality.md") as file:
-            file.write(markdown(validation).encode())
+        write_lines(out / "target_quality.md", [markdown(validation).encode()])
     if json and not out:
         print_json(validation)
     elif as_markdown and not out:

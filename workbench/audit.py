@@ -141,7 +141,8 @@ def _findings(problems: list[_Problem], alpha: float) -> dict[str, Any]:
     budgets, accuracy = _curves(problems)
     curve = accuracy.mean(axis=0)
     peak = int(curve.round(12).argmax())
-    drop = _mean(accuracy[:, peak] - accuracy[:, -1], alpha) if len(problems) >= _FEWEST_PROBLEMS else None
+    # The peak is chosen on these same problems, so alpha is shared among the doublings where it could be.
+    drop = _mean(accuracy[:, peak] - accuracy[:, -1], alpha / max(math.log2(budgets[-1]), 1))
     return {
         "verdict": Finding.TOO_FEW if drop is None else Finding.HURT if drop.lo > 0 else Finding.NO_HARM,
         "problems": len(problems),
@@ -172,7 +173,9 @@ def _curves(problems: list[_Problem]) -> tuple[list[int], Floats]:
     return budgets, np.vstack(curves)
 
 
-def _mean(differences: Floats, alpha: float) -> Interval:
+def _mean(differences: Floats, alpha: float) -> Interval | None:
+    if len(differences) < _FEWEST_PROBLEMS:
+        return None
     differences = differences.round(12)  # or rounding error alone could clear zero
     mean = float(differences.mean())
     radius = z_score(alpha) * float(differences.std(ddof=1)) / math.sqrt(len(differences))

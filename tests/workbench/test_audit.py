@@ -33,7 +33,7 @@ def test_a_flat_curve_is_seldom_called_harmful():
         right = (rng.random((60, 8)) < 0.3).tolist()
         return audit(Candidate(at, *each) for at, row in enumerate(right) for each in enumerate(row)).verdict
 
-    assert [verdict() for _ in range(200)].count(Finding.HURT) <= 10
+    assert [verdict() for _ in range(200)].count(Finding.HURT) <= 5
 
 
 def test_pools_and_unseen_problems_get_their_own_eps():

@@ -1,6 +1,6 @@
 """Runs probes against an agent, and writes their results onto a log."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
@@ -62,7 +62,7 @@ def run_probes(
 
 def probe_each(
     cases: Iterable[Case], agent: Agent, grade: Grader | None, *, workers: int, selector: str | None
-) -> Iterator[ProbeResult]:
+) -> Generator[ProbeResult]:
     jobs = [(case, Run(_pin_of(case), selector, mark_forced)) for case in cases]
     return (_result(each) for each in attempts(jobs, agent, grade or matches_expected, workers=workers))
 

@@ -1,6 +1,6 @@
 """Puts labelled queries to an agent with nothing forced, and records what it picks."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable
 from dataclasses import dataclass
 
 from msgspec.structs import replace
@@ -31,7 +31,7 @@ def replay_each(
     workers: int,
     selector: str | None,
     traced: Callable[[int], list[Decision]],
-) -> Iterator[Replayed]:
+) -> Generator[Replayed]:
     """`traced` gives the decisions in a trace, in order of time. They serve where no hook saw a pick."""
     jobs = [(case, Run(selector=selector)) for case in cases]
     for attempt in attempts(jobs, agent, grade or matches_expected, workers=workers):

@@ -5,8 +5,8 @@ import signal
 import sys
 import time
 from collections import defaultdict
-from collections.abc import Callable, Iterator
-from contextlib import redirect_stdout
+from collections.abc import Callable, Generator
+from contextlib import closing, redirect_stdout
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
@@ -58,13 +58,14 @@ def check_outputs(out: Path | None, server: str | None) -> None:
         raise BadInputError("--out must be a file, since it is rewritten as the run goes on")
 
 
-def drive(results: Iterator[T], total: int, save: Callable[[list[T]], None]) -> list[T]:
+def drive(results: Generator[T], total: int, save: Callable[[list[T]], None]) -> list[T]:
     """Collect results until they end or the run is stopped. They are saved as they come, and at the end."""
     finished: list[T] = []
     save_at = 0.0
     previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
-        with redirect_stdout(sys.stderr):  # what an agent prints must not spoil --json
+        # Closing drops the queries that are queued. What an agent prints must not spoil --json.
+        with closing(results), redirect_stdout(sys.stderr):
             for result in with_progress(results, "Running", total):
                 finished.append(result)
                 if (start := time.monotonic()) >= save_at:

@@ -5,6 +5,8 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
+from pickwatch.events.errors import BadInputError
+
 Log = Annotated[
     Path, Parameter(allow_leading_hyphen=True, help="JSONL, plain or .gz, or - for standard input.")
 ]
@@ -12,3 +14,8 @@ OnlySelector = Annotated[str | None, Parameter(help="Read only this selector's d
 OnlyTag = Annotated[str | None, Parameter(help="Read only this tag's decisions.")]
 Alpha = Annotated[float, Parameter(help="One minus the confidence.")]
 Json = Annotated[bool, Parameter(help="Print the whole result as JSON.")]
+
+
+def refuse_to_overwrite(source: Path | None, what: str, *outputs: Path | None) -> None:
+    if source and any(output and output.resolve() == source.resolve() for output in outputs):
+        raise BadInputError(f"that would overwrite {what}, {source}: write to another file")

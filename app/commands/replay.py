@@ -17,7 +17,7 @@ from pickwatch.commands.driving import (
     drive,
     load_function,
 )
-from pickwatch.commands.reading import Json
+from pickwatch.commands.reading import Json, refuse_to_overwrite
 from pickwatch.events.errors import BadInputError
 from pickwatch.events.jsonl import decision_line
 from pickwatch.events.model import Decision
@@ -60,7 +60,9 @@ def replay(
         resume: Keep the decisions that are in --out, and run only the other queries.
     """
     check_outputs(out, server)
-    decision_from({"chosen": None, "tag": tag, "selector": selector})
+    refuse_to_overwrite(queries, "the queries", out)
+    if decision_from({"chosen": None, "tag": tag, "selector": selector}).tag is None:
+        raise BadInputError("--tag is empty")
     cases = read_cases(queries, need_target=True)
     kept = _kept(out, tag) if resume else []
     done = {decision.query_id for decision in kept}

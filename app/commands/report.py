@@ -4,8 +4,7 @@ from pathlib import Path
 
 import msgspec
 
-from pickwatch.commands.reading import Alpha, Json, Log, OnlySelector, OnlyTag
-from pickwatch.events.errors import BadInputError
+from pickwatch.commands.reading import Alpha, Json, Log, OnlySelector, OnlyTag, refuse_to_overwrite
 from pickwatch.monitor.wording import percent
 from pickwatch.workbench import report as workbench
 from pickwatch.workbench.display import percent_or_dash, print_json, print_table
@@ -32,8 +31,7 @@ def report(
     Args:
         html: Also write one self-contained page with plots.
     """
-    if html and html.resolve() == log.resolve():
-        raise BadInputError("--html would overwrite the log")
+    refuse_to_overwrite(log, "the log", html)
     result = workbench.report(read_window(log, selector=selector, tag=tag), alpha=alpha)
     if html:
         from pickwatch.exporters.report_page.view import render  # jinja2 is slow to import

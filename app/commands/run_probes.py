@@ -16,7 +16,7 @@ from pickwatch.commands.driving import (
     load_function,
 )
 from pickwatch.commands.probes import show_plan
-from pickwatch.commands.reading import Json, Log
+from pickwatch.commands.reading import Json, Log, refuse_to_overwrite
 from pickwatch.workbench.cases import read_cases
 from pickwatch.workbench.display import print_json, print_table
 from pickwatch.workbench.output import with_progress, write_lines
@@ -60,6 +60,9 @@ def run_probes(
     """
     if not dry_run:
         check_outputs(out, server)
+    refuse_to_overwrite(queries, "the queries", out, results)
+    refuse_to_overwrite(log, "the log", results)
+    refuse_to_overwrite(out, "the merged log", results)
     lines, cases = list(with_progress(log_lines(log), "Reading")), read_cases(queries)
     decisions = [decision for _, decision in lines]
     decisions = [each for each in decisions if selector and each.selector == selector] or decisions

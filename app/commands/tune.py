@@ -4,9 +4,8 @@ from pathlib import Path
 
 import msgspec
 
-from pickwatch.commands.reading import Alpha, Json, Log, OnlySelector, OnlyTag
+from pickwatch.commands.reading import Alpha, Json, Log, OnlySelector, OnlyTag, refuse_to_overwrite
 from pickwatch.estimators.counts import Interval
-from pickwatch.events.errors import BadInputError
 from pickwatch.monitor.wording import percent, rate_in_percent
 from pickwatch.workbench import tune as workbench
 from pickwatch.workbench.display import print_json, print_table
@@ -41,8 +40,7 @@ def tune(
         lower_is_better: The scores are distances.
         out: Write the selector here as JSON, for `Selector(**fields)`.
     """
-    if out and out.resolve() == log.resolve():
-        raise BadInputError("--out would overwrite the log")
+    refuse_to_overwrite(log, "the log", out)
     result = workbench.tune(
         read_window(log, selector=selector, tag=tag),
         target_eps=target_eps,

@@ -41,6 +41,11 @@ def stopped(n, calls=[]):
         time.sleep(30)
     return route(n)
 
+def slow(n):
+    print("called")
+    time.sleep(0.1)
+    return route(n)
+
 def flaky(n):
     return 1 / (n - 1) and route(n)
 """
@@ -79,6 +84,13 @@ def test_a_stopped_run_keeps_what_it_saved(run, rows, write, tmp_path, stop, cod
     waiting = json.loads(command("probes", tmp_path / "probed", "--json").stdout)
     assert waiting["probed"] >= kept
     assert waiting["probed"] + len(waiting["probes"]) == 10
+
+
+def test_a_sidecar_that_refuses_stops_the_run_and_loses_nothing(run, tmp_path, sidecar):
+    flags = "--agent", "agent:slow", "--tag", "v1", "--out", "log", "--workers", 2
+    done = run("replay", *flags, "--server", sidecar.metrics, queries=100)
+    assert (done.returncode, len(list(read_decisions(tmp_path / "log")))) == (1, 1)
+    assert (done.stdout + done.stderr).count("called") < 100
 
 
 def test_two_replays_make_a_paired_verdict_in_files_and_in_the_sidecar(run, tmp_path, start_sidecar):

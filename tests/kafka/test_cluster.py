@@ -123,8 +123,15 @@ def test_an_empty_disk_is_rebuilt_after_the_input_and_the_journal_are_gone(clust
     try:
         monitor.ingest([Batch(decisions=run("v1", 500, 0.1) + unlabelled(waiting))])
         eventually(lambda: monitor.verdict("v2").selections == 500)
-        monitor.promote("v1")
-        eventually(lambda: len(everything_in(settings, journal.topic, 1)) <= 1)
+        written = call(clients.consumer(settings), lambda consumer: consumer.end_offsets([journal]))[journal]
+
+        def is_trimmed():
+            monitor.promote("v1")  # a checkpoint is taken only when there is news
+            return (
+                call(clients.consumer(settings), lambda c: c.beginning_offsets([journal]))[journal] >= written
+            )
+
+        eventually(is_trimmed)
     finally:
         monitor.close()
     ends = call(clients.consumer(settings), lambda consumer: consumer.end_offsets(inputs))

@@ -15,6 +15,7 @@ from pickwatch.monitor.rules import Rules
 from pickwatch.settings import IN_MEMORY, Serving
 from pickwatch.sidecar import Sidecar
 from pickwatch.simulation import Agent, libraries
+from pickwatch.workbench.stories import stories
 
 _ANY_PORT = "127.0.0.1:0"
 _ROUND_SECONDS = 0.25
@@ -65,6 +66,7 @@ def _run_locally(console: Console, seed: int, *, keep: bool) -> None:
                     break
                 if rounds == _MOST_BRISK_ROUNDS:
                     raise PickwatchError(f"the verdicts were not all in after {rounds * _BRISK:,} queries")
+        console.print(stories(seed))
         if keep:
             console.print("Still running. Press Ctrl-C to stop.")
             _run_forever(agents)

@@ -22,6 +22,7 @@ DEFAULT_TARGET_EPS = 0.02
 _FEWEST_DECISIONS = 20
 # A mean and spread from fewer scores would add more noise than they remove.
 _FEWEST_SCORES = 10
+_LARGEST_SCORE = 1e100  # whose square is still finite
 
 
 @dataclass(frozen=True)
@@ -186,6 +187,8 @@ def _standardised(selector: Selector, examples: list[_Example]) -> Selector:
         for name, score in example.scores.items():
             by_candidate[name].append(score)
     pooled = np.concatenate(list(by_candidate.values()))
+    if np.abs(pooled).max() > _LARGEST_SCORE:
+        raise BadInputError("a score is too large to standardise: leave masked candidates out of `scores`")
     default = float(pooled.mean()), float(pooled.std()) or 1.0
     scales = {
         name: (float(np.mean(scores)), float(np.std(scores)) if len(set(scores)) > 1 else default[1])

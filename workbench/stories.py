@@ -15,7 +15,7 @@ def growth_story(*, seed: int, decays: bool) -> DiagnosisResult:
 
 def stories(seed: int) -> str:
     lines = [
-        f"When accuracy falls, why? A library grows from {LIBRARY_SIZES[0]} to {LIBRARY_SIZES[-1]} skills:"
+        f"\nWhen accuracy falls, why? A library grows from {LIBRARY_SIZES[0]} to {LIBRARY_SIZES[-1]} skills:"
     ]
     for name, decays in (("skills intact", False), ("skills decay", True)):
         result = growth_story(seed=seed, decays=decays)
@@ -23,7 +23,7 @@ def stories(seed: int) -> str:
         eps, forced = _move(old.eps, new.eps), _move(old.a_forced, new.a_forced)
         lines += [
             f"  {name:<15}{result.verdict}",
-            f"  {'':<15}ε {eps}, forced accuracy on the first skills {forced}",
+            f"  {'':<15}ε {eps}, forced accuracy {forced}",
         ]
     return "\n".join(lines)
 

@@ -1,6 +1,8 @@
 """`pickwatch formulate`: which way of asking a judge works."""
 
+import os
 import sys
+import traceback
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -277,6 +279,9 @@ def _exit_codes() -> Iterator[None]:
             next((code for kind, code in _EXITS.items() if isinstance(error, kind)), Exit.BAD_DATA),
             str(error),
         )
+    except Exception:
+        traceback.print_exc()
+        sys.exit(os.EX_SOFTWARE)
 
 
 def _fail(code: Exit, message: str) -> NoReturn:

@@ -6,6 +6,7 @@ import pytest
 
 from pickwatch import ConfidenceModel, calibrate
 from pickwatch.events.errors import BadInputError
+from pickwatch.workbench.confidence.scoring import judge_score
 from support.judges import routed
 from support.traffic import Agent, otlp, retrieval
 
@@ -41,13 +42,14 @@ def one_in_ten_labelled(events):
     return [each | {"target": None} if at % 10 else each for at, each in enumerate(events)]
 
 
-def test_the_model_scores_every_decision_and_is_measured_against_gold(start):
-    sidecar, events = start(), routed(4000, seed=1)
+def test_the_model_narrows_the_interval_on_eps(start, start_sidecar):
+    sidecar, plain, events = start(), start_sidecar(), routed(4000, seed=1)
+    send(plain, one_in_ten_labelled(events))
     assert send(sidecar, one_in_ten_labelled(events)).json()["accepted"] == 4000
     eps, seen = sum(each["chosen"] != each["target"] for each in events) / 4000, status(sidecar)
     assert (seen.judged, seen.counted, seen.method) == (4000, 400, "judge-assisted")
     assert seen.eps_lo < eps < seen.eps_hi
-    assert seen.judge_eps == pytest.approx(eps, abs=0.02)
+    assert seen.eps_hi - seen.eps_lo < 0.97 * (status(plain).eps_hi - status(plain).eps_lo)
     assert seen.judge_recall > seen.judge_false_block
 
 
@@ -89,8 +91,8 @@ def test_a_pick_without_signals_gets_the_base_rate_and_one_without_an_id_is_scor
     send(sidecar, [CLOSE_CALL | {"tag": "theirs", "selector": "other"}, CLOSE_CALL | {"forced": True}])
     expected = 1 - fitted.assess(fitted.signals_of(**CLOSE_CALL)).good_confidence
     assert {each.tag: each.judge_eps for each in sidecar.monitor.status()} == {
-        "bare": pytest.approx(fitted.error_rate),
-        "nameless": pytest.approx(expected, abs=1e-4),
+        "bare": pytest.approx(judge_score(fitted.error_rate)),
+        "nameless": pytest.approx(judge_score(expected)),
         "theirs": None,
         "untagged": None,
     }
@@ -103,7 +105,7 @@ def test_the_scores_on_spans_are_judged(start):
         assert sidecar.post("/v1/traces", body, "application/x-protobuf").status == 200
     signals = model.signals_of({"a": 1.0, "b": 0.9, "c": 0.8}, "a")
     assert status(sidecar).judged == 1
-    assert status(sidecar).judge_eps == pytest.approx(1 - model.assess(signals).good_confidence, abs=1e-4)
+    assert status(sidecar).judge_eps == pytest.approx(judge_score(1 - model.assess(signals).good_confidence))
 
 
 def test_a_model_that_needs_samples_is_refused_at_the_start(start):

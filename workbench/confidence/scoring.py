@@ -1,5 +1,6 @@
 """Puts a confidence model in front of a monitor, as the judge of one selector."""
 
+import math
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -16,6 +17,13 @@ from pickwatch.workbench.confidence.model import ConfidenceModel
 
 # The latest label holds. Dated at the dawn of the epoch, ours yield to any real judge's, in any order.
 _WITHOUT_SIGNALS_TS, _WITH_SIGNALS_TS = 1.0, 2.0
+# The judge-assisted bets set about this share of a score's square against each gold label.
+_STAKE_ON_SQUARE = 0.6
+
+
+def judge_score(chance_wrong: float) -> float:
+    """The score from which those bets get back the chance itself. Sent as it is, it would save no labels."""
+    return round(math.sqrt(min(max(chance_wrong, 0) / _STAKE_ON_SQUARE, 1)), 4)
 
 
 class Scoring(Destination):
@@ -62,7 +70,7 @@ class Scoring(Destination):
         model = self._model
         found = [model.signals_of(decision.scores, decision.chosen) for decision in decisions]
         rows = [[signals[name] for name in model.signals] for signals in found if signals]
-        chances = iter(np.round(1 - model.confidence(np.array(rows)), 4).tolist() if rows else ())
+        chances = iter((1 - model.confidence(np.array(rows))).tolist() if rows else ())
         # Picks without signals, such as abstentions, are wrong at a rate of their own. Left unscored, they
         # would weigh less in the judge-assisted bets than the rest, and ε would be misjudged.
         return [
@@ -73,8 +81,8 @@ class Scoring(Destination):
         ]
 
 
-def _label(decision: Decision, judge_wrong: float, ts: float) -> Label:
-    label = Label(event_id=decision.event_id, ts=ts, judge_wrong=judge_wrong)
+def _label(decision: Decision, chance_wrong: float, ts: float) -> Label:
+    label = Label(event_id=decision.event_id, ts=ts, judge_wrong=judge_score(chance_wrong))
     if span_of(decision.event_id or ""):
         return label  # the id is unique, and a late span may yet change the tag
     return replace(label, selector=decision.selector or DEFAULT_SELECTOR, tag=decision.tag or UNTAGGED)

@@ -109,7 +109,7 @@ def _remarks(section: Section) -> Iterator[str]:
 
 def _with_interval(section: Section, rate: str) -> str:
     ends = section["intervals"][rate]
-    return shown(section[rate]) + (f" {ends[0]:.2f}–{ends[1]:.2f}" if ends else "")
+    return shown(section[rate]) + (f" {ends[0]:.2f}-{ends[1]:.2f}" if ends else "")
 
 
 def _csv_figures(section: Section) -> Section:

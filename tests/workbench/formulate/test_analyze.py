@@ -145,7 +145,7 @@ def test_a_name_stays_text_in_every_format(analyze, tmp_path):
     analyze(GOLD, recording(name, LABELS, CONFIDENCES), "--out-dir", tmp_path, "--format", "json,md,csv")
     assert json.loads((tmp_path / "report.json").read_text())["ranked"] == [name]
     assert (
-        r"| '=a\|\<b\>\\x1b\[31m\\n\# c' | null | 1.0000 0.84–1.00 |" in (tmp_path / "report.md").read_text()
+        r"| '=a\|\<b\>\\x1b\[31m\\n\# c' | null | 1.0000 0.84-1.00 |" in (tmp_path / "report.md").read_text()
     )
     with (tmp_path / "report.csv").open() as file:
         row = next(csv.DictReader(file))

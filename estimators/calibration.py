@@ -112,7 +112,7 @@ class Forecasts:
 
     @cached_property
     def _buckets(self) -> NDArray[np.intp]:
-        return np.minimum(self.confidence * self._bins, self._bins - 1).astype(np.intp)
+        return np.array(np.minimum(self.confidence * self._bins, self._bins - 1), np.intp)
 
     @cached_property
     def _ranks(self) -> NDArray[np.intp]:

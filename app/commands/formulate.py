@@ -178,10 +178,8 @@ def analyze(
             raise UsageError(
                 "give --predictions to measure recorded answers, or --scan to ask a live service"
             )
-        state = {"state": "reachable", "detail": service.url} if service else None
-        _conclude(
-            labels, recordings, {"gold": str(gold or from_log.log), "service": state}, expectations, reporting
-        )
+        origin = {"gold": str(gold or from_log.log), "service": _service_state(service)}
+        _conclude(labels, recordings, origin, expectations, reporting)
 
 
 @formulate.command(sort_key=2)
@@ -240,6 +238,12 @@ def _scan(
     recordings.sources.append(service.url)
 
 
+def _service_state(service: Service | None) -> Section:
+    if service is None:
+        return {"state": "not_contacted", "detail": "the answers were recorded"}
+    return {"state": "reachable", "detail": service.url}
+
+
 def _conclude(
     labels: Mapping[str, bool | None],
     recordings: files.Recordings,
@@ -248,7 +252,6 @@ def _conclude(
     reporting: Reporting,
 ) -> NoReturn:
     report = build_report(labels, recordings, reporting.checked_grid(), reporting.ece_bins) | origin
-    report["service"] = report["service"] or {"state": "not_contacted", "detail": "the answers were recorded"}
     if expectations:
         report["expectations"] = expectations.check(report)
     if reporting.out_dir:

@@ -11,7 +11,7 @@ from pickwatch.events.model import Decision
 from pickwatch.monitor.wording import change_in_points, points
 from pickwatch.workbench.inputs import as_bad_input
 from pickwatch.workbench.matchup import Matchup
-from pickwatch.workbench.sample import Entry, Sample
+from pickwatch.workbench.sample import Sample, routed_counts
 
 _ADVICE = {
     Diagnosis.STABLE: "Nothing is shown to have worsened by more than {tolerance}.",
@@ -100,15 +100,14 @@ def _accuracies(sample: Sample, gold: Counts, forced: Counts) -> Accuracies:
         labelled=gold.n,
         eps=gold.rate,
         forced_runs=forced.n,
-        a_forced=None if forced.rate is None else 1 - forced.rate,
-        a_routed=_routed_accuracy(sample.gold),
-        a_wrong=_routed_accuracy([entry for entry in sample.gold if entry.wrong]),
+        a_forced=_accuracy(forced),
+        a_routed=_accuracy(routed_counts(sample.cells)),
+        a_wrong=_accuracy(routed_counts([cell for cell in sample.cells if cell.outcome.wrong])),
     )
 
 
-def _routed_accuracy(entries: list[Entry]) -> float | None:
-    results = [entry.routed_ok for entry in entries if entry.routed_ok is not None]
-    return sum(results) / len(results) if results else None
+def _accuracy(runs: Counts) -> float | None:
+    return (runs.n - runs.wrong) / runs.n if runs.n else None
 
 
 def _attribution(before: Accuracies, after: Accuracies) -> Attribution | None:

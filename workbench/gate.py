@@ -85,7 +85,7 @@ def gate(
     result = replace(
         result,
         regressed_targets=matchup.regressed(),
-        confusions=matchup.after.confusions,
+        confusions=matchup.after.confusions(),
         notes=matchup.notes,
     )
     result = _with_forced(result, matchup, forced_tol)
@@ -132,7 +132,7 @@ def _on_eps(
 def _with_forced(result: GateResult, matchup: Matchup, tolerance: float) -> GateResult:
     forced = matchup.forced()
     if forced is None or forced.change is None:
-        if matchup.before.probes or matchup.after.probes:
+        if matchup.before.has_probes or matchup.after.has_probes:
             note = (
                 "Forgetting is not checked: that needs `forced_ok` on the baseline's candidates in both logs."
             )

@@ -12,16 +12,20 @@ from pickwatch.events.errors import BadInputError
 from pickwatch.events.jsonl import STDIN, read_decisions
 from pickwatch.events.model import DEFAULT_SELECTOR, UNTAGGED, Decision
 from pickwatch.monitor.wording import names
+from pickwatch.workbench.output import with_progress
 
 
 def read_window(path: Path, *, selector: str | None = None, tag: str | None = None) -> Iterator[Decision]:
     """The decisions of a log, or those of one selector or tag, which must then be in it."""
+    decisions = with_progress(read_decisions(path), "Reading")
     found, others = False, set()
-    for decision in read_decisions(path):
+    for decision in decisions:
         series = decision.selector or DEFAULT_SELECTOR, decision.tag or UNTAGGED
         if selector in (None, series[0]) and tag in (None, series[1]):
             found = True
             yield decision
+            if selector is None and tag is None:  # nothing to filter, so spare each decision the test
+                yield from decisions
         else:
             others.add(series)
     # An export that failed must not pass for one that needs more data, which a pipeline may let through.

@@ -11,7 +11,7 @@ from pickwatch.estimators.verdict import Mode
 from pickwatch.events.model import Decision
 from pickwatch.workbench.inputs import as_bad_input
 from pickwatch.workbench.pairing import Pairing, pair_up
-from pickwatch.workbench.sample import Sample, counts_of
+from pickwatch.workbench.sample import Sample, counts_of, probe_counts
 
 _NO_JUDGE = Judged()
 
@@ -32,7 +32,8 @@ class Matchup:
             check_gate(delta=delta, alpha=alpha, mode=mode)
             check_share("forced_tol", forced_tol)
         self._delta, self._forced_tol, self._alpha, self._mode = delta, forced_tol, alpha, mode
-        self.before, self.after = Sample(before, "the baseline"), Sample(after, "the candidate")
+        self.before = Sample(before, "the baseline", counts_only=not paired)
+        self.after = Sample(after, "the candidate", counts_only=not paired)
         self.notes = [*self.before.notes(), *self.after.notes()]
         if self.before.size and self.after.size and self.before.selector != self.after.selector:
             self.notes.append(f"The selectors differ: {self.before.selector!r} and {self.after.selector!r}.")
@@ -74,11 +75,9 @@ class Matchup:
     @property
     def forced_counts(self) -> tuple[Counts, Counts]:
         """Forced runs, and their failures, on the candidates that existed at baseline."""
-        # A run that names no target is compared with the baseline's runs that name none.
-        old = self.before.candidates | {entry.target for entry in self.before.probes}
-        return counts_of(self.before.probes), counts_of(
-            [each for each in self.after.probes if each.target in old]
-        )
+        old = self.before.candidates
+        on_old = [cell for cell in self.after.cells if cell.outcome.target in old]
+        return probe_counts(self.before.cells), probe_counts(on_old)
 
     def eps(self) -> Comparison:
         delta, alpha, mode = self._delta, self._alpha, self._mode

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from dataclasses import dataclass
-from operator import attrgetter
+from operator import attrgetter, countOf
 
 from pickwatch.estimators.counts import Pairs
 from pickwatch.events.errors import BadInputError
@@ -50,9 +50,7 @@ def pair_up(before: Sample, after: Sample) -> tuple[Pairing, Pairing]:
 def _matching_field(before: Sample, after: Sample) -> str:
     entries = [*before.gold, *after.gold] or [*before.probes, *after.probes]
     # The query comes first: it is the unit of evidence, and each replay gives its events new ids.
-    missing = {
-        field: sum(getattr(entry, field) is None for entry in entries) for field in ("query_id", "event_id")
-    }
+    missing = {field: countOf(map(attrgetter(field), entries), None) for field in ("query_id", "event_id")}
     field = min(missing, key=missing.__getitem__)
     if not missing[field]:
         return field
@@ -64,20 +62,25 @@ def _matching_field(before: Sample, after: Sample) -> str:
 
 
 def _match(before: list[Entry], after: list[Entry], field: str) -> Pairing:
-    key = attrgetter(field)
-    if _repeats(before, field) or _repeats(after, field):
-        raise BadInputError(f"one {field} is used in different queries or traces, so they cannot be paired")
-    partners = {key(entry): entry for entry in after if key(entry) is not None}
-    matches = [(entry, partners[key(entry)]) for entry in before if key(entry) in partners]
+    old_keys, new_keys = _keys(before, field), _keys(after, field)
+    partners = dict(zip(new_keys, after, strict=True))
+    partners.pop(None, None)
+    partnered = list(map(partners.get, old_keys))
+    matches = [(old, new) for old, new in zip(before, partnered, strict=True) if new is not None]
     # Queries past the last match may simply not have been replayed yet.
-    reached = max((old.position for old, _ in matches), default=0)
-    skipped = [entry for entry in before if entry.position < reached and key(entry) not in partners]
+    reached = matches[-1][0].position if matches else 0
+    skipped = [
+        old for old, new in zip(before, partnered, strict=True) if new is None and old.position < reached
+    ]
     return Pairing(matches, skipped, len(before) + len(after) - 2 * len(matches))
 
 
-def _repeats(entries: list[Entry], field: str) -> bool:
-    keys = [key for entry in entries if (key := getattr(entry, field)) is not None]
-    return len(set(keys)) < len(keys)
+def _keys(entries: list[Entry], field: str) -> list[object]:
+    keys = list(map(attrgetter(field), entries))
+    # A query is a unit, of which one entry was drawn, so only event ids can repeat.
+    if field == "event_id" and len(set(keys) - {None}) < len(keys) - keys.count(None):
+        raise BadInputError(f"one {field} is used in different queries or traces, so they cannot be paired")
+    return keys
 
 
 def _check_same_order(before: Sample, after: Sample, matches: list[Match]) -> None:

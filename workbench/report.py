@@ -1,10 +1,10 @@
 """ε and accuracy in a log: overall, by tag and by pool size."""
 
 import re
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
 
 from pickwatch.estimators.counts import Counts, Interval, check_alpha
 from pickwatch.estimators.one_look import wilson
@@ -12,8 +12,9 @@ from pickwatch.estimators.trend import Trend, fit_trend
 from pickwatch.events.model import Decision
 from pickwatch.monitor.status import Confusion
 from pickwatch.workbench.inputs import as_bad_input
+from pickwatch.workbench.sample import Cell, Sample, gold_counts, probe_counts, routed_counts
 from pickwatch.workbench.scores import ScoreTallies, ScoreTally
-from pickwatch.workbench.thinning import Outcome, Thinning, commonest_confusions, in_batches
+from pickwatch.workbench.thinning import Outcome
 
 Key = TypeVar("Key")
 _CONFUSIONS_SHOWN = 10
@@ -59,22 +60,13 @@ class Report(Figures):
     notes: list[str]
 
 
-class _Cell(NamedTuple):
-    """An outcome, how often it is in the log, and how often it counts as gold and as a forced run."""
-
-    outcome: Outcome
-    total: int
-    gold: int
-    probes: int
-
-
 def report(decisions: Iterable[Decision], *, alpha: float = 0.05) -> Report:
     """The intervals are Wilson's, and hold for one look."""
     with as_bad_input():
         check_alpha(alpha)
     scores = ScoreTallies()
-    thinning = Thinning(scores.watching(in_batches(decisions)), "the log", by_tag=True)
-    cells = _cells(thinning)
+    sample = Sample(scores.watching(decisions), "the log", by_tag=True, counts_only=True)
+    cells = sample.cells
     tags, pools = _grouped(cells, lambda each: each.tag), _grouped(cells, lambda each: each.pool_size)
     tag_scores, pool_scores = (
         defaultdict[str, ScoreTally](ScoreTally),
@@ -87,7 +79,7 @@ def report(decisions: Iterable[Decision], *, alpha: float = 0.05) -> Report:
     sized = {size: pools[size] for size in sorted(size for size in pools if size is not None)}
     return Report(
         **_figures(cells, sum(tag_scores.values(), ScoreTally()), alpha),
-        selector=thinning.selector,
+        selector=sample.selector,
         alpha=alpha,
         by_tag={
             tag: Figures(**_figures(its, tag_scores[tag], alpha))
@@ -96,24 +88,13 @@ def report(decisions: Iterable[Decision], *, alpha: float = 0.05) -> Report:
         by_pool_size={
             size: Figures(**_figures(its, pool_scores[size], alpha)) for size, its in sized.items()
         },
-        trend=_growth(fit_trend({size: _gold(its) for size, its in sized.items()}), alpha),
-        confusions=commonest_confusions(
-            ((each.outcome, each.gold) for each in cells if each.gold), _CONFUSIONS_SHOWN
-        ),
-        notes=[*thinning.notes(), *_notes(cells, len(tags), scores)],
+        trend=_growth(fit_trend({size: gold_counts(its) for size, its in sized.items()}), alpha),
+        confusions=sample.confusions(_CONFUSIONS_SHOWN),
+        notes=[*sample.notes(), *_notes(cells, len(tags), scores)],
     )
 
 
-def _cells(thinning: Thinning) -> list[_Cell]:
-    gold, probes = Counter[int](), Counter[int]()
-    for drawn in thinning.draws():
-        gold.update([entry.outcome for entry in drawn.gold])
-        probes.update([entry.outcome for entry in drawn.probes])
-    totals = thinning.totals
-    return [_Cell(each, totals[at], gold[at], probes[at]) for at, each in enumerate(thinning.outcomes)]
-
-
-def _grouped(cells: list[_Cell], key: Callable[[Outcome], Key]) -> dict[Key, list[_Cell]]:
+def _grouped(cells: list[Cell], key: Callable[[Outcome], Key]) -> dict[Key, list[Cell]]:
     groups = defaultdict(list)
     for cell in cells:
         groups[key(cell.outcome)].append(cell)
@@ -125,25 +106,12 @@ def _by_name(group: tuple[str, object]) -> str:
     return re.sub(r"\d+", lambda number: number[0].zfill(20), group[0])
 
 
-def _gold(cells: list[_Cell]) -> Counts:
-    return Counts(sum(cell.gold for cell in cells), sum(cell.gold for cell in cells if cell.outcome.wrong))
+def _figures(cells: list[Cell], scores: ScoreTally, alpha: float) -> dict[str, Any]:
+    def accuracy(runs: Counts) -> Interval | None:
+        return wilson(Counts(runs.n, runs.n - runs.wrong), alpha=alpha)
 
-
-def _figures(cells: list[_Cell], scores: ScoreTally, alpha: float) -> dict[str, Any]:
-    def accuracy(results: Iterable[tuple[bool | None, int]]) -> Interval | None:
-        tally = Counter[bool | None]()
-        for is_ok, n in results:
-            tally[is_ok] += n
-        return wilson(Counts(tally[True] + tally[False], tally[True]), alpha=alpha)
-
-    gold = _gold(cells)
+    gold = gold_counts(cells)
     eps = wilson(gold, alpha=alpha)
-    routed = [
-        # Routed accuracy needs no target, so a decision without one counts as it stands.
-        (outcome, total if outcome.wrong is None else counted)
-        for outcome, total, counted, _ in cells
-        if outcome.routed_ok is not None and not (outcome.forced or outcome.is_feedback)
-    ]
     return {
         "selections": sum(cell.total for cell in cells if not cell.outcome.forced),
         "labelled": sum(cell.total for cell in cells if cell.outcome.wrong is not None),
@@ -152,10 +120,10 @@ def _figures(cells: list[_Cell], scores: ScoreTally, alpha: float) -> dict[str, 
         "eps": eps.estimate if eps else None,
         "eps_lo": eps.lo if eps else None,
         "eps_hi": eps.hi if eps else None,
-        "a_routed": accuracy((each.routed_ok, n) for each, n in routed),
-        "a_forced": accuracy((not cell.outcome.failed, cell.probes) for cell in cells if cell.probes),
-        "a_right": accuracy((each.routed_ok, n) for each, n in routed if each.wrong is False),
-        "a_wrong": accuracy((each.routed_ok, n) for each, n in routed if each.wrong),
+        "a_routed": accuracy(routed_counts(cells)),
+        "a_forced": accuracy(probe_counts(cells)),
+        "a_right": accuracy(routed_counts([cell for cell in cells if cell.outcome.wrong is False])),
+        "a_wrong": accuracy(routed_counts([cell for cell in cells if cell.outcome.wrong])),
         "score_eps": scores.eps,
         "score_margin": scores.margin,
     }
@@ -170,12 +138,12 @@ def _growth(fit: Trend | None, alpha: float) -> Growth | None:
     return Growth(fit, fit.odds_per_doubling(alpha=alpha), curve)
 
 
-def _notes(cells: list[_Cell], tags: int, scores: ScoreTallies) -> list[str]:
+def _notes(cells: list[Cell], tags: int, scores: ScoreTallies) -> list[str]:
     unsized = sum(cell.total for cell in cells if cell.outcome.pool_size is None and not cell.outcome.forced)
     forced = sum(cell.total for cell in cells if cell.outcome.forced)
     unranked = not all(tally.is_highest_best for tally in scores.groups.values())
     notes = {
-        "No decision has a gold `target` or `wrong`, so ε is not measured.": not _gold(cells).n,
+        "No decision has a gold `target` or `wrong`, so ε is not measured.": not gold_counts(cells).n,
         f"The overall figures and those by pool size pool {tags:,} tags. Where tags share queries,"
         " their intervals are too narrow.": tags > 1,
         f"{forced:,} picks were forced, and stay out of ε.": forced,

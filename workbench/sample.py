@@ -2,18 +2,14 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from operator import attrgetter
 
 from msgspec import Struct
 
 from pickwatch.estimators.counts import JUDGE_LEVELS, Counts, Judged, judge_level
-from pickwatch.events.errors import BadInputError
-from pickwatch.events.identity import draw, unit_of
-from pickwatch.events.model import DEFAULT_SELECTOR, UNTAGGED, Decision, acceptable, target_name
+from pickwatch.events.model import Decision
 from pickwatch.monitor.status import Confusion
-from pickwatch.monitor.wording import names
-
-_CONFUSIONS_SHOWN = 5
+from pickwatch.workbench.thinning import Outcome, Thinning, Ticket
 
 
 class Entry(Struct, frozen=True, gc=False):
@@ -22,135 +18,125 @@ class Entry(Struct, frozen=True, gc=False):
     position: int
     event_id: str | None
     query_id: str | None
-    ts: float
     target: str | None
     wrong: bool | None
-    judge_wrong: float | None = None
-    mistaken_for: str | None = None
-    routed_ok: bool | None = None
+    judge_wrong: float | None
 
 
-@dataclass
-class Draw:
-    """One entry from each unit."""
+class Cell(Struct, frozen=True, gc=False):
+    """An outcome, how often it is in the log, and how often it counts as gold and as a forced run."""
 
-    kept: dict[str | int, Entry] = field(default_factory=dict)
-    offered: int = 0
-
-    def offer(self, unit: str | int, entry: Entry) -> None:
-        self.offered += 1
-        holder = self.kept.setdefault(unit, entry)
-        if holder is not entry and _displaces(entry, holder):
-            self.kept[unit] = entry
-
-    def entries(self) -> list[Entry]:
-        return list(self.kept.values())
-
-
-def _displaces(entry: Entry, holder: Entry) -> bool:
-    if entry.event_id is not None and entry.event_id == holder.event_id:
-        # One decision written twice: the later word holds, and in a tie the worse news.
-        return (entry.ts, bool(entry.wrong)) >= (holder.ts, bool(holder.wrong))
-    return draw(entry.event_id or str(entry.position)) < draw(holder.event_id or str(holder.position))
+    outcome: Outcome
+    total: int
+    gold: int
+    probes: int
 
 
 class Sample:
-    """`name` says which window this is, in messages."""
+    """`name` says which window this is, in messages. With `by_tag`, each tag has units of its own.
 
-    def __init__(self, decisions: Iterable[Decision], name: str) -> None:
-        self.name = name
-        self.size = 0
-        self.tags: set[str] = set()
-        self.candidates: set[str] = set()
-        self._selectors: set[str] = set()
-        self._feedback = 0
-        self._gold, self._judged, self._probes = Draw(), Draw(), Draw()
-        for decision in decisions:
-            self._add(decision)
-        if len(self._selectors) > 1:
-            mixed = names(sorted(map(repr, self._selectors)))
-            raise BadInputError(f"{name} mixes selectors ({mixed}): choose one with --selector")
-        self.selector = min(self._selectors, default=None)
-        self.gold, self.probes = self._gold.entries(), self._probes.entries()
-        self.judge_only = [entry for unit, entry in self._judged.kept.items() if unit not in self._gold.kept]
+    `cells` are counts. `gold`, `judge_only` and `probes` list what was counted, unless `counts_only` is set.
+    """
 
-    def _add(self, decision: Decision) -> None:
-        self.size += 1
-        self._selectors.add(decision.selector or DEFAULT_SELECTOR)
-        self.tags.add(decision.tag or UNTAGGED)
-        self.candidates.update(decision.picks)
-        is_feedback = decision.label_source == "feedback"
-        self._feedback += is_feedback
-        unit = unit_of(decision) or (f"event:{decision.event_id}" if decision.event_id else self.size)
-        identity = self.size, decision.event_id, decision.query_id, decision.ts or 0.0
-        wrong, target = decision.gold_wrong, _target_of(decision)
-        if target is not None:
-            self.candidates.add(target)
-        if wrong is not None:
-            mistake = _mistake(decision) if wrong else None
-            self._gold.offer(
-                unit, Entry(*identity, target, wrong, decision.judge_wrong, mistake, decision.routed_ok)
+    def __init__(
+        self, decisions: Iterable[Decision], name: str, *, by_tag: bool = False, counts_only: bool = False
+    ) -> None:
+        self._thinning = thinning = Thinning(decisions, name, by_tag=by_tag, spill=counts_only)
+        self.name, self.size, self.selector = name, thinning.size, thinning.selector
+        self.gold: list[Entry] = []
+        self.judge_only: list[Entry] = []
+        self.probes: list[Entry] = []
+        gold, probes = Counter[int](), Counter[int]()
+        self._judged = Counter[tuple[bool | None, int]]()
+        outcomes = thinning.outcomes
+        for drawn in thinning.draws():
+            gold.update(map(attrgetter("outcome"), drawn.gold))
+            probes.update(map(attrgetter("outcome"), drawn.probes))
+            self._judged.update(
+                (outcomes[each.outcome].wrong, judge_level(each.judge_wrong))
+                for each in drawn.gold + drawn.judge_only
+                if each.judge_wrong is not None
             )
-        elif decision.judge_wrong is not None and not decision.forced:
-            self._judged.offer(unit, Entry(*identity, None, None, decision.judge_wrong))
-        if decision.forced_ok is not None and not is_feedback:
-            self._probes.offer(unit, Entry(*identity, target, not decision.forced_ok))
+            if not counts_only:
+                self.gold += self._entries(drawn.gold)
+                self.judge_only += self._entries(drawn.judge_only)
+                self.probes += self._entries(drawn.probes, forced=True)
+        for entries in (self.gold, self.judge_only, self.probes):
+            entries.sort(key=attrgetter("position"))
+        self.cells = [
+            Cell(each, thinning.totals[at], gold[at], probes[at]) for at, each in enumerate(outcomes)
+        ]
+
+    def _entries(self, tickets: list[Ticket], *, forced: bool = False) -> list[Entry]:
+        entries = []
+        for each in tickets:
+            outcome = self._thinning.outcomes[each.outcome]
+            wrong = outcome.failed if forced else outcome.wrong
+            entries.append(
+                Entry(each.position, each.event_id, each.query_id, outcome.target, wrong, each.judge_wrong)
+            )
+        return entries
 
     @property
     def counts(self) -> Counts:
-        return counts_of(self.gold)
+        return gold_counts(self.cells)
+
+    @property
+    def has_probes(self) -> bool:
+        return any(cell.probes for cell in self.cells)
+
+    @property
+    def candidates(self) -> set[str | None]:
+        """What was picked or wanted. None is among them if a forced run names no target."""
+        picks: set[str | None] = {name for cell in self.cells for name in cell.outcome.picks}
+        return picks | {cell.outcome.target for cell in self.cells if cell.outcome.target or cell.probes}
 
     @property
     def judged(self) -> Judged:
-        cells = Counter(
-            (entry.wrong, judge_level(entry.judge_wrong))
-            for entry in self.gold + self.judge_only
-            if entry.judge_wrong is not None
-        )
-        return Judged(*(tuple(cells[side, at] for at in range(JUDGE_LEVELS)) for side in (False, True, None)))
+        levels = range(JUDGE_LEVELS)
+        return Judged(*(tuple(self._judged[side, at] for at in levels) for side in (False, True, None)))
 
     @property
     def targets(self) -> dict[str, Counts]:
-        by_target = defaultdict(list)
-        for entry in self.gold:
-            if entry.target is not None:
-                by_target[entry.target].append(entry)
-        return {target: counts_of(entries) for target, entries in by_target.items()}
+        n, wrong = defaultdict[str, int](int), defaultdict[str, int](int)
+        for cell in self.cells:
+            if cell.gold and (target := cell.outcome.target) is not None:
+                n[target] += cell.gold
+                wrong[target] += cell.gold if cell.outcome.wrong else 0
+        return {target: Counts(n[target], wrong[target]) for target in n}
 
-    @property
-    def confusions(self) -> tuple[Confusion, ...]:
-        tally = Counter((e.target, e.mistaken_for) for e in self.gold if e.target and e.mistaken_for)
-        commonest = sorted(tally.items(), key=lambda item: (-item[1], item[0]))[:_CONFUSIONS_SHOWN]
+    def confusions(self, shown: int = 5) -> tuple[Confusion, ...]:
+        tally = Counter[tuple[str, str]]()
+        for cell in self.cells:
+            if cell.gold and cell.outcome.target and cell.outcome.mistaken_for:
+                tally[cell.outcome.target, cell.outcome.mistaken_for] += cell.gold
+        commonest = sorted(tally.items(), key=lambda item: (-item[1], item[0]))[:shown]
         return tuple(Confusion(target, chosen, count) for (target, chosen), count in commonest)
 
     def notes(self) -> list[str]:
-        """What was pooled or set aside, so that nothing is in silence."""
-        notes = []
-        if len(self.tags) > 1:
-            notes.append(f"In {self.name}, the tags {names(sorted(map(repr, self.tags)))} are pooled.")
-        if repeats := sum(each.offered - len(each.kept) for each in (self._gold, self._judged, self._probes)):
-            notes.append(
-                f"In {self.name}, {repeats:,} labels repeat an event, query, conversation or trace."
-                " One of each counts."
-            )
-        if self._feedback:
-            notes.append(f"In {self.name}, {self._feedback:,} labels are feedback, which does not count.")
-        return notes
+        return self._thinning.notes()
 
 
 def counts_of(entries: list[Entry]) -> Counts:
     return Counts(len(entries), sum(1 for entry in entries if entry.wrong))
 
 
-def _target_of(decision: Decision) -> str | None:
-    if decision.forced:
-        return target_name(decision.picks)
-    if decision.target is not None:
-        return target_name(decision.target)
-    return target_name(decision.picks) if decision.gold_wrong is False else None
+def gold_counts(cells: list[Cell]) -> Counts:
+    return Counts(sum(cell.gold for cell in cells), sum(cell.gold for cell in cells if cell.outcome.wrong))
 
 
-def _mistake(decision: Decision) -> str | None:
-    if decision.target is None:
-        return None
-    return next((name for name in decision.picks if name not in acceptable(decision.target)), target_name(()))
+def probe_counts(cells: list[Cell]) -> Counts:
+    """Forced runs, with their failures as `wrong`."""
+    return Counts(
+        sum(cell.probes for cell in cells), sum(cell.probes for cell in cells if cell.outcome.failed)
+    )
+
+
+def routed_counts(cells: list[Cell]) -> Counts:
+    """Unforced runs, with their failures as `wrong`. One with no gold label counts as it stands."""
+    runs = [
+        (cell.outcome.routed_ok, cell.total if cell.outcome.wrong is None else cell.gold)
+        for cell in cells
+        if cell.outcome.routed_ok is not None and not (cell.outcome.forced or cell.outcome.is_feedback)
+    ]
+    return Counts(sum(n for _, n in runs), sum(n for is_ok, n in runs if not is_ok))

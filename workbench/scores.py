@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from pickwatch.events.model import UNTAGGED, Decision
+from pickwatch.workbench.thinning import in_batches
 
 
 @dataclass(slots=True)
@@ -42,10 +43,10 @@ class ScoreTallies:
         self.groups: dict[tuple[str, int | None], ScoreTally] = defaultdict(ScoreTally)
         self.unscored_targets = 0
 
-    def watching(self, batches: Iterable[list[Decision]]) -> Iterator[list[Decision]]:
-        for batch in batches:
+    def watching(self, decisions: Iterable[Decision]) -> Iterator[Decision]:
+        for batch in in_batches(decisions):
             self._add([decision for decision in batch if decision.scores])
-            yield batch
+            yield from batch
 
     def _add(self, decisions: list[Decision]) -> None:
         for decision in decisions:

@@ -1,7 +1,7 @@
 """Keeps one label from each unit, by the live monitor's draw, in memory that does not grow with the log.
 
 A log has few distinct outcomes, so a decision is reduced to its ids and the number of its outcome. These
-entries are dealt into buckets by unit, and wait on disk. Each bucket is then small, and holds whole units.
+tickets are dealt into buckets by unit, and wait on disk. Each bucket is then small, and holds whole units.
 """
 
 from collections import Counter, defaultdict
@@ -15,14 +15,13 @@ import msgspec
 from msgspec import Struct
 
 from pickwatch.events.errors import BadInputError
-from pickwatch.events.identity import QUERY_UNIT, draw, unit_of
+from pickwatch.events.identity import draw, unit_of
 from pickwatch.events.model import DEFAULT_SELECTOR, UNTAGGED, Decision, acceptable, target_name
-from pickwatch.monitor.status import Confusion
 from pickwatch.monitor.wording import names
 
 _BATCH = 1_024  # few enough decisions to stay in the processor's cache
 _BUCKETS = 256
-_ENTRIES_HELD = 65_536
+_TICKETS_HELD = 65_536
 _SPOOL_BYTES = 8 * 2**20
 _TELLING_FIELDS = (
     *("selector", "tag", "pool_size", "chosen", "also_chosen", "forced"),
@@ -46,48 +45,47 @@ class Outcome(Struct, frozen=True, gc=False):
     failed: bool | None
 
 
-class Entry(Struct, frozen=True, array_like=True, gc=False):
+class Ticket(Struct, frozen=True, array_like=True, gc=False):
     """One decision. `outcome` is a place in `Thinning.outcomes`, and `position` counts from 1."""
 
     unit: str | None
     position: int
     outcome: int
     event_id: str | None
+    query_id: str | None
     ts: float | None
     judge_wrong: float | None
 
-    @property
-    def query_id(self) -> str | None:
-        unit = self.unit or ""
-        return unit.removeprefix(QUERY_UNIT) if unit.startswith(QUERY_UNIT) else None
-
 
 class Drawn(NamedTuple):
-    """The entries that count, from some of the units."""
+    """The tickets that count, from some of the units."""
 
-    gold: list[Entry]
-    judge_only: list[Entry]
-    probes: list[Entry]
+    gold: list[Ticket]
+    judge_only: list[Ticket]
+    probes: list[Ticket]
 
 
 _encode = msgspec.msgpack.Encoder().encode
-_decode = msgspec.msgpack.Decoder(list[Entry]).decode
+_decode = msgspec.msgpack.Decoder(list[Ticket]).decode
 
 
 class Thinning:
-    """Reads every decision, and then gives its `draws` once. With `by_tag`, each tag has its own units."""
+    """Reads every decision, and then gives its `draws` once. With `by_tag`, each tag has its own units.
 
-    def __init__(self, batches: Iterable[list[Decision]], name: str, *, by_tag: bool = False) -> None:
+    Without `spill` there is one bucket, in memory, which is faster for a caller that keeps every ticket.
+    """
+
+    def __init__(self, decisions: Iterable[Decision], name: str, *, by_tag: bool, spill: bool) -> None:
         self.name = name
         self.size = self._repeats = 0
-        self._by_tag = by_tag
+        self._by_tag, self._spill = by_tag, spill
         self._spool = SpooledTemporaryFile(_SPOOL_BYTES)  # noqa: SIM115 (`draws` closes it)
-        self._extents: list[list[tuple[int, int]]] = [[] for _ in range(_BUCKETS)]
-        self._buckets: list[list[Entry]] = [[] for _ in range(_BUCKETS)]
+        self._buckets: list[list[Ticket]] = [[] for _ in range(_BUCKETS if spill else 1)]
+        self._extents: list[list[tuple[int, int]]] = [[] for _ in self._buckets]
         self._numbers: dict[tuple[object, ...], int] = defaultdict(count().__next__)
         self.totals: Counter[int] = Counter()
         try:
-            for batch in batches:
+            for batch in in_batches(decisions):
                 self._deal(batch)
             self.outcomes = [_outcome(telling) for telling in self._numbers]
             self.selector = only_selector({outcome.selector for outcome in self.outcomes}, name)
@@ -99,12 +97,12 @@ class Thinning:
 
     def draws(self) -> Iterator[Drawn]:
         with self._spool:
-            for extents, held in zip(self._extents, self._buckets, strict=True):
-                entries = []
-                for start, size in extents:
+            while self._buckets:
+                tickets, held = [], self._buckets.pop()
+                for start, size in self._extents.pop():
                     self._spool.seek(start)
-                    entries += _decode(self._spool.read(size))
-                yield self._draw(entries + held)
+                    tickets += _decode(self._spool.read(size))
+                yield self._draw(tickets + held)
 
     def notes(self) -> list[str]:
         """What was pooled or set aside, so that nothing is in silence. It is complete after `draws`."""
@@ -124,53 +122,55 @@ class Thinning:
     def _deal(self, batch: list[Decision]) -> None:
         numbers = list(map(self._numbers.__getitem__, map(attrgetter(*_TELLING_FIELDS), batch)))
         self.totals.update(numbers)
-        buckets = self._buckets
+        buckets, spread = self._buckets, len(self._buckets)
         for position, decision, number in zip(count(self.size + 1), batch, numbers):
             event_id = decision.event_id
             unit = unit_of(decision) or (event_id and f"event:{event_id}")
-            entry = Entry(unit, position, number, event_id, decision.ts, decision.judge_wrong)
-            buckets[hash(unit or position) % _BUCKETS].append(entry)
+            ticket = Ticket(
+                unit, position, number, event_id, decision.query_id, decision.ts, decision.judge_wrong
+            )
+            buckets[hash(unit or position) % spread].append(ticket)
         self.size += len(batch)
-        if sum(map(len, buckets)) >= _ENTRIES_HELD:
+        if self._spill and sum(map(len, buckets)) >= _TICKETS_HELD:
             for extents, bucket in zip(self._extents, buckets, strict=True):
                 extents.append((self._spool.tell(), self._spool.write(_encode(bucket))))
                 bucket.clear()
 
-    def _draw(self, entries: list[Entry]) -> Drawn:
+    def _draw(self, tickets: list[Ticket]) -> Drawn:
         is_gold, is_probe, outcomes = self._is_gold, self._is_probe, self.outcomes
-        gold = [entry for entry in entries if is_gold[entry.outcome]]
-        probes = [entry for entry in entries if is_probe[entry.outcome]]
+        gold = [ticket for ticket in tickets if is_gold[ticket.outcome]]
+        probes = [ticket for ticket in tickets if is_probe[ticket.outcome]]
         judged = [
-            entry
-            for entry in entries
-            if entry.judge_wrong is not None
-            and not (is_gold[entry.outcome] or outcomes[entry.outcome].forced)
+            ticket
+            for ticket in tickets
+            if ticket.judge_wrong is not None
+            and not (is_gold[ticket.outcome] or outcomes[ticket.outcome].forced)
         ]
-        if len({entry.unit or entry.position for entry in entries}) == len(entries):
+        if len({ticket.unit or ticket.position for ticket in tickets}) == len(tickets):
             return Drawn(gold, judged, probes)
         with_gold = self._one_each(gold, "wrong")
-        judged = [entry for unit, entry in self._one_each(judged, "wrong").items() if unit not in with_gold]
+        judged = [ticket for unit, ticket in self._one_each(judged, "wrong").items() if unit not in with_gold]
         return Drawn(list(with_gold.values()), judged, list(self._one_each(probes, "failed").values()))
 
-    def _one_each(self, entries: list[Entry], bad_news: str) -> dict[object, Entry]:
-        kept: dict[object, Entry] = {}
+    def _one_each(self, tickets: list[Ticket], bad_news: str) -> dict[object, Ticket]:
+        kept: dict[object, Ticket] = {}
         lots: dict[object, bytes] = {}
-        for entry in entries:
-            unit = entry.unit or entry.position, self._by_tag and self.outcomes[entry.outcome].tag
-            holder = kept.setdefault(unit, entry)
-            if holder is entry:
+        for ticket in tickets:
+            unit = ticket.unit or ticket.position, self._by_tag and self.outcomes[ticket.outcome].tag
+            holder = kept.setdefault(unit, ticket)
+            if holder is ticket:
                 continue
-            if entry.event_id is not None and entry.event_id == holder.event_id:
+            if ticket.event_id is not None and ticket.event_id == holder.event_id:
                 # One decision written twice: the later word holds, and in a tie the worse news.
-                kept[unit] = max(entry, holder, key=lambda each: self._standing(each, bad_news))
+                kept[unit] = max(ticket, holder, key=lambda each: self._standing(each, bad_news))
                 continue
-            held, lot = lots.get(unit) or _lot(holder), _lot(entry)
-            kept[unit], lots[unit] = (entry, lot) if lot < held else (holder, held)
-        self._repeats += len(entries) - len(kept)
+            held, lot = lots.get(unit) or _lot(holder), _lot(ticket)
+            kept[unit], lots[unit] = (ticket, lot) if lot < held else (holder, held)
+        self._repeats += len(tickets) - len(kept)
         return kept
 
-    def _standing(self, entry: Entry, bad_news: str) -> tuple[float, bool]:
-        return entry.ts or 0.0, bool(getattr(self.outcomes[entry.outcome], bad_news))
+    def _standing(self, ticket: Ticket, bad_news: str) -> tuple[float, bool]:
+        return ticket.ts or 0.0, bool(getattr(self.outcomes[ticket.outcome], bad_news))
 
 
 def in_batches(decisions: Iterable[Decision]) -> Iterator[list[Decision]]:
@@ -185,17 +185,8 @@ def only_selector(selectors: set[str], name: str) -> str | None:
     return min(selectors, default=None)
 
 
-def commonest_confusions(gold: Iterable[tuple[Outcome, int]], shown: int) -> tuple[Confusion, ...]:
-    tally: Counter[tuple[str, str]] = Counter()
-    for outcome, n in gold:
-        if outcome.target and outcome.mistaken_for:
-            tally[outcome.target, outcome.mistaken_for] += n
-    commonest = sorted(tally.items(), key=lambda item: (-item[1], item[0]))[:shown]
-    return tuple(Confusion(target, chosen, n) for (target, chosen), n in commonest)
-
-
-def _lot(entry: Entry) -> bytes:
-    return draw(entry.event_id or str(entry.position))
+def _lot(ticket: Ticket) -> bytes:
+    return draw(ticket.event_id or str(ticket.position))
 
 
 def _outcome(telling: Sequence[object]) -> Outcome:
@@ -220,7 +211,7 @@ def _target_of(decision: Decision) -> str | None:
     if decision.forced:
         return target_name(decision.picks)
     if decision.target is not None:
-        return target_name(decision.target)
+        return decision.target if isinstance(decision.target, str) else target_name(decision.target)
     return target_name(decision.picks) if decision.gold_wrong is False else None
 
 

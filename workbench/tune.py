@@ -15,8 +15,8 @@ from pickwatch.estimators.one_look import wilson
 from pickwatch.events.errors import BadInputError
 from pickwatch.events.model import Decision, acceptable
 from pickwatch.workbench.inputs import as_bad_input
+from pickwatch.workbench.sample import Sample
 from pickwatch.workbench.selector import Selector, margin_of
-from pickwatch.workbench.thinning import Thinning, in_batches
 
 DEFAULT_TARGET_EPS = 0.02
 _FEWEST_DECISIONS = 20
@@ -147,11 +147,10 @@ def _prices(target_eps: float | None, defer: float | None, error: float | None) 
 
 def _examples(decisions: list[Decision], lower_is_better: bool) -> tuple[list[_Example], list[str]]:
     """One decision from each unit, in log order, so that no query is in both halves."""
-    thinning = Thinning(in_batches(decisions), "the log")
-    positions = sorted(entry.position for drawn in thinning.draws() for entry in drawn.gold)
+    sample = Sample(decisions, "the log")
     examples = [
         _Example(each.scores, acceptable(each.target), each)
-        for each in (decisions[position - 1] for position in positions)
+        for each in (decisions[entry.position - 1] for entry in sample.gold)
         if each.scores and each.target is not None
     ]
     if len(examples) < _FEWEST_DECISIONS:
@@ -174,7 +173,7 @@ def _examples(decisions: list[Decision], lower_is_better: bool) -> tuple[list[_E
             map(_is_partial, examples)
         ),
     }
-    return examples, [*thinning.notes(), *(f"{n:,} {what}" for what, n in counted.items() if n)]
+    return examples, [*sample.notes(), *(f"{n:,} {what}" for what, n in counted.items() if n)]
 
 
 def _is_partial(example: _Example) -> bool:

@@ -30,7 +30,7 @@ def test_a_query_counts_once_in_each_tag(growth):
 
 
 def test_the_draw_survives_being_spilled_to_disk(monkeypatch):
-    monkeypatch.setattr(thinning, "_ENTRIES_HELD", 100)
+    monkeypatch.setattr(thinning, "_TICKETS_HELD", 100)
     monkeypatch.setattr(thinning, "_SPOOL_BYTES", 100)
     rng, units = random.Random(0), defaultdict(list)
     decisions = [

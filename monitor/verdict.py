@@ -278,6 +278,8 @@ def _remarks(
         )
     if verdict is NEED_MORE_DATA and candidate.unmatched and not candidate.evidence.gold.n:
         remarks.append(f"{candidate.unmatched:,} traces with a gold target show no decision.")
+    if not gold_looks_random(candidate.evidence.judged, alpha=rules.alpha):
+        remarks.append("The judge is left out, since the gold labels are no random sample of what it scored.")
     if regressed:
         remarks.append(f"Worse on {names(regressed)}.")
     if case.drift is not None and not _drift_findings(case.drift, rules):

@@ -532,6 +532,7 @@ class TestJudge:
         rig = Rig()
         rig.send(self.judged(5000, lambda rng, score: rng.random() < (0.5 if score else 0.05)))
         assert rig.status("v1").method == "unpaired"
+        assert "no random sample" in rig.status("v1").reason
 
 
 def test_the_margin_of_a_retrieval_is_read_from_its_span():

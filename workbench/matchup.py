@@ -11,7 +11,7 @@ from pickwatch.estimators.verdict import Mode
 from pickwatch.events.model import Decision
 from pickwatch.workbench.inputs import as_bad_input
 from pickwatch.workbench.pairing import Pairing, pair_up
-from pickwatch.workbench.sample import Sample, counts_of, probe_counts
+from pickwatch.workbench.sample import Sample, probe_counts
 
 _NO_JUDGE = Judged()
 
@@ -67,10 +67,7 @@ class Matchup:
     @property
     def counts(self) -> tuple[Counts, Counts]:
         """The gold labels that are compared."""
-        if self._gold is None:
-            return self.before.counts, self.after.counts
-        matches = self._gold.matches
-        return counts_of([old for old, _ in matches]), counts_of([new for _, new in matches])
+        return (self.before.counts, self.after.counts) if self._gold is None else self._gold.counts
 
     @property
     def forced_counts(self) -> tuple[Counts, Counts]:

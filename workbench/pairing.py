@@ -1,10 +1,11 @@
 """Matches the queries of two replays: by `query_id`, else `event_id`, and by position only without any id."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from dataclasses import dataclass
+from functools import cached_property
 from operator import attrgetter, countOf
 
-from pickwatch.estimators.counts import Pairs
+from pickwatch.estimators.counts import Counts, Pairs
 from pickwatch.events.errors import BadInputError
 from pickwatch.workbench.sample import Entry, Sample
 
@@ -19,9 +20,22 @@ class Pairing:
     skipped: list[Entry]
     unmatched: int
 
+    @cached_property
+    def _tally(self) -> Counter[tuple[str | None, bool, bool]]:
+        """The matches by target, and by whether each side was wrong."""
+        return Counter(
+            (new.target or old.target, bool(old.wrong), bool(new.wrong)) for old, new in self.matches
+        )
+
+    @property
+    def counts(self) -> tuple[Counts, Counts]:
+        before = sum(n for (_, was_wrong, _), n in self._tally.items() if was_wrong)
+        after = sum(n for (_, _, is_wrong), n in self._tally.items() if is_wrong)
+        return Counts(len(self.matches), before), Counts(len(self.matches), after)
+
     @property
     def pairs(self) -> Pairs:
-        return _pairs(self.matches)
+        return sum(self._by_target.values(), Pairs())
 
     @property
     def pairs_if_skipped_are_wrong(self) -> Pairs:
@@ -29,11 +43,14 @@ class Pairing:
 
     @property
     def targets(self) -> dict[str, Pairs]:
-        by_target = defaultdict(list)
-        for old, new in self.matches:
-            if target := new.target or old.target:
-                by_target[target].append((old, new))
-        return {target: _pairs(matches) for target, matches in by_target.items()}
+        return {target: pairs for target, pairs in self._by_target.items() if target}
+
+    @cached_property
+    def _by_target(self) -> dict[str | None, Pairs]:
+        by_target: dict[str | None, Pairs] = defaultdict(Pairs)
+        for (target, was_wrong, is_wrong), n in self._tally.items():
+            by_target[target] += Pairs(n, broken=n * (is_wrong > was_wrong), fixed=n * (was_wrong > is_wrong))
+        return by_target
 
 
 def pair_up(before: Sample, after: Sample) -> tuple[Pairing, Pairing]:
@@ -96,8 +113,3 @@ def _check_same_order(before: Sample, after: Sample, matches: list[Match]) -> No
                 f"without ids, pairing goes by position, but decision {old.position:,} has the target"
                 f" {old.target!r} in {before.name} and {new.target!r} in {after.name}. {advice}"
             )
-
-
-def _pairs(matches: list[Match]) -> Pairs:
-    flips = [new.wrong for old, new in matches if new.wrong != old.wrong]
-    return Pairs(len(matches), broken=flips.count(True), fixed=flips.count(False))

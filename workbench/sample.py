@@ -68,9 +68,9 @@ class Sample:
         ]
 
     def _entries(self, tickets: list[Ticket], *, forced: bool = False) -> list[Entry]:
-        entries = []
+        entries, outcomes = [], self._thinning.outcomes
         for each in tickets:
-            outcome = self._thinning.outcomes[each.outcome]
+            outcome = outcomes[each.outcome]
             wrong = outcome.failed if forced else outcome.wrong
             entries.append(
                 Entry(each.position, each.event_id, each.query_id, outcome.target, wrong, each.judge_wrong)
@@ -115,10 +115,6 @@ class Sample:
 
     def notes(self) -> list[str]:
         return self._thinning.notes()
-
-
-def counts_of(entries: list[Entry]) -> Counts:
-    return Counts(len(entries), sum(1 for entry in entries if entry.wrong))
 
 
 def gold_counts(cells: list[Cell]) -> Counts:

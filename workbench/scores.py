@@ -4,6 +4,8 @@ from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from itertools import chain
+from operator import attrgetter
 
 from pickwatch.events.model import UNTAGGED, Decision
 from pickwatch.workbench.thinning import in_batches
@@ -44,12 +46,11 @@ class ScoreTallies:
         self.unscored_targets = 0
 
     def watching(self, decisions: Iterable[Decision]) -> Iterator[Decision]:
-        for batch in in_batches(decisions):
-            self._add([decision for decision in batch if decision.scores])
-            yield from batch
+        """The same decisions, tallied as they pass."""
+        return chain.from_iterable(map(self._add, in_batches(decisions)))
 
-    def _add(self, decisions: list[Decision]) -> None:
-        for decision in decisions:
+    def _add(self, decisions: list[Decision]) -> list[Decision]:
+        for decision in filter(attrgetter("scores"), decisions):
             scores, target = decision.scores, decision.target
             if not (scores and target) or decision.forced or decision.label_source == "feedback":
                 continue
@@ -68,3 +69,4 @@ class ScoreTallies:
                 tally.rivals += rivals
                 tally.outscoring += rivals - bisect_left(ranked, own)
                 tally.total_margin += own - ranked[-2 if own == ranked[-1] else -1]
+        return decisions

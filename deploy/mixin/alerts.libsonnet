@@ -147,6 +147,14 @@
               )
             |||,
           ),
+          alert(
+            'PickwatchArchiveUnsafe',
+            'critical',
+            config.verdictFor,
+            'The archive of learned rules is unsafe to seed from.',
+            'The archive fails its {{ $labels.check }} check.',
+            'max by (%(installation)s, check) (pickwatch_archive_check{%(job)s, status="fail"}) == 1\n',
+          ),
         ],
       },
       {

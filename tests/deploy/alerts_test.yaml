@@ -224,3 +224,19 @@ tests:
     interval: 1m
     alert_rule_test:
       - { eval_time: 10m, alertname: PickwatchAbsent, exp_alerts: *absent }
+
+  - name: a failed check of the archive gives one alert for two replicas, and a warning gives none
+    interval: 1m
+    input_series:
+      - { series: 'pickwatch_archive_check{job="pickwatch", instance="a", check="audit_bias", status="fail"}', values: 0x9 1x10 }
+      - { series: 'pickwatch_archive_check{job="pickwatch", instance="b", check="audit_bias", status="fail"}', values: 0x9 1x10 }
+      - { series: 'pickwatch_archive_check{job="pickwatch", instance="a", check="exam", status="warn"}', values: 1x20 }
+    alert_rule_test:
+      - { eval_time: 11m, alertname: PickwatchArchiveUnsafe }
+      - eval_time: 13m
+        alertname: PickwatchArchiveUnsafe
+        exp_alerts:
+          - exp_labels: { severity: critical, job: pickwatch, check: audit_bias }
+            exp_annotations:
+              summary: The archive of learned rules is unsafe to seed from.
+              description: The archive fails its audit_bias check.

@@ -125,6 +125,16 @@ spec:
       keep_firing_for: "15m"
       labels:
         severity: "info"
+    - alert: "PickwatchArchiveUnsafe"
+      annotations:
+        description: "The archive fails its {{ $labels.check }} check."
+        summary: "The archive of learned rules is unsafe to seed from."
+      expr: |
+        max by (namespace, job, check) (pickwatch_archive_check{job="pickwatch", status="fail"}) == 1
+      for: "2m"
+      keep_firing_for: "15m"
+      labels:
+        severity: "critical"
   - name: "pickwatch-pipeline"
     rules:
     - alert: "PickwatchLabelsOrphaned"

@@ -4,9 +4,12 @@ from collections import Counter
 from types import SimpleNamespace
 
 import pytest
+from opentelemetry.sdk.trace import TracerProvider
 
 from pickwatch import (
     Case,
+    DecisionLog,
+    SelectionSpanProcessor,
     cases_from_log,
     merge_file,
     merge_results,
@@ -146,3 +149,19 @@ def test_merging_keeps_every_other_field_as_written(tmp_path):
     (log := tmp_path / "log").write_text(probed + '}\n{ "chosen": "é" }', encoding="utf-8")
     merge_file(log, run_probes(cases(1), route), log)
     assert log.read_text(encoding="utf-8") == probed + ',"forced_ok":true}\n{ "chosen": "é" }\n'
+
+
+def test_a_probe_is_marked_forced_under_a_private_tracer_provider(tmp_path):
+    provider, log = TracerProvider(), DecisionLog(tmp_path / "log")
+    provider.add_span_processor(SelectionSpanProcessor(log))
+    tracer = provider.get_tracer("agent")
+
+    def agent(query):
+        with tracer.start_as_current_span("turn"):
+            tool = {"gen_ai.operation.name": "execute_tool", "gen_ai.tool.name": route(query)}
+            tracer.start_span("execute_tool", attributes=tool).end()
+
+    run_probes(cases(1), agent)
+    agent(0)
+    provider.shutdown()
+    assert {each.chosen: each.forced for each in log} == {"skill-0": True, "usual": False}

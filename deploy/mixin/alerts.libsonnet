@@ -116,6 +116,17 @@
             |||,
           ),
           alert(
+            'PickwatchJudgeDead',
+            'warning',
+            config.pipelineFor,
+            'A judge flags wrong picks hardly more often than right ones.',
+            'The judge of ' + version + ' flags {{ $value | humanizePercentage }} of wrong picks'
+            + figure('pickwatch_judge_false_block_ratio', ' and ', ' of right ones') + '.',
+            highest('pickwatch_judge_recall_ratio') + '< %(deadJudgeLift)g + ' + highest('pickwatch_judge_false_block_ratio')
+            + 'and %(deadJudgeLeast)d <= ' + highest('pickwatch_selections_judged_wrong')
+            + 'and tag:pickwatch_selections:active\n',
+          ),
+          alert(
             'PickwatchLabelsStale',
             'warning',
             config.pipelineFor,

@@ -17,6 +17,11 @@
     // decision for this long. Raise it if a live version can be quiet for longer.
     activeWindow: '30m',
 
+    // A judge is dead when its recall is less than this above its false-block rate. With fewer wrong picks
+    // behind the recall than `deadJudgeLeast`, a useful judge would look dead by chance.
+    deadJudgeLift: 0.05,
+    deadJudgeLeast: 50,
+
     // Keep it under the sidecar's --stale-after (1d), to be told before an ALLOW lapses.
     staleLabelsHours: 6,
     // Keep it well over the sidecar's --label-wait (1h).

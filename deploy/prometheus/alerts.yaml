@@ -88,6 +88,19 @@ groups:
     keep_firing_for: "15m"
     labels:
       severity: "warning"
+  - alert: "PickwatchJudgeDead"
+    annotations:
+      description: "The judge of {{ $labels.tag }} of {{ $labels.selector }} flags {{ $value | humanizePercentage }} of wrong picks{{ with printf \"max by (baseline, target) (pickwatch_judge_false_block_ratio{namespace=%q, job=%q, selector=%q, tag=%q})\" $labels.namespace $labels.job $labels.selector $labels.tag | query }} and {{ . | first | value | humanizePercentage }} of right ones{{ end }}."
+      summary: "A judge flags wrong picks hardly more often than right ones."
+    expr: |
+      max by (namespace, job, selector, tag) (pickwatch_judge_recall_ratio{job="pickwatch"})
+      < 0.05 + max by (namespace, job, selector, tag) (pickwatch_judge_false_block_ratio{job="pickwatch"})
+      and 50 <= max by (namespace, job, selector, tag) (pickwatch_selections_judged_wrong{job="pickwatch"})
+      and tag:pickwatch_selections:active
+    for: "10m"
+    keep_firing_for: "15m"
+    labels:
+      severity: "warning"
   - alert: "PickwatchLabelsStale"
     annotations:
       description: "{{ $labels.tag }} of {{ $labels.selector }} has had no gold label for {{ $value | humanizeDuration }}."

@@ -240,3 +240,36 @@ tests:
             exp_annotations:
               summary: The archive of learned rules is unsafe to seed from.
               description: The archive fails its audit_bias check.
+
+  - name: a judge that flags nothing or everything is dead, once enough wrong picks show it
+    interval: 1m
+    input_series:
+      - { series: 'pickwatch_selections{job="pickwatch", instance="a", selector="s", tag="silent"}', values: 0+9x30 }
+      - { series: 'pickwatch_judge_recall_ratio{job="pickwatch", instance="a", selector="s", tag="silent"}', values: 0x30 }
+      - { series: 'pickwatch_judge_false_block_ratio{job="pickwatch", instance="a", selector="s", tag="silent"}', values: 0x30 }
+      - { series: 'pickwatch_selections_judged_wrong{job="pickwatch", instance="a", selector="s", tag="silent"}', values: 80x30 }
+      - { series: 'pickwatch_selections{job="pickwatch", instance="a", selector="s", tag="shrill"}', values: 0+9x30 }
+      - { series: 'pickwatch_judge_recall_ratio{job="pickwatch", instance="a", selector="s", tag="shrill"}', values: 1x30 }
+      - { series: 'pickwatch_judge_false_block_ratio{job="pickwatch", instance="a", selector="s", tag="shrill"}', values: 0.98x30 }
+      - { series: 'pickwatch_selections_judged_wrong{job="pickwatch", instance="a", selector="s", tag="shrill"}', values: 80x30 }
+      - { series: 'pickwatch_selections{job="pickwatch", instance="a", selector="s", tag="useful"}', values: 0+9x30 }
+      - { series: 'pickwatch_judge_recall_ratio{job="pickwatch", instance="a", selector="s", tag="useful"}', values: 0.3x30 }
+      - { series: 'pickwatch_judge_false_block_ratio{job="pickwatch", instance="a", selector="s", tag="useful"}', values: 0.02x30 }
+      - { series: 'pickwatch_selections_judged_wrong{job="pickwatch", instance="a", selector="s", tag="useful"}', values: 80x30 }
+      - { series: 'pickwatch_selections{job="pickwatch", instance="a", selector="s", tag="young"}', values: 0+9x30 }
+      - { series: 'pickwatch_judge_recall_ratio{job="pickwatch", instance="a", selector="s", tag="young"}', values: 0x30 }
+      - { series: 'pickwatch_judge_false_block_ratio{job="pickwatch", instance="a", selector="s", tag="young"}', values: 0x30 }
+      - { series: 'pickwatch_selections_judged_wrong{job="pickwatch", instance="a", selector="s", tag="young"}', values: 20x30 }
+    alert_rule_test:
+      - { eval_time: 9m, alertname: PickwatchJudgeDead }
+      - eval_time: 15m
+        alertname: PickwatchJudgeDead
+        exp_alerts:
+          - exp_labels: { severity: warning, job: pickwatch, selector: s, tag: silent }
+            exp_annotations:
+              summary: A judge flags wrong picks hardly more often than right ones.
+              description: The judge of silent of s flags 0% of wrong picks and 0% of right ones.
+          - exp_labels: { severity: warning, job: pickwatch, selector: s, tag: shrill }
+            exp_annotations:
+              summary: A judge flags wrong picks hardly more often than right ones.
+              description: The judge of shrill of s flags 100% of wrong picks and 98% of right ones.

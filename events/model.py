@@ -64,6 +64,16 @@ class Decision(Struct, frozen=True, omit_defaults=True, gc=False):
     forced: bool = False
     wrong: bool | None = None
     label_source: LabelSource | None = None
+    required: Target | None = None
+    forbidden: Target | None = None
+
+    @property
+    def violates(self) -> bool:
+        """Whether the selector left out something required, or picked something forbidden."""
+        if self.forced or not (self.required or self.forbidden):
+            return False
+        picks, required, forbidden = set(self.picks), self.required or (), self.forbidden or ()
+        return not (picks.issuperset(acceptable(required)) and picks.isdisjoint(acceptable(forbidden)))
 
     @property
     def picks(self) -> tuple[str, ...]:

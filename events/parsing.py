@@ -109,6 +109,8 @@ _TIDY: dict[str, Callable[[Any], Any]] = {
     "chosen": _name,
     "target": _names,
     "also_chosen": _names,
+    "required": _names,
+    "forbidden": _names,
     "trace_id": _hex_id,
     "span_id": _hex_id,
     "scores": _scores,

@@ -31,6 +31,7 @@ _GAUGES = {
     "selections_held": ("held", "Labelled decisions that will enter the verdict after the label wait."),
     "selections_judged": ("judged", "Decisions that have a judge's score."),
     "unmatched_traces": ("unmatched", "Traces that have a gold target and show no decision."),
+    "invariant_violations": ("violations", "Decisions that broke their required or forbidden lists."),
     "label_coverage_ratio": ("coverage", "The share of unforced decisions that have a gold label."),
     "last_label_timestamp_seconds": ("last_label", "When the newest gold label was received."),
     "labels_needed": ("labels_needed", "About how many more gold labels a verdict needs."),
@@ -106,7 +107,12 @@ _COUNTERS = {
         ("sent", "partial", "rejected", "dropped"),
         "OTLP requests passed on to the next backend.",
     ),
-    "kafka_records": ("kafka_records", "outcome", ("accepted", "poison", "expired"), "Records read from Kafka."),
+    "kafka_records": (
+        "kafka_records",
+        "outcome",
+        ("accepted", "poison", "expired"),
+        "Records read from Kafka.",
+    ),
     "events_out": ("events_written", "outcome", ("written", "dropped"), "Events for the JSONL log."),
 }
 

@@ -7,7 +7,7 @@ from typing import Any
 from msgspec.structs import astuple, replace
 
 from pickwatch.events.identity import span_event_id
-from pickwatch.events.model import MAX_NAME_LENGTH, UNTAGGED, Decision
+from pickwatch.events.model import MAX_NAME_LENGTH, UNTAGGED, Decision, acceptable
 from pickwatch.monitor.causes import attach_runs
 from pickwatch.monitor.echoes import Selection, selections
 from pickwatch.monitor.facts import Found, Origin, SpanFact, Statement, kind_of, selector_of
@@ -176,6 +176,8 @@ class _Assembly:
             conversation_id=stated.conversation_id,
             also_chosen=picks[1:],
             forced=forced if stated.forced is None else stated.forced,
+            required=stated.required,
+            forbidden=stated.forbidden,
         )
         return Found(decision, tuple({fact.span_id: None for fact in facts}), anchor.sampling)
 
@@ -216,14 +218,17 @@ def _inheritable(statement: Statement) -> Statement:
     )
     if statement.has_pick:
         return passed
-    return replace(passed, selector=statement.selector, forced=statement.forced)
+    return replace(
+        passed, selector=statement.selector, forced=statement.forced, forbidden=statement.forbidden
+    )
 
 
 def _merged(statements: Iterable[Statement]) -> Statement:
-    """Each field from the first statement that has it."""
+    """Each field from the first statement that has it, except that no span lifts another's ban."""
     distinct = list({id(each): each for each in statements}.values())
     if len(distinct) <= 1:
         return distinct[0] if distinct else _NOTHING_STATED
     fields = zip(*map(astuple, distinct), strict=True)
     firsts: list[Any] = [next((value for value in values if value is not None), None) for values in fields]
-    return Statement(*firsts)
+    banned = {name: None for each in distinct for name in acceptable(each.forbidden or ())}
+    return replace(Statement(*firsts), forbidden=tuple(banned) or None)

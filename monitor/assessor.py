@@ -123,6 +123,7 @@ class Assessor:
             ),
             wrong_label_delay=_outstanding_delay(tally, lateness, now),
             stale=now - (tally.timeline("heard").last(now + CLOCK_SLACK) or 0) > rules.stale_after,
+            violations=tally.shown("violations"),
         )
 
     def _side(

@@ -78,6 +78,7 @@ def outcome_of(claims: Sequence[Claim], posted: Sequence[Filed], step: Step) -> 
     pick = claims[0].pick
     if len(claims) > 1:
         pick = max((claim.pick for claim in claims), key=lambda pick: (pick.when, pick.received, repr(pick)))
+        pick = replace(pick, violates=any(claim.pick.violates for claim in claims))
     elif not (posted or claims[0].labels):
         return Outcome(pick)
     epoch = step.epoch(pick.series)

@@ -170,7 +170,8 @@ def _with_events(
         if span_ids and (twin := described.get((span_ids[0], decision.chosen))) is not None:
             found, (claim,) = subjects[twin]
             found.decision = replace(found.decision, event_id=decision.event_id)
-            pick = replace(claim.pick, event_id=decision.event_id)
+            violates = claim.pick.violates or decision.violates
+            pick = replace(claim.pick, event_id=decision.event_id, violates=violates)
             subjects[twin] = found, [replace(claim, pick=pick, labels=claim.labels + labels)]
         else:
             identity = decision.selector, decision.tag, decision.event_id

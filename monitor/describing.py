@@ -48,6 +48,7 @@ def describe(
         counted=evidence.gold.n,
         held=evidence.held,
         unmatched=case.candidate.unmatched,
+        violations=case.violations,
         coverage=_ratio(labelled, selections - shown("forced")),
         last_label=heard - 1 if (heard := tally.timeline("heard").last()) else None,
         eps=eps,

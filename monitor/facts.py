@@ -8,7 +8,7 @@ from typing import Literal
 
 from msgspec import Struct, field
 
-from pickwatch.events.model import DEFAULT_SELECTOR, Decision, Kind, Label, Name, Score, Timestamp
+from pickwatch.events.model import DEFAULT_SELECTOR, Decision, Kind, Label, Name, Score, Target, Timestamp
 
 # "stated" is a span known only by the decision it states. "other" only shows that the trace is an agent's.
 Role = Literal["other", "model", "tool", "retrieval", "rerank", "agent", "stated"]
@@ -67,6 +67,8 @@ class Statement(Struct, frozen=True, array_like=True, omit_defaults=True, gc=Fal
     forced: bool | None = None
     ts: Timestamp | None = None
     scores: dict[Name, Score] | None = None
+    required: Target | None = None
+    forbidden: Target | None = None
 
 
 class SpanFact(Struct, array_like=True, omit_defaults=True, gc=False):

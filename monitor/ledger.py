@@ -85,6 +85,8 @@ class Ledger:
         if pick.forced:
             counts["shown", ("forced",), 0] += sign
             return
+        if pick.violates:
+            counts["shown", ("violations",), 0] += sign
         for name in pick.names[:1]:
             counts["picks", (name,), tick] += sign
         if pick.margin is not None:

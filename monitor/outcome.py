@@ -54,6 +54,7 @@ class Pick(Struct, frozen=True, array_like=True, omit_defaults=True, gc=False):
     sampling: int | None = None  # None unless it was read from a span
     margin: int | None = None  # log2 of the gap between its score and the nearest other
     forced: bool = False
+    violates: bool = False
 
     @property
     def when(self) -> float:
@@ -144,6 +145,7 @@ def pick_of(decision: Decision, received: float, sampling: int | None = None) ->
         sampling,
         _margin(decision.scores, decision.chosen) if decision.scores else None,
         decision.forced,
+        decision.violates,
     )
 
 

@@ -29,6 +29,7 @@ class SeriesStatus(Struct, frozen=True, kw_only=True):
     counted: int = 0
     held: int = 0
     unmatched: int = 0
+    violations: int = 0
     coverage: float | None = None
     last_label: float | None = None
 

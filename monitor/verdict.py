@@ -20,7 +20,15 @@ from pickwatch.estimators.judge import (
 from pickwatch.estimators.targets import regressed_targets, regressed_targets_paired
 from pickwatch.monitor.evidence import Evidence, Replay
 from pickwatch.monitor.rules import Duration, Rules
-from pickwatch.monitor.wording import change_in_points, moment, names, percent, points, rate_in_percent
+from pickwatch.monitor.wording import (
+    change_in_points,
+    moment,
+    names,
+    percent,
+    points,
+    rate_in_percent,
+    violated,
+)
 
 ALLOW, BLOCK, NEED_MORE_DATA = Verdict.ALLOW, Verdict.BLOCK, Verdict.NEED_MORE_DATA
 _NO_JUDGE = Judged()
@@ -49,6 +57,7 @@ class Case:
     drift: Drift | None
     wrong_label_delay: float  # above 0 while wrong labels are measurably late and some may be missing
     stale: bool
+    violations: int
 
 
 @dataclass(frozen=True)
@@ -76,6 +85,7 @@ def rule(case: Case, rules: Rules) -> Ruling:
     comparison, forced = _comparison(case, rules, with_unmatched=False), _forced(case, rules)
     regressed = _regressed(case, rules.alpha)
     findings = [
+        *([Finding(BLOCK, violated(case.violations))] if case.violations else []),
         *_drift_findings(case.drift, rules),
         *_change_findings(case, comparison, rules),
         *_ceiling_findings(case, rate, rules),

@@ -31,3 +31,7 @@ def moment(ts: float) -> str:
 def names(items: Sequence[str]) -> str:
     rest = len(items) - _NAMES_SHOWN
     return ", ".join(items[:_NAMES_SHOWN]) + (f" and {rest} more" if rest > 0 else "")
+
+
+def violated(count: int) -> str:
+    return f"Decisions that left out something required or picked something forbidden: {count:,}."

@@ -12,7 +12,7 @@ from pickwatch.estimators.verdict import Mode
 from pickwatch.events.errors import BadInputError
 from pickwatch.events.model import Decision
 from pickwatch.monitor.status import Confusion
-from pickwatch.monitor.wording import change_in_points, names, points
+from pickwatch.monitor.wording import change_in_points, names, points, violated
 from pickwatch.workbench.inputs import as_bad_input, flags
 from pickwatch.workbench.matchup import Matchup
 
@@ -89,6 +89,8 @@ def gate(
         notes=matchup.notes,
     )
     result = _with_forced(result, matchup, forced_tol)
+    if matchup.after.violations:
+        result = _amended(result, Verdict.BLOCK, violated(matchup.after.violations))
     if result.regressed_targets:
         decision = Verdict.BLOCK if block_regressed_targets else result.decision
         result = _amended(result, decision, f"Worse on {names(list(map(repr, result.regressed_targets)))}.")

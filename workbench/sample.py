@@ -82,6 +82,10 @@ class Sample:
         return gold_counts(self.cells)
 
     @property
+    def violations(self) -> int:
+        return sum(cell.total for cell in self.cells if cell.outcome.violates)
+
+    @property
     def has_probes(self) -> bool:
         return any(cell.probes for cell in self.cells)
 

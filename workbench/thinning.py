@@ -24,7 +24,7 @@ _BUCKETS = 256
 _TICKETS_HELD = 65_536
 _SPOOL_BYTES = 8 * 2**20
 _TELLING_FIELDS = (
-    *("selector", "tag", "pool_size", "chosen", "also_chosen", "forced"),
+    *("selector", "tag", "pool_size", "chosen", "also_chosen", "forced", "required", "forbidden"),
     *("target", "wrong", "label_source", "routed_ok", "forced_ok"),
 )
 
@@ -43,6 +43,7 @@ class Outcome(Struct, frozen=True, gc=False):
     mistaken_for: str | None
     routed_ok: bool | None
     failed: bool | None
+    violates: bool
 
 
 class Ticket(Struct, frozen=True, array_like=True, gc=False):
@@ -204,6 +205,7 @@ def _outcome(telling: Sequence[object]) -> Outcome:
         mistaken_for=_mistake(decision) if wrong else None,
         routed_ok=decision.routed_ok,
         failed=None if is_feedback or decision.forced_ok is None else not decision.forced_ok,
+        violates=decision.violates,
     )
 
 

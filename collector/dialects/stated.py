@@ -14,7 +14,7 @@ from pickwatch.events.model import KINDS, MAX_NAME_LENGTH, Decision, Label
 from pickwatch.events.parsing import LABEL_VALUES, decision_from
 from pickwatch.monitor.facts import Origin, SpanFact, Statement
 
-_STRUCTURED_FIELDS = ("target", "also_chosen", "scores")
+_STRUCTURED_FIELDS = ("target", "also_chosen", "scores", "required", "forbidden")
 _MAX_SERVICE_LENGTH = MAX_NAME_LENGTH - max(len(f"/{kind}") for kind in KINDS)
 
 
@@ -53,6 +53,8 @@ class StatedDialect:
             decision.forced if "forced" in fields else None,
             decision.ts,
             decision.scores,
+            decision.required,
+            decision.forbidden,
         )
         first = facts[0]
         first.label = label_in(decision)

@@ -79,6 +79,14 @@
             held('pickwatch_verdict{%(job)s, pickwatch_verdict="block"}'),
           ),
           alert(
+            'PickwatchInvariantViolated',
+            'critical',
+            '0m',
+            'A version left out something required, or picked something forbidden.',
+            version + ' has broken an invariant. Decisions that did: {{ $value | humanize }}.',
+            highest('pickwatch_invariant_violations') + '> 0\nand tag:pickwatch_selections:active\n',
+          ),
+          alert(
             'PickwatchEpsilonDrifting',
             'warning',
             config.verdictFor,

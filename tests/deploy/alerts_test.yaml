@@ -273,3 +273,18 @@ tests:
             exp_annotations:
               summary: A judge flags wrong picks hardly more often than right ones.
               description: The judge of shrill of s flags 100% of wrong picks and 98% of right ones.
+
+  - name: one violation fires at the first evaluation
+    interval: 1m
+    input_series:
+      - *busy
+      - { series: 'pickwatch_invariant_violations{job="pickwatch", instance="a", selector="s", tag="v2"}', values: 0x9 1x10 }
+    alert_rule_test:
+      - { eval_time: 9m, alertname: PickwatchInvariantViolated }
+      - eval_time: 10m
+        alertname: PickwatchInvariantViolated
+        exp_alerts:
+          - exp_labels: { severity: critical, job: pickwatch, selector: s, tag: v2 }
+            exp_annotations:
+              summary: A version left out something required, or picked something forbidden.
+              description: 'v2 of s has broken an invariant. Decisions that did: 1.'

@@ -134,7 +134,8 @@ def _evidence(decisions: list[Decision]) -> set[str]:
 
 
 def _can_sway(decision: Decision) -> bool:
-    return (decision.gold_wrong, decision.judge_wrong, decision.forced_ok) != (None, None, None)
+    labels = decision.gold_wrong, decision.judge_wrong, decision.forced_ok
+    return decision.violates or labels != (None, None, None)
 
 
 def _without(decisions: list[Decision], spent: set[str]) -> list[Decision]:

@@ -29,6 +29,18 @@ spec:
       keep_firing_for: "15m"
       labels:
         severity: "critical"
+    - alert: "PickwatchInvariantViolated"
+      annotations:
+        description: "{{ $labels.tag }} of {{ $labels.selector }} has broken an invariant. Decisions that did: {{ $value | humanize }}."
+        summary: "A version left out something required, or picked something forbidden."
+      expr: |
+        max by (namespace, job, selector, tag) (pickwatch_invariant_violations{job="pickwatch"})
+        > 0
+        and tag:pickwatch_selections:active
+      for: "0m"
+      keep_firing_for: "15m"
+      labels:
+        severity: "critical"
     - alert: "PickwatchEpsilonDrifting"
       annotations:
         description: "ε has drifted up to {{ $value | humanizePercentage }} in {{ $labels.tag }} of {{ $labels.selector }}."

@@ -2,8 +2,11 @@
 
 Each plain bet is split between two styles. One ignores the judge. The other bets on gold − β·score, which
 varies less than gold if the judge is good, and covers the unknown mean score with an opposite bet on the
-decisions that only the judge saw. Both treat a label without a score alike, so with empty histograms this is
-the plain test itself: a judge that comes or goes continues one martingale and does not start a second.
+decisions that only the judge saw. Until a gold label has a score, both styles are the plain test.
+
+Whether a label has a score may depend on its outcome, as when a judge skips abstentions. So in the second
+style a label without one pays no more than it would with the least favourable score. Nor does it pay
+more than in the plain test, so a judge that starts late continues one supermartingale.
 """
 
 import math
@@ -83,9 +86,17 @@ def judged_book(counts: Counts, judged: Judged, judged_tilts: Floats) -> Book | 
 
 
 def _both_styles(counts: Counts, judged: Judged, judged_tilts: Floats, direction: int) -> Bets:
-    scored = judged.gold
     plain = tilted(counts, direction)
-    unscored = tilted(Counts(counts.n - scored.n, counts.wrong - scored.wrong), direction)
+    assisted = _assisted(counts, judged, judged_tilts, direction) if judged.gold.n else plain
+    return Bets(
+        np.hstack([plain.banked, assisted.banked]),
+        np.hstack([plain.n, assisted.n]),
+        np.hstack([plain.slope, assisted.slope]),
+        np.hstack([plain.linear, assisted.linear]),
+    )
+
+
+def _assisted(counts: Counts, judged: Judged, judged_tilts: Floats, direction: int) -> Bets:
     tilt = np.minimum(_BOLDNESS[direction] * judged_tilts, TILTS[-1])[:, None]
     on_gold = np.expm1(direction * tilt)
     on_score = np.minimum(_BETA[direction] * on_gold, _MOST_ON_SCORE)
@@ -93,18 +104,17 @@ def _both_styles(counts: Counts, judged: Judged, judged_tilts: Floats, direction
     banked = (
         np.log1p(-on_score * _SCORES) @ judged.gold_right
         + np.log1p(on_gold - on_score * _SCORES) @ judged.gold_wrong
-    )[:, None] + _least_over_mean_score(on_score, judged)
-    return Bets(
-        np.hstack([plain.banked, unscored.banked + banked]),
-        np.hstack([plain.n, unscored.n]),
-        np.hstack([plain.slope, unscored.slope]),
-        np.hstack([plain.linear, scored.n * on_gold]),
-    )
+    )[:, None] + _least_over_mean_score(on_score, counts.n, judged)
+    unscored = Counts(counts.n - judged.gold.n, counts.wrong - judged.gold.wrong)
+    lesser, greater = np.sort([on_gold, np.expm1(direction * TILTS[:, None])], axis=0)
+    banked += unscored.wrong * np.log1p(lesser) + unscored.n * np.log1p(-np.maximum(on_score, 0))
+    nothing = np.zeros_like(banked)
+    return Bets(banked, nothing, nothing, judged.gold.n * on_gold + unscored.n * greater)
 
 
-def _least_over_mean_score(on_score: Floats, judged: Judged) -> Floats:
-    """For each stake, a floor under the part of the log wealth that depends on the unknown mean score."""
-    n, n_only = judged.gold.n, sum(judged.judge_only)
+def _least_over_mean_score(on_score: Floats, n: int, judged: Judged) -> Floats:
+    """For each stake on `n` labels, a floor under the log wealth that depends on the mean score."""
+    n_only = sum(judged.judge_only)
     cover = on_score * _COVERS
     banked = _COVER_WEIGHTS + np.log1p(cover[..., None] * _SCORES) @ judged.judge_only
     bets = Bets(banked, np.full_like(cover, n_only), cover, np.broadcast_to(-n * on_score, cover.shape))

@@ -66,6 +66,17 @@ def test_gold_without_a_score_counts_and_so_does_a_window_without_a_judge():
     assert compare_judged(Counts(9000, 360), Judged(), counts, judged, **USUAL).verdict == "BLOCK"
 
 
+@pytest.mark.parametrize("n", [500, 5_000, 500_000])
+@pytest.mark.parametrize(("share", "rate"), [(0.05, 1.0), (0.3, 0.4), (0.5, 0.0), (0.9, 0.0)])
+def test_a_judge_that_skips_picks_by_their_outcome_does_not_move_the_interval_off_the_rate(n, share, rate):
+    scored, judged = expected(GOOD, n * (1 - share))
+    counts = scored + Counts(round(n * share), round(n * share * rate))
+    interval = judged_interval(counts, judged, alpha=0.05)
+    assert interval.lo < counts.rate < interval.hi
+    change = compare_judged(counts, Judged(), counts, judged, **USUAL).change
+    assert change.lo < 0 < change.hi
+
+
 @settings(max_examples=40)
 @given(histograms, histograms, histograms)
 def test_the_floor_is_below_the_wealth_at_every_mean_score(right, wrong, only):
@@ -77,7 +88,7 @@ def test_the_floor_is_below_the_wealth_at_every_mean_score(right, wrong, only):
     least = np.logaddexp.reduce(judge._COVER_WEIGHTS + wealth + judged.gold.n * stakes * mean, axis=-1).min(
         axis=0
     )
-    assert (judge._least_over_mean_score(stakes, judged)[:, 0] <= least + 1e-6).all()
+    assert (judge._least_over_mean_score(stakes, judged.gold.n, judged)[:, 0] <= least + 1e-6).all()
     interval = judged_interval(judged.gold + Counts(1, 0), judged, alpha=0.05)
     assert 0 <= interval.lo <= interval.estimate <= interval.hi <= 1
 

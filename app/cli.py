@@ -41,6 +41,8 @@ COMMANDS = {
 }
 # The others name the tag that they act on, which a stray variable must never supply.
 CONFIGURABLE = ("serve", "pull", "convert")
+# A usage error exits with 1, since 2 means BLOCK, except in these.
+FINDINGS_EXIT_1 = frozenset(("formulate", "safety"))
 
 app = App(
     name="pickwatch",
@@ -71,8 +73,8 @@ def _run(
 def main() -> None:
     try:
         app.meta(exit_on_error=False)
-    except CycloptsError as error:  # already shown; 2 means BLOCK to `gate`, and 1 a finding to `formulate`
-        sys.exit(2 if "formulate" in (error.command_chain or ())[:1] else 1)
+    except CycloptsError:  # already shown
+        sys.exit(2 if FINDINGS_EXIT_1.intersection(sys.argv[1:2]) else 1)
     except BrokenPipeError:  # the reader, such as `head`, has all that it wants
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         sys.exit(1)

@@ -90,7 +90,7 @@ def as_csv(decisions: Sequence[Decision], link: str | None) -> bytes:
     rows, text = list(_rows(decisions, link)), io.StringIO()
     writer = csv.DictWriter(text, rows[0])
     writer.writeheader()
-    writer.writerows({name: _cell(value) for name, value in row.items()} for row in rows)
+    writer.writerows({name: inert_cell(value) for name, value in row.items()} for row in rows)
     return text.getvalue().encode("utf-8-sig")  # without the mark, Excel does not read UTF-8
 
 
@@ -116,7 +116,7 @@ def _link(template: str, decision: Decision) -> str | None:
     return _PLACEHOLDER.sub(lambda found: quote(getattr(decision, found[1]), safe=""), template)
 
 
-def _cell(value: object) -> object:
+def inert_cell(value: object) -> object:
     if not isinstance(value, str):
         return value
     text = _FORMULA.sub(rf"\1{TEXT_MARK}", value)

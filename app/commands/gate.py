@@ -8,6 +8,7 @@ from cyclopts import App, CycloptsError, Parameter
 from rich.console import Console
 
 from pickwatch.collector.client import Client
+from pickwatch.commands.options import VERDICT_EXIT_CODES
 from pickwatch.estimators.counts import Verdict
 from pickwatch.estimators.verdict import Mode
 from pickwatch.events.errors import BadInputError
@@ -18,7 +19,6 @@ from pickwatch.workbench import gate as workbench
 from pickwatch.workbench.display import percent_or_dash, print_json, print_table
 from pickwatch.workbench.inputs import read_windows
 
-_EXIT_CODES = {Verdict.ALLOW: 0, Verdict.BLOCK: 2, Verdict.NEED_MORE_DATA: 3}
 _STYLES = {Verdict.ALLOW: "bold green", Verdict.BLOCK: "bold red", Verdict.NEED_MORE_DATA: "bold yellow"}
 _FOR_A_SIDECAR = {"server", "tag", "wait", "timeout"}
 _FOR_EITHER = {"selector", "baseline", "json"}
@@ -108,7 +108,7 @@ def _gate(
         print_json(result)
     else:
         _show(result)
-    sys.exit(_EXIT_CODES[result.decision])
+    sys.exit(VERDICT_EXIT_CODES[result.decision])
 
 
 def _ask(
@@ -128,7 +128,7 @@ def _ask(
     else:
         headline = plain(status.decision, _STYLES[status.decision])
         Console(soft_wrap=True).print(headline, plain(status.reason), sep="\n")
-    sys.exit(_EXIT_CODES[status.decision])
+    sys.exit(VERDICT_EXIT_CODES[status.decision])
 
 
 def _show(result: workbench.GateResult) -> None:

@@ -1,8 +1,12 @@
-"""Options that several commands share."""
+"""Options and exit codes that several commands share."""
 
 from typing import Annotated
 
 from cyclopts import Parameter
+
+from pickwatch.estimators.counts import Verdict
+
+VERDICT_EXIT_CODES = {Verdict.ALLOW: 0, Verdict.BLOCK: 2, Verdict.NEED_MORE_DATA: 3}
 
 WritePort = Annotated[
     str, Parameter(env_var="PICKWATCH_HTTP", help="The sidecar's --http address, as a URL or HOST:PORT.")

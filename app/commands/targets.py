@@ -6,6 +6,7 @@ from typing import Annotated
 
 from cyclopts import App, Parameter
 
+from pickwatch.commands.options import VERDICT_EXIT_CODES
 from pickwatch.estimators.counts import Verdict
 from pickwatch.events.errors import BadInputError
 from pickwatch.workbench.display import print_json, print_table
@@ -15,8 +16,6 @@ from pickwatch.workbench.targets.build import Pricing, pairs_of, targets_of
 from pickwatch.workbench.targets.fixtures import read_fixtures
 from pickwatch.workbench.targets.train import Evaluation, Judging, train
 from pickwatch.workbench.targets.validate import Failure, markdown, read_and_validate
-
-_EXIT_CODES = {Verdict.ALLOW: 0, Verdict.BLOCK: 2, Verdict.NEED_MORE_DATA: 3}
 
 targets = App(name="targets")
 
@@ -120,7 +119,7 @@ def _train(
         print_json(evaluation)
     else:
         _show(evaluation, out / "selector.json")
-    sys.exit(_EXIT_CODES[evaluation.decision])
+    sys.exit(VERDICT_EXIT_CODES[evaluation.decision])
 
 
 def _describe(failure: Failure) -> str:

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 
 import msgspec
 
-from pickwatch.events.worksheet import _cell
+from pickwatch.events.worksheet import inert_cell
 from pickwatch.workbench.formulate.answers import Section, shown
 
 _CSV_RATES = {
@@ -53,7 +53,7 @@ def as_csv(report: Section) -> str:
     writer.writeheader()
     for name, section in report["formulations"].items():
         figures = _csv_figures(section) if section["status"] == "OK" else {"verdict": section["status"]}
-        writer.writerow({"formulation": _cell(name), **figures})
+        writer.writerow({"formulation": inert_cell(name), **figures})
     return text.getvalue()
 
 

@@ -108,8 +108,7 @@ def _assisted(counts: Counts, judged: Judged, judged_tilts: Floats, direction: i
     unscored = Counts(counts.n - judged.gold.n, counts.wrong - judged.gold.wrong)
     lesser, greater = np.sort([on_gold, np.expm1(direction * TILTS[:, None])], axis=0)
     banked += unscored.wrong * np.log1p(lesser) + unscored.n * np.log1p(-np.maximum(on_score, 0))
-    nothing = np.zeros_like(banked)
-    return Bets(banked, nothing, nothing, judged.gold.n * on_gold + unscored.n * greater)
+    return Bets(banked, np.zeros_like(banked), on_gold, judged.gold.n * on_gold + unscored.n * greater)
 
 
 def _least_over_mean_score(on_score: Floats, n: int, judged: Judged) -> Floats:

@@ -127,3 +127,14 @@ test-oracles: $(VENV)/oracles
 $(VENV)/oracles: $(VENV)/dev
 	$(INSTALL) --editable ".[oracles]"
 	@touch $@
+
+.PHONY: test-agent
+AGENT := $(VENV)-agent
+
+# Needs what .ci/install-agent-peers installs. The model, 270 MB, goes to Hugging Face's cache.
+test-agent:
+	$(PYTHON) -m venv $(AGENT)
+	$(AGENT)/bin/pip install --quiet uv==0.14.0
+	$(AGENT)/bin/uv pip install --quiet --python $(AGENT) --constraint constraints.txt \
+		--editable ".[agent]" hypothesis playwright pytest
+	HF_HUB_DISABLE_TELEMETRY=1 LANGSMITH_TRACING=false $(AGENT)/bin/pytest -m peers tests/agent

@@ -1,0 +1,3 @@
+from plan_agent.cli import main
+
+main()

@@ -127,6 +127,8 @@ class Thinning:
         for position, decision, number in zip(count(self.size + 1), batch, numbers):
             event_id = decision.event_id
             unit = unit_of(decision) or (event_id and f"event:{event_id}")
+            if unit and self._by_tag:
+                unit = f"{decision.tag or UNTAGGED}\0{unit}"
             ticket = Ticket(
                 unit, position, number, event_id, decision.query_id, decision.ts, decision.judge_wrong
             )
@@ -157,7 +159,7 @@ class Thinning:
         kept: dict[object, Ticket] = {}
         lots: dict[object, bytes] = {}
         for ticket in tickets:
-            unit = ticket.unit or ticket.position, self._by_tag and self.outcomes[ticket.outcome].tag
+            unit = ticket.unit or ticket.position
             holder = kept.setdefault(unit, ticket)
             if holder is ticket:
                 continue

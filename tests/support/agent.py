@@ -46,7 +46,7 @@ def serving(**settings):
 
 
 class _Completions(Answering):
-    def do_POST(self):
+    def do_POST(self):  # noqa: N802
         server = self.server
         request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
         server.asked.append(text := request["messages"][-1]["content"])

@@ -69,7 +69,8 @@ def _add_tokenizer(writer: gguf.GGUFWriter, folder: Path) -> None:
 def _add_weights(writer: gguf.GGUFWriter, folder: Path, config: dict[str, Any]) -> None:
     names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.LLAMA, config["num_hidden_layers"])
     head_size = config["hidden_size"] // config["num_attention_heads"]
-    for source, stored in deserialize((folder / "model.safetensors").read_bytes()):
+    tensors = deserialize((folder / "model.safetensors").read_bytes())  # type: ignore[no-untyped-call]
+    for source, stored in tensors:
         name = f"{names[source.removesuffix('.weight')]}.weight"
         weights = (
             np.frombuffer(stored["data"], ml_dtypes.bfloat16).astype(np.float32).reshape(stored["shape"])
@@ -85,4 +86,4 @@ def _add_weights(writer: gguf.GGUFWriter, folder: Path, config: dict[str, Any]) 
 def _with_rotary_pairs_adjacent(weights: NDArray[np.float32], head_size: int) -> NDArray[np.float32]:
     """The published weights rotate row i of a head with row i + half. llama.cpp rotates neighbours."""
     within_head = np.arange(head_size).reshape(2, -1).T.ravel()
-    return weights[(np.arange(0, len(weights), head_size)[:, None] + within_head).ravel()]
+    return weights.reshape(-1, head_size, weights.shape[1])[:, within_head].reshape(weights.shape)

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from huggingface_hub import hf_hub_download
-from pyarrow import parquet
+from pyarrow import parquet  # type: ignore[import-untyped]
 
 from pickwatch.events.errors import BadInputError, PickwatchError
 from pickwatch.workbench.cases import read_cases

@@ -10,6 +10,7 @@ from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExport
 from opentelemetry.sdk.resources import Resource
 from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import BatchSpanProcessor
+from opentelemetry.util.types import AttributeValue
 
 from plan_agent.evidence import Evidence
 from plan_agent.settings import Settings
@@ -35,11 +36,10 @@ def instrument(settings: Settings) -> None:
 def report_conflict(evidence: Evidence, stamp: str | None) -> None:
     """One JSON line and one span event. Neither holds the user's text."""
     resolution = evidence.resolution
-    facts = {
+    facts: dict[str, AttributeValue] = {
         "confidence": resolution.good_confidence,
         "credible_interval": resolution.good_credible_interval,
         "effective_sample_size": resolution.effective_sample_size,
-        "state": resolution.state,
         "levels": resolution.levels,
         "simulated": stamp is not None,
     }

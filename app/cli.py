@@ -46,6 +46,7 @@ FINDINGS_EXIT_1 = frozenset(("formulate", "safety"))
 
 app = App(
     name="pickwatch",
+    help_format="plaintext",  # Markdown would double the time of --help
     default_parameter=Parameter(negative=()),
     help="Measure how often an agent's selector picks wrong, and gate rollouts on it.",
 )

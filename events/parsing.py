@@ -12,8 +12,10 @@ from pickwatch.events.model import Decision, Label
 
 Record = TypeVar("Record", Decision, Label)
 LABEL_VALUES = ("target", "wrong", "judge_wrong", "routed_ok", "forced_ok")
+_COLLECTIONS = (list, tuple, set)
 
 _decode_decision = msgspec.json.Decoder(Decision).decode
+_decode_object = msgspec.json.Decoder(dict[str, Any]).decode
 
 
 def parse_decision(text: str | bytes | msgspec.Raw) -> Decision:
@@ -29,7 +31,7 @@ def parse_label(text: str | bytes | msgspec.Raw) -> Label:
 
 def parse_object(text: str | bytes | msgspec.Raw) -> dict[str, Any]:
     try:
-        return msgspec.json.decode(text, type=dict[str, Any])
+        return _decode_object(text)
     except (ValueError, RecursionError) as error:
         raise BadInputError(str(error)) from None
 
@@ -67,6 +69,8 @@ def convert(fields: Mapping[str, Any], record: type[Record]) -> Record:
 
 
 def _name(value: Any) -> Any:
+    if type(value) is str:
+        return value
     # Data frames write a column of whole numbers as floats once it holds a null.
     is_whole = type(value) is int or (type(value) is float and value.is_integer())
     return str(int(value)) if is_whole else value
@@ -77,7 +81,7 @@ def _optional_name(value: Any) -> Any:
 
 
 def _names(value: Any) -> Any:
-    return [_name(item) for item in value] if isinstance(value, list | tuple | set) else _name(value)
+    return [_name(item) for item in value] if isinstance(value, _COLLECTIONS) else _name(value)
 
 
 def _hex_id(value: Any) -> Any:

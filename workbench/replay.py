@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from msgspec.structs import replace
 
 from pickwatch.events.errors import BadInputError
+from pickwatch.events.identity import draw
 from pickwatch.events.model import Decision
 from pickwatch.events.parsing import decision_from
 from pickwatch.monitor.wording import names
@@ -33,7 +34,8 @@ def replay_each(
     traced: Callable[[int], list[Decision]],
 ) -> Generator[Replayed]:
     """`traced` gives the decisions in a trace, in order of time. They serve where no hook saw a pick."""
-    jobs = [(case, Run(selector=selector)) for case in cases]
+    # Files are often grouped by skill, and a verdict may be read midway, so any first part must be random.
+    jobs = [(case, Run(selector=selector)) for case in sorted(cases, key=lambda case: draw(case.query_id))]
     for attempt in attempts(jobs, agent, grade or matches_expected, workers=workers):
         in_spans = traced(attempt.trace_id)
         try:

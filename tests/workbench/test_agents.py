@@ -105,6 +105,12 @@ def test_two_replays_make_a_paired_verdict_in_files_and_in_the_sidecar(run, tmp_
     assert sidecar.series()["v2"]["method"] == "paired"
 
 
+def test_the_first_part_of_a_replay_is_a_sample_of_the_whole_file(run, tmp_path):
+    flags = "--agent", "agent:stopped", "--tag", "v1", "--out", "log"
+    assert run("replay", *flags, queries=1000, SIGNAL=str(int(signal.SIGTERM))).returncode == 130
+    assert max(int(each.query_id[1:]) for each in read_decisions(tmp_path / "log")) > 500
+
+
 def test_a_query_with_no_pick_fails_the_replay_until_it_is_resumed(run, tmp_path):
     done = run("replay", "--agent", "agent:flaky", "--tag", "v1", "--out", "log")
     assert (done.returncode, json.loads(done.stdout)["errors"]) == (

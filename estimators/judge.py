@@ -16,7 +16,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from pickwatch.estimators.betting import RESERVED_SHARE, TILTS, Bets, Book, Floats, mix, tilted
 from pickwatch.estimators.counts import JUDGE_LEVELS, Counts, Interval, Judged, check_alpha
-from pickwatch.estimators.gate import book_change, check_gate
+from pickwatch.estimators.gate import book_change, check_gate, compare_unpaired
 from pickwatch.estimators.rate import book_interval, ceiling_verdict
 from pickwatch.estimators.two_samples import log_evidence
 from pickwatch.estimators.verdict import Comparison, decide, window_spreads
@@ -53,6 +53,8 @@ def compare_judged(
     before: Counts, before_judged: Judged, after: Counts, after_judged: Judged, *, delta: float, alpha: float
 ) -> Comparison:
     """`compare_unpaired` with a judge. A window that has none passes `Judged()`."""
+    if not (before_judged.gold.n or after_judged.gold.n):
+        return compare_unpaired(before, after, delta=delta, alpha=alpha)
     check_gate(delta=delta, alpha=alpha)
     books = judged_book(before, before_judged, TILTS), judged_book(after, after_judged, TILTS)
     change = book_change(*books, delta=delta, alpha=alpha)

@@ -66,6 +66,7 @@ class Decision(Struct, frozen=True, omit_defaults=True, gc=False):
     label_source: LabelSource | None = None
     required: Target | None = None
     forbidden: Target | None = None
+    unmatched: bool = False  # no decision at all: a run that had a target and showed no pick
 
     @property
     def violates(self) -> bool:
@@ -82,9 +83,9 @@ class Decision(Struct, frozen=True, omit_defaults=True, gc=False):
     @property
     def gold_wrong(self) -> bool | None:
         """Whether this pick counts as wrong in ε; None if it is forced, unlabelled or only has feedback."""
-        if self.forced or self.label_source == "feedback":
+        if self.forced or self.unmatched or self.label_source == "feedback":
             return None
-        return self.wrong if self.target is None else misses(self.picks, self.target)
+        return self.wrong if self.target is None else self.wrong or misses(self.picks, self.target)
 
 
 def acceptable(target: Target) -> tuple[str, ...]:

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 import msgspec
 
 from pickwatch.events.errors import BadInputError
-from pickwatch.events.model import Decision, Label
+from pickwatch.events.model import Decision, Label, misses
 
 Record = TypeVar("Record", Decision, Label)
 LABEL_VALUES = ("target", "wrong", "judge_wrong", "routed_ok", "forced_ok")
@@ -20,9 +20,13 @@ _decode_object = msgspec.json.Decoder(dict[str, Any]).decode
 
 def parse_decision(text: str | bytes | msgspec.Raw) -> Decision:
     try:
-        return _decode_decision(text)
+        decision = _decode_decision(text)
     except (ValueError, RecursionError):
-        return decision_from(parse_object(text))
+        decision = decision_from(parse_object(text))
+    wrong, target = decision.wrong, decision.target
+    if wrong is not None and target is not None and wrong != misses(decision.picks, target):
+        raise BadInputError("`wrong` contradicts `target`")
+    return decision
 
 
 def parse_label(text: str | bytes | msgspec.Raw) -> Label:

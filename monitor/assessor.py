@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Mapping
+from functools import partial
 from typing import Protocol
 
 from pickwatch.estimators.drift import detect_drift
@@ -51,7 +52,11 @@ class Assessor:
 
     def known_series(self, now: float) -> list[Series]:
         """Those with decisions, and those that gold targets were meant for but that made none."""
-        known = {series for series, tally in self._book if series[0] and tally.timeline("selections").total}
+        known = {
+            series
+            for series, tally in self._book
+            if series[0] and (tally.timeline("selections").total or tally.timeline("pickless").total)
+        }
         by_tag = defaultdict[str, list[str]](list)
         for selector, tag in known:
             by_tag[tag].append(selector)
@@ -108,7 +113,10 @@ class Assessor:
             rival = self._side(series, "baseline", (selector, baseline), other, windows[0], now)
             if rules.pairs(selector):
                 replay = self._replay(series, baseline, (other, tally), windows)
-        drift_key = tally.version("counted"), window
+        drift = None
+        if not rules.pairs(selector):  # in a replay, time follows the order of the queries
+            inputs, buckets = (tally.version("counted"), window), partial(gold_buckets, tally, window)
+            drift = self._memos[series]("drift", inputs, lambda: detect_drift(*buckets(), alpha=rules.alpha))
         return Case(
             candidate=candidate,
             baseline=rival,
@@ -116,11 +124,7 @@ class Assessor:
             side_by_side=other.ended() > tally.began() and tally.ended() > other.began(),
             replay=replay,
             old_candidates=frozenset(name for name in candidate.evidence.probes if other.knows(name)),
-            drift=self._memos[series](
-                "drift",
-                drift_key,
-                lambda: detect_drift(*gold_buckets(tally, window), alpha=rules.alpha),
-            ),
+            drift=drift,
             wrong_label_delay=_outstanding_delay(tally, lateness, now),
             stale=now - (tally.timeline("heard").last(now + CLOCK_SLACK) or 0) > rules.stale_after,
             violations=tally.shown("violations"),
@@ -131,9 +135,11 @@ class Assessor:
     ) -> Side:
         selector, tag = series
         key = tally.version(*GRADED), window
-        misses = (self._book.get(ANY_SELECTOR, tag) or _NO_TALLY).family("unmatched")
+        of_tag = self._book.get(ANY_SELECTOR, tag) or _NO_TALLY
+        misses = of_tag.family("unmatched") + of_tag.family("diverted")
         evidence = self._memos[owner](role, key, lambda: evidence_of(tally, window))
         unmatched = sum(line.between(window.since, now) for key, line in misses if _could_own(selector, *key))
+        unmatched += tally.timeline("pickless").between(window.since)
         return Side(
             tag=tag,
             evidence=evidence,

@@ -1,22 +1,24 @@
 """Which decision of a trace a label is about."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
+from typing import Any
 
 from msgspec import Struct, field
 from msgspec.structs import replace
 
 from pickwatch.events.model import DEFAULT_SELECTOR, UNTAGGED, Label, acceptable
 from pickwatch.monitor.facts import Found, SpanFact
-from pickwatch.monitor.outcome import Filed, by_slot
+from pickwatch.monitor.outcome import Filed, Slot, by_slot, says_wrong
 
 # One model response can mix the two, so a label for either kind fits both.
-_CALLS = ("tool", "handoff")
+CALLS = ("tool", "handoff")
 
 
 class Attached(Struct, gc=False):
     labels: list[list[Filed]]  # for each decision, in the order given
     ambiguous: list[Filed] = field(default_factory=list)
-    homeless: list[Filed] = field(default_factory=list)
+    waiting: list[Filed] = field(default_factory=list)
+    unmatched: list[Filed] = field(default_factory=list)  # gold targets with no decision, one for each kind
 
 
 def labels_on(spans: Iterable[SpanFact]) -> list[Filed]:
@@ -28,46 +30,73 @@ def labels_on(spans: Iterable[SpanFact]) -> list[Filed]:
     ]
 
 
-def attach(labels: Iterable[Filed], decisions: Sequence[Found], parents: dict[bytes, bytes]) -> Attached:
+def attach(
+    labels: Iterable[Filed],
+    decisions: Sequence[Found],
+    parents: dict[bytes, bytes],
+    spans: Collection[SpanFact],
+) -> Attached:
     """Give each label to its decision. `decisions` are in order of start time, then span id."""
     attached = Attached([[] for _ in decisions])
+    homeless: list[Filed] = []
     reach = _Reach(decisions, parents)
     for filed in labels:
         label = filed.label
         places = reach.of(label)
         if not places:
-            attached.homeless.append(filed)
+            is_in_sight = spans and (label.span_id is None or bytes.fromhex(label.span_id) in parents)
+            (homeless if is_in_sight and is_gold_target(label) else attached.waiting).append(filed)
         elif len(places) > 1 and label.target is None:
             attached.ambiguous.append(filed)
         else:
-            first_call = next((at for at in places if decisions[at].decision.kind in _CALLS), places[0])
+            first_call = next((at for at in places if decisions[at].decision.kind in CALLS), places[0])
             attached.labels[first_call].append(filed)
+    if homeless:
+        attached.unmatched = _misses(homeless, attached.labels)
     for at, found in enumerate(decisions):
         if found.decision.also_chosen and len(attached.labels[at]) > 1:
-            attached.labels[at] = _merged_calls(attached.labels[at], found)
+            attached.labels[at] = _merged_calls(attached.labels[at], found, spans)
     return attached
 
 
-def _merged_calls(labels: list[Filed], found: Found) -> list[Filed]:
-    """Gold labels on the spans of parallel calls each speak of one call, so they add up."""
-    runs = {span_id.hex() for span_id in found.span_ids} - {found.decision.span_id}
-    on_runs = [filed for filed in labels if filed.label.span_id in runs]
-    ranked = by_slot(on_runs, found.decision.picks).get("gold", [])
-    latest = list({filed.label.span_id: filed.label for filed in ranked}.values())
-    if len(latest) < 2:
-        return labels
-    targets = [label.target for label in latest if label.target is not None]
-    target = tuple(sorted({name for each in targets for name in acceptable(each)}))
-    wrong = any(label.wrong for label in latest if label.target is None)
-    # Where some call has a bare verdict, the union of the others' targets would leave its pick out.
-    if len(targets) < len(latest):
-        wrong = wrong or any(set(acceptable(each)).isdisjoint(found.decision.picks) for each in targets)
-    verdict = (
-        {"target": target, "wrong": None} if len(targets) == len(latest) else {"target": None, "wrong": wrong}
+def is_gold_target(label: Label) -> bool:
+    return label.target is not None and label.label_source != "feedback"
+
+
+def _misses(homeless: list[Filed], joined: list[list[Filed]]) -> list[Filed]:
+    # A target stamped on every span of a run is found once, and its other copies are not misses.
+    met = {filed.label.target for labels in joined for filed in labels}
+    ranked = by_slot((filed for filed in homeless if filed.label.target not in met), ()).get("gold", [])
+    latest = {filed.label.kind: filed for filed in ranked}
+    return [filed for filed in latest.values() if filed.label.target]  # with [], picking nothing was right
+
+
+def _merged_calls(labels: list[Filed], found: Found, spans: Collection[SpanFact]) -> list[Filed]:
+    """Labels on the spans of parallel calls each speak of one call, so the worst of them holds for all."""
+    tools = {
+        span.span_id.hex(): span.picks or ()
+        for span in spans
+        if span.role == "tool" and span.span_id in found.span_ids
+    }
+    slots = by_slot((filed for filed in labels if filed.label.span_id in tools), found.decision.picks)
+    gold, judged = (
+        {f.label.span_id or "": f.label for f in slots.get(slot, ())} for slot in ("gold", "judge_wrong")
     )
-    return [
-        replace(each, label=replace(each.label, **verdict)) if each in ranked else each for each in labels
-    ]
+    changes: dict[Slot, dict[str, Any]] = {}
+    if len(gold) > 1:
+        wrong = any(says_wrong(label, tools[span_id]) for span_id, label in gold.items())
+        union = tuple(sorted({name for label in gold.values() for name in acceptable(label.target or ())}))
+        is_whole = all(label.target is not None for label in gold.values())
+        changes["gold"] = {"target": union if is_whole else None, "wrong": wrong}
+    if len(judged) > 1:
+        changes["judge_wrong"] = {"judge_wrong": max(label.judge_wrong or 0.0 for label in judged.values())}
+    merged = []
+    for filed in labels:
+        fields = {
+            name: value for slot in changes if filed in slots[slot] for name, value in changes[slot].items()
+        }
+        merged.append(replace(filed, label=replace(filed.label, **fields)))
+    return merged
 
 
 def fits(label: Label, selector: str | None, tag: str | None) -> bool:
@@ -107,7 +136,7 @@ class _Reach:
         return self._fitting(label, beneath)
 
     def _fitting(self, label: Label, places: Iterable[int]) -> list[int]:
-        kinds = _CALLS if label.kind in _CALLS else (label.kind,)
+        kinds = CALLS if label.kind in CALLS else (label.kind,)
         return [
             at
             for at in places

@@ -123,7 +123,7 @@ class Board:
                 for outcome, decision in draw(share, rng)
                 if (tally := tallies.get(outcome.pick.series))
                 and outcome.epoch == tally.marks.epoch
-                and not outcome.pick.forced
+                and not (outcome.pick.forced or outcome.pick.unmatched)
             ]
             if len(drawn) >= n or share >= 1:
                 return rng.sample(drawn, min(n, len(drawn)))

@@ -13,7 +13,7 @@ from msgspec.structs import replace
 from pickwatch.events.identity import span_of
 from pickwatch.events.model import UNTAGGED, Decision, Label
 from pickwatch.monitor.assembly import assemble, origin_of
-from pickwatch.monitor.attach import Attached, attach, labels_on
+from pickwatch.monitor.attach import CALLS, Attached, attach, labels_on
 from pickwatch.monitor.by_decision import outcome_of
 from pickwatch.monitor.facts import Found, SpanFact, TraceFacts
 from pickwatch.monitor.outcome import (
@@ -22,9 +22,11 @@ from pickwatch.monitor.outcome import (
     Filed,
     Outcome,
     Stray,
+    by_slot,
     inline_labels,
+    meant_for,
     pick_of,
-    slots_of,
+    says_wrong,
 )
 from pickwatch.monitor.step import MAX_PER_RECORD, Step
 
@@ -91,7 +93,7 @@ def update_trace(trace_id: bytes, record: TraceRecord, news: TraceNews, step: St
         found, claims = _with_events(trace_id, found, claims, record.events)
     attached = None
     if labels := [*labels_on(record.spans), *record.labels]:
-        attached = attach(labels, found, record.parents)
+        attached = attach(labels, found, record.parents, record.spans)
         for reports, joined in zip(claims, attached.labels, strict=True):
             reports[0] = replace(reports[0], labels=(*reports[0].labels, *joined))
 
@@ -103,7 +105,7 @@ def update_trace(trace_id: bytes, record: TraceRecord, news: TraceNews, step: St
             record.forwarded += reports
     record.outcomes = step.revise(record.outcomes, outcomes)
     if attached or record.strays:
-        record.strays = step.restray(record.strays, _strays(record, attached) if attached else [])
+        record.strays = step.restray(record.strays, _strays(record, found, attached) if attached else [])
     return found
 
 
@@ -183,31 +185,27 @@ def _with_events(
     return [found for found, _ in ordered], [reports for _, reports in ordered]
 
 
-def _strays(record: TraceRecord, attached: Attached) -> list[Stray]:
+def _strays(record: TraceRecord, found: list[Found], attached: Attached) -> list[Stray]:
     strays = [Stray("ambiguous", filed.received) for filed in attached.ambiguous]
-    # A target stamped on every span of a run is found once, and its other copies are not misses.
-    met = {filed.label.target for joined in attached.labels for filed in joined}
-    misses: dict[str | None, list[Filed]] = {}
-    for filed in attached.homeless:
-        label = filed.label
-        is_gold_target = label.target is not None and "gold" in slots_of(label)
-        if is_gold_target and _is_in_sight(record, label):
-            if label.target not in met:
-                misses.setdefault(label.kind, []).append(filed)
-        else:
-            strays.append(Stray("waiting", filed.received))
-    for rivals in misses.values():
-        latest = max(
-            rivals, key=lambda filed: (filed.when, filed.received, bool(filed.label.target), repr(filed))
-        )
-        if latest.label.target:  # with an empty one, picking nothing was right
-            strays.append(_unmatched(record, latest))
+    strays += [Stray("waiting", filed.received) for filed in attached.waiting]
+    strays += [_unmatched(record, filed) for filed in attached.unmatched]
+    if record.spans and all(each.decision.kind not in CALLS for each in found):
+        strays += _diverted(record, found, attached)[:1]
     return strays
 
 
-def _is_in_sight(record: TraceRecord, label: Label) -> bool:
-    """Whether the label names a part of an agent's trace that has come."""
-    return bool(record.spans) and (label.span_id is None or bytes.fromhex(label.span_id) in record.parents)
+def _diverted(record: TraceRecord, found: list[Found], attached: Attached) -> list[Stray]:
+    """A version that stops calling tools must not hide behind the retrieval that then takes their targets."""
+    strays = []
+    for each, joined in zip(found, attached.labels, strict=True):
+        for filed in by_slot(joined, each.decision.picks).get("gold", [])[-1:]:
+            label = filed.label
+            names_it = label.kind or label.selector or bytes.fromhex(label.span_id or "") in each.span_ids
+            if label.target and not names_it and says_wrong(label, each.decision.picks):
+                stray = _unmatched(record, filed)
+                if (tools := meant_for(None, stray.service, "tool")) != each.decision.selector:
+                    strays.append(replace(stray, state="diverted", selector=tools))
+    return strays
 
 
 def _unmatched(record: TraceRecord, filed: Filed) -> Stray:

@@ -72,7 +72,11 @@ def is_evidence(outcome: Outcome) -> bool:
 
 def _enter(record: UnitRecord, ledger: Ledger, sign: int) -> None:
     if speakers := record.gold or record.judged:
-        ledger.count(speakers[0], sign)
+        # A unit with more scores is likelier to have gold, so that gold is no fair sample of the scores.
+        scored = sum(
+            each.grade is not None and each.grade.judge is not None for each in (*record.gold, *record.judged)
+        )
+        ledger.count(speakers[0], sign, crowded=scored > 1)
     if record.probed:
         ledger.count_probe(record.probed[0], sign)
 

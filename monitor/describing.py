@@ -30,7 +30,7 @@ def describe(
     shown, evidence, drift = tally.shown, case.candidate.evidence, case.drift
     selections, labelled = tally.timeline("selections").total, shown("right") + shown("wrong")
     effects = _attribution(case, other, tally)
-    judge = judge_quality(evidence.judged)
+    judge = judge_quality(evidence.scored)
     eps, eps_lo, eps_hi = _unpacked(ruling.rate)
     d_eps, d_eps_lo, d_eps_hi = _unpacked(ruling.change)
     return SeriesStatus(
@@ -57,7 +57,7 @@ def describe(
         d_eps=d_eps,
         d_eps_lo=d_eps_lo,
         d_eps_hi=d_eps_hi,
-        drift=drift is not None if evidence.gold.n else None,
+        drift=drift is not None if evidence.gold.n and not rules.pairs(series[0]) else None,
         drift_since=drift.since if drift else None,
         drift_eps=drift.eps_recent if drift else None,
         warnings=_warnings(tally, rules.alpha, memo),
@@ -71,7 +71,7 @@ def describe(
         capability_effect=effects.capability if effects else None,
         judged=shown("judged"),
         judge_eps=_ratio(shown("judge_sum"), shown("judged") * JUDGE_SCALE),
-        judged_wrong=evidence.judged.gold.wrong,
+        judged_wrong=evidence.scored.gold.wrong,
         judge_recall=judge.recall,
         judge_false_block=judge.false_block,
         judge_ece=judge.ece,

@@ -18,7 +18,7 @@ _CLOSE_SHARE = 0.2
 def judge_warning(tally: Tally, alpha: float) -> str | None:
     parts = [
         (timeline, math.inf, level >= JUDGE_LEVELS // 2)
-        for (_, _, level, _), timeline in tally.family("counted")
+        for (_, _, level, *_), timeline in tally.family("counted")
         if level is not None
     ]
     return _rise("picks that the judge calls wrong", tally, parts, alpha)

@@ -34,7 +34,8 @@ class Evidence:
     gold: Counts
     thinning: float  # the share of labelled decisions that speak for their unit
     held: int  # gold labels that wait for the slower ones around them
-    judged: Judged
+    judged: Judged  # the scores that may stand in for gold labels
+    scored: Judged  # all of them
     targets: Mapping[str, Counts]
     probes: Mapping[str, Counts]  # forced runs, with failures as `wrong`
     held_probes: int
@@ -67,27 +68,34 @@ def window_of(tally: Tally, now: float, label_wait: float, since: float = 0.0) -
 
 
 def evidence_of(tally: Tally, window: Window) -> Evidence:
-    cells = Counter[tuple[bool | None, int | None]]()
+    cells = Counter[tuple[bool | None, int | None, bool]]()
     held = 0
-    for (wrong, gold_apart, level, judge_apart), timeline in tally.family("counted"):
-        cells[wrong, level] += timeline.between(window.since, window.ripe)
+    for (wrong, gold_apart, level, judge_apart, crowded), timeline in tally.family("counted"):
+        cells[wrong, level, crowded] += timeline.between(window.since, window.ripe)
         unripe = timeline.between(max(window.since, window.ripe))
         # A decision whose gold is held still counts as one that only the judge has seen.
-        cells[None if gold_apart else wrong, None if judge_apart else level] += unripe
+        cells[None if gold_apart else wrong, None if judge_apart else level, crowded] += unripe
         held += unripe if gold_apart else 0
-    right, wrong = (sum(n for (verdict, _), n in cells.items() if verdict is side) for side in (False, True))
-    judged = Judged(*(tuple(cells[side, at] for at in range(JUDGE_LEVELS)) for side in (False, True, None)))
+    right, wrong = (sum(n for cell, n in cells.items() if cell[0] is side) for side in (False, True))
+
+    def histograms(*crowded: bool) -> Judged:
+        levels, sides = range(JUDGE_LEVELS), (False, True, None)
+        return Judged(*(tuple(sum(cells[side, at, c] for c in crowded) for at in levels) for side in sides))
+
+    judged, scored = histograms(False), histograms(False, True)
     held_probes = sum(line.between(window.ripe) for (_, _, apart), line in tally.family("probes") if apart)
     targets, probes = _by_name(tally, "targets", window), _by_name(tally, "probes", window)
     labelled = sum(timeline.between(window.since) for _, timeline in tally.family("delays"))
     thinning = min((right + wrong) / labelled, 1.0) if labelled else 0.0
-    return Evidence(Counts(right + wrong, wrong), thinning, held, judged, targets, probes, held_probes)
+    return Evidence(
+        Counts(right + wrong, wrong), thinning, held, judged, scored, targets, probes, held_probes
+    )
 
 
 def gold_buckets(tally: Tally, window: Window) -> tuple[Ints, Ints, Ints]:
     parts = [
         (timeline, window.ripe if apart else math.inf, wrong)
-        for (wrong, apart, _, _), timeline in tally.family("counted")
+        for (wrong, apart, *_), timeline in tally.family("counted")
         if wrong is not None
     ]
     return buckets(tally, parts)

@@ -22,10 +22,12 @@ Family = Literal[
     "confusions",  # (target, pick), with no time
     "heard",  # (): gold labels, by when they were received
     "delays",  # (delay level, wrong, corrected)
-    "counted",  # (wrong or None, gold came apart, judge level or None, judge came apart): one for each unit
+    "counted",  # one a unit: (wrong or None, gold came apart, judge level or None, judge came apart, crowded)
     "targets",  # (target, wrong, came apart): likewise
     "probes",  # (target or UNNAMED, failed, came apart): likewise, for forced runs
     "unmatched",  # (selector or None, service or None, kind or None), under ANY_SELECTOR
+    "diverted",  # likewise
+    "pickless",  # (): unmatched runs that were reported as events
     "strays",  # (state,), under NO_SERIES or ANY_SELECTOR
 ]
 
@@ -74,6 +76,9 @@ class Ledger:
         change = self.changes[pick.selector, pick.tag]
         counts, when = change.counts, pick.when
         tick = tick_of(when)
+        if pick.unmatched:
+            counts["pickless", (), tick] += sign
+            return
         counts["selections", (), tick] += sign
         if when < change.first:
             change.first = when
@@ -98,14 +103,14 @@ class Ledger:
         else:
             _enter_gold(change, grade.gold, tick, sign)
 
-    def count(self, outcome: Outcome, sign: int) -> None:
+    def count(self, outcome: Outcome, sign: int, *, crowded: bool = False) -> None:
         """Enter the decision that speaks for its unit in the evidence on ε."""
         pick, grade = outcome.pick, outcome.grade
         assert grade is not None
         counts, tick, gold = self.changes[pick.selector, pick.tag].counts, tick_of(pick.when), grade.gold
         level = None if grade.judge is None else judge_level(grade.judge)
         wrong, apart = (None, False) if gold is None else (gold.wrong, gold.apart)
-        counts["counted", (wrong, apart, level, grade.judge_apart), tick] += sign
+        counts["counted", (wrong, apart, level, grade.judge_apart, crowded), tick] += sign
         if gold is not None and gold.target is not None:
             counts["targets", (gold.target, wrong, apart), tick] += sign
 
@@ -119,8 +124,8 @@ class Ledger:
     def stray(self, stray: Stray, home: Series, sign: int) -> None:
         counts = self.changes[home].counts
         counts["strays", (stray.state,), tick_of(stray.received)] += sign
-        if stray.state == "unmatched":
-            counts["unmatched", (stray.selector, stray.service, stray.kind), int(stray.settles)] += sign
+        if stray.state == "unmatched" or stray.state == "diverted":
+            counts[stray.state, (stray.selector, stray.service, stray.kind), int(stray.settles)] += sign
 
 
 def delay_level(seconds: float) -> int:

@@ -55,6 +55,7 @@ class Pick(Struct, frozen=True, array_like=True, omit_defaults=True, gc=False):
     margin: int | None = None  # log2 of the gap between its score and the nearest other
     forced: bool = False
     violates: bool = False
+    unmatched: bool = False
 
     @property
     def when(self) -> float:
@@ -106,9 +107,12 @@ class Outcome(Struct, frozen=True, array_like=True, omit_defaults=True, gc=False
 
 
 class Stray(Struct, frozen=True, array_like=True, omit_defaults=True, gc=False):
-    """A label that has no one decision to belong to. An unmatched one says which series it counts against."""
+    """A label that has no one decision to belong to. An unmatched one says which series it counts against.
 
-    state: Literal["waiting", "ambiguous", "unmatched"]
+    So does a diverted one, which went to a retrieval that it does not fit because no tool was picked.
+    """
+
+    state: Literal["waiting", "ambiguous", "unmatched", "diverted"]
     received: float
     settles: float = 0.0
     tag: str = UNTAGGED
@@ -146,6 +150,7 @@ def pick_of(decision: Decision, received: float, sampling: int | None = None) ->
         _margin(decision.scores, decision.chosen) if decision.scores else None,
         decision.forced,
         decision.violates,
+        decision.unmatched,
     )
 
 
@@ -202,12 +207,12 @@ def by_slot(labels: Iterable[Filed], names: tuple[str, ...]) -> dict[Slot, list[
     for rivals in slots.values():
         if len(rivals) > 1:
             # In a tie the worse news holds, and the text settles the rest, so that order never matters.
-            rivals.sort(key=lambda f: (f.when, f.received, _says_wrong(f.label, names), repr(f)))
+            rivals.sort(key=lambda f: (f.when, f.received, says_wrong(f.label, names), repr(f)))
     return slots
 
 
 def graded(pick: Pick, labels: Sequence[Filed]) -> Outcome:
-    if not labels:
+    if not labels or pick.unmatched:
         return Outcome(pick)
     slots = by_slot(labels, pick.names)
     holding = holders(slots)
@@ -220,7 +225,7 @@ def graded(pick: Pick, labels: Sequence[Filed]) -> Outcome:
         replaced=len(labels) - len({id(rivals[-1]) for rivals in slots.values()}),
         judge=holding["judge_wrong"].judge_wrong,
         judge_apart="judge_wrong" in apart,
-        feedback_wrong=_says_wrong(holding["feedback"], pick.names) if "feedback" in slots else None,
+        feedback_wrong=says_wrong(holding["feedback"], pick.names) if "feedback" in slots else None,
         routed_ok=holding["routed_ok"].routed_ok,
         forced_ok=holding["forced_ok"].forced_ok,
         forced_apart="forced_ok" in apart,
@@ -237,8 +242,8 @@ def holders(slots: dict[Slot, list[Filed]]) -> dict[Slot, Label]:
 def _gold(pick: Pick, rivals: list[Filed], apart: bool) -> Gold:
     holder = rivals[-1]
     target = holder.label.target
-    wrong = _says_wrong(holder.label, pick.names)
-    agreeing = [filed for filed in rivals if _says_wrong(filed.label, pick.names) == wrong]
+    wrong = says_wrong(holder.label, pick.names)
+    agreeing = [filed for filed in rivals if says_wrong(filed.label, pick.names) == wrong]
     mistaken_for = None
     if target is not None and wrong:
         mistaken_for = next((name for name in pick.names if name not in acceptable(target)), NOTHING)
@@ -255,8 +260,8 @@ def _gold(pick: Pick, rivals: list[Filed], apart: bool) -> Gold:
     )
 
 
-def _says_wrong(label: Label, names: tuple[str, ...]) -> bool:
-    return bool(label.wrong) if label.target is None else misses(names, label.target)
+def says_wrong(label: Label, names: tuple[str, ...]) -> bool:
+    return bool(label.wrong) or (label.target is not None and misses(names, label.target))
 
 
 def _delay(filed: Filed, pick: Pick) -> float:

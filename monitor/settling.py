@@ -7,11 +7,11 @@ from collections.abc import Iterable
 from msgspec import Struct, field
 from msgspec.structs import replace
 
-from pickwatch.events.model import Decision, Label
-from pickwatch.monitor.assembly import assemble
+from pickwatch.events.model import UNTAGGED, Decision, Label, misses
+from pickwatch.monitor.assembly import assemble, origin_of
 from pickwatch.monitor.attach import attach, labels_on
 from pickwatch.monitor.facts import Reading, SpanFact
-from pickwatch.monitor.outcome import Filed, by_slot, holders
+from pickwatch.monitor.outcome import Filed, by_slot, holders, meant_for, says_wrong
 
 # Spans of other services and evaluations may trail a root span by an export interval, 5 s by default.
 AFTER_ROOT = 6.0
@@ -68,12 +68,17 @@ class Settler:
         found = assemble(trace_id, trace.parents, trace.spans.values())
         labels = [Filed(label, math.inf) for label in trace.labels]
         labels += [replace(filed, received=math.inf) for filed in labels_on(trace.spans.values())]
+        attached = attach(labels, found, trace.parents, trace.spans.values())
         fresh = [
             _labelled(each.decision, joined) if joined else each.decision
-            for each, joined in zip(found, attach(labels, found, trace.parents).labels, strict=True)
+            for each, joined in zip(found, attached.labels, strict=True)
             if trace.written.isdisjoint(each.span_ids)
         ]
         trace.written.update(*(each.span_ids for each in found))
+        for filed in attached.unmatched:
+            if (mark := f"unmatched {filed.label.kind or 'target'}".encode()) not in trace.written:
+                trace.written.add(mark)
+                fresh.append(_unmatched(trace_id, trace, filed.label))
         return fresh
 
 
@@ -106,15 +111,32 @@ def _by_span(labels: list[Label], traces: dict[bytes, _Trace]) -> list[Label]:
     ]
 
 
+def _unmatched(trace_id: bytes, trace: _Trace, label: Label) -> Decision:
+    """Without this line, a version that stops calling tools would look perfect in a file."""
+    span_id = bytes.fromhex(label.span_id) if label.span_id else None
+    origin = origin_of(trace.parents, trace.spans.values(), span_id)
+    return Decision(
+        chosen=None,
+        target=label.target,
+        tag=label.tag or origin.tag or UNTAGGED,
+        event_id=f"{trace_id.hex()}:unmatched-{label.kind or 'target'}",
+        selector=meant_for(label.selector or origin.selector, origin.service, label.kind),
+        ts=min(span.start for span in trace.spans.values()) or None,
+        unmatched=True,
+    )
+
+
 def _labelled(decision: Decision, labels: list[Filed]) -> Decision:
     slots = by_slot(labels, decision.picks)
     holding = holders(slots)
     # A line has one source, so feedback shows only where there is no gold.
     verdict = holding["gold" if "gold" in slots else "feedback"]
+    # Nor may it contradict itself, as the joined targets of parallel calls could.
+    target = None if verdict.wrong and not misses(decision.picks, verdict.target or ()) else verdict.target
     return replace(
         decision,
-        target=verdict.target,
-        wrong=verdict.wrong,
+        target=target,
+        wrong=says_wrong(verdict, decision.picks) if target is None and verdict != Label() else None,
         label_source=verdict.label_source,
         judge_wrong=holding["judge_wrong"].judge_wrong,
         routed_ok=holding["routed_ok"].routed_ok,

@@ -158,4 +158,4 @@ def _identity(pick: Pick) -> tuple[str, str, str]:
 
 
 def _home(stray: Stray) -> Series:
-    return (ANY_SELECTOR, stray.tag) if stray.state == "unmatched" else NO_SERIES
+    return (ANY_SELECTOR, stray.tag) if stray.state in ("unmatched", "diverted") else NO_SERIES

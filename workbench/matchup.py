@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from pickwatch.estimators.counts import Counts, Judged, Verdict, check_share
+from pickwatch.estimators.counts import Counts, Judged, Pairs, Verdict, check_share
 from pickwatch.estimators.forgetting import forced_check, forced_check_paired
 from pickwatch.estimators.gate import Comparison, check_gate, compare_paired, compare_unpaired
 from pickwatch.estimators.judge import compare_judged, gold_looks_random
@@ -97,9 +97,21 @@ class Matchup:
         return regressed_targets(self.before.targets, self.after.targets, alpha=self._alpha)
 
     def skipped_that_matter(self) -> int:
-        """How many queries the candidate passed over, if ALLOW fails with those counted as wrong."""
-        if self._gold is None or not self._gold.skipped:
+        """How many runs of the candidate show no decision, if ALLOW fails with those counted as wrong."""
+        delta, alpha, mode = self._delta, self._alpha, self._mode
+        skipped = self._gold.skipped if self._gold else []
+        if not (missing := max(self.after.unmatched, len(skipped))):
             return 0
-        worst = self._gold.pairs_if_skipped_are_wrong
-        verdict = compare_paired(worst, delta=self._delta, alpha=self._alpha, mode=self._mode).verdict
-        return 0 if verdict is Verdict.ALLOW else len(self._gold.skipped)
+        # In full, the baseline's could excuse the candidate's.
+        excused = int(self.before.unmatched * self.before.thinning)
+        if self._gold is None:
+            before, after = (
+                self.before.counts + Counts(excused, excused),
+                self.after.counts + Counts(missing, missing),
+            )
+            worst = compare_unpaired(before, after, delta=delta, alpha=alpha, mode=mode)
+        else:
+            broken = missing - sum(bool(entry.wrong) for entry in skipped)
+            pairs = self._gold.pairs + Pairs(missing + excused, broken, excused)
+            worst = compare_paired(pairs, delta=delta, alpha=alpha, mode=mode)
+        return 0 if worst.verdict is Verdict.ALLOW else missing

@@ -38,10 +38,6 @@ class Pairing:
         return sum(self._by_target.values(), Pairs())
 
     @property
-    def pairs_if_skipped_are_wrong(self) -> Pairs:
-        return self.pairs + Pairs(len(self.skipped), broken=sum(not entry.wrong for entry in self.skipped))
-
-    @property
     def targets(self) -> dict[str, Pairs]:
         return {target: pairs for target, pairs in self._by_target.items() if target}
 

@@ -68,6 +68,9 @@ def ppi_rate(
 def judge_eps(events: Iterable[Decision], *, alpha: float = 0.05) -> PpiResult:
     """`ppi_rate` on the decisions that carry `judge_wrong`."""
     sample = Sample(events, "the log")
+    if sample.is_crowded:  # the units that are left would not stand for the rest
+        alone = ppi_rate([(bool(each.wrong), 0.0) for each in sample.gold], [], alpha=alpha)
+        return replace(alone, notes=[*sample.notes(), "This is therefore from the gold labels alone."])
     pairs = [(bool(each.wrong), each.judge_wrong) for each in sample.gold if each.judge_wrong is not None]
     result = ppi_rate(pairs, [each.judge_wrong or 0.0 for each in sample.judge_only], alpha=alpha)
     notes = [*result.notes, *sample.notes()]

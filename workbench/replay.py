@@ -1,6 +1,6 @@
 """Puts labelled queries to an agent with nothing forced, and records what it picks."""
 
-from collections.abc import Callable, Generator, Iterable
+from collections.abc import Callable, Generator, Iterable, Sequence
 from dataclasses import dataclass
 
 from msgspec.structs import replace
@@ -46,6 +46,23 @@ def replay_each(
             yield Replayed(attempt.case.query_id, decision, attempt.error)
 
 
+def unmatched(missed: Iterable[Case], decisions: Sequence[Decision], selector: str | None) -> list[Decision]:
+    """A line for each query that ran and showed no pick, so that a gate cannot allow by leaving it out."""
+    selector = next((each.selector for each in decisions), selector)
+    return [
+        Decision(
+            None,
+            target=c.target,
+            tag=c.tag,
+            event_id=f"replay:{c.query_id}",
+            query_id=c.query_id,
+            selector=selector,
+            unmatched=True,
+        )
+        for c in missed
+    ]
+
+
 def _from_hooks(run: Run) -> Decision | None:
     hooks = sorted({repr(name) for name, _ in run.picks})
     if len(hooks) > 1:
@@ -55,7 +72,11 @@ def _from_hooks(run: Run) -> Decision | None:
 
 def _from_spans(decisions: list[Decision], selector: str | None) -> Decision:
     """The one that a target on the whole trace would belong to: the first, and tool picks before others."""
-    eligible = [each for each in decisions if selector in (None, each.selector) and not each.forced]
+    eligible = [
+        each
+        for each in decisions
+        if selector in (None, each.selector) and not (each.forced or each.unmatched)
+    ]
     if not eligible:
         # Calling this an abstention would make two versions that cannot be seen look equally good.
         raise BadInputError(

@@ -113,7 +113,9 @@ def _figures(cells: list[Cell], scores: ScoreTally, alpha: float) -> dict[str, A
     gold = gold_counts(cells)
     eps = wilson(gold, alpha=alpha)
     return {
-        "selections": sum(cell.total for cell in cells if not cell.outcome.forced),
+        "selections": sum(
+            cell.total for cell in cells if not (cell.outcome.forced or cell.outcome.unmatched)
+        ),
         "labelled": sum(cell.total for cell in cells if cell.outcome.wrong is not None),
         "wrong": sum(cell.total for cell in cells if cell.outcome.wrong),
         "counted": gold.n,

@@ -86,6 +86,22 @@ class Sample:
         return sum(cell.total for cell in self.cells if cell.outcome.violates)
 
     @property
+    def unmatched(self) -> int:
+        return sum(cell.total for cell in self.cells if cell.outcome.unmatched)
+
+    @property
+    def thinning(self) -> float:
+        """The share of labelled decisions that speak for their unit."""
+        return self.counts.n / max(
+            sum(cell.total for cell in self.cells if cell.outcome.wrong is not None), 1
+        )
+
+    @property
+    def is_crowded(self) -> bool:
+        """Whether the judge's scores were left out of some units."""
+        return self._thinning.crowded > 0
+
+    @property
     def has_probes(self) -> bool:
         return any(cell.probes for cell in self.cells)
 

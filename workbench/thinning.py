@@ -4,6 +4,7 @@ A log has few distinct outcomes, so a decision is reduced to its ids and the num
 tickets are dealt into buckets by unit, and wait on disk. Each bucket is then small, and holds whole units.
 """
 
+from array import array
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import count, islice
@@ -12,7 +13,9 @@ from tempfile import SpooledTemporaryFile
 from typing import NamedTuple
 
 import msgspec
+import numpy as np
 from msgspec import Struct
+from msgspec.structs import replace
 
 from pickwatch.events.errors import BadInputError
 from pickwatch.events.identity import draw, unit_of
@@ -25,7 +28,7 @@ _TICKETS_HELD = 65_536
 _SPOOL_BYTES = 8 * 2**20
 _TELLING_FIELDS = (
     *("selector", "tag", "pool_size", "chosen", "also_chosen", "forced", "required", "forbidden"),
-    *("target", "wrong", "label_source", "routed_ok", "forced_ok"),
+    *("target", "wrong", "label_source", "routed_ok", "forced_ok", "unmatched"),
 )
 
 
@@ -44,6 +47,7 @@ class Outcome(Struct, frozen=True, gc=False):
     routed_ok: bool | None
     failed: bool | None
     violates: bool
+    unmatched: bool
 
 
 class Ticket(Struct, frozen=True, array_like=True, gc=False):
@@ -78,7 +82,7 @@ class Thinning:
 
     def __init__(self, decisions: Iterable[Decision], name: str, *, by_tag: bool, spill: bool) -> None:
         self.name = name
-        self.size = self._repeats = 0
+        self.size = self.crowded = self._repeats = 0
         self._by_tag, self._spill = by_tag, spill
         self._spool = SpooledTemporaryFile(_SPOOL_BYTES)  # noqa: SIM115 (`draws` closes it)
         self._buckets: list[list[Ticket]] = [[] for _ in range(_BUCKETS if spill else 1)]
@@ -97,13 +101,21 @@ class Thinning:
         self._is_probe = [outcome.failed is not None for outcome in self.outcomes]
 
     def draws(self) -> Iterator[Drawn]:
+        identities, tags = array("q"), [outcome.tag for outcome in self.outcomes]
         with self._spool:
             while self._buckets:
                 tickets, held = [], self._buckets.pop()
                 for start, size in self._extents.pop():
                     self._spool.seek(start)
                     tickets += _decode(self._spool.read(size))
-                yield self._draw(tickets + held)
+                drawn = self._draw(tickets + held)
+                identities.extend(hash((tags[t.outcome], t.event_id)) for t in drawn.gold if t.event_id)
+                yield drawn
+        if (np.diff(np.sort(np.frombuffer(identities, np.int64))) == 0).any():
+            raise BadInputError(
+                f"{self.name} uses one event_id in different queries, conversations or traces. It names one"
+                " decision: give repeats of a query its query_id, and each an event_id of its own"
+            )
 
     def notes(self) -> list[str]:
         """What was pooled or set aside, so that nothing is in silence. It is complete after `draws`."""
@@ -116,6 +128,13 @@ class Thinning:
                 f"In {self.name}, {self._repeats:,} labels repeat an event, query, conversation or trace."
                 " One of each counts."
             )
+        if self.crowded:
+            notes.append(
+                f"In {self.name}, the judge is left out of {self.crowded:,} queries, conversations or traces,"
+                " since it scored several decisions of each."
+            )
+        if unmatched := sum(n for number, n in self.totals.items() if self.outcomes[number].unmatched):
+            notes.append(f"In {self.name}, {unmatched:,} runs with a target show no decision.")
         if feedback := sum(n for number, n in self.totals.items() if self.outcomes[number].is_feedback):
             notes.append(f"In {self.name}, {feedback:,} labels are feedback, which does not count.")
         return notes
@@ -151,9 +170,24 @@ class Thinning:
         ]
         if len({ticket.unit or ticket.position for ticket in tickets}) == len(tickets):
             return Drawn(gold, judged, probes)
+        # A unit with more scores is likelier to have gold, so that gold is no fair sample of the scores.
+        scored = {
+            (t.unit, t.event_id or t.position)
+            for t in (*gold, *judged)
+            if t.unit and t.judge_wrong is not None
+        }
+        crowded = {unit for unit, n in Counter(unit for unit, _ in scored).items() if n > 1}
+        self.crowded += len(crowded)
         with_gold = self._one_each(gold, "wrong")
-        judged = [ticket for unit, ticket in self._one_each(judged, "wrong").items() if unit not in with_gold]
-        return Drawn(list(with_gold.values()), judged, list(self._one_each(probes, "failed").values()))
+        alone = self._one_each(judged, "wrong").items()
+        return Drawn(
+            [
+                replace(each, judge_wrong=None) if unit in crowded else each
+                for unit, each in with_gold.items()
+            ],
+            [each for unit, each in alone if unit not in with_gold and unit not in crowded],
+            list(self._one_each(probes, "failed").values()),
+        )
 
     def _one_each(self, tickets: list[Ticket], bad_news: str) -> dict[object, Ticket]:
         kept: dict[object, Ticket] = {}
@@ -208,6 +242,7 @@ def _outcome(telling: Sequence[object]) -> Outcome:
         routed_ok=decision.routed_ok,
         failed=None if is_feedback or decision.forced_ok is None else not decision.forced_ok,
         violates=decision.violates,
+        unmatched=decision.unmatched,
     )
 
 

@@ -26,7 +26,7 @@ from pickwatch.workbench.cases import read_cases
 from pickwatch.workbench.display import print_json, print_table
 from pickwatch.workbench.inputs import read_window
 from pickwatch.workbench.output import write_lines
-from pickwatch.workbench.replay import Replayed, replay_each
+from pickwatch.workbench.replay import Replayed, replay_each, unmatched
 
 _ERRORS_SHOWN = 5
 
@@ -75,9 +75,13 @@ def replay(
 
     def save(finished: list[Replayed]) -> None:
         decisions = decisions_of(finished)
+        missed = [replace(cases[each.query_id], tag=tag) for each in finished if each.decision is None]
+        markers = iter(unmatched(missed, decisions, selector))
+        lines = kept + [each.decision or next(markers) for each in finished]
         if out:
-            write_lines(out, map(decision_line, sorted(decisions, key=lambda d: order.get(d.query_id, -1))))
-        sender.catch_up(decisions)
+            write_lines(out, map(decision_line, sorted(lines, key=lambda d: order.get(d.query_id, -1))))
+        if decisions:  # until then, the selector of the rest is not known
+            sender.catch_up(lines)
 
     functions = load_function(agent), load_function(grade) if grade else None
     running = replay_each(waiting, *functions, workers=workers, selector=selector, traced=SpanTap().decisions)
@@ -95,7 +99,7 @@ def _kept(out: Path | None, tag: str) -> list[Decision]:
     kept = list(read_window(out)) if out.exists() and out.stat().st_size else []
     if any(decision.tag != tag for decision in kept):
         raise BadInputError(f"{out} has decisions of a tag other than {tag!r}, so cannot be resumed")
-    return kept
+    return [decision for decision in kept if not decision.unmatched]
 
 
 def _show(queries: int, decisions: list[Decision], finished: list[Replayed], *, json: bool) -> None:

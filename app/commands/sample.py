@@ -80,6 +80,6 @@ def _from_log(log: Path, tag: str | None, selector: str | None, n: int, seed: in
             for each in contents.decisions()
             if tag in (None, each.tag or UNTAGGED)
             and selector in (None, each.selector or DEFAULT_SELECTOR)
-            and not each.forced
+            and not (each.forced or each.unmatched)
         )
         return worksheet.draw(wanted, n, seed)

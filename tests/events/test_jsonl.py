@@ -39,6 +39,7 @@ def test_each_spelling_gives_the_same_decision(spelling):
         ({"chosen": True}, "chosen"),
         ({"chosen": 1.5}, "chosen"),
         ({"target": ""}, "target"),
+        ({"wrong": True}, "contradicts"),
         ({"routed_ok": 2}, "routed_ok"),
         ({"pool_size": -1}, "pool_size"),
         ({"ts": "2026-01-01T00:00:00"}, "no time zone"),

@@ -249,6 +249,8 @@ def test_a_flood_of_tags_is_refused_and_the_old_series_go_on():
         (({"wrong": True}, {"wrong": False}), 1),
         (({"wrong": False}, {"target": "refund"}), 0),
         (({"target": "weather"}, {"wrong": False}), 1),
+        (({"wrong": False}, {"target": "search"}), 1),
+        (({"target": "refund"}, {"target": "search"}), 1),
     ],
 )
 def test_labels_on_parallel_calls_add_up(says, wrong):
@@ -260,6 +262,16 @@ def test_labels_on_parallel_calls_add_up(says, wrong):
         )
     )
     assert counts(rig.status("v1")) == (1, 1, wrong)
+
+
+def test_the_worst_score_of_parallel_calls_holds():
+    rig, scores = Rig(), ({"pickwatch.judge_wrong": score} for score in (0.9, 0.1))
+    rig.spans(
+        rig.agent().trace(
+            chat("search", "refund"), *(tool_run(n) | next(scores) for n in ("search", "refund"))
+        )
+    )
+    assert rig.status("v1").judge_eps == 0.9
 
 
 def test_a_wrong_handoff_counts_against_the_selector_that_should_have_called_a_tool():

@@ -5,11 +5,12 @@ import random
 import pytest
 from msgspec.structs import replace
 
-from pickwatch import Decision, Label
+from pickwatch import Decision, Label, gate, judge_eps
 from pickwatch.estimators.counts import Counts
 from pickwatch.estimators.gate import compare_unpaired
+from pickwatch.monitor.settling import decisions_in
 from support.rig import DAY, HOUR, MINUTE, START, Rig
-from support.traffic import chat, gold, is_wrong, run, tool_run, trace_id, unlabelled
+from support.traffic import chat, gold, is_wrong, otlp, retrieval, run, tool_run, trace_id, unlabelled
 
 WAIT = "NEED MORE DATA"
 
@@ -285,6 +286,39 @@ class TestUnmatched:
         assert (rig.status("v1").unmatched, rig.status("v2").unmatched) == (75, 50)
         assert "show no decision" in rig.status("v2").reason
 
+    def test_nor_does_it_hide_behind_a_retrieval_that_takes_the_target(self):
+        rig = Rig(max_eps=0.1)
+        agent = rig.agent()
+        for at in range(300):
+            steps = [retrieval("doc-1")] + ([] if is_wrong(at, 0.3) else [tool_run("search")])
+            rig.spans(agent.trace(*steps, target="search"))
+        status = rig.status("v1", "shop/tool")
+        assert (status.eps, status.unmatched, status.decision) == (0, 90, WAIT)
+
+    def test_a_service_that_only_retrieves_gains_no_series_of_tools(self):
+        rig = Rig()
+        rig.spans(rig.agent().trace(retrieval("doc-1"), target="doc-2"))
+        assert [(each.selector, each.wrong, each.unmatched) for each in rig.snapshot().series] == [
+            ("shop/retrieval", 1, 0)
+        ]
+
+    def test_a_converted_log_keeps_them_for_the_file_gate_and_for_a_push(self):
+        rig, logs = Rig(baseline="v1"), {}
+        for version, silent in (("v1", 0), ("v2", 0.3)):
+            agent = rig.agent(version)
+            traces = (
+                agent.trace(*(() if is_wrong(at, silent) else (tool_run("search"),)), target="search")
+                for at in range(700)
+            )
+            logs[version] = decisions_in(
+                [rig.reader.read_traces(otlp([span for trace in traces for span in trace]))]
+            )
+            rig.send(logs[version])
+        status, on_files = rig.status("v2"), gate(logs["v1"], logs["v2"])
+        assert (status.selections, status.unmatched, status.decision) == (490, 210, WAIT)
+        assert (on_files.n_after, on_files.decision) == (490, WAIT)
+        assert gate(logs["v1"], [each for each in logs["v2"] if not each.unmatched]).decision == "ALLOW"
+
     def test_a_few_do_not_stand_in_the_way(self):
         rig = Rig(max_eps=0.1)
         self.send(rig, "v1", 300, silent=0.01)
@@ -440,6 +474,17 @@ class TestPaired:
         rig.send(self.replay("v2", range(200, 400)))
         assert (rig.status("v2").wrong, rig.status("v2").decision) == (200, WAIT)
 
+    def test_hard_queries_at_the_end_of_a_replay_are_no_drift(self):
+        rig = Rig(baseline="v1", paired="*")
+        for tag in ("v1", "v2"):
+            rig.send(
+                [
+                    replace(each, ts=START - 600 + at)
+                    for at, each in enumerate(self.replay(tag, range(500, 600)))
+                ]
+            )
+        assert (rig.status("v2").decision, rig.status("v2").drift) == ("ALLOW", None)
+
     def test_a_repeated_query_is_not_fresh_evidence(self):
         rig = Rig(baseline="v1", paired="*")
         for again in range(30):
@@ -527,6 +572,27 @@ class TestJudge:
         assert narrow.method == "judge-assisted"
         assert narrow.eps_lo < 0.1 < narrow.eps_hi
         assert narrow.eps_hi - narrow.eps_lo < 0.85 * (wide.eps_hi - wide.eps_lo)
+
+    def test_long_conversations_do_not_bias_it_though_they_are_likelier_to_have_gold(self):
+        rng, decisions = random.Random(3), []
+        for conversation in range(8000):
+            length, false_alarms = rng.choice([(1, 0.02), (8, 0.08)])
+            for _ in range(length):
+                wrong = rng.random() < 0.08
+                decisions.append(
+                    Decision(
+                        "refund" if wrong else "search",
+                        target="search" if rng.random() < 0.1 else None,
+                        judge_wrong=float(wrong or rng.random() < false_alarms),
+                        conversation_id=str(conversation),
+                        event_id=str(len(decisions)),
+                    )
+                )
+        rig = Rig()
+        rig.send(decisions)
+        for result in (rig.status("untagged"), judge_eps(decisions)):
+            assert result.eps == pytest.approx(0.08, abs=0.012)
+            assert result.eps_lo < 0.08 < result.eps_hi
 
     def test_the_judge_is_set_aside_when_gold_is_no_random_sample_of_what_it_saw(self):
         rig = Rig()

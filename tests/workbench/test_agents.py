@@ -111,13 +111,17 @@ def test_the_first_part_of_a_replay_is_a_sample_of_the_whole_file(run, tmp_path)
     assert max(int(each.query_id[1:]) for each in read_decisions(tmp_path / "log")) > 500
 
 
-def test_a_query_with_no_pick_fails_the_replay_until_it_is_resumed(run, tmp_path):
-    done = run("replay", "--agent", "agent:flaky", "--tag", "v1", "--out", "log")
+def test_a_query_with_no_pick_fails_the_replay_until_it_is_resumed(run, tmp_path, sidecar):
+    outputs = "--tag", "v1", "--out", "log", "--server", sidecar.http
+    done = run("replay", "--agent", "agent:flaky", *outputs)
+    assert [each.query_id for each in read_decisions(tmp_path / "log") if each.unmatched] == ["q1"]
+    assert (sidecar.series()["v1"]["selections"], sidecar.series()["v1"]["unmatched"]) == (9, 1)
     assert (done.returncode, json.loads(done.stdout)["errors"]) == (
         1,
         {"q1": "ZeroDivisionError: division by zero"},
     )
-    done = run("replay", "--agent", "agent:run", "--tag", "v1", "--out", "log", "--resume", WRONG="10")
+    done = run("replay", "--agent", "agent:run", *outputs, "--resume", WRONG="10")
+    assert (sidecar.series()["v1"]["selections"], sidecar.series()["v1"]["unmatched"]) == (10, 0)
     assert (done.returncode, json.loads(done.stdout)["wrong"]) == (0, 1)
     assert [each.routed_ok for each in read_decisions(tmp_path / "log")] == [True, False] + [True] * 8
 

@@ -75,11 +75,25 @@ class TestUnits:
             gate(log(5), log(5) + log(5, selector="router"))
         assert "'v1', 'v2'" in gate(log(5, ids=None, tag="v1") + log(5, ids=None, tag="v2"), log(5)).notes[0]
 
-    def test_it_agrees_with_the_live_monitor(self, log):
+    def test_one_event_id_in_several_traces_is_refused(self, log):
+        repeats = [
+            replace(each, event_id=str(i % 5), trace_id=f"{i:032x}")
+            for i, each in enumerate(log(50, (), ids=None))
+        ]
+        with pytest.raises(BadInputError, match="one event_id in different"):
+            gate(log(50, ()), repeats)
+
+    @pytest.mark.parametrize(("scored", "method"), [(1, "unpaired"), (3, "judge-assisted")])
+    def test_it_agrees_with_the_live_monitor(self, log, scored, method):
         rng = random.Random(1)
         before, after = (
             [
-                replace(each, event_id=f"{tag}-{i}", conversation_id=f"c{i // 3}", judge_wrong=rng.random())
+                replace(
+                    each,
+                    event_id=f"{tag}-{i}",
+                    conversation_id=f"c{i // 3}",
+                    judge_wrong=None if i % scored else rng.random(),
+                )
                 for i, each in enumerate(log(900, every(step, 900), ids=None, tag=tag))
             ]
             for tag, step in (("v1", 20), ("v2", 7))
@@ -88,7 +102,8 @@ class TestUnits:
         rig.send(before + after)
         live = rig.status("v2")
         result = gate(before, after)
-        assert (result.n_after, result.decision, result.method) == (300, live.decision, live.method)
+        assert (result.n_after, result.decision, result.method) == (300, live.decision, method)
+        assert live.method == method
         assert (result.d_eps_lo, result.d_eps_hi) == (live.d_eps_lo, live.d_eps_hi)
 
 

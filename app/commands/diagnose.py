@@ -49,10 +49,10 @@ def diagnose(
     if json:
         print_json(result)
     else:
-        _show(result)
+        _show(result, tol)
 
 
-def _show(result: workbench.DiagnosisResult) -> None:
+def _show(result: workbench.DiagnosisResult, tol: float) -> None:
     before, after = result.baseline, result.current
     rows = [
         ("", "Baseline", "Current", "Change"),
@@ -69,9 +69,15 @@ def _show(result: workbench.DiagnosisResult) -> None:
             f"Modelled routed accuracy changed by {points(parts.total)}:"
             f" {points(parts.selection)} from selection, and {points(parts.capability)} from capability."
         )
-    headline = result.verdict if result.conclusive else f"{result.verdict}, as far as is measured"
     style = "bold" if result.verdict is Diagnosis.STABLE else "bold red"
-    print_table(headline, style, rows, sentences + result.notes)
+    print_table(_headline(result, tol), style, rows, sentences + result.notes)
+
+
+def _headline(result: workbench.DiagnosisResult, tol: float) -> str:
+    changes = result.d_eps, result.d_forced and result.d_forced.negated()
+    if result.verdict is Diagnosis.STABLE and any(rise and rise.estimate > tol for rise in changes):
+        return "NEED MORE DATA: it looks worse, but may be STABLE"
+    return result.verdict if result.conclusive else f"{result.verdict}, as far as is measured"
 
 
 def _row(

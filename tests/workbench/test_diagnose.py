@@ -3,6 +3,7 @@ from msgspec.structs import replace
 
 from pickwatch import Decision, diagnose
 from pickwatch.events.errors import BadInputError
+from support.terminal import command
 
 N = 2000
 A_FIFTH = range(0, N, 5)
@@ -38,6 +39,16 @@ def test_stable_on_little_data_says_so(log):
     assert (result.verdict, result.conclusive, result.attribution) == ("STABLE", False, None)
     assert "too little data to rule out mis-selection" in result.reason
     assert "forgetting is not measured" in result.reason
+
+
+@pytest.mark.parametrize(
+    ("wrong", "failed", "headline"),
+    [((), (), "STABLE, as far"), ((0, 1), (), "NEED MORE DATA"), ((), (0, 1), "NEED MORE DATA")],
+)
+def test_an_unproven_fall_is_not_headed_stable(rows, write, wrong, failed, headline):
+    before = write("before.jsonl", rows(20, failed=()))
+    after = write("after.jsonl", rows(20, wrong, failed=failed))
+    assert command("diagnose", before, after).stdout.startswith(headline)
 
 
 def test_logs_without_labels_are_refused():

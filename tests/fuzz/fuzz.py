@@ -37,7 +37,9 @@ ROUTES = [
 
 def seeds():
     labelled = otlp(Agent().trace(chat("search"), tool_run("search"), target="refund", query_id="q"))
-    events = run("v1", 3, 0.5, start=NOW, scores={"search": 1.0, "refund": 0.5}, judge_wrong=0.5, trace_id="ab" * 16)
+    events = run(
+        "v1", 3, 0.5, start=NOW, scores={"search": 1.0, "refund": 0.5}, judge_wrong=0.5, trace_id="ab" * 16
+    )
     yield from ((0, labelled), (4, fact_wire.encode_facts(READER.read_traces(labelled))))
     yield from ((5, msgspec.json.Encoder().encode_lines(events)), (6, msgspec.json.encode(gold(events))))
     for name in recorded.NAMES:

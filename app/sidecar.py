@@ -51,15 +51,12 @@ class Sidecar:
             enter = self._stack.enter_context
             self.monitor = enter(Monitor(backend=_backend(serving, rules, conventions, kafka)))
             self._loop = enter(_event_loop())
-            forward = on_stored = None
+            count, forward, on_stored = self.monitor.count, None, None
             if serving.forward:
-                forward = enter(
-                    closing(Forwarder(serving.forward, serving.headers_to_forward(), self.monitor.count))
-                ).offer
+                forwarder = Forwarder(serving.forward, serving.headers_to_forward(), count)
+                forward = enter(closing(forwarder)).offer
             if serving.events_out:
-                on_stored = enter(
-                    closing(EventFile(serving.events_out, rules.retention, self.monitor.count))
-                ).offer
+                on_stored = enter(closing(EventFile(serving.events_out, rules.retention, count))).offer
             self._intake = enter(closing(Intake(_judged(self.monitor, serving), on_stored)))
             reader = SpanReader(conventions, scores=bool(serving.events_out or serving.confidence))
             self._otlp = OtlpService(self._intake, reader, forward)

@@ -11,7 +11,7 @@ from pickwatch.monitor.facts import Found, SpanFact
 from pickwatch.monitor.outcome import Filed, Slot, by_slot, says_wrong
 
 # One model response can mix the two, so a label for either kind fits both.
-CALLS = ("tool", "handoff")
+_CALLS = ("tool", "handoff")
 
 
 class Attached(Struct, gc=False):
@@ -45,11 +45,11 @@ def attach(
         places = reach.of(label)
         if not places:
             is_in_sight = spans and (label.span_id is None or bytes.fromhex(label.span_id) in parents)
-            (homeless if is_in_sight and is_gold_target(label) else attached.waiting).append(filed)
+            (homeless if is_in_sight and _is_gold_target(label) else attached.waiting).append(filed)
         elif len(places) > 1 and label.target is None:
             attached.ambiguous.append(filed)
         else:
-            first_call = next((at for at in places if decisions[at].decision.kind in CALLS), places[0])
+            first_call = next((at for at in places if decisions[at].decision.kind in _CALLS), places[0])
             attached.labels[first_call].append(filed)
     if homeless:
         attached.unmatched = _misses(homeless, attached.labels)
@@ -59,7 +59,7 @@ def attach(
     return attached
 
 
-def is_gold_target(label: Label) -> bool:
+def _is_gold_target(label: Label) -> bool:
     return label.target is not None and label.label_source != "feedback"
 
 
@@ -136,7 +136,7 @@ class _Reach:
         return self._fitting(label, beneath)
 
     def _fitting(self, label: Label, places: Iterable[int]) -> list[int]:
-        kinds = CALLS if label.kind in CALLS else (label.kind,)
+        kinds = _CALLS if label.kind in _CALLS else (label.kind,)
         return [
             at
             for at in places

@@ -13,7 +13,7 @@ from msgspec.structs import replace
 from pickwatch.events.identity import span_of
 from pickwatch.events.model import UNTAGGED, Decision, Label
 from pickwatch.monitor.assembly import assemble, origin_of
-from pickwatch.monitor.attach import CALLS, Attached, attach, labels_on
+from pickwatch.monitor.attach import Attached, attach, labels_on
 from pickwatch.monitor.by_decision import outcome_of
 from pickwatch.monitor.facts import Found, SpanFact, TraceFacts
 from pickwatch.monitor.outcome import (
@@ -80,15 +80,7 @@ def update_trace(trace_id: bytes, record: TraceRecord, news: TraceNews, step: St
         record.labels = step.file(record.labels, news.labels, last_reset)
 
     found = assemble(trace_id, record.parents, record.spans) if record.spans else []
-    received = (
-        {}
-        if is_new
-        else {span.span_id: span.received for span in sorted(record.spans, key=_RECEIVED, reverse=True)}
-    )
-    claims = [
-        [_claim(trace_id, each, step.now if is_new else min(map(received.__getitem__, each.span_ids)))]
-        for each in found
-    ]
+    claims = _claims(trace_id, found, record.spans, step.now if is_new else None)
     if record.events:
         found, claims = _with_events(trace_id, found, claims, record.events)
     attached = None
@@ -150,9 +142,21 @@ def _merge_events(record: TraceRecord, arrivals: list[Decision], step: Step, las
     record.events = list(known.values())
 
 
-def _claim(trace_id: bytes, found: Found, received: float) -> Claim:
-    sampling = NO_THRESHOLD if found.sampling is None else found.sampling
-    return Claim(pick_of(found.decision, received, sampling), (), trace_id)
+def _claims(
+    trace_id: bytes, found: list[Found], spans: list[SpanFact], received: float | None
+) -> list[list[Claim]]:
+    """A decision is received with its first span. `received` is given when all came at once."""
+    times = (
+        {}
+        if received
+        else {span.span_id: span.received for span in sorted(spans, key=_RECEIVED, reverse=True)}
+    )
+    claims = []
+    for each in found:
+        sampling = NO_THRESHOLD if each.sampling is None else each.sampling
+        pick = pick_of(each.decision, received or min(map(times.__getitem__, each.span_ids)), sampling)
+        claims.append([Claim(pick, (), trace_id)])
+    return claims
 
 
 def _with_events(
@@ -189,7 +193,7 @@ def _strays(record: TraceRecord, found: list[Found], attached: Attached) -> list
     strays = [Stray("ambiguous", filed.received) for filed in attached.ambiguous]
     strays += [Stray("waiting", filed.received) for filed in attached.waiting]
     strays += [_unmatched(record, filed) for filed in attached.unmatched]
-    if record.spans and all(each.decision.kind not in CALLS for each in found):
+    if record.spans and all(each.decision.kind in ("retrieval", "rerank") for each in found):
         strays += _diverted(record, found, attached)[:1]
     return strays
 

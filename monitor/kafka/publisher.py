@@ -32,6 +32,15 @@ async def deliver(producer: AIOKafkaProducer, messages: Iterable[Message]) -> li
     return [result.offset for result in results]  # type: ignore[union-attr]
 
 
+async def transact(producer: AIOKafkaProducer, messages: list[Message]) -> list[int]:
+    """Nothing aborts here. After a failure the caller starts again, and its new producer does."""
+    async with asyncio.timeout(2 * clients.REQUEST_SECONDS):
+        await producer.begin_transaction()
+        offsets = await deliver(producer, messages)
+        await producer.commit_transaction()
+    return offsets
+
+
 class Publisher:
     """Its methods block, and may be called from any thread but that of its own `loop`."""
 

@@ -8,37 +8,30 @@ Every partition has its own transactional id, so a new owner fences the old, eve
 import asyncio
 import logging
 import time
-from collections import deque
 from collections.abc import Iterable
 from pathlib import Path
 from random import Random
 from typing import NamedTuple
 
 from aiokafka import AIOKafkaProducer, ConsumerRecord, TopicPartition
-from aiokafka.admin import RecordsToDelete
-from aiokafka.errors import KafkaError
 
 from pickwatch.events.errors import BadInputError
 from pickwatch.events.model import Decision
 from pickwatch.monitor.batch import Receipt
-from pickwatch.monitor.board import CHECKPOINT_SECONDS
 from pickwatch.monitor.inboxes import Inboxes
 from pickwatch.monitor.kafka import clients
 from pickwatch.monitor.kafka.changelog import Changelog
+from pickwatch.monitor.kafka.checkpoints import Checkpoints
 from pickwatch.monitor.kafka.follower import Follower
 from pickwatch.monitor.kafka.messages import (
-    HEAD_KEY,
-    Head,
     Work,
     journal_entries,
-    pack,
-    tally_parts,
     unpack,
     work_by_partition,
 )
-from pickwatch.monitor.kafka.publisher import Message, deliver
+from pickwatch.monitor.kafka.publisher import Message, transact
 from pickwatch.monitor.kafka.settings import Kafka
-from pickwatch.monitor.kafka.topics import INPUT, JOURNAL, TALLIES
+from pickwatch.monitor.kafka.topics import INPUT, JOURNAL
 from pickwatch.monitor.ledger import Ledger
 from pickwatch.monitor.outcome import Outcome, Series
 from pickwatch.monitor.pipeline import QUERY_RETENTION, Pipeline
@@ -50,8 +43,6 @@ _LINGER_SECONDS = 0.1
 _FETCH_BYTES = 2**19
 # Records outlast the retention by this much, for replicas whose clocks differ.
 _SKEW_SECONDS = 600
-# A replica that is this many checkpoints behind can still read on in the journal.
-CHECKPOINTS_KEPT = 10
 _logger = logging.getLogger("pickwatch")
 
 
@@ -84,7 +75,7 @@ class Worker:
         self._index_responses = index_responses
         self._pipeline: Pipeline | None = None
         self._resets: dict[Series, float] = {}  # those that came in line with the input
-        self._checkpoints = deque[int](maxlen=CHECKPOINTS_KEPT)
+        self._checkpoints = Checkpoints(kafka, follower)
 
     def draw(self, share: float, rng: Random) -> Iterable[tuple[Outcome, Decision]]:
         return self._pipeline.draw(share, rng) if self._pipeline else ()
@@ -94,9 +85,8 @@ class Worker:
         try:
             pipeline = Pipeline(store, index_responses=self._index_responses)
             changelog = Changelog(self._kafka, self._partition, store)
-            async with clients.producer(
-                self._kafka, self._kafka.name(f"worker-{self._partition}")
-            ) as producer:
+            transactional_id = self._kafka.name(f"worker-{self._partition}")
+            async with clients.producer(self._kafka, transactional_id) as producer:
                 # The last owner is fenced, so what is read from here on is final.
                 await self._follower.reach()
                 offset = self._follower.progress.get(self._partition, 0)
@@ -108,7 +98,7 @@ class Worker:
             store.close()
 
     async def _work(self, tools: _Tools, offset: int) -> None:
-        place, checkpointed = TopicPartition(self._kafka.name(INPUT), self._partition), time.monotonic()
+        place = TopicPartition(self._kafka.name(INPUT), self._partition)
         options = {"max_partition_fetch_bytes": _FETCH_BYTES, "auto_offset_reset": "none"}
         async with clients.consumer(self._kafka, **options) as consumer:
             consumer.assign([place])
@@ -125,9 +115,8 @@ class Worker:
                     await self._commit(tools, self._decoded(records), reached)
                     offset = reached
                 self._expire(tools, records[0].timestamp / 1000 if records else time.time())
-                if self._partition == 0 and time.monotonic() - checkpointed >= CHECKPOINT_SECONDS:
-                    await self._checkpoint(tools.producer)
-                    checkpointed = time.monotonic()
+                if self._partition == 0:
+                    await self._checkpoints.take_if_due(tools.producer)
                 is_behind = sum(record.serialized_value_size for record in records) >= _FETCH_BYTES
                 await asyncio.sleep(0 if is_behind else _LINGER_SECONDS)
 
@@ -148,7 +137,7 @@ class Worker:
                 with tools.store.transaction():
                     messages = self._process(tools.pipeline, works, reached, receipt)
                     rows = tools.changelog.messages()
-                    offsets = await _transact(tools.producer, [*rows, *messages])
+                    offsets = await transact(tools.producer, [*rows, *messages])
                     tools.changelog.note_sent(rows, offsets)
             except _PoisonError as poison:
                 record, _ = works.pop(poison.args[0])
@@ -178,6 +167,7 @@ class Worker:
                     roster.reset(series, epoch, ledger)
                 now = after_resets(record.timestamp / 1000, self._resets.values())
                 pipeline.run(work.inboxes, Step(now, now - retention, roster, ledger, receipt), onward)
+            # If what they pass on cannot be sent, the largest is the likeliest cause.
             at = max(range(len(works)), key=lambda each: works[each][0].serialized_value_size, default=0)
             passed_on = work_by_partition(onward, self._partitions)
         except (BadInputError, AssertionError, OverflowError, LookupError) as error:
@@ -193,42 +183,3 @@ class Worker:
         retention = self._board.rules.retention + _SKEW_SECONDS
         with tools.store.transaction():
             tools.pipeline.sweep(now - retention, now - max(retention, QUERY_RETENTION))
-
-    async def _checkpoint(self, producer: AIOKafkaProducer) -> None:
-        book_id = self._follower.book_id
-        checkpoint = await asyncio.to_thread(self._board.checkpoint, time.time())
-        if (
-            book_id is None
-            or book_id is not self._follower.book_id
-            or checkpoint.position in self._checkpoints
-        ):
-            return
-        values = dict(
-            part for key, tally in checkpoint.tallies.items() for part in tally_parts(key, tally).items()
-        )
-        values[HEAD_KEY] = pack(Head(checkpoint.position, self._follower.progress))
-        await _transact(
-            producer, [(self._kafka.name(TALLIES), 0, key, value) for key, value in values.items()]
-        )
-        await asyncio.to_thread(self._board.mark_saved, checkpoint)
-        self._checkpoints.append(checkpoint.position)
-        if len(self._checkpoints) == CHECKPOINTS_KEPT:
-            await self._trim_journal(self._checkpoints[0])
-
-    async def _trim_journal(self, through: int) -> None:
-        try:
-            async with clients.admin(self._kafka) as admin:
-                await admin.delete_records(
-                    {TopicPartition(self._kafka.name(JOURNAL), 0): RecordsToDelete(through + 1)}
-                )
-        except KafkaError as error:
-            _logger.warning("cannot trim the journal, which will grow: %r", error)
-
-
-async def _transact(producer: AIOKafkaProducer, messages: list[Message]) -> list[int]:
-    """Nothing aborts here. After a failure the worker starts again, and its new producer does."""
-    async with asyncio.timeout(2 * clients.REQUEST_SECONDS):
-        await producer.begin_transaction()
-        offsets = await deliver(producer, messages)
-        await producer.commit_transaction()
-    return offsets

@@ -13,7 +13,7 @@ from msgspec.structs import replace
 from pickwatch import Decision, Kafka, SelectionSpanProcessor
 from pickwatch.monitor.batch import Batch
 from pickwatch.monitor.inboxes import Inboxes
-from pickwatch.monitor.kafka import clients, messages, worker
+from pickwatch.monitor.kafka import checkpoints, clients, messages
 from pickwatch.monitor.kafka.cluster import Replica
 from pickwatch.monitor.kafka.publisher import Publisher
 from pickwatch.monitor.live import LiveMonitor
@@ -115,8 +115,8 @@ def test_promote_and_reset_reach_every_replica(cluster):
 
 
 def test_an_empty_disk_is_rebuilt_after_the_input_and_the_journal_are_gone(cluster, settings, monkeypatch):
-    monkeypatch.setattr(worker, "CHECKPOINT_SECONDS", 0.1)
-    monkeypatch.setattr(worker, "CHECKPOINTS_KEPT", 2)
+    monkeypatch.setattr(checkpoints, "CHECKPOINT_SECONDS", 0.1)
+    monkeypatch.setattr(checkpoints, "CHECKPOINTS_KEPT", 2)
     monitor, waiting = LiveMonitor(Replica(settings, Rules(), None)), run("v2", 500, 0.2)
     journal = TopicPartition(settings.name("journal"), 0)
     inputs = [TopicPartition(settings.name("input"), at) for at in range(4)]

@@ -63,7 +63,7 @@ def describe(
         warnings=_warnings(tally, rules.alpha, memo),
         regressed_targets=ruling.regressed,
         confusions=memo("confusions", tally.version("confusions"), lambda: _confusions(tally)),
-        diagnosis=forgetting.diagnosis(ruling.change, ruling.forced_change, tolerance=rules.delta),
+        diagnosis=_diagnosis(ruling, rules.delta),
         routed_accuracy=_ratio(shown("routed_ok"), shown("routed_ok") + shown("routed_failed")),
         forced_accuracy=_accuracy(sum(evidence.probes.values(), Counts())),
         wrong_pick_accuracy=_wrong_pick_accuracy(tally),
@@ -86,6 +86,13 @@ def _warnings(tally: Tally, alpha: float, memo: Memo) -> dict[str, str]:
         return memo(name, tally.version(family), lambda: check(tally, alpha))
 
     return {name: text for name in _EARLY_SIGNS if (text := sign(name))}
+
+
+def _diagnosis(ruling: Ruling, tolerance: float) -> str | None:
+    """STABLE only once it is shown, since it would read as an all-clear beside a BLOCK."""
+    found = forgetting.diagnosis(ruling.change, ruling.forced_change, tolerance=tolerance)
+    is_open = any(rise and rise.hi >= tolerance for rise in (ruling.change, ruling.forced_change))
+    return None if found is forgetting.Diagnosis.STABLE and is_open else found
 
 
 def _attribution(case: Case, other: Tally, tally: Tally) -> forgetting.Attribution | None:

@@ -38,6 +38,7 @@ def test_the_verdict_follows_the_interval(n, eps, verdict):
     assert status.decision == verdict
     assert status.d_eps_lo < status.d_eps == pytest.approx(eps - 0.05) and status.d_eps < status.d_eps_hi  # noqa: PT018
     assert (status.labels_needed is not None) == (verdict == WAIT)
+    assert (status.diagnosis == "STABLE") == (verdict == "ALLOW")
 
 
 def test_what_cannot_be_computed_is_none():

@@ -84,7 +84,7 @@ class Contents:
         elif fields.keys().isdisjoint(("chosen", "pool_size")) and not fields.keys().isdisjoint(LABEL_VALUES):
             self._labels.write(_encode(label_from(fields)) + b"\n")
         else:
-            decision = _decision(fields)
+            decision = decision_from(fields)
             self.derives_ids |= decision.event_id is None
             tidy = _encode(decision) + b"\n"
             self._digest.update(tidy)
@@ -134,13 +134,6 @@ def push_file(
     if report == Report():
         report.errors.append("there is nothing in it to send")
     return report
-
-
-def _decision(fields: dict[str, Any]) -> Decision:
-    try:  # several times faster, and enough for most lines
-        return msgspec.convert(fields, Decision)
-    except msgspec.ValidationError:
-        return decision_from(fields)
 
 
 def _before_first_gap(answers: list[tuple[int, Label]], report: Report) -> list[tuple[int, Label]]:

@@ -22,7 +22,7 @@ def parse_decision(text: str | bytes | msgspec.Raw) -> Decision:
     try:
         decision = _decode_decision(text)
     except (ValueError, RecursionError):
-        decision = decision_from(parse_object(text))
+        decision = convert(parse_object(text), Decision)
     wrong, target = decision.wrong, decision.target
     if wrong is not None and target is not None and wrong != misses(decision.picks, target):
         raise BadInputError("`wrong` contradicts `target`")
@@ -41,7 +41,10 @@ def parse_object(text: str | bytes | msgspec.Raw) -> dict[str, Any]:
 
 
 def decision_from(fields: Mapping[str, Any]) -> Decision:
-    return convert(fields, Decision)
+    try:  # several times faster, and the model refuses whatever tidying would change
+        return msgspec.convert(fields, Decision)
+    except msgspec.ValidationError:
+        return convert(fields, Decision)
 
 
 def label_from(fields: Mapping[str, Any]) -> Label:

@@ -85,7 +85,7 @@ def checked(fields: dict[str, Any]) -> Decision:
     if is_list(picks := given["chosen"]):
         given["chosen"], given["also_chosen"] = (picks[0] if picks else None), picks[1:]
     try:
-        decision = _converted(given)
+        decision = decision_from(given)
         msgspec.msgpack.encode(decision)  # fails on half a surrogate pair, which no store could take
     except (BadInputError, UnicodeEncodeError) as error:
         raise BadInputError(f"a stated field is invalid: {error}") from None
@@ -100,13 +100,6 @@ def label_in(decision: Decision) -> Label | None:
         return None
     is_verdict = "target" in values or "wrong" in values
     return Label(label_source=decision.label_source or ("gold" if is_verdict else None), **values)
-
-
-def _converted(fields: dict[str, Any]) -> Decision:
-    try:
-        return msgspec.convert(fields, Decision)
-    except msgspec.ValidationError:
-        return decision_from(fields)
 
 
 def _label(value: Any) -> str | None:

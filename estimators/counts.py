@@ -2,6 +2,10 @@
 
 from dataclasses import dataclass
 from enum import StrEnum
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
 
 # Judge scores are rounded to tenths, which keeps the state a histogram and costs under 1% of the correlation.
 JUDGE_LEVELS = 11
@@ -37,6 +41,11 @@ class Counts:
     def __post_init__(self) -> None:
         if not 0 <= self.wrong <= self.n:
             raise ValueError(f"wrong must be between 0 and n, but wrong={self.wrong} and n={self.n}")
+
+    @classmethod
+    def of(cls, flags: "NDArray[Any]") -> "Counts":
+        """From one flag for each decision, true or 1 where it counts."""
+        return cls(len(flags), int(flags.sum()))
 
     def __add__(self, other: "Counts") -> "Counts":
         return Counts(self.n + other.n, self.wrong + other.wrong)

@@ -56,7 +56,7 @@ def gate_eps(
     before, after = flags("before_flags", before_flags), flags("after_flags", after_flags)
     if paired and len(before) != len(after):
         raise BadInputError(f"paired flags must be equally many, not {len(before):,} and {len(after):,}")
-    counts = Counts(len(before), int(before.sum())), Counts(len(after), int(after.sum()))
+    counts = Counts.of(before), Counts.of(after)
     with as_bad_input():
         if paired:
             pairs = Pairs(len(after), broken=int((after > before).sum()), fixed=int((after < before).sum()))

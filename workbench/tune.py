@@ -109,8 +109,8 @@ def tune(
 
     rescaled = _trial(standardised, held_out)
     judged = rescaled if is_standardised else _trial(raw, held_out)
-    logged = _counts(np.array([each.decision.gold_wrong for each in held_out], dtype=float))
-    accepted = _counts(judged.wrong[judged.margins >= (math.inf if margin is None else margin)])
+    logged = Counts.of(np.array([each.decision.gold_wrong for each in held_out], dtype=float))
+    accepted = Counts.of(judged.wrong[judged.margins >= (math.inf if margin is None else margin)])
     eps = wilson(accepted, alpha=alpha)
     listed = (judged.ranks < (selector.shortlist_size or 0))[[bool(each.target) for each in held_out]]
     return Tuning(
@@ -118,7 +118,7 @@ def tune(
         n_calibration=len(calibration),
         n_held_out=len(held_out),
         eps_logged=wilson(logged, alpha=alpha),
-        eps_standardised=wilson(_counts(rescaled.wrong), alpha=alpha),
+        eps_standardised=wilson(Counts.of(rescaled.wrong), alpha=alpha),
         is_standardised=is_standardised,
         accepted=accepted.n,
         defer_rate=1 - accepted.n / logged.n,
@@ -127,7 +127,7 @@ def tune(
         eps_hi=eps.hi if eps else None,
         target_eps=None if prices else target_eps,
         meets_target=None if prices else eps is not None and eps.estimate <= target_eps,
-        shortlist_recall=wilson(_counts(listed.astype(float)), alpha=alpha)
+        shortlist_recall=wilson(Counts.of(listed.astype(float)), alpha=alpha)
         if selector.shortlist_size
         else None,
         costs=_costs(logged, accepted, *prices) if prices else None,
@@ -212,10 +212,6 @@ def _shortlist_size(trial: _Trial, examples: list[_Example], recall: float) -> i
     # A target that was added to a list of the top scores ranks last in it, however low it really was.
     trusted = min((len(each.scores) for each in examples if _is_partial(each)), default=math.inf)
     return int(size) if size <= trusted and size < math.inf else None
-
-
-def _counts(flags: Floats) -> Counts:
-    return Counts(len(flags), int(flags.sum()))
 
 
 def _costs(logged: Counts, accepted: Counts, defer_cost: float, error_cost: float) -> Costs:

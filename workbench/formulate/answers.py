@@ -49,19 +49,15 @@ class Answers:
 
     @property
     def recall(self) -> Counts:
-        return share(self.flagged[self.positive])
+        return Counts.of(self.flagged[self.positive])
 
     @property
     def false_block(self) -> Counts:
-        return share(self.flagged[~self.positive])
+        return Counts.of(self.flagged[~self.positive])
 
     @property
     def accuracy(self) -> Counts:
-        return share(self.flagged == self.positive)
-
-
-def share(flags: Flags) -> Counts:
-    return Counts(len(flags), int(flags.sum()))
+        return Counts.of(self.flagged == self.positive)
 
 
 def rates(**shares: Counts) -> Section:

@@ -6,6 +6,7 @@ from dataclasses import asdict
 import numpy as np
 
 from pickwatch.estimators.calibration import Bootstrap, Forecasts
+from pickwatch.estimators.counts import Counts
 from pickwatch.workbench.formulate.answers import (
     ALPHA,
     MIN_RECALL,
@@ -14,7 +15,6 @@ from pickwatch.workbench.formulate.answers import (
     ends,
     rates,
     rounded,
-    share,
     shown,
 )
 from pickwatch.workbench.formulate.files import Prediction
@@ -59,11 +59,11 @@ def _rates(answers: Answers) -> Section:
     recall, false_block = answers.recall, answers.false_block
     return rates(
         recall=recall,
-        missed_allow=share(~flagged[positive]),
+        missed_allow=Counts.of(~flagged[positive]),
         model_false_block=false_block,
-        specificity=share(~flagged[~positive]),
+        specificity=Counts.of(~flagged[~positive]),
         accuracy=answers.accuracy,
-        precision=share(positive[flagged]),
+        precision=Counts.of(positive[flagged]),
     ) | {
         # Unrounded, since expectations compare these two exactly.
         "recall": recall.rate,

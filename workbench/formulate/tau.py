@@ -6,8 +6,9 @@ from pathlib import Path
 
 import msgspec
 
+from pickwatch.estimators.counts import Counts
 from pickwatch.events.model import Probability
-from pickwatch.workbench.formulate.answers import MIN_RECALL, Answers, Section, rates, share, shown
+from pickwatch.workbench.formulate.answers import MIN_RECALL, Answers, Section, rates, shown
 from pickwatch.workbench.formulate.outcomes import UsageError
 
 DEFAULT_GRID = "0.10:0.95:0.05"
@@ -57,7 +58,7 @@ def _row(answers: Answers, tau: float) -> Section:
     kept, escalated = answers.where(~is_escalated), len(answers.where(is_escalated))
     # An escalated answer keeps its flag, and gains none: nothing is assumed of the larger model.
     row = {"tau": tau, "kept": len(kept), "escalated": escalated, "degenerate": not escalated} | rates(
-        escalate_share=share(is_escalated),
+        escalate_share=Counts.of(is_escalated),
         kept_accuracy=kept.accuracy,
         kept_recall=kept.recall,
         deploy_recall=answers.recall,

@@ -30,6 +30,8 @@ from pickwatch.monitor.tally import SavedTally
 MAX_SAMPLE = 10_000
 CHECKPOINT_SECONDS = 60.0
 Draw = Callable[[float, Random], Iterable[tuple[Outcome, Decision]]]
+# Says why the tallies may be partial or out of date, if they may.
+Doubt = Callable[[], str | None]
 _WORST_FIRST = (Verdict.BLOCK, Verdict.NEED_MORE_DATA, Verdict.ALLOW)
 
 
@@ -67,26 +69,25 @@ class Board:
         with self._count_lock:
             self._received.update(counts)
 
-    def snapshot(self, now: float, *, include_idle: bool = True, doubt: str | None = None) -> Snapshot:
-        """`doubt` says why the tallies may be out of date, and withholds every ALLOW."""
-        with self._reading(now):
+    def snapshot(self, now: float, *, include_idle: bool = True, doubt: Doubt = lambda: None) -> Snapshot:
+        with self._reading(now, doubt) as cause:
             known = self._assessor.known_series(now)
             series = self._statuses(
-                [each for each in known if include_idle or self._is_live(each, now)], None, now, doubt
+                [each for each in known if include_idle or self._is_live(each, now)], None, now, cause
             )
             labels = self._assessor.labels(now)
         received: dict[str, dict[str, int]] = {}
         with self._count_lock:
             for (item, outcome), count in sorted((+self._received).items()):
                 received.setdefault(item, {})[outcome] = count
-        return Snapshot(series, labels, received, self.rules.delta, self.rules.max_eps, now)
+        return Snapshot(series, labels, received, self.rules.delta, self.rules.max_eps, now, doubt=cause)
 
     def verdict(
-        self, tag: str, selector: str | None, baseline: str | None, now: float, doubt: str | None = None
+        self, tag: str, selector: str | None, baseline: str | None, now: float, doubt: Doubt = lambda: None
     ) -> SeriesStatus:
         """The status of one series. With no selector named, that of the tag's least favourable one."""
-        with self._reading(now):
-            statuses = self._statuses(self._matching(tag, selector, now), baseline, now, doubt)
+        with self._reading(now, doubt) as cause:
+            statuses = self._statuses(self._matching(tag, selector, now), baseline, now, cause)
         if not statuses:
             reason = f"No decision has been seen for {tag}" + (f" from {selector}." if selector else ".")
             return SeriesStatus(selector=selector or "", tag=tag, baseline=baseline, reason=reason)
@@ -150,13 +151,15 @@ class Board:
             checkpoint.book.mark_saved(checkpoint.revision)
 
     @contextmanager
-    def _reading(self, now: float) -> Iterator[None]:
+    def _reading(self, now: float, doubt: Doubt = lambda: None) -> Iterator[str | None]:
         with self._book_lock:
+            # Any sooner, the book could be loaded anew meanwhile. Any later, the queue could hold more.
+            cause = doubt()
             for _ in range(len(self._posted)):
                 self._position, changes = self._posted.popleft()
                 self._book.apply(changes)
             self._book.age(now)
-            yield
+            yield cause
 
     def _statuses(
         self, wanted: list[Series], baseline: str | None, now: float, doubt: str | None
@@ -164,12 +167,7 @@ class Board:
         statuses = self._assessor.statuses(
             {each: baseline or self._book.baseline(each[0]) for each in wanted}, now
         )
-        return [
-            replace(each, decision=Verdict.NEED_MORE_DATA, reason=f"ALLOW is withheld: {doubt}.")
-            if doubt and each.decision is Verdict.ALLOW
-            else each
-            for each in statuses
-        ]
+        return [_withheld(each, doubt) for each in statuses] if doubt else statuses
 
     def _is_live(self, series: Series, now: float) -> bool:
         selector, tag = series
@@ -190,3 +188,10 @@ class Board:
         raise BadInputError(
             f"no series has the tag {tag!r}" + (f" and the selector {selector!r}" if selector else "")
         )
+
+
+def _withheld(status: SeriesStatus, doubt: str) -> SeriesStatus:
+    """BLOCK too: what is missing may be a correction, a reset or a new baseline, and a rollback is final."""
+    if status.decision is Verdict.NEED_MORE_DATA:
+        return status
+    return replace(status, decision=Verdict.NEED_MORE_DATA, reason=f"{status.decision} is withheld: {doubt}.")

@@ -41,13 +41,13 @@ class LiveMonitor:
         self._board.count({(item, outcome): amount})
 
     def snapshot(self, *, include_idle: bool = True) -> Snapshot:
-        health = self._backend.health()
-        snapshot = self._board.snapshot(self._clock(), include_idle=include_idle, doubt=health.doubt)
-        return replace(snapshot, kafka_lag=health.lag)
+        lag = self._backend.health().lag
+        snapshot = self._board.snapshot(self._clock(), include_idle=include_idle, doubt=self._doubt)
+        return replace(snapshot, kafka_lag=lag)
 
     def verdict(self, tag: str, *, selector: str | None = None, baseline: str | None = None) -> SeriesStatus:
         """The status of a tag. With no selector named, that of its least favourable one."""
-        return self._board.verdict(tag, selector, baseline, self._clock(), self._backend.health().doubt)
+        return self._board.verdict(tag, selector, baseline, self._clock(), self._doubt)
 
     def promote(self, tag: str, *, selector: str | None = None) -> list[Series]:
         """Make a tag the baseline, and return the series that became one."""
@@ -77,6 +77,9 @@ class LiveMonitor:
         self._closing.set()
         self._upkeep.join()
         self._backend.close()
+
+    def _doubt(self) -> str | None:
+        return self._backend.health().doubt
 
     def _start_upkeep(self) -> None:
         self._closing = threading.Event()

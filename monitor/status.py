@@ -72,3 +72,4 @@ class Snapshot(Struct, frozen=True):
     max_eps: float | None
     time: float
     kafka_lag: int | None = None  # records that this replica has yet to read
+    doubt: str | None = None  # why every ALLOW and BLOCK is withheld

@@ -19,7 +19,7 @@ from pickwatch.monitor.kafka.topics import INPUT, JOURNAL, OTLP_GROUP, QUERIES, 
 from pickwatch.monitor.outcome import Series
 from pickwatch.monitor.rules import Rules
 
-# No ALLOW is given on tallies that may miss what was acknowledged longer ago than this.
+# No ALLOW or BLOCK is given on tallies that may miss what was acknowledged longer ago than this.
 MAX_AGE_SECONDS = 10.0
 _WATCH_SECONDS = 0.25
 _LOOKS_PER_OTLP_LOOK = 8

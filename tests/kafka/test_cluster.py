@@ -169,20 +169,23 @@ def test_a_disk_from_another_cluster_of_the_same_name_is_not_trusted(cluster, se
     eventually(lambda: count(replica, "v1") == 200)
 
 
-def test_a_replica_that_is_cut_off_stops_allowing_and_acknowledges_nothing(cluster, kafka):
+def test_a_replica_that_is_cut_off_gives_no_verdict_and_acknowledges_nothing(cluster, kafka):
     replica = cluster.ready("a", "--max-eps", 0.2)
-    replica.post_lines("/v1/events", run("v1", 200, 0))
+    replica.post_lines("/v1/events", run("v1", 200, 0) + run("bad", 200, 0.6))
     eventually(lambda: count(replica, "v1", "decision") == "ALLOW")
+    eventually(lambda: count(replica, "bad", "decision") == "BLOCK")
     kafka.stop()
     try:
         assert replica.post_lines("/v1/events", run("v2", 1, 0)).status == 503
         eventually(lambda: replica.get("/readyz").status == 503)
         assert replica.sample("pickwatch_verdict", tag="v1", pickwatch_verdict="allow") == 0
+        assert replica.sample("pickwatch_verdict", tag="bad", pickwatch_verdict="block") == 0
         assert "cut off from Kafka" in replica.get("/v1/verdict", tag="v1").json()["reason"]
         assert replica.get("/healthz").status == 200
     finally:
         kafka.start()
     eventually(lambda: count(replica, "v1", "decision") == "ALLOW", timeout=120)
+    assert count(replica, "bad", "decision") == "BLOCK"
 
 
 def test_poison_is_counted_and_skipped_but_a_newer_format_is_not(cluster, settings):

@@ -15,6 +15,7 @@ from pickwatch.monitor.kafka.settings import Kafka
 MAX_MESSAGE_BYTES = 16 * 2**20
 REQUEST_SECONDS = 10.0
 POLL_MILLIS = 500
+FETCH_BYTES = 2**19
 _CLOSE_SECONDS = 2.0
 _RETRY_SECONDS = 1.0
 _logger = logging.getLogger("pickwatch")
@@ -74,6 +75,11 @@ async def consumer(kafka: Kafka, **options: Any) -> AsyncIterator[AIOKafkaConsum
         yield client
     finally:
         await _close(client.stop, client._client.close)
+
+
+def gathering(millis: int) -> dict[str, int]:
+    """A consumer's options, for the broker to hold each fetch for this long unless there is a backlog."""
+    return {"fetch_max_wait_ms": millis, "fetch_min_bytes": FETCH_BYTES // 2}
 
 
 @asynccontextmanager

@@ -28,6 +28,9 @@ from pickwatch.monitor.rules import Rules
 from pickwatch.monitor.step import after_resets
 from pickwatch.monitor.store import Store
 
+# The member fetches nothing, and its heartbeats go by themselves.
+_MEMBER_POLL_MILLIS = 2_000
+
 
 class Replica(Backend):
     def __init__(
@@ -132,7 +135,7 @@ class Replica(Backend):
             async with clients.consumer(self._kafka, **options) as member:
                 member.subscribe([self._kafka.name(INPUT)], listener=_Listener(self, member))
                 while True:
-                    await member.getmany(timeout_ms=clients.POLL_MILLIS)
+                    await member.getmany(timeout_ms=_MEMBER_POLL_MILLIS)
         finally:
             self.assign(set())
 

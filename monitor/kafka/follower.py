@@ -21,8 +21,10 @@ from pickwatch.monitor.rules import Rules
 
 # No ALLOW or BLOCK is given on tallies that may miss what was acknowledged longer ago than this.
 MAX_AGE_SECONDS = 10.0
-_WATCH_SECONDS = 0.25
-_LOOKS_PER_OTLP_LOOK = 8
+# Otherwise each round of each partition would wake every replica.
+_GATHER_MILLIS = 200
+_WATCH_SECONDS = 0.5
+_LOOKS_PER_OTLP_LOOK = 4
 Offsets = dict[TopicPartition, int]
 
 
@@ -88,7 +90,8 @@ class Follower:
 
     async def follow(self) -> None:
         # If the journal was trimmed past our place, this must fail and start again from a checkpoint.
-        async with clients.consumer(self._kafka, auto_offset_reset="none") as consumer:
+        options = {"auto_offset_reset": "none", **clients.gathering(_GATHER_MILLIS)}
+        async with clients.consumer(self._kafka, **options) as consumer:
             start = await self._load_checkpoint(consumer)
             places = [self._journal, *self._query_places]
             consumer.assign(places)

@@ -7,6 +7,7 @@ from collections.abc import Callable, Coroutine, Iterable, Sequence
 from contextlib import AsyncExitStack
 from typing import Any, TypeVar
 
+import uvloop
 from aiokafka import AIOKafkaProducer
 from aiokafka.errors import KafkaError
 
@@ -50,7 +51,7 @@ class Publisher:
         self._partitions = 0
         self._stack = AsyncExitStack()
         self._turn = asyncio.Lock()
-        self.loop = asyncio.new_event_loop()
+        self.loop = uvloop.new_event_loop()
         self._thread = threading.Thread(target=self.loop.run_forever, name="pickwatch-kafka", daemon=True)
         self._thread.start()
 

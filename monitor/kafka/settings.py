@@ -19,8 +19,8 @@ class Kafka:
     """Begins the names of the cluster's topics and groups."""
     partitions: int = 12
     """The most replicas that can share the work. It is fixed once the topics exist."""
-    compression: Literal["zstd", "lz4", "snappy", "gzip"] = "zstd"
-    """The codec of what pickwatch writes. It reads all four."""
+    compression: Literal["zstd", "lz4", "snappy", "gzip"] = "snappy"
+    """The codec of what pickwatch writes. It reads all four. zstd is smaller, and costs more CPU."""
     session_timeout: Duration = _DEFAULT_SESSION
     """How long a replica may be silent before the others take over its partitions."""
     otlp_topic: str | None = None

@@ -5,10 +5,9 @@ an entry in the journal with the changes to the tallies and the new offset. All 
 Every partition has its own transactional id, so a new owner fences the old, even one that was only paused.
 """
 
-import asyncio
 import logging
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from random import Random
 from typing import NamedTuple
@@ -38,11 +37,13 @@ from pickwatch.monitor.pipeline import QUERY_RETENTION, Pipeline
 from pickwatch.monitor.step import Roster, Step, after_resets
 from pickwatch.monitor.store import Store
 
-# A transaction has a fixed cost of several requests, which input that gathers for this long shares.
-_LINGER_SECONDS = 0.1
-_FETCH_BYTES = 2**19
+# A round has a fixed cost of several requests, which input that gathers for this long shares. Input passes
+# through five rounds at the most, and must show within 2 s.
+_GATHER_MILLIS = 300
 # Records outlast the retention by this much, for replicas whose clocks differ.
 _SKEW_SECONDS = 600
+_SWEEP_SECONDS = 5.0
+_SWEEPS_PER_ROUND = 8  # about as many records as the largest round can add
 _logger = logging.getLogger("pickwatch")
 
 
@@ -75,6 +76,7 @@ class Worker:
         self._index_responses = index_responses
         self._pipeline: Pipeline | None = None
         self._resets: dict[Series, float] = {}  # those that came in line with the input
+        self._next_sweep = 0.0
         self._checkpoints = Checkpoints(kafka, follower)
 
     def draw(self, share: float, rng: Random) -> Iterable[tuple[Outcome, Decision]]:
@@ -99,8 +101,8 @@ class Worker:
 
     async def _work(self, tools: _Tools, offset: int) -> None:
         place = TopicPartition(self._kafka.name(INPUT), self._partition)
-        options = {"max_partition_fetch_bytes": _FETCH_BYTES, "auto_offset_reset": "none"}
-        async with clients.consumer(self._kafka, **options) as consumer:
+        options = {"max_partition_fetch_bytes": clients.FETCH_BYTES, **clients.gathering(_GATHER_MILLIS)}
+        async with clients.consumer(self._kafka, auto_offset_reset="none", **options) as consumer:
             consumer.assign([place])
             first = (await consumer.beginning_offsets([place]))[place]
             if first > offset:
@@ -112,45 +114,33 @@ class Worker:
             while True:
                 records = (await consumer.getmany(timeout_ms=clients.POLL_MILLIS)).get(place, [])
                 if (reached := await consumer.position(place)) != offset:
-                    await self._commit(tools, self._decoded(records), reached)
+                    await self._commit(tools, records, reached)
                     offset = reached
                 self._expire(tools, records[0].timestamp / 1000 if records else time.time())
                 if self._partition == 0:
                     await self._checkpoints.take_if_due(tools.producer)
-                is_behind = sum(record.serialized_value_size for record in records) >= _FETCH_BYTES
-                await asyncio.sleep(0 if is_behind else _LINGER_SECONDS)
 
-    def _decoded(self, records: list[ConsumerRecord]) -> list[tuple[ConsumerRecord, Work]]:
-        works = []
-        for record in records:
-            try:
-                works.append((record, unpack(record.value, Work)))
-            except BadInputError as error:
-                self._board.count({clients.poison(record, error): 1})
-        return works
-
-    async def _commit(self, tools: _Tools, works: list[tuple[ConsumerRecord, Work]], reached: int) -> None:
+    async def _commit(self, tools: _Tools, records: list[ConsumerRecord], reached: int) -> None:
         while True:
             receipt = Receipt()
             try:
                 # If Kafka commits and SQLite then does not, the next start restores the difference.
                 with tools.store.transaction():
-                    messages = self._process(tools.pipeline, works, reached, receipt)
+                    messages = self._process(tools.pipeline, records, reached, receipt)
                     rows = tools.changelog.messages()
                     offsets = await transact(tools.producer, [*rows, *messages])
                     tools.changelog.note_sent(rows, offsets)
             except _PoisonError as poison:
-                record, _ = works.pop(poison.args[0])
-                self._board.count({clients.poison(record, poison.__cause__): 1})
+                self._board.count({clients.poison(records.pop(poison.args[0]), poison.__cause__): 1})
             else:
                 break
         del receipt.counts["spans", "repeated"]  # the replica that took them has counted them as accepted
-        self._board.count({**receipt.counts, ("kafka_records", "accepted"): len(works)})
+        self._board.count(receipt.counts)
 
     def _process(
         self,
         pipeline: Pipeline,
-        works: list[tuple[ConsumerRecord, Work]],
+        records: list[ConsumerRecord],
         reached: int,
         receipt: Receipt,
     ) -> list[Message]:
@@ -161,14 +151,14 @@ class Worker:
             roster.reset(series, epoch, ledger)
         now, at = 0.0, 0
         try:
-            for at, (record, work) in enumerate(works):  # noqa: B007
+            for at, work in _decoded(records, receipt):
                 for series, epoch in work.resets.items():
                     self._resets[series] = max(epoch, self._resets.get(series, 0.0))
                     roster.reset(series, epoch, ledger)
-                now = after_resets(record.timestamp / 1000, self._resets.values())
+                now = after_resets(records[at].timestamp / 1000, self._resets.values())
                 pipeline.run(work.inboxes, Step(now, now - retention, roster, ledger, receipt), onward)
             # If what they pass on cannot be sent, the largest is the likeliest cause.
-            at = max(range(len(works)), key=lambda each: works[each][0].serialized_value_size, default=0)
+            at = max(range(len(records)), key=lambda each: records[each].serialized_value_size, default=0)
             passed_on = work_by_partition(onward, self._partitions)
         except (BadInputError, AssertionError, OverflowError, LookupError) as error:
             raise _PoisonError(at) from error
@@ -180,6 +170,22 @@ class Worker:
 
     def _expire(self, tools: _Tools, now: float) -> None:
         """By the time of the input, since a partition that is behind has yet to see the repeats."""
+        if time.monotonic() < self._next_sweep:
+            return
         retention = self._board.rules.retention + _SKEW_SECONDS
+        horizons = now - retention, now - max(retention, QUERY_RETENTION)
         with tools.store.transaction():
-            tools.pipeline.sweep(now - retention, now - max(retention, QUERY_RETENTION))
+            is_more_due = all(tools.pipeline.sweep(*horizons)[0] for _ in range(_SWEEPS_PER_ROUND))
+        self._next_sweep = 0.0 if is_more_due else time.monotonic() + _SWEEP_SECONDS
+
+
+def _decoded(records: list[ConsumerRecord], receipt: Receipt) -> Iterator[tuple[int, Work]]:
+    """One at a time, so that the stages find each still in the processor's cache."""
+    for at, record in enumerate(records):
+        try:
+            work = unpack(record.value, Work)
+        except BadInputError as error:
+            receipt.counts[clients.poison(record, error)] += 1
+        else:
+            receipt.counts["kafka_records", "accepted"] += 1
+            yield at, work

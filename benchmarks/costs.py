@@ -1,33 +1,28 @@
-"""What pickwatch costs besides ingestion: in the agent, at a scrape, in delay, in memory and over Kafka."""
+"""What pickwatch costs besides ingestion: in the agent, at start-up, in delay and in memory."""
 
 import argparse
 import subprocess
 import sys
 import threading
 import time
-from collections.abc import Callable
-from contextlib import ExitStack
 from pathlib import Path
 from random import Random
-from statistics import median, quantiles
-from tempfile import TemporaryDirectory
+from statistics import quantiles
 
-import msgspec
 import subjects
-from ingest import Case, sender, spans_per_cpu_second
+from ingest import Case, sender
 from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 from opentelemetry.sdk.trace import ReadableSpan, SpanProcessor
 from opentelemetry.sdk.trace.export import BatchSpanProcessor
-from subjects import Server, wait_until
+from subjects import wait_until
+from timing import post, seconds
 from workloads import workload
 
 from pickwatch import SelectionSpanProcessor
 
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
 from captures.recorded import as_sdk_spans
-
-from support.kafka import broker
 
 
 def processor() -> None:
@@ -65,7 +60,7 @@ def start_up() -> None:
     def milliseconds(*arguments: str) -> float:
         command = [sys.executable, *arguments]
         return 1000 * min(
-            _timed(lambda: subprocess.run(command, check=True, capture_output=True)) for _ in range(9)
+            seconds(lambda: subprocess.run(command, check=True, capture_output=True)) for _ in range(9)
         )
 
     sdk = "import opentelemetry.sdk.trace"
@@ -76,28 +71,6 @@ def start_up() -> None:
     print(f"pickwatch --help: {milliseconds('-m', 'pickwatch', '--help'):.0f} ms")
 
 
-def scrape() -> None:
-    """1,000 series: 100 selectors of 10 tags each."""
-    random = Random(0)
-
-    def decisions(series: range, each: int) -> list[dict[str, str]]:
-        picks = ((n, random.choices("ab", (19, 1))[0]) for n in series for _ in range(each))
-        return [
-            {"selector": f"s{n // 10}", "tag": f"t{n % 10}", "chosen": pick, "target": "a"}
-            for n, pick in picks
-        ]
-
-    with subjects.pickwatch("--state", "memory") as server:
-        for first in range(10):
-            _post(server, "events", decisions(range(first, 1000, 10), 100 + first))
-        first_look = _timed(lambda: server.get("/metrics"))
-        unchanged = median(_timed(lambda: server.get("/metrics")) for _ in range(9))
-        _post(server, "events", decisions(range(9, 1000, 100), 1))
-        changed = _timed(lambda: server.get("/metrics"))
-    for state, seconds in (("no series", unchanged), ("10 series", changed), ("all", first_look)):
-        print(f"/metrics after {state} changed: {seconds * 1e3:.0f} ms")
-
-
 def delay() -> None:
     """From a label's acknowledgement to the gauge, while spans keep the sidecar busy half of the time."""
     bodies, delays = workload("A", 300_000).requests, []
@@ -105,14 +78,14 @@ def delay() -> None:
 
         def load() -> None:
             for body in bodies:
-                time.sleep(_timed(lambda body=body: send(body)))
+                time.sleep(seconds(lambda body=body: send(body)))
 
-        _post(server, "events", [{"chosen": "a", "event_id": n} for n in range(100_000)])
+        post(server, "events", [{"chosen": "a", "event_id": n} for n in range(100_000)])
         (loading := threading.Thread(target=load)).start()
         while loading.is_alive():
-            _post(server, "labels", [{"event_id": len(delays), "target": "a", "label_source": "gold"}])
+            post(server, "labels", [{"event_id": len(delays), "target": "a", "label_source": "gold"}])
             shown = lambda: server.total("pickwatch_selections_labelled") > len(delays)  # noqa: E731
-            delays.append(_timed(lambda: wait_until(shown)))  # noqa: B023
+            delays.append(seconds(lambda: wait_until(shown)))  # noqa: B023
     print(f"label to gauge: p99 {quantiles(delays, n=100)[-1] * 1e3:.0f} ms over {len(delays)} labels")
 
 
@@ -123,7 +96,7 @@ def backlog(total: int = 10_000_000, *flags: str) -> None:
         for _ in range(10):
             began = server.cpu_seconds()
             for _ in range(total // 10 // step):
-                _post(
+                post(
                     server,
                     "events",
                     [{"chosen": "a", "event_id": random.randbytes(16).hex()} for _ in range(step)],
@@ -139,46 +112,7 @@ def backlog_in_memory() -> None:
     backlog(10_000_000, "--state", "memory")
 
 
-def kafka() -> None:
-    """All replicas' CPU, the broker's aside, until every one of them shows every decision."""
-    case, load = Case("A"), workload("A", 300_000)
-    durable = spans_per_cpu_second("durable", case, load)
-    with TemporaryDirectory() as folder, broker(folder) as running:
-        for size in (1, 3):
-            with ExitStack() as stack:
-                flags = "--kafka", running.hosts, "--kafka-prefix", f"of-{size}"
-                replicas = [stack.enter_context(subjects.pickwatch(*flags)) for _ in range(size)]
-                senders = [stack.enter_context(sender(replica, case)) for replica in replicas]
-                time.sleep(8)  # for the partitions to be shared out
-                began = sum(replica.cpu_seconds() for replica in replicas)
-                for at, body in enumerate(load.requests):
-                    senders[at % size](body)
-                wait_until(
-                    lambda these=replicas: all(
-                        r.total("pickwatch_selections") == load.decisions for r in these
-                    )
-                )
-                rate = load.spans / (sum(replica.cpu_seconds() for replica in replicas) - began)
-            print(
-                f"{size} over Kafka: {rate:,.0f} spans a CPU-second, {rate / durable:.0%} of one durable node"
-            )
-
-
-def _timed(act: Callable[[], object]) -> float:
-    began = time.perf_counter()
-    act()
-    return time.perf_counter() - began
-
-
-def _post(server: Server, route: str, records: list[dict]) -> None:
-    body, headers = msgspec.json.encode(records), {"Content-Type": "application/json"}
-    answer = subjects.http.request("POST", f"http://{server.http}/v1/{route}", body=body, headers=headers)
-    assert answer.json()["accepted"] == len(records)
-
-
-MEASURES = {
-    each.__name__: each for each in (processor, start_up, scrape, delay, kafka, backlog, backlog_in_memory)
-}
+MEASURES = {each.__name__: each for each in (processor, start_up, delay, backlog, backlog_in_memory)}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)

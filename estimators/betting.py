@@ -9,6 +9,7 @@ inequality an average of such bets ever reaches 1/a with probability at most a. 
 """
 
 import math
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -26,6 +27,8 @@ TILTS: Floats = 2.0 ** (np.arange(-140, 31) / 10)
 # The share of α kept back for each window's false alarm in `gold_looks_random`, which switches the test.
 RESERVED_SHARE = 1 / 400
 _NEWTON_STEPS = 4
+# Arrays of about this many bets are worth a call to numpy, and still fit the processor's cache.
+_BETS_AT_ONCE = 24_000
 
 
 def log_threshold(alpha: float) -> float:
@@ -43,11 +46,6 @@ class Bets:
     slope: Floats
     linear: Floats
 
-    def pick(self, tilts: Indices) -> "Bets":
-        """From a row for each tilt and a column for each style, every style of the given tilts in one row."""
-        columns = (self.banked, self.n, self.slope, self.linear)
-        return Bets(*(column.take(tilts, axis=0).reshape(*tilts.shape[:-1], -1) for column in columns))
-
     def plus(self, log_factor: Floats) -> "Bets":
         return Bets(self.banked + log_factor, self.n, self.slope, self.linear)
 
@@ -58,29 +56,33 @@ class Bets:
         return wealth, -self.n * self.slope / (1 + stake) - self.linear
 
 
-def tilted(counts: Counts, direction: int) -> Bets:
-    """A row for each of TILTS, betting that the rate is above (+1) or below (−1) the mean under test."""
-    tilt = direction * TILTS[:, None]
-    return Bets(counts.wrong * tilt, np.full_like(tilt, counts.n), np.expm1(tilt), np.zeros_like(tilt))
+def tilted(n: Floats, wrong: Floats, tilts: Floats) -> Bets:
+    """Bets that a rate is above the mean under test, or with negative tilts below it."""
+    return Bets(wrong * tilts, n, np.expm1(tilts), np.zeros(1))
 
 
-@dataclass(frozen=True, slots=True)
-class Book:
-    """All the bets on one window's rate: a row for each tilt, and a column for each style of betting."""
+class Books:
+    """All the bets on the rates of several windows, none of them empty. These are on gold labels alone."""
 
-    estimate: float
-    counts: Counts
-    up: Bets
-    down: Bets
     style_weights: tuple[float, ...] = (1.0,)
 
+    def __init__(self, windows: Sequence[Counts]) -> None:
+        self.n, self.wrong = np.array([(each.n, each.wrong) for each in windows], float).reshape(-1, 2).T
+        self.estimates: list[float] = (self.wrong / self.n).tolist()
+
+    def bets(self, windows: Indices, tilts: Indices, direction: int) -> Bets:
+        """A row for each of `windows`, with every style at its row of TILTS, upward (+1) or downward (−1)."""
+        return tilted(self.n[windows, None], self.wrong[windows, None], (direction * TILTS).take(tilts))
+
     def log_weights(self, tilt_weights: Floats) -> Floats:
-        """The weights of the bets that `Bets.pick` gives for tilts with these weights."""
+        """The weights of the bets in a row, for tilts with these weights."""
         return log_weights(np.outer(tilt_weights, self.style_weights).ravel())
 
 
-def gold_book(counts: Counts) -> Book | None:
-    return Book(counts.wrong / counts.n, counts, tilted(counts, +1), tilted(counts, -1)) if counts.n else None
+def stretches(rows: int, bets_in_each: int) -> Iterator[slice]:
+    """The rows to work on at one time."""
+    step = _BETS_AT_ONCE // bets_in_each
+    return (slice(start, start + step) for start in range(0, rows, step))
 
 
 def mix(log_wealth: Floats) -> tuple[Floats, Floats]:
@@ -122,10 +124,10 @@ def crossing(bets: Bets, threshold: float, *, start: float, end: float) -> Tange
     return Tangent(mean, root, gradient, shares)
 
 
-def bound(bets: Bets, alpha: float, *, start: float, end: float) -> float:
-    """The mean beyond which, on the way from `start` to `end`, the weighted bets reject every other."""
-    root = crossing(bets, log_threshold(alpha), start=start, end=end).root
-    return float(sorted((start, root.item(), end))[1])
+def bounds(bets: Bets, alpha: float, *, start: float, end: float) -> list[float]:
+    """For each row, the mean beyond which, on the way from `start` to `end`, its bets reject every other."""
+    roots = crossing(bets, log_threshold(alpha), start=start, end=end).root
+    return [sorted((start, root, end))[1] for root in roots[:, 0].tolist()]
 
 
 def interval_around(estimate: float, lo: float, hi: float) -> Interval:

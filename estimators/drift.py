@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from pickwatch.estimators.betting import Bets, Floats, log_threshold, log_weights, mix
+from pickwatch.estimators.betting import Bets, Floats, log_threshold, log_weights, mix, tilted
 from pickwatch.estimators.counts import check_alpha
 from pickwatch.estimators.pick_mix import MixShift as MixShift
 from pickwatch.estimators.pick_mix import mix_shift as mix_shift
@@ -103,8 +103,8 @@ def _alarm(splits: _Splits, starts: Integers, n: Integers, alpha: float) -> bool
     if mix(at_most)[0].item() < threshold:
         return False
     kept = np.argpartition(-at_most, min(_STARTS_KEPT, len(at_most) - 1))[:_STARTS_KEPT, None]
-    before = _bets(-_BEFORE, splits.n_before[kept], splits.wrong_before[kept])
-    after = _bets(_AFTER, splits.n_after[kept], splits.wrong_after[kept])
+    before = tilted(splits.n_before[kept], splits.wrong_before[kept], -_BEFORE)
+    after = tilted(splits.n_after[kept], splits.wrong_after[kept], _AFTER)
     # A start weighs as much as the labels in the second before it. A merged bucket hides where its seconds
     # ended, so its last few labels are credited as if all were right, which costs `toll` × the rate for each.
     toll = after.slope + _BEFORE
@@ -115,10 +115,6 @@ def _alarm(splits: _Splits, starts: Integers, n: Integers, alpha: float) -> bool
     after = Bets(after.banked + np.log(credited) + _WEIGHTS, after.n, after.slope, linear)
     pooled = (splits.wrong_before[0] + splits.wrong_after[0]) / n.sum()
     return _stays_above(before, after, threshold, near=pooled)
-
-
-def _bets(tilts: Floats, n: Floats, wrong: Floats) -> Bets:
-    return Bets(wrong * tilts, n, np.expm1(tilts), np.zeros_like(tilts))
 
 
 def _stays_above(before: Bets, after: Bets, threshold: float, *, near: float) -> bool:

@@ -8,7 +8,7 @@ from dataclasses import dataclass, fields
 from enum import StrEnum
 
 from pickwatch.estimators.counts import Counts, Interval, Pairs, Verdict
-from pickwatch.estimators.gate import compare_paired, compare_unpaired
+from pickwatch.estimators.gate import check_gate, compare_paired, compare_unpaired
 from pickwatch.estimators.verdict import Comparison, Mode, Spread, decide, pair_spreads, window_spreads
 
 
@@ -60,6 +60,9 @@ def forced_check(
     before: Counts, after: Counts, *, tolerance: float, alpha: float, mode: Mode = "anytime"
 ) -> Comparison | None:
     """BLOCK if forced failures rose by more than `tolerance`, ALLOW if by less; None without both windows."""
+    check_gate(delta=tolerance, alpha=alpha, mode=mode)
+    if not (before.n and after.n):
+        return None
     rise = compare_unpaired(before, after, delta=tolerance, alpha=alpha, mode=mode).change
     return _beyond(tolerance, rise, window_spreads(before, after), alpha, mode)
 

@@ -5,9 +5,11 @@ In `anytime` mode a verdict may be asked for after every label. In `fixed` mode 
 
 from typing import get_args
 
-from pickwatch.estimators.betting import Book, gold_book, interval_around
+import numpy as np
+
+from pickwatch.estimators.betting import Books, interval_around
 from pickwatch.estimators.counts import Counts, Interval, Pairs, check_alpha, check_share
-from pickwatch.estimators.difference import Flips, Windows, highest_difference
+from pickwatch.estimators.difference import Flips, Windows, highest_differences
 from pickwatch.estimators.one_look import newcombe, tango
 from pickwatch.estimators.stakes import tables
 from pickwatch.estimators.verdict import Comparison as Comparison
@@ -21,8 +23,22 @@ def compare_unpaired(
     check_gate(delta=delta, alpha=alpha, mode=mode)
     if mode == "fixed":
         change = newcombe(before, after, alpha=alpha)
+    elif before.n and after.n:
+        (change,) = book_changes(Books([before]), Books([after]), delta=delta, alpha=alpha)
     else:
-        change = book_change(gold_book(before), gold_book(after), delta=delta, alpha=alpha)
+        change = None
+    return unpaired_verdict(change, before, after, delta=delta, alpha=alpha, mode=mode)
+
+
+def unpaired_verdict(
+    change: Interval | None,
+    before: Counts,
+    after: Counts,
+    *,
+    delta: float,
+    alpha: float,
+    mode: Mode = "anytime",
+) -> Comparison:
     spreads = window_spreads(before, after)
     return decide(change, spreads, allow_below=delta, block_above=0, alpha=alpha, mode=mode)
 
@@ -41,19 +57,20 @@ def check_gate(*, delta: float, alpha: float, mode: Mode = "anytime") -> None:
         raise ValueError(f"mode must be 'anytime' or 'fixed', not {mode!r}")
 
 
-def book_change(before: Book | None, after: Book | None, *, delta: float, alpha: float) -> Interval | None:
-    if before is None or after is None:
-        return None
+def book_changes(before: Books, after: Books, *, delta: float, alpha: float) -> list[Interval]:
+    """From each window of one to the same window of the other."""
     upper, lower = tables(delta, paired=False)
-    hi = highest_difference(Windows(before, after), upper, alpha)
-    lo = -highest_difference(Windows(after, before), lower, alpha)
-    return interval_around(after.estimate - before.estimate, lo, hi)
+    highs = highest_differences(Windows(before, after), upper, alpha)
+    lows = -highest_differences(Windows(after, before), lower, alpha)
+    estimates = np.subtract(after.estimates, before.estimates)
+    return list(map(interval_around, estimates.tolist(), lows.tolist(), highs.tolist()))
 
 
 def _paired_change(pairs: Pairs, delta: float, alpha: float) -> Interval | None:
     if not pairs.n:
         return None
     upper, lower = tables(delta, paired=True)
-    hi = highest_difference(Flips(pairs.n, low=pairs.fixed, high=pairs.broken), upper, alpha)
-    lo = -highest_difference(Flips(pairs.n, low=pairs.broken, high=pairs.fixed), lower, alpha)
+    n, broken, fixed = np.array([[pairs.n], [pairs.broken], [pairs.fixed]], float)
+    hi = highest_differences(Flips(n, low=fixed, high=broken), upper, alpha).item()
+    lo = -highest_differences(Flips(n, low=broken, high=fixed), lower, alpha).item()
     return interval_around((pairs.broken - pairs.fixed) / pairs.n, lo, hi)

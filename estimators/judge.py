@@ -10,16 +10,17 @@ more than in the plain test, so a judge that starts late continues one supermart
 """
 
 import math
+from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from pickwatch.estimators.betting import RESERVED_SHARE, TILTS, Bets, Book, Floats, mix, tilted
+from pickwatch.estimators.betting import RESERVED_SHARE, TILTS, Bets, Books, Floats, Indices, mix, tilted
 from pickwatch.estimators.counts import JUDGE_LEVELS, Counts, Interval, Judged, check_alpha
-from pickwatch.estimators.gate import book_change, check_gate, compare_unpaired
-from pickwatch.estimators.rate import book_interval, ceiling_verdict
+from pickwatch.estimators.gate import book_changes, check_gate, unpaired_verdict
+from pickwatch.estimators.rate import book_intervals, ceiling_verdict
 from pickwatch.estimators.two_samples import log_evidence
-from pickwatch.estimators.verdict import Comparison, decide, window_spreads
+from pickwatch.estimators.verdict import Comparison
 
 # Squared, since an unsure judge is mostly looking at a right pick when errors are rare.
 _SCORES = np.linspace(0, 1, JUDGE_LEVELS) ** 2
@@ -38,11 +39,25 @@ _MOST_ON_SCORE = 0.85
 _COVERS = np.array([0, 0.03, 0.1, 0.3, 1])
 _COVER_WEIGHTS = np.log([0.25, 0.33, 0.3, 0.09, 0.03])
 _LOST = -1e15
+# Each window with a judge takes 22 KB while it is worked on.
+_WINDOWS_AT_ONCE = 256
+
+# All of a window's gold labels, and its decisions that have a score. One with no judge has `Judged()`.
+Sample = tuple[Counts, Judged]
 
 
 def judged_interval(counts: Counts, judged: Judged, *, alpha: float) -> Interval | None:
     """`rate_interval`, where `counts` is all gold labels and `judged` the decisions that have a score."""
-    return book_interval(judged_book(counts, judged, _CROWDED_TILTS), alpha=alpha)
+    return judged_intervals([(counts, judged)], alpha=alpha)[0]
+
+
+def judged_intervals(samples: Sequence[Sample], *, alpha: float) -> list[Interval | None]:
+    """`judged_interval` for each, which is far cheaper than one at a time."""
+    check_alpha(alpha)
+    found: dict[int, Interval] = {}
+    for places, (books,) in _in_groups([(sample,) for sample in samples], _CROWDED_TILTS):
+        found.update(zip(places, book_intervals(books, alpha=alpha), strict=True))
+    return [found.get(at) for at in range(len(samples))]
 
 
 def judged_against_ceiling(counts: Counts, judged: Judged, ceiling: float, *, alpha: float) -> Comparison:
@@ -53,12 +68,23 @@ def compare_judged(
     before: Counts, before_judged: Judged, after: Counts, after_judged: Judged, *, delta: float, alpha: float
 ) -> Comparison:
     """`compare_unpaired` with a judge. A window that has none passes `Judged()`."""
-    if not (before_judged.gold.n or after_judged.gold.n):
-        return compare_unpaired(before, after, delta=delta, alpha=alpha)
+    return compare_each_judged([((before, before_judged), (after, after_judged))], delta=delta, alpha=alpha)[
+        0
+    ]
+
+
+def compare_each_judged(
+    samples: Sequence[tuple[Sample, Sample]], *, delta: float, alpha: float
+) -> list[Comparison]:
+    """`compare_judged` for each before and after, which is far cheaper than one at a time."""
     check_gate(delta=delta, alpha=alpha)
-    books = judged_book(before, before_judged, TILTS), judged_book(after, after_judged, TILTS)
-    change = book_change(*books, delta=delta, alpha=alpha)
-    return decide(change, window_spreads(before, after), allow_below=delta, block_above=0, alpha=alpha)
+    changes: dict[int, Interval] = {}
+    for places, books in _in_groups(samples, TILTS):
+        changes.update(zip(places, book_changes(*books, delta=delta, alpha=alpha), strict=True))
+    return [
+        unpaired_verdict(changes.get(at), before, after, delta=delta, alpha=alpha)
+        for at, ((before, _), (after, _)) in enumerate(samples)
+    ]
 
 
 def gold_looks_random(judged: Judged, *, alpha: float = 0.05) -> bool:
@@ -67,35 +93,71 @@ def gold_looks_random(judged: Judged, *, alpha: float = 0.05) -> bool:
     A random sample ever fails with a chance that every test at this `alpha` has already paid for.
     """
     check_alpha(alpha)
+    if not (any(judged.judge_only) and judged.gold.n):
+        return True
     gold, rest = (
         np.cumsum(histogram, dtype=float)
         for histogram in (np.add(judged.gold_right, judged.gold_wrong), judged.judge_only)
     )
-    if not gold[-1] or not rest[-1]:
-        return True
     at_each_level = log_evidence(gold[-1:], gold[:-1], rest[-1:], rest[:-1])
     return mix(at_each_level)[0].item() < math.log(len(at_each_level) / (alpha * RESERVED_SHARE))
 
 
-def judged_book(counts: Counts, judged: Judged, judged_tilts: Floats) -> Book | None:
+class _JudgedBooks(Books):
+    style_weights = _STYLE_WEIGHTS
+
+    def __init__(self, samples: Sequence[Sample], judged_tilts: Floats) -> None:
+        super().__init__([counts for counts, _ in samples])
+        self.estimates = [_estimate(*sample) for sample in samples]
+        # For each direction and field of `Bets`: a row for each window and tilt, and a column for each style.
+        self._fields = {
+            direction: np.hstack([_both_styles(*sample, judged_tilts, direction) for sample in samples])
+            for direction in (+1, -1)
+        }
+
+    def bets(self, windows: Indices, tilts: Indices, direction: int) -> Bets:
+        rows = windows[:, None] * len(TILTS) + tilts
+        return Bets(*(field.take(rows, axis=0).reshape(len(rows), -1) for field in self._fields[direction]))
+
+
+def _in_groups(
+    questions: Sequence[Sequence[Sample]], judged_tilts: Floats
+) -> Iterator[tuple[list[int], Iterable[Books]]]:
+    """The places of some questions that are alike, and the books of their first windows, and of any second.
+
+    A question with an empty window has no answer, and is left out.
+    """
+    plain: list[int] = []
+    assisted: list[int] = []
+    for at, samples in enumerate(questions):
+        scored = sum(_scored(*sample) for sample in samples)
+        if all(counts.n for counts, _ in samples):
+            (assisted if scored else plain).append(at)
+    for alike in (plain, assisted):
+        for start in range(0, len(alike), _WINDOWS_AT_ONCE):
+            places = alike[start : start + _WINDOWS_AT_ONCE]
+            sides = zip(*(questions[at] for at in places), strict=True)
+            if alike is assisted:
+                yield places, [_JudgedBooks(side, judged_tilts) for side in sides]
+            else:
+                yield places, [Books([counts for counts, _ in side]) for side in sides]
+
+
+def _scored(counts: Counts, judged: Judged) -> int:
     scored = judged.gold
     if scored.wrong > counts.wrong or scored.n - scored.wrong > counts.n - counts.wrong:
         raise ValueError(f"the gold labels that have a score, {scored}, must be among all of them, {counts}")
-    if not counts.n:
-        return None
-    up, down = (_both_styles(counts, judged, judged_tilts, direction) for direction in (+1, -1))
-    return Book(_estimate(counts, judged), counts, up, down, _STYLE_WEIGHTS)
+    return scored.n
 
 
-def _both_styles(counts: Counts, judged: Judged, judged_tilts: Floats, direction: int) -> Bets:
-    plain = tilted(counts, direction)
+def _both_styles(counts: Counts, judged: Judged, judged_tilts: Floats, direction: int) -> Floats:
+    plain = tilted(np.array(counts.n), np.array(counts.wrong), direction * TILTS[:, None])
     assisted = _assisted(counts, judged, judged_tilts, direction) if judged.gold.n else plain
-    return Bets(
-        np.hstack([plain.banked, assisted.banked]),
-        np.hstack([plain.n, assisted.n]),
-        np.hstack([plain.slope, assisted.slope]),
-        np.hstack([plain.linear, assisted.linear]),
-    )
+    fields = np.empty((4, len(TILTS), 2))
+    for style, bets in enumerate((plain, assisted)):
+        for field, values in zip(fields, (bets.banked, bets.n, bets.slope, bets.linear), strict=True):
+            field[:, style : style + 1] = values
+    return fields
 
 
 def _assisted(counts: Counts, judged: Judged, judged_tilts: Floats, direction: int) -> Bets:

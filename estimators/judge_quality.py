@@ -21,6 +21,8 @@ class JudgeQuality:
 
 
 def judge_quality(judged: Judged) -> JudgeQuality:
+    if not judged.gold.n:
+        return JudgeQuality(None, None, None)
     recall, false_block = (
         Counts(sum(histogram), sum(histogram[_FIRST_FLAGGED:])).rate
         for histogram in (judged.gold_wrong, judged.gold_right)

@@ -4,8 +4,6 @@ import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-import numpy as np
-
 from pickwatch.estimators.counts import check_alpha, check_share
 
 _NAMES_SHOWN = 3
@@ -26,22 +24,26 @@ def mix_shift(
     """The shift, if the total variation distance exceeds `tolerance` by more than sampling could explain."""
     check_share("tolerance", tolerance)
     check_alpha(alpha)
-    names = sorted(earlier.keys() | recent.keys())
-    counts = np.array([[picks.get(name, 0) for name in names] for picks in (earlier, recent)], dtype=float)
-    if (counts < 0).any():
+    if min([0, *earlier.values(), *recent.values()]) < 0:
         raise ValueError("a count of picks cannot be negative")
-    totals = counts.sum(axis=1)
-    if not totals.all():
+    before, now = sum(earlier.values()), sum(recent.values())
+    if not (before and now):
         return None
-    gain = counts[1] / totals[1] - counts[0] / totals[0]
-    distance = float(np.abs(gain).sum() / 2)
+    # Most selectors have few names, and for those numpy costs more to call than it saves.
+    names = sorted({**earlier, **recent})
+    gains = [recent.get(name, 0) / now - earlier.get(name, 0) / before for name in names]
+    distance = math.fsum(map(abs, gains)) / 2
+    if distance <= tolerance:
+        return None
     # Two samples of one mix are some way apart: on average by the first term, and rarely by the second more.
-    pooled = counts.sum(axis=0) / totals.sum()
-    noise = (np.sqrt(pooled).sum() / 2 + math.sqrt(-math.log(alpha) / 2)) * math.sqrt((1 / totals).sum())
+    pooled = [earlier.get(name, 0) + recent.get(name, 0) for name in names]
+    usual = sum(map(math.sqrt, pooled)) / math.sqrt(before + now) / 2
+    noise = (usual + math.sqrt(-math.log(alpha) / 2)) * math.sqrt(1 / before + 1 / now)
     if distance - noise <= tolerance:
         return None
-    gained, lost = (
-        tuple(names[i] for i in np.argsort(-move, kind="stable")[:_NAMES_SHOWN] if move[i] > distance / 10)
-        for move in (gain, -gain)
-    )
-    return MixShift(distance, gained, lost)
+
+    def most(sign: int) -> tuple[str, ...]:
+        moves = sorted((-sign * gain, name) for gain, name in zip(gains, names, strict=True))
+        return tuple(name for move, name in moves[:_NAMES_SHOWN] if -move > distance / 10)
+
+    return MixShift(distance, most(+1), most(-1))

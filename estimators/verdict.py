@@ -66,11 +66,14 @@ def _labels_needed(spreads: list[Spread], gap: float, alpha: float, mode: Mode) 
     least_variance = gap / 2 if mode == "anytime" else gap
 
     def is_enough(more: int) -> bool:
-        noise = sum(each.variance / (each.n + more) for each in spreads)
+        noise = 0.0
+        for each in spreads:
+            noise += each.variance / (each.n + more)
         return gap**2 >= z_squared * (noise + least_variance / (spreads[-1].n + more))
 
     least = int(_LEAST_GROWTH * min(each.n for each in spreads)) + 1
-    return bisect_left(range(2**62), True, lo=least, key=is_enough)
+    from_nothing = z_squared * (sum(each.variance for each in spreads) + least_variance) / gap**2
+    return bisect_left(range(int(from_nothing) + 2), True, lo=least, key=is_enough)
 
 
 def window_spreads(*windows: Counts) -> list[Spread]:

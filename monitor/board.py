@@ -176,11 +176,7 @@ class Board:
         return is_recent or tag == self._book.baseline(selector)
 
     def _matching(self, tag: str, selector: str | None, now: float) -> list[Series]:
-        return [
-            each
-            for each in self._assessor.known_series(now)
-            if each[1] == tag and selector in (None, each[0])
-        ]
+        return [each for each in self._assessor.known_series(now, tag) if selector in (None, each[0])]
 
     def _required(self, tag: str, selector: str | None, now: float) -> list[Series]:
         if matching := self._matching(tag, selector, now):

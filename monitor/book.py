@@ -22,6 +22,7 @@ class Book:
         self._promoted: dict[str, str] = {}
         self._unsaved: dict[Series, int] = {}  # the revision at which each last changed
         self.revision = 0
+        self._changed_at: dict[str, int] = {}  # likewise for each selector
         self._minutes_through = self._hours_through = 0
         for each in saved:
             self._selectors[each.selector][each.tag] = Tally.restored(each)
@@ -31,11 +32,21 @@ class Book:
         for selector, tags in self._selectors.items():
             yield from (((selector, tag), tally) for tag, tally in tags.items())
 
+    def of_tag(self, tag: str | None) -> Iterable[tuple[Series, Tally]]:
+        """The tag's series, or with no tag, all of them."""
+        if tag is None:
+            return self
+        return (((selector, tag), tags[tag]) for selector, tags in self._selectors.items() if tag in tags)
+
+    def selectors(self) -> Iterable[str]:
+        return self._selectors.keys()
+
     def tags(self, selector: str) -> dict[str, Tally]:
         return self._selectors.get(selector, {})
 
     def get(self, selector: str, tag: str) -> Tally | None:
-        return self.tags(selector).get(tag)
+        tags = self._selectors.get(selector)
+        return tags.get(tag) if tags else None
 
     def apply(self, changes: Changes) -> None:
         self.revision += 1
@@ -53,7 +64,11 @@ class Book:
             self._promote(selector, tag, change.promotion)
             if selector in self._incumbents:
                 self._incumbents[selector].note_change(earliest)
-            self._unsaved[selector, tag] = self.revision
+            self._unsaved[selector, tag] = self._changed_at[selector] = self.revision
+
+    def version(self, selector: str) -> object:
+        """Changes whenever one of the selector's tallies does."""
+        return self._changed_at.get(selector), self._minutes_through
 
     def baseline(self, selector: str) -> str | None:
         """The baseline setting, or the tag that was last promoted over it."""

@@ -1,7 +1,10 @@
 """A series' tallies and ruling, as the status shows them."""
 
 from collections.abc import Callable
+from functools import partial
 from heapq import nsmallest
+
+from msgspec.structs import replace
 
 from pickwatch.estimators import forgetting
 from pickwatch.estimators.counts import Counts, Interval
@@ -16,10 +19,11 @@ from pickwatch.monitor.tally import Tally
 from pickwatch.monitor.verdict import Case, Ruling
 
 CONFUSIONS_SHOWN = 5
-_EARLY_SIGNS: dict[str, tuple[Family, Callable[[Tally, float], str | None]]] = {
-    "judge": ("counted", judge_warning),
-    "margin": ("margins", margin_warning),
-    "mix": ("picks", mix_warning),
+# What each sign is read from, and how.
+_EARLY_SIGNS: dict[str, tuple[tuple[Family, ...], Callable[[Tally, float], str | None]]] = {
+    "judge": (("counted",), judge_warning),
+    "margin": (("margins",), margin_warning),
+    "mix": (("picks", "selections"), mix_warning),
 }
 
 
@@ -27,8 +31,22 @@ def describe(
     series: Series, tally: Tally, other: Tally, case: Case, ruling: Ruling, rules: Rules, memo: Memo
 ) -> SeriesStatus:
     """`other` is the baseline's tally, and empty if there is none."""
+    # Most decisions have no label, and change only what is filled in here.
+    inputs = ruling, case, tally.version("shown", "heard", "confusions"), other.version("shown")
+    status = memo("labelled", inputs, lambda: _from_labels(series, tally, other, case, ruling, rules))
+    selections = tally.timeline("selections").total
+    return replace(
+        status,
+        selections=selections,
+        coverage=_ratio(status.labelled, selections - status.forced),
+        warnings=_warnings(tally, rules.alpha, memo),
+    )
+
+
+def _from_labels(
+    series: Series, tally: Tally, other: Tally, case: Case, ruling: Ruling, rules: Rules
+) -> SeriesStatus:
     shown, evidence, drift = tally.shown, case.candidate.evidence, case.drift
-    selections, labelled = tally.timeline("selections").total, shown("right") + shown("wrong")
     effects = _attribution(case, other, tally)
     judge = judge_quality(evidence.scored)
     eps, eps_lo, eps_hi = _unpacked(ruling.rate)
@@ -41,15 +59,13 @@ def describe(
         reason=ruling.reason,
         labels_needed=ruling.labels_needed,
         method=ruling.method,
-        selections=selections,
         forced=shown("forced"),
-        labelled=labelled,
+        labelled=shown("right") + shown("wrong"),
         wrong=shown("wrong"),
         counted=evidence.gold.n,
         held=evidence.held,
         unmatched=case.candidate.unmatched,
         violations=case.violations,
-        coverage=_ratio(labelled, selections - shown("forced")),
         last_label=heard - 1 if (heard := tally.timeline("heard").last()) else None,
         eps=eps,
         eps_lo=eps_lo,
@@ -60,9 +76,8 @@ def describe(
         drift=drift is not None if evidence.gold.n and not rules.pairs(series[0]) else None,
         drift_since=drift.since if drift else None,
         drift_eps=drift.eps_recent if drift else None,
-        warnings=_warnings(tally, rules.alpha, memo),
         regressed_targets=ruling.regressed,
-        confusions=memo("confusions", tally.version("confusions"), lambda: _confusions(tally)),
+        confusions=_confusions(tally),
         diagnosis=_diagnosis(ruling, rules.delta),
         routed_accuracy=_ratio(shown("routed_ok"), shown("routed_ok") + shown("routed_failed")),
         forced_accuracy=_accuracy(sum(evidence.probes.values(), Counts())),
@@ -81,11 +96,11 @@ def describe(
 
 
 def _warnings(tally: Tally, alpha: float, memo: Memo) -> dict[str, str]:
-    def sign(name: str) -> str | None:
-        family, check = _EARLY_SIGNS[name]
-        return memo(name, tally.version(family), lambda: check(tally, alpha))
-
-    return {name: text for name in _EARLY_SIGNS if (text := sign(name))}
+    return {
+        name: text
+        for name, (families, check) in _EARLY_SIGNS.items()
+        if (text := memo(name, tally.version(*families), partial(check, tally, alpha)))
+    }
 
 
 def _diagnosis(ruling: Ruling, tolerance: float) -> str | None:
@@ -96,7 +111,7 @@ def _diagnosis(ruling: Ruling, tolerance: float) -> str | None:
 
 
 def _attribution(case: Case, other: Tally, tally: Tally) -> forgetting.Attribution | None:
-    if case.baseline is None:
+    if case.baseline is None or not case.old_candidates:
         return None
     before, after = case.baseline.evidence, case.candidate.evidence
     windows = []

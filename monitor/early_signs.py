@@ -39,8 +39,8 @@ def mix_warning(tally: Tally, alpha: float) -> str | None:
     first, last = selections.first() or 0, selections.last() or 0
     split = max(last - HOUR, (first + last) // 2)
     picks = tally.family("picks")
-    earlier = {name: timeline.between(split - WEEK, split) for (name,), timeline in picks}
     recent = {name: timeline.between(split) for (name,), timeline in picks}
+    earlier = {name: timeline.between(split - WEEK) - recent[name] for (name,), timeline in picks}
     shift = mix_shift(earlier, recent, alpha=alpha) if picks else None
     if shift is None:
         return None

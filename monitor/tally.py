@@ -1,7 +1,7 @@
 """The counts of one series. They only ever add and subtract, so the order of the input cannot matter."""
 
 import math
-from collections import Counter, defaultdict
+from collections import defaultdict
 from copy import copy
 from heapq import nlargest
 from itertools import product
@@ -19,6 +19,7 @@ MAX_NAMES = 2_000
 _BY_NAME: tuple[Family, ...] = ("picks", "targets", "probes")
 # These have many keys and are read only over long windows, so their old buckets are wider still.
 _COARSE: tuple[Family, ...] = (*_BY_NAME, "delays", "sampling")
+_WIDTHS: Ints = np.array([HOUR, MINUTE, 1])
 _STRAY_DECISIONS = 10
 _EMPTY = Timeline()
 
@@ -46,7 +47,9 @@ class SavedTally(Struct, array_like=True):
 class Tally:
     def __init__(self, marks: Milestones | None = None) -> None:
         self.marks = marks or Milestones()
-        self._versions = Counter[Family]()
+        self.revision = 0
+        self._changed_at: defaultdict[Family, int] = defaultdict(int)
+        self._span: tuple[float, float] | None = None
         self._families: defaultdict[Family, dict[Key, Timeline]] = defaultdict(dict)
         self._names: defaultdict[Family, set[str]] = defaultdict(set)
 
@@ -54,7 +57,9 @@ class Tally:
         marks = self.marks
         marks.first, marks.last = min(marks.first, change.first), max(marks.last, change.last)
         marks.touched = max(marks.touched, change.touched)
+        self.revision, self._span = self.revision + 1, None
         for (family, key, tick), count in change.counts.items():
+            self._changed_at[family] = self.revision
             if family == "probes" and not self._admits(family, key, count):
                 key = (UNNAMED, *key[1:])  # it is evidence for the verdict all the same
             timeline = self._families[family].get(key)
@@ -62,7 +67,6 @@ class Tally:
                 timeline = self._families[family][key] = Timeline()
             if timeline is not None:
                 timeline.add(tick if tick > marks.minutes_through else self.bucket(tick, family), count)
-        self._versions.update({family for family, _, _ in change.counts})
         if len(confusions := self._families["confusions"]) > 2 * MAX_NAMES:
             self._families["confusions"] = dict(nlargest(MAX_NAMES, confusions.items(), lambda c: c[1].total))
 
@@ -74,35 +78,34 @@ class Tally:
         return rounded_up(tick, widest if tick <= self.marks.hours_through else middling)
 
     def starts(self, ends: Ints) -> Ints:
-        marks = self.marks
-        widths: Ints = np.select(
-            [ends <= marks.hours_through, ends <= marks.minutes_through], [HOUR, MINUTE], 1
-        )
-        return ends - widths
+        limits = np.array([self.marks.hours_through, self.marks.minutes_through])
+        return ends - _WIDTHS[limits.searchsorted(ends)]
 
     def coarsen(self, minutes_through: int, hours_through: int) -> None:
         marks = self.marks
         marks.minutes_through = max(marks.minutes_through, minutes_through)
         marks.hours_through = max(marks.hours_through, hours_through)
+        self.revision, self._span = self.revision + 1, None
         for family, timelines in self._families.items():
-            self._versions[family] += 1
+            self._changed_at[family] = self.revision
             middling, widest = _widths(family)
             for timeline in timelines.values():
                 timeline.coarsen(marks.hours_through, widest)
                 timeline.coarsen(marks.minutes_through, middling)
 
     def family(self, family: Family) -> list[tuple[Key, Timeline]]:
-        return [(key, timeline) for key, timeline in self._families[family].items() if timeline.total > 0]
+        timelines = self._families[family]
+        return [entry for entry in timelines.items() if entry[1].total > 0] if timelines else []
 
     def timeline(self, family: Family, *key: object) -> Timeline:
         return self._families[family].get(key, _EMPTY)
 
     def version(self, *families: Family) -> object:
-        """Changes whenever one of the families does, or with none named, whenever anything does."""
-        return self, sum(map(self._versions.__getitem__, families)) if families else self._versions.total()
+        """Changes whenever one of the families does."""
+        return self, sum(map(self._changed_at.__getitem__, families))
 
     def shown(self, what: str) -> int:
-        return self.timeline("shown", what).total
+        return self._families["shown"].get((what,), _EMPTY).total
 
     def knows(self, name: str) -> bool:
         """Whether a candidate was ever picked, a target or probed, or may have been."""
@@ -115,12 +118,17 @@ class Tally:
 
     def began(self) -> float:
         """The time of its first decision, but for a few long before the rest, as from a bad clock."""
-        selections = self.timeline("selections")
-        strays = min(_STRAY_DECISIONS, selections.total // 100)
-        return self._within(self.marks.first, selections.first_after_gap(HOUR, skipping=strays) or math.inf)
+        return (self._span or self._find_span())[0]
 
     def ended(self) -> float:
-        return self._within(self.marks.last, self.timeline("selections").last() or 0)
+        return (self._span or self._find_span())[1]
+
+    def _find_span(self) -> tuple[float, float]:
+        selections = self.timeline("selections")
+        strays = min(_STRAY_DECISIONS, selections.total // 100)
+        first, last = selections.first_after_gap(HOUR, skipping=strays) or math.inf, selections.last() or 0
+        self._span = self._within(self.marks.first, first), self._within(self.marks.last, last)
+        return self._span
 
     def _within(self, ts: float, bucket: float) -> float:
         # The exact time may be that of a decision that was retracted since.

@@ -44,15 +44,20 @@ class Timeline:
 
     def between(self, after: float, through: float = math.inf) -> int:
         """The count in the buckets that end after one time, up to and including another."""
-        start, stop = bisect_right(self._ticks, after), bisect_right(self._ticks, through)
-        if stop - start == len(self._ticks):
+        ticks = self._ticks
+        if not ticks or (after < ticks[0] and ticks[-1] <= through):
             return self.total
+        start, stop = bisect_right(ticks, after), bisect_right(ticks, through)
         if stop - start < 64:  # below this, numpy costs more to call than it saves
             return sum(self._counts[start:stop])
         return int(np.frombuffer(self._counts, np.int64)[start:stop].sum())
 
     def first(self) -> int | None:
         return self._ticks[0] if self._ticks else None
+
+    def next(self, after: float) -> int | None:
+        at = bisect_right(self._ticks, after)
+        return self._ticks[at] if at < len(self._ticks) else None
 
     def first_after_gap(self, gap: int, *, skipping: int) -> int | None:
         """The first bucket, or a later one if a longer gap precedes it and at most `skipping` counts."""
@@ -64,16 +69,18 @@ class Timeline:
         return found
 
     def last(self, through: float = math.inf) -> int | None:
-        at = bisect_right(self._ticks, through)
-        return self._ticks[at - 1] if at else None
+        ticks = self._ticks
+        at = len(ticks) if ticks and ticks[-1] <= through else bisect_right(ticks, through)
+        return ticks[at - 1] if at else None
 
-    def arrays(self, through: float = math.inf) -> tuple[Ints, Ints]:
+    def columns(self, through: float = math.inf) -> "tuple[array[int], array[int]]":
+        """Copies of the buckets' ends and counts."""
         stop = bisect_right(self._ticks, through)
-        return np.array(self._ticks[:stop], np.int64), np.array(self._counts[:stop], np.int64)
+        return self._ticks[:stop], self._counts[:stop]
 
     def coarsen(self, through: int, width: int) -> None:
         """Merge the buckets that end by a time into ones `width` seconds wide."""
-        ticks, counts = self.arrays(through)
+        ticks, counts = map(np.asarray, self.columns(through))
         if (ticks % width).any():
             merged, starts = np.unique(-(-ticks // width) * width, return_index=True)
             self._ticks[: len(ticks)] = array("q", merged.tobytes())

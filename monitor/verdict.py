@@ -4,21 +4,28 @@ Each check gives a finding. Any BLOCK blocks. ALLOW needs a check on ε to allow
 then the guards, which can only withhold it, must find nothing.
 """
 
-from dataclasses import dataclass
-from functools import lru_cache
+from collections.abc import Callable, Sequence
+from functools import lru_cache, partial
+from typing import TypeVar
+
+from msgspec import Struct
 
 from pickwatch.estimators.counts import Counts, Interval, Judged, Pairs, Verdict
 from pickwatch.estimators.drift import Drift
 from pickwatch.estimators.forgetting import forced_check, forced_check_paired
 from pickwatch.estimators.gate import Comparison, compare_paired
 from pickwatch.estimators.judge import (
+    Sample,
+    compare_each_judged,
     compare_judged,
     gold_looks_random,
     judged_against_ceiling,
-    judged_interval,
+    judged_intervals,
 )
+from pickwatch.estimators.rate import ceiling_verdict
 from pickwatch.estimators.targets import regressed_targets, regressed_targets_paired
 from pickwatch.monitor.evidence import Evidence, Replay
+from pickwatch.monitor.memo import Memo
 from pickwatch.monitor.rules import Duration, Rules
 from pickwatch.monitor.wording import (
     change_in_points,
@@ -32,10 +39,11 @@ from pickwatch.monitor.wording import (
 
 ALLOW, BLOCK, NEED_MORE_DATA = Verdict.ALLOW, Verdict.BLOCK, Verdict.NEED_MORE_DATA
 _NO_JUDGE = Judged()
+Question = TypeVar("Question")
+Answer = TypeVar("Answer")
 
 
-@dataclass(frozen=True)
-class Side:
+class Side(Struct, frozen=True, gc=False):
     """One tag's part in a comparison."""
 
     tag: str
@@ -44,8 +52,7 @@ class Side:
     mixed_sampling: bool
 
 
-@dataclass(frozen=True)
-class Case:
+class Case(Struct, frozen=True, gc=False):
     """All that a verdict depends on."""
 
     candidate: Side
@@ -60,15 +67,13 @@ class Case:
     violations: int
 
 
-@dataclass(frozen=True)
-class Finding:
+class Finding(Struct, frozen=True, gc=False):
     verdict: Verdict
     sentence: str
     labels_needed: int | None = None
 
 
-@dataclass(frozen=True)
-class Ruling:
+class Ruling(Struct, frozen=True, gc=False):
     verdict: Verdict
     reason: str
     labels_needed: int | None
@@ -79,10 +84,43 @@ class Ruling:
     regressed: tuple[str, ...]
 
 
-def rule(case: Case, rules: Rules) -> Ruling:
-    counts, judged = _sample(case.candidate, rules.alpha, with_unmatched=False)
-    rate = _interval(counts, judged, alpha=rules.alpha)
-    comparison, forced = _comparison(case, rules, with_unmatched=False), _forced(case, rules)
+def rule_each(memos: Sequence[Memo], cases: Sequence[Case], rules: Rules) -> list[Ruling]:
+    """The intervals are most of the cost. They are computed together, and only where the counts are new."""
+    alpha = rules.alpha
+    rates = _estimates(
+        "rate",
+        memos,
+        [_sample(case.candidate, alpha, with_unmatched=False) for case in cases],
+        partial(judged_intervals, alpha=alpha),
+    )
+    unpaired = _estimates(
+        "change",
+        memos,
+        [_unpaired_samples(case, alpha, with_unmatched=False) for case in cases],
+        partial(compare_each_judged, delta=rules.delta, alpha=alpha),
+    )
+    return [
+        _rule(case, rate, comparison or _paired(case, rules, with_unmatched=False), rules)
+        for case, rate, comparison in zip(cases, rates, unpaired, strict=True)
+    ]
+
+
+def _estimates(
+    slot: str,
+    memos: Sequence[Memo],
+    questions: Sequence[Question | None],
+    answer: Callable[[list[Question]], list[Answer]],
+) -> list[Answer | None]:
+    def answers(_: object, new: list[Question | None]) -> list[Answer | None]:
+        distinct = [question for question in dict.fromkeys(new) if question is not None]
+        found: dict[Question | None, Answer] = dict(zip(distinct, answer(distinct), strict=True))
+        return [found.get(question) for question in new]
+
+    return Memo.of_each(slot, memos, questions, answers)
+
+
+def _rule(case: Case, rate: Interval | None, comparison: Comparison | None, rules: Rules) -> Ruling:
+    forced = _forced(case, rules)
     regressed = _regressed(case, rules.alpha)
     findings = [
         *([Finding(BLOCK, violated(case.violations))] if case.violations else []),
@@ -114,35 +152,45 @@ def rule(case: Case, rules: Rules) -> Ruling:
     )
 
 
-# Unlabelled traffic changes a series all the time, and these cost milliseconds.
-_interval = lru_cache(maxsize=4096)(judged_interval)
+# A case changes more often than the counts that each of these takes, and they cost up to milliseconds.
 _against_ceiling = lru_cache(maxsize=4096)(judged_against_ceiling)
 _compare_unpaired = lru_cache(maxsize=4096)(compare_judged)
 _compare_paired = lru_cache(maxsize=4096)(compare_paired)
+_forced_check = lru_cache(maxsize=4096)(forced_check)
+_looks_random = lru_cache(maxsize=4096)(gold_looks_random)
 
 
-def _sample(side: Side, alpha: float, *, with_unmatched: bool) -> tuple[Counts, Judged]:
+def _sample(side: Side, alpha: float, *, with_unmatched: bool) -> Sample:
     evidence, unmatched = side.evidence, side.unmatched * with_unmatched
-    is_usable = evidence.judged != _NO_JUDGE and gold_looks_random(evidence.judged, alpha=alpha)
-    return evidence.gold + Counts(unmatched, unmatched), evidence.judged if is_usable else _NO_JUDGE
+    counts = evidence.gold + Counts(unmatched, unmatched) if unmatched else evidence.gold
+    return counts, evidence.judged if _looks_random(evidence.judged, alpha=alpha) else _NO_JUDGE
 
 
-def _comparison(case: Case, rules: Rules, *, with_unmatched: bool) -> Comparison | None:
-    if case.baseline is None:
+def _unpaired_samples(case: Case, alpha: float, *, with_unmatched: bool) -> tuple[Sample, Sample] | None:
+    if case.baseline is None or case.replay is not None:
         return None
-    if case.replay is not None:
-        broken, fixed = case.candidate.unmatched * with_unmatched, case.baseline.unmatched * with_unmatched
-        pairs = case.replay.gold + Pairs(broken + fixed, broken, fixed)
-        return _compare_paired(pairs, delta=rules.delta, alpha=rules.alpha)
-    before = _sample(case.baseline, rules.alpha, with_unmatched=with_unmatched)
-    after = _sample(case.candidate, rules.alpha, with_unmatched=with_unmatched)
-    return _compare_unpaired(*before, *after, delta=rules.delta, alpha=rules.alpha)
+    before = _sample(case.baseline, alpha, with_unmatched=with_unmatched)
+    return before, _sample(case.candidate, alpha, with_unmatched=with_unmatched)
 
 
-def _ceiling(case: Case, rules: Rules, *, with_unmatched: bool) -> Comparison | None:
+def _paired(case: Case, rules: Rules, *, with_unmatched: bool) -> Comparison | None:
+    if case.baseline is None or case.replay is None:
+        return None
+    broken, fixed = case.candidate.unmatched * with_unmatched, case.baseline.unmatched * with_unmatched
+    pairs = case.replay.gold + Pairs(broken + fixed, broken, fixed)
+    return _compare_paired(pairs, delta=rules.delta, alpha=rules.alpha)
+
+
+def _comparison_with_unmatched(case: Case, rules: Rules) -> Comparison | None:
+    if samples := _unpaired_samples(case, rules.alpha, with_unmatched=True):
+        return _compare_unpaired(*samples[0], *samples[1], delta=rules.delta, alpha=rules.alpha)
+    return _paired(case, rules, with_unmatched=True)
+
+
+def _ceiling_with_unmatched(case: Case, rules: Rules) -> Comparison | None:
     if rules.max_eps is None:
         return None
-    sample = _sample(case.candidate, rules.alpha, with_unmatched=with_unmatched)
+    sample = _sample(case.candidate, rules.alpha, with_unmatched=True)
     return _against_ceiling(*sample, rules.max_eps, alpha=rules.alpha)
 
 
@@ -153,7 +201,7 @@ def _forced(case: Case, rules: Rules) -> Comparison | None:
         return forced_check_paired(case.replay.probes, tolerance=rules.forced_tol, alpha=rules.alpha)
     before = sum(case.baseline.evidence.probes.values(), Counts())
     after = sum((case.candidate.evidence.probes[name] for name in case.old_candidates), Counts())
-    return forced_check(before, after, tolerance=rules.forced_tol, alpha=rules.alpha)
+    return _forced_check(before, after, tolerance=rules.forced_tol, alpha=rules.alpha)
 
 
 def _regressed(case: Case, alpha: float) -> tuple[str, ...]:
@@ -208,9 +256,9 @@ def _change_findings(case: Case, comparison: Comparison | None, rules: Rules) ->
 
 
 def _ceiling_findings(case: Case, rate: Interval | None, rules: Rules) -> list[Finding]:
-    ceiling = _ceiling(case, rules, with_unmatched=False)
-    if ceiling is None or rules.max_eps is None or (rate is None and case.baseline is not None):
+    if rules.max_eps is None or (rate is None and case.baseline is not None):
         return []
+    ceiling = ceiling_verdict(rate, case.candidate.evidence.gold, rules.max_eps, alpha=rules.alpha)
     if rate is None:
         return [Finding(NEED_MORE_DATA, _no_labels(case.candidate.evidence), ceiling.labels_needed)]
     place = {ALLOW: "under", BLOCK: "over", NEED_MORE_DATA: "too near"}[ceiling.verdict]
@@ -241,7 +289,7 @@ def _objections(case: Case, rules: Rules) -> list[str]:
     """Why evidence that looks good enough cannot be trusted."""
     objections = []
     if case.candidate.unmatched:
-        checks = (check(case, rules, with_unmatched=True) for check in (_comparison, _ceiling))
+        checks = _comparison_with_unmatched(case, rules), _ceiling_with_unmatched(case, rules)
         if any(check is not None and check.verdict is not ALLOW for check in checks):
             objections.append(
                 f"{case.candidate.unmatched:,} traces with a gold target show no decision,"
@@ -288,7 +336,7 @@ def _remarks(
         )
     if verdict is NEED_MORE_DATA and candidate.unmatched and not candidate.evidence.gold.n:
         remarks.append(f"{candidate.unmatched:,} traces with a gold target show no decision.")
-    if not gold_looks_random(candidate.evidence.judged, alpha=rules.alpha):
+    if not _looks_random(candidate.evidence.judged, alpha=rules.alpha):
         remarks.append("The judge is left out, since the gold labels are no random sample of what it scored.")
     if regressed:
         remarks.append(f"Worse on {names(regressed)}.")

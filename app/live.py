@@ -75,18 +75,14 @@ class Monitor(LiveMonitor):
 
     def serve(self, address: str = METRICS_ADDRESS, *collectors: "Collector") -> str:
         """Serve the live page, /metrics and the other read routes from a thread. Returns the HOST:PORT."""
-        from prometheus_client import CollectorRegistry, ProcessCollector
+        from prometheus_client import ProcessCollector
 
         from pickwatch.exporters.read_api import ReadApi, ReadServer
 
-        registry = CollectorRegistry()
-        ProcessCollector(registry=registry)
-        self.register(registry)
-        for collector in collectors:
-            registry.register(collector)
+        api = ReadApi(self, self._history, ProcessCollector(registry=None), *collectors)
         host, port = split_address(address)
         self._history.follow()
-        self._servers.append(ReadServer(ReadApi(self, self._history, registry), host, port))
+        self._servers.append(ReadServer(api, host, port))
         return join_address(host, self._servers[-1].server_port)
 
     def close(self) -> None:

@@ -1,7 +1,8 @@
 """What the read routes cost after each kind of change, and what a scrape does to the latency of writes.
 
 Each series has counts of its own, so that no estimate is shared, and a past in which half of the decisions
-were labelled, half of those afterwards. The figures are medians of the server's CPU time.
+were labelled, half of those afterwards. One selector in five gives scores.
+The figures are medians of the server's CPU time.
 """
 
 import argparse
@@ -58,6 +59,8 @@ class Traffic:
             number, target = next(self._ids), random.choice(TOOLS)
             event = {"selector": f"agent-{at // TAGS}/tool", "tag": f"v{at % TAGS}", "event_id": number}
             event["chosen"] = random.choice(TOOLS) if random.random() < 0.03 + at % 7 / 100 else target
+            if at // TAGS % 5 == 0:
+                event["scores"] = {event["chosen"]: 1, "runner-up": random.random()}
             event |= {"ts": ts(number)} if ts else {}
             if (draw := random.random()) < labelled and (draw < labelled / 2 or not ts):
                 event["target"] = target

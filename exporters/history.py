@@ -1,13 +1,17 @@
 """What the engine does not keep: when each verdict began, and how its intervals moved."""
 
 import logging
+import math
+import struct
 import threading
 import time
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from operator import attrgetter
 from typing import Self
 
 import numpy as np
+from msgspec import Struct
 from numpy.typing import NDArray
 
 from pickwatch.estimators.counts import Verdict
@@ -17,7 +21,9 @@ from pickwatch.monitor.status import SeriesStatus, Snapshot
 
 # About one for every three pixels of a chart. At 5,000 series they fill 27 MB.
 MAX_POINTS = 96
-_FIELDS = ("eps", "eps_lo", "eps_hi", "d_eps", "d_eps_lo", "d_eps_hi")
+_figures = attrgetter("eps", "eps_lo", "eps_hi", "d_eps", "d_eps_lo", "d_eps_hi")
+_COLUMNS = 7
+_ROW = struct.Struct(f"{_COLUMNS}d")
 _LEAST_PAUSE_SECONDS = 1.0
 _SHARE_OF_A_CORE = 0.02
 _logger = logging.getLogger("pickwatch")
@@ -25,31 +31,38 @@ _logger = logging.getLogger("pickwatch")
 Points = NDArray[np.float64]
 
 
-@dataclass(frozen=True)
-class Trail:
+class Trail(Struct, frozen=True, gc=False):
     """The past of one series, over the whole time that it was watched."""
 
     verdict: Verdict
     since: float
     saw_it_begin: bool  # otherwise the verdict is older than `since`
-    points: Points  # the time, then _FIELDS, with NaN for None. The last row is the newest reading.
+    rows: bytes  # packed, since every look extends every trail, and few are ever drawn
     spacing: float = 0.2
 
     @classmethod
     def starting(cls, status: SeriesStatus, now: float, *, watching: bool) -> Self:
-        return cls(status.decision, now, watching, _point(status, now))
+        return cls(status.decision, now, watching, _row(status, now))
 
     def extended(self, status: SeriesStatus, now: float, *, watching: bool) -> Self:
-        points, spacing = self.points, self.spacing
-        if len(points) > 1 and points[-1, 0] - points[-2, 0] < spacing:
-            points = points[:-1]
-        if len(points) >= MAX_POINTS:
-            points = points[::2]
-            spacing = (now - points[0, 0]) / len(points)
-        trail = replace(self, points=np.vstack([points, _point(status, now)]), spacing=spacing)
-        if status.decision is self.verdict:
-            return trail
-        return replace(trail, verdict=status.decision, since=now, saw_it_begin=watching)
+        rows, spacing, size = self.rows, self.spacing, _ROW.size
+        if (
+            len(rows) > size
+            and _ROW.unpack_from(rows, -size)[0] - _ROW.unpack_from(rows, -2 * size)[0] < spacing
+        ):
+            rows = rows[:-size]
+        if len(rows) >= MAX_POINTS * size:
+            points = _points(rows)[::2]
+            rows, spacing = points.tobytes(), float(now - points[0, 0]) / len(points)
+        since, saw_it_begin = (
+            (self.since, self.saw_it_begin) if status.decision is self.verdict else (now, watching)
+        )
+        return type(self)(status.decision, since, saw_it_begin, rows + _row(status, now), spacing)
+
+    @property
+    def points(self) -> Points:
+        """Rows of the time and the six figures, with NaN for None. The last is the newest reading."""
+        return _points(self.rows)
 
     @property
     def rate(self) -> Points:
@@ -116,5 +129,9 @@ class History:
             cost = time.thread_time() - start
 
 
-def _point(status: SeriesStatus, now: float) -> Points:
-    return np.array([[now, *(getattr(status, field) for field in _FIELDS)]], dtype=np.float64)
+def _row(status: SeriesStatus, now: float) -> bytes:
+    return _ROW.pack(now, *[math.nan if figure is None else figure for figure in _figures(status)])
+
+
+def _points(rows: bytes) -> Points:
+    return np.frombuffer(rows).reshape(-1, _COLUMNS)

@@ -1,14 +1,16 @@
 """The metrics, built afresh from a snapshot at each scrape."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from itertools import chain
+from operator import attrgetter
 from typing import get_args
 
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
-from prometheus_client.samples import Sample
 
 from pickwatch.estimators.counts import Verdict
-from pickwatch.exporters.history import History, Trail
+from pickwatch.exporters.exposition import Gauge
+from pickwatch.exporters.history import History, Present, Trail
 from pickwatch.monitor.facts import Gap
 from pickwatch.monitor.outcome import Series
 from pickwatch.monitor.status import SeriesStatus
@@ -54,30 +56,38 @@ _GAUGES = {
     ),
 }
 
-Samples = Callable[[SeriesStatus], Iterable[tuple[dict[str, str], float]]]
-_LABELLED_GAUGES: dict[str, tuple[Samples, str]] = {
+_STATES = {state: state.name.lower() for state in Verdict}
+# A row holds the selector, the tag, the gauge's further labels and the value.
+Rows = Callable[[SeriesStatus], Sequence[tuple[str | float, ...]]]
+_LABELLED_GAUGES: dict[str, tuple[tuple[str, ...], Rows, str]] = {
     "verdict": (
-        lambda s: [({"pickwatch_verdict": state.name.lower()}, state == s.decision) for state in Verdict],
+        ("pickwatch_verdict",),
+        lambda s: [(s.selector, s.tag, name, state is s.decision) for state, name in _STATES.items()],
         "1 for the current verdict and 0 for the other two.",
     ),
     "baseline_info": (
-        lambda s: [({"baseline": s.baseline}, 1)] if s.baseline else [],
+        ("baseline",),
+        lambda s: [(s.selector, s.tag, s.baseline, 1)] if s.baseline else (),
         "The tag that this one is compared with.",
     ),
     "diagnosis_info": (
-        lambda s: [({"diagnosis": s.diagnosis}, 1)] if s.diagnosis else [],
+        ("diagnosis",),
+        lambda s: [(s.selector, s.tag, s.diagnosis, 1)] if s.diagnosis else (),
         "Whether the skills or the selector are shown to have got worse.",
     ),
     "target_regressed": (
-        lambda s: [({"target": target}, 1) for target in s.regressed_targets[:10]],
+        ("target",),
+        lambda s: [(s.selector, s.tag, target, 1) for target in s.regressed_targets[:10]],
         "The targets whose epsilon rose over the baseline, the ten surest at most.",
     ),
     "confusions": (
-        lambda s: [({"target": each.target, "chosen": each.chosen}, each.count) for each in s.confusions],
+        ("target", "chosen"),
+        lambda s: [(s.selector, s.tag, each.target, each.chosen, each.count) for each in s.confusions],
         "The commonest wrong picks.",
     ),
     "warning": (
-        lambda s: [({"sign": sign}, 1) for sign in s.warnings],
+        ("sign",),
+        lambda s: [(s.selector, s.tag, sign, 1) for sign in s.warnings],
         "Early signs that need no gold label: judge, margin or mix.",
     ),
 }
@@ -118,57 +128,56 @@ _COUNTERS = {
 
 
 class SnapshotCollector(Collector):
+    """For a registry that someone else serves."""
+
     def __init__(self, history: History) -> None:
         self._history = history
 
     def collect(self) -> Iterator[Metric]:
-        present = self._history.look()
-        snapshot = present.snapshot
-        yield from _series_metrics(snapshot.series)
-        yield _verdict_starts(present.trails)
-        yield GaugeMetricFamily(
-            "pickwatch_ready", "1 while this replica's verdicts can be trusted.", present.unready is None
-        )
-        for item, (name, label, known, text) in _COUNTERS.items():
-            counter = CounterMetricFamily(f"pickwatch_{name}", text, labels=[label])
-            for value, count in (dict.fromkeys(known, 0) | snapshot.received.get(item, {})).items():
-                counter.add_metric([value], count)
-            yield counter
-        labels = GaugeMetricFamily("pickwatch_labels", "Labels by where each stands now.", labels=["outcome"])
-        for outcome, count in snapshot.labels.items():
-            labels.add_metric([outcome], count)
-        yield labels
-        yield GaugeMetricFamily("pickwatch_delta_ratio", "The largest rise that may ship.", snapshot.delta)
-        yield GaugeMetricFamily("pickwatch_max_epsilon_ratio", "The ceiling on epsilon.", snapshot.max_eps)
-        yield GaugeMetricFamily(
-            "pickwatch_kafka_lag_records", "Records that this replica has yet to read.", snapshot.kafka_lag
-        )
+        for metric in metrics_of(self._history.look()):
+            yield metric.family() if isinstance(metric, Gauge) else metric
 
 
-def _verdict_starts(trails: Mapping[Series, Trail]) -> Metric:
-    gauge = GaugeMetricFamily(
+def metrics_of(present: Present) -> Iterator[Gauge | Metric]:
+    snapshot = present.snapshot
+    yield from _series_gauges(snapshot.series)
+    yield _verdict_starts(present.trails)
+    yield GaugeMetricFamily(
+        "pickwatch_ready", "1 while this replica's verdicts can be trusted.", present.unready is None
+    )
+    for item, (name, label, known, text) in _COUNTERS.items():
+        counter = CounterMetricFamily(f"pickwatch_{name}", text, labels=[label])
+        for value, count in (dict.fromkeys(known, 0) | snapshot.received.get(item, {})).items():
+            counter.add_metric([value], count)
+        yield counter
+    labels = GaugeMetricFamily("pickwatch_labels", "Labels by where each stands now.", labels=["outcome"])
+    for outcome, count in snapshot.labels.items():
+        labels.add_metric([outcome], count)
+    yield labels
+    yield GaugeMetricFamily("pickwatch_delta_ratio", "The largest rise that may ship.", snapshot.delta)
+    yield GaugeMetricFamily("pickwatch_max_epsilon_ratio", "The ceiling on epsilon.", snapshot.max_eps)
+    yield GaugeMetricFamily(
+        "pickwatch_kafka_lag_records", "Records that this replica has yet to read.", snapshot.kafka_lag
+    )
+
+
+def _verdict_starts(trails: Mapping[Series, Trail]) -> Gauge:
+    return Gauge.of_rows(
         "pickwatch_verdict_start_timestamp_seconds",
         "When the current verdict began, if this process saw it begin.",
-        labels=["selector", "tag", "pickwatch_verdict"],
+        ("selector", "tag", "pickwatch_verdict"),
+        [
+            (*series, _STATES[each.verdict], each.since)
+            for series, each in trails.items()
+            if each.saw_it_begin
+        ],
     )
-    for series, trail in trails.items():
-        if trail.saw_it_begin:
-            gauge.add_metric([*series, trail.verdict.name.lower()], trail.since)
-    return gauge
 
 
-def _series_metrics(series: list[SeriesStatus]) -> Iterator[Metric]:
-    named = [(status, {"selector": status.selector, "tag": status.tag}) for status in series]
+def _series_gauges(series: list[SeriesStatus]) -> Iterator[Gauge]:
+    names = {"selector": [each.selector for each in series], "tag": [each.tag for each in series]}
     for name, (field, text) in _GAUGES.items():
-        gauge = GaugeMetricFamily(f"pickwatch_{name}", text)
-        values = ((labels, getattr(status, field)) for status, labels in named)
-        gauge.samples = [Sample(gauge.name, labels, value) for labels, value in values if value is not None]
-        yield gauge
-    for name, (samples, text) in _LABELLED_GAUGES.items():
-        gauge = GaugeMetricFamily(f"pickwatch_{name}", text)
-        gauge.samples = [
-            Sample(gauge.name, labels | more, value)
-            for status, labels in named
-            for more, value in samples(status)
-        ]
-        yield gauge
+        yield Gauge(f"pickwatch_{name}", text, names, list(map(attrgetter(field), series))).without_gaps()
+    for name, (labels, rows, text) in _LABELLED_GAUGES.items():
+        every = list(chain.from_iterable(map(rows, series)))
+        yield Gauge.of_rows(f"pickwatch_{name}", text, (*names, *labels), every)

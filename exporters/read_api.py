@@ -15,13 +15,15 @@ from wsgiref.simple_server import WSGIRequestHandler, WSGIServer
 from wsgiref.types import StartResponse, WSGIApplication, WSGIEnvironment
 
 import msgspec
-from prometheus_client import CollectorRegistry, make_wsgi_app
+from prometheus_client.registry import Collector
 
 from pickwatch.estimators.counts import Verdict
 from pickwatch.events.errors import BadInputError, UnavailableError
 from pickwatch.exporters import flagger
+from pickwatch.exporters.exposition import MetricsApp
 from pickwatch.exporters.history import History
 from pickwatch.exporters.page import view
+from pickwatch.exporters.prometheus import metrics_of
 from pickwatch.monitor.live import LiveMonitor
 
 T = TypeVar("T")
@@ -60,9 +62,9 @@ class _Route(NamedTuple):
 
 
 class ReadApi:
-    def __init__(self, monitor: LiveMonitor, history: History, registry: CollectorRegistry) -> None:
+    def __init__(self, monitor: LiveMonitor, history: History, *collectors: Collector) -> None:
         self._monitor = monitor
-        self._metrics: WSGIApplication = make_wsgi_app(registry)
+        self._metrics = MetricsApp(lambda: metrics_of(history.look()), *collectors)
         self._routes = {
             "/": _Route(lambda _: _Reply(view.render(history.look()), "text/html; charset=utf-8")),
             "/healthz": _Route(lambda _: _json({"status": "ok"})),

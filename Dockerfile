@@ -1,7 +1,8 @@
-# Any image with Python 3.11 or later and its venv module.
+# Any two images with the same Python, 3.11 or later. The builder has its venv module and a C compiler.
 ARG BASE=docker.io/library/python:3.12-slim
+ARG BUILDER=docker.io/library/python:3.12
 
-FROM ${BASE} AS build
+FROM ${BUILDER} AS build
 WORKDIR /src
 COPY . .
 RUN python3 -m venv /opt/pickwatch \

@@ -1,16 +1,21 @@
 PYTHON ?= python3
 VENV := .venv
 BIN := $(VENV)/bin
+COMPILED := $(VENV)-compiled
 PACKAGES := app collector estimators events exporters monitor workbench
 INSTALL := $(BIN)/pip install --quiet --constraint constraints.txt --config-settings editable_mode=strict
 
-.PHONY: demo test test-kafka test-faults fuzz kafka-jars test-peers test-instrumentors check format bench
+.PHONY: demo test test-compiled test-kafka test-faults fuzz kafka-jars test-peers test-instrumentors check format bench
 
 demo: $(VENV)/runtime
 	$(BIN)/pickwatch demo
 
 test: $(VENV)/dev
 	$(BIN)/pytest -n 2 -m "not peers"
+
+# The same tests on what `pip install .` gives. Needs a C compiler.
+test-compiled: $(COMPILED)/installed
+	$(COMPILED)/bin/pytest -n 2 -m "not peers or packaging"
 
 # Needs `prometheus` on the PATH.
 test-peers: $(VENV)/dev
@@ -107,6 +112,11 @@ $(VENV)/runtime: $(SOURCES) | $(BIN)/pip
 $(VENV)/dev: $(SOURCES) | $(BIN)/pip
 	$(INSTALL) --editable ".[dev]"
 	@touch $@ $(VENV)/runtime
+
+$(COMPILED)/installed: pyproject.toml setup.py constraints.txt $(shell find $(PACKAGES) -not -path '*__pycache__*')
+	$(PYTHON) -m venv $(COMPILED)
+	$(COMPILED)/bin/pip install --quiet --constraint constraints.txt ".[dev]"
+	@touch $@
 
 .PHONY: test-phoenix
 PHOENIX := $(abspath $(VENV)-phoenix)

@@ -59,6 +59,7 @@ runs:
       env:
         PYTHON: ${{ steps.python.outputs.python-path }}
         PACKAGE: ${{ inputs.package }}
+        CC: "false" # compiling takes longer than a gate on files
       run: |
         checkout=$GITHUB_ACTION_PATH/..
         "$PYTHON" -m venv "$RUNNER_TEMP/pickwatch"

@@ -44,8 +44,19 @@ CONFIGURABLE = ("serve", "pull", "convert")
 # A usage error exits with 1, since 2 means BLOCK, except in these.
 FINDINGS_EXIT_1 = frozenset(("formulate", "safety"))
 
+
+def _version() -> str:
+    from importlib.metadata import version
+    from importlib.util import find_spec
+
+    return (
+        f"{version('pickwatch')} ({'compiled' if find_spec('pickwatch.compiled__mypyc') else 'not compiled'})"
+    )
+
+
 app = App(
     name="pickwatch",
+    version=_version,
     help_format="plaintext",  # Markdown would double the time of --help
     default_parameter=Parameter(negative=()),
     help="Measure how often an agent's selector picks wrong, and gate rollouts on it.",

@@ -2,9 +2,11 @@
 
 from collections.abc import Iterable, Iterator
 
-from pickwatch.collector.spans import Batch, View
+from pickwatch.collector.spans import Batch
+from pickwatch.collector.view import View
 from pickwatch.monitor.assembly import assemble
 from pickwatch.monitor.facts import Found, Gap, Reading, SpanFact, TraceFacts
+from pickwatch.monitor.naming import key_of
 
 _CAUSES: dict[Gap, str] = {
     "attribute_limit": "the span lost attributes to the SDK's limit",
@@ -82,7 +84,7 @@ class Explanation:
     def lines(self) -> Iterator[str]:
         thresholds: set[int | None] = set()
         for trace in self._traces.values():
-            facts = list({fact.key: fact for fact in trace.spans}.values())
+            facts = list({key_of(fact): fact for fact in trace.spans}.values())
             found = assemble(trace.trace_id, trace.parents, facts)
             thresholds.update(each.sampling for each in found)
             yield from self._about_trace(trace.trace_id, facts, found)
@@ -96,7 +98,7 @@ class Explanation:
 
     def _about_trace(self, trace_id: bytes, facts: list[SpanFact], found: list[Found]) -> Iterator[str]:
         by_span: dict[bytes, list[SpanFact]] = {}
-        for fact in sorted(facts, key=lambda fact: (fact.start, fact.key)):
+        for fact in sorted(facts, key=lambda fact: (fact.start, key_of(fact))):
             if fact.gap or fact.role not in ("other", "agent"):
                 by_span.setdefault(fact.span_id, []).append(fact)
         if facts and not by_span:

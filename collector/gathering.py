@@ -1,8 +1,8 @@
 """Gathers the facts of spans and log records by trace. This is the loop that every span passes through."""
 
 import re
-from collections.abc import Collection, Iterable, Mapping
-from typing import Any
+from collections.abc import Iterable
+from typing import Any, Final
 from zlib import crc32
 
 from pickwatch.collector.conventions import Conventions
@@ -11,12 +11,16 @@ from pickwatch.collector.dialects.evaluations import Evaluation
 from pickwatch.collector.dialects.stated import StatedDialect
 from pickwatch.collector.dialects.table import CONVERSATION_KEYS, DIALECTS
 from pickwatch.collector.dialects.values import name_of
-from pickwatch.collector.spans import NO_SPAN, Batch, View, is_span_id, is_trace_id
+from pickwatch.collector.spans import Batch
+from pickwatch.collector.view import NO_SPAN, Attributes, View, is_span_id, is_trace_id
 from pickwatch.events.errors import BadInputError
-from pickwatch.monitor.facts import Origin, Reading, SpanFact, TraceFacts, kind_of, selector_of
+from pickwatch.monitor.facts import Origin, Reading, SpanFact, TraceFacts
+from pickwatch.monitor.naming import kind_of, selector_of
 
-_THRESHOLD = re.compile(r"(?:^|,)\s*ot=(?:[^,;]*;)*th:([0-9a-f]{1,14})(?=[;,\s]|$)")
-_THRESHOLD_DIGITS = 14
+_THRESHOLD: Final = re.compile(r"(?:^|,)\s*ot=(?:[^,;]*;)*th:([0-9a-f]{1,14})(?=[;,\s]|$)")
+_THRESHOLD_DIGITS: Final = 14
+# Going through this many keys of a protobuf map costs as much as looking up every mark in it.
+_FEW_ATTRIBUTES: Final = 12
 
 
 class Rules:
@@ -26,7 +30,16 @@ class Rules:
         self.conventions = conventions
         self.scores = scores
         self.stated = StatedDialect(conventions)
-        self.marks = frozenset((*DIALECTS, *self.stated.keys, CONVERSATION_KEYS[0]))
+        self.assumes_pools = bool(conventions.pool_sizes)
+        self._ranked = list(dict.fromkeys([*DIALECTS, CONVERSATION_KEYS[0], *self.stated.keys]))
+        self._ranks = {mark: rank for rank, mark in enumerate(self._ranked)}
+
+    def marks_on(self, attributes: Attributes) -> list[str]:
+        """The keys that make a span worth reading, with the mark of its dialect first."""
+        if len(attributes) > _FEW_ATTRIBUTES:
+            return [mark for mark in self._ranked if mark in attributes]
+        marks = [key for key in attributes if key in self._ranks]
+        return marks if len(marks) < 2 else sorted(marks, key=self._ranks.__getitem__)
 
 
 class Gathering:
@@ -52,30 +65,26 @@ class Gathering:
         origin = self._origin(batch)
         if origin is None:
             return
-        marks, size = self._rules.marks, len(self._rules.marks)
-        evaluated = bool(self._rules.conventions.evaluations)
-        view, scope, library = type(batch.resource), batch.scope, _checksum(batch.scope)
+        rules, resource, scope, library = self._rules, batch.resource, batch.scope, _checksum(batch.scope)
+        evaluated = bool(rules.conventions.evaluations)
         trace_id, count = None, 0
         for record in batch.records:
             count += 1
-            span_id, parent_id, attributes = record.span_id, record.parent_span_id, record.attributes
+            span_id: bytes = record.span_id
             try:
                 if record.trace_id != trace_id:
                     trace = self._trace(record.trace_id)
                     trace_id, parents = trace.trace_id, trace.parents
                 if len(span_id) != 8 or span_id == NO_SPAN:
                     raise BadInputError("a span id must be 8 bytes, not all zero")
-                parents[span_id] = (
-                    parent_id if len(parent_id) == 8 and parent_id != NO_SPAN else _root(parent_id)
-                )
-                # Go through whichever side is smaller.
-                keys = marks.intersection(attributes) if len(attributes) < size else _among(marks, attributes)
-                if keys:
-                    fact = SpanFact(span_id, record.start_time_unix_nano / 1e9, origin)
-                    fact.end, fact.library = record.end_time_unix_nano / 1e9, library
-                    trace.spans += self._facts(view(attributes, record, scope), fact, keys)
+                parents[span_id] = _parent(record.parent_span_id)
+                attributes = record.attributes
+                if keys := rules.marks_on(attributes):
+                    start, end = _seconds(record.start_time_unix_nano), _seconds(record.end_time_unix_nano)
+                    fact = SpanFact(span_id, start, origin, end=end, library=library)
+                    trace.spans.extend(self._facts(resource.like(attributes, record, scope), fact, keys))
                 if evaluated:
-                    self._add_labels(evaluations.on_span(view(attributes, record, scope)))
+                    self._add_labels(evaluations.on_span(resource.like(attributes, record, scope)))
             except BadInputError as error:
                 self._reading.refusals.append(f"span {span_id[:8].hex()}: {error}")
         self._reading.items += count
@@ -87,7 +96,7 @@ class Gathering:
         for record in batch.records:
             self._reading.items += 1
             try:
-                self._add_log(type(batch.resource)(record.attributes, record, batch.scope), origin)
+                self._add_log(batch.resource.like(record.attributes, record, batch.scope), origin)
             except BadInputError as error:
                 self._reading.refusals.append(f"log record: {error}")
 
@@ -107,7 +116,7 @@ class Gathering:
             trace = self._traces[trace_id] = TraceFacts(trace_id, {}, [])
         return trace
 
-    def _facts(self, span: View, fact: SpanFact, keys: Collection[str]) -> list[SpanFact]:
+    def _facts(self, span: View, fact: SpanFact, keys: list[str]) -> list[SpanFact]:
         rules, attributes = self._rules, span.attributes
         if state := span.record.trace_state:
             fact.sampling = _threshold(state)
@@ -115,14 +124,11 @@ class Gathering:
             if key in attributes:
                 fact.conversation_id = _conversation_id(span.value(key))
                 break
-        facts = [fact]
-        for mark in DIALECTS:
-            if mark in keys:
-                facts = DIALECTS[mark](span, fact, rules.scores)
-                break
-        if not rules.stated.keys.isdisjoint(keys):
+        dialect = DIALECTS.get(keys[0])
+        facts = [fact] if dialect is None else dialect(span, fact, rules.scores)
+        if any(key in rules.stated.keys for key in keys):
             facts = rules.stated.read(span, facts, keys)
-        if rules.conventions.pool_sizes or fact.statement or len(facts) > 1:
+        if rules.assumes_pools or fact.statement or len(facts) > 1:
             self._note_gaps(facts)
         elif fact.gap:
             self._gaps.append(fact.gap)
@@ -171,14 +177,15 @@ class Gathering:
             raise refusal
 
 
-def _among(marks: frozenset[str], attributes: Mapping[str, Any]) -> list[str]:
-    return [key for key in marks if key in attributes]
-
-
-def _root(parent_id: bytes) -> bytes:
-    if parent_id and parent_id != NO_SPAN:
+def _parent(span_id: bytes) -> bytes:
+    """Empty for a root."""
+    if span_id and len(span_id) != 8:
         raise BadInputError("a parent span id must be 8 bytes, or empty")
-    return b""
+    return b"" if span_id == NO_SPAN else span_id
+
+
+def _seconds(nanoseconds: float) -> float:
+    return nanoseconds / 1e9
 
 
 def _conversation_id(value: Any) -> str | None:

@@ -11,7 +11,8 @@ from typing import Annotated, Any, TypeVar
 import msgspec
 from msgspec import Meta, Raw, Struct
 
-from pickwatch.collector.spans import Batch, EventRecord, LinkRecord, LogRecord, SpanRecord, Status, View
+from pickwatch.collector.spans import Batch, EventRecord, LinkRecord, LogRecord, SpanRecord, Status
+from pickwatch.collector.view import View
 from pickwatch.events.errors import BadInputError
 
 T = TypeVar("T")

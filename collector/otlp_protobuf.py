@@ -6,7 +6,7 @@ so that one prompt cut in the middle of a character does not cost its whole batc
 """
 
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, Final
 
 from google.protobuf import descriptor_pool, message_factory
 from google.protobuf.descriptor import Descriptor
@@ -17,10 +17,11 @@ from opentelemetry.proto.logs.v1.logs_pb2 import LogRecord, LogsData, ResourceLo
 from opentelemetry.proto.resource.v1.resource_pb2 import Resource
 from opentelemetry.proto.trace.v1.trace_pb2 import ResourceSpans, ScopeSpans, Span, Status, TracesData
 
-from pickwatch.collector.spans import Batch, View
+from pickwatch.collector.spans import Batch
+from pickwatch.collector.view import Attributes, View
 from pickwatch.events.errors import BadInputError
 
-_FIELDS_READ: dict[Any, str] = {
+_FIELDS_READ: Final[dict[Any, str]] = {
     AnyValue: "string_value bool_value int_value double_value array_value kvlist_value bytes_value",
     ArrayValue: "values",
     KeyValueList: "values",
@@ -42,7 +43,10 @@ _FIELDS_READ: dict[Any, str] = {
 }
 
 
-class WireView(View, gc=False):
+class WireView(View):
+    def like(self, attributes: Attributes, record: Any, scope: str) -> View:
+        return WireView(attributes, record, scope)
+
     def text(self, key: str) -> str:
         attributes = self.attributes
         if key not in attributes:
@@ -88,9 +92,12 @@ def _parse(schema: Any, body: bytes, signal: str) -> Any:
 
 
 def _plain(value: Any) -> Any:
+    # Reading the two commonest fields costs less than asking which one is set.
+    if text := value.string_value:
+        return _mended(text)
+    if number := value.double_value:
+        return number
     match value.WhichOneof("value"):
-        case "string_value":
-            return _mended(value.string_value)
         case None:
             return None
         case "array_value":

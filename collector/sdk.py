@@ -11,7 +11,8 @@ from opentelemetry.trace import SpanContext, StatusCode
 from pickwatch.collector.conventions import Conventions
 from pickwatch.collector.dialects.stated import checked
 from pickwatch.collector.gathering import Gathering, Rules
-from pickwatch.collector.spans import STATUS_ERROR, Batch, EventRecord, LinkRecord, SpanRecord, Status, View
+from pickwatch.collector.spans import Batch, EventRecord, LinkRecord, SpanRecord, Status
+from pickwatch.collector.view import STATUS_ERROR, Attributes, View
 from pickwatch.events.errors import BadInputError
 from pickwatch.events.model import Label
 from pickwatch.monitor.facts import Reading, SpanFact, Statement
@@ -20,8 +21,11 @@ Hook = Callable[[dict[str, Any]], Any]
 _FAILED, _UNSET = Status(STATUS_ERROR), Status()
 
 
-class _SdkView(View, gc=False):
+class _SdkView(View):
     """The SDK keeps subclasses as they were given, such as an enum or the strings that numpy makes."""
+
+    def like(self, attributes: Attributes, record: Any, scope: str) -> View:
+        return _SdkView(attributes, record, scope)
 
     def text(self, key: str) -> str:
         value = self.attributes.get(key, "")
@@ -49,7 +53,7 @@ class SdkReader:
         return gathering.finish()
 
     def is_recognised(self, span: ReadableSpan) -> bool:
-        return not self._rules.marks.isdisjoint(_attributes(span))
+        return bool(self._rules.marks_on(_attributes(span)))
 
     def read_with_hooks(
         self, span: ReadableSpan, target_fn: Hook | None, pool_size_fn: Hook | None
@@ -73,7 +77,7 @@ class SdkReader:
         context, parent, attributes = span.context, span.parent, _attributes(span)
         record = SpanRecord(*_ids(context), parent.span_id.to_bytes(8) if parent else b"", attributes)
         # Of a span that no dialect will read, only the link to its parent is needed.
-        if context and (self._rules.conventions.evaluations or not self._rules.marks.isdisjoint(attributes)):
+        if context and (self._rules.conventions.evaluations or self._rules.marks_on(attributes)):
             record.name = span.name
             record.start_time_unix_nano = span.start_time or 0
             record.end_time_unix_nano = span.end_time or 0

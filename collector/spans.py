@@ -1,61 +1,12 @@
-"""One view of a span, whether it came as protobuf, as JSON or from the SDK.
-
-Records keep OTLP's field names, so that a protobuf message is a record as it stands. Attribute values are
-read only when a dialect asks for them: converting them all would cost several times the whole pipeline.
-"""
+"""Spans and log records under OTLP's field names, so that a protobuf message is one as it stands."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, Self
+from typing import Any
 
 from msgspec import Struct
 
-STATUS_ERROR = 2
-NO_TRACE = bytes(16)
-NO_SPAN = bytes(8)
-
-
-def is_trace_id(value: bytes) -> bool:
-    return len(value) == len(NO_TRACE) and value != NO_TRACE
-
-
-def is_span_id(value: bytes) -> bool:
-    return len(value) == len(NO_SPAN) and value != NO_SPAN
-
-
-class View(Struct, gc=False):
-    """A span, a span event, a log record or a resource whose attributes are plain Python values."""
-
-    attributes: Mapping[str, Any]
-    record: Any = None
-    scope: str = ""
-
-    def text(self, key: str) -> str:
-        """The attribute if it is a string, else an empty string."""
-        value = self.attributes.get(key)
-        return value if isinstance(value, str) else ""
-
-    def value(self, key: str) -> Any:
-        return self.attributes.get(key)
-
-    def body(self) -> Any:
-        return self.record.body
-
-    def events(self) -> list[Self]:
-        return [type(self)(event.attributes, event, self.scope) for event in self.record.events]
-
-    @property
-    def name(self) -> str:
-        name = self.record.name
-        return name if isinstance(name, str) else ""
-
-    @property
-    def failed(self) -> bool:
-        return bool(self.record.status.code == STATUS_ERROR)
-
-    @property
-    def overflowed(self) -> bool:
-        """Whether attributes were lost to the SDK's limit."""
-        return bool(self.record.dropped_attributes_count)
+from pickwatch.collector.view import STATUS_ERROR as STATUS_ERROR
+from pickwatch.collector.view import View as View
 
 
 class Status(Struct, frozen=True, gc=False):

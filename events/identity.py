@@ -2,11 +2,12 @@
 
 import re
 from hashlib import blake2b
+from typing import Final
 
 from pickwatch.events.model import Decision
 
-QUERY_UNIT = "query:"
-_FROM_SPAN = re.compile(r"([0-9a-f]{32}):([0-9a-f]{16})(?::\d+)?")
+QUERY_UNIT: Final = "query:"
+_FROM_SPAN: Final = re.compile(r"([0-9a-f]{32}):([0-9a-f]{16})(?::\d+)?")
 
 
 def span_event_id(trace_id: str, span_id: str, choice: int = 0) -> str:

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterable
 from math import inf
-from typing import Any
+from typing import Any, Final
 
 from msgspec.structs import astuple, replace
 
@@ -10,10 +10,11 @@ from pickwatch.events.identity import span_event_id
 from pickwatch.events.model import MAX_NAME_LENGTH, UNTAGGED, Decision, acceptable
 from pickwatch.monitor.causes import attach_runs
 from pickwatch.monitor.echoes import Selection, selections
-from pickwatch.monitor.facts import Found, Origin, SpanFact, Statement, kind_of, selector_of
+from pickwatch.monitor.facts import Found, Origin, SpanFact, Statement
 from pickwatch.monitor.lineage import SELF_CONTAINED, Lineage
+from pickwatch.monitor.naming import kind_of, selector_of
 
-_NOTHING_STATED = Statement()
+_NOTHING_STATED: Final = Statement()
 
 
 def assemble(trace_id: bytes, parents: dict[bytes, bytes], spans: Collection[SpanFact]) -> list[Found]:
@@ -26,7 +27,9 @@ def origin_of(parents: dict[bytes, bytes], spans: Collection[SpanFact], span_id:
     lineage = Lineage(parents, spans)
     facts = lineage.facts
     if span_id is not None:
-        beneath = [fact for fact in facts if span_id in (fact.span_id, *lineage.ancestors(fact.span_id))]
+        beneath = [
+            fact for fact in facts if span_id == fact.span_id or span_id in lineage.ancestors(fact.span_id)
+        ]
         facts = [*beneath, *lineage.above(span_id)] or facts
     if not facts:
         return Origin()
@@ -37,8 +40,6 @@ def origin_of(parents: dict[bytes, bytes], spans: Collection[SpanFact], span_id:
 
 
 class _Assembly:
-    __slots__ = ("_by_role", "_first_call", "_has_context", "_lineage", "_pseudo_tools", "_trace_id")
-
     def __init__(self, trace_id: str, lineage: Lineage) -> None:
         self._trace_id = trace_id
         self._lineage = lineage
@@ -49,20 +50,22 @@ class _Assembly:
         for fact in lineage.facts:
             if fact.carrier and (own := lineage.own.get(fact.span_id)) and own.role != "model":
                 continue  # agents and tools log messages too
-            self._by_role.setdefault("model" if fact.role == "stated" else fact.role, []).append(fact)
+            role = fact.role
+            self._by_role.setdefault("model" if role == "stated" else role, []).append(fact)
             if fact.pseudo_tools:
                 self._pseudo_tools = tuple({*self._pseudo_tools, *fact.pseudo_tools})
             if fact.statement or fact.conversation_id:
                 self._has_context = True
 
     def decisions(self) -> list[Found]:
-        made = [
-            (self._anchor(selection), selection, picks)
-            for selection in self._selections()
-            if (picks := self._picks(selection)) is not None
-        ]
-        made.sort(key=lambda each: (each[0].start, each[0].span_id))
-        return [self._found(*each) for each in made]
+        selections = self._selections()
+        if len(selections) > 1:
+            selections.sort(key=self._place)
+        return [self._found(each, picks) for each in selections if (picks := self._picks(each)) is not None]
+
+    def _place(self, selection: Selection) -> tuple[float, bytes]:
+        anchor = self._anchor(selection)
+        return anchor.start, anchor.span_id
 
     def _selections(self) -> list[Selection]:
         by_role, lineage = self._by_role, self._lineage
@@ -79,14 +82,16 @@ class _Assembly:
         shown = selection.shown
         if shown.statement is not None and shown.statement.has_pick:
             return shown.picks
-        if shown.role == "retrieval" or shown.role == "rerank":
+        role = shown.role
+        if role == "retrieval" or role == "rerank":
             return shown.picks
         picks = shown.picks or ()
         if selection.runs:
             if not picks or shown.ending == "cut":
                 picks = self._completed(picks, selection.runs)
-        elif shown.role == "tool":
-            picks = self._completed((), [selection])
+        elif role == "tool":
+            name = self._name_of(shown)
+            picks = () if name is None else (name,)
         elif not picks:
             return () if self._abstained(selection) else None
         elif selection.failed():
@@ -101,7 +106,7 @@ class _Assembly:
         seen: set[tuple[str | None, tuple[str, ...]]] = set()
         for run in runs:
             shown = run.shown
-            name = shown.picks[0] if shown.picks else self._next_agent(shown)
+            name = self._name_of(shown)
             is_retry = shown.call_ids and (name, shown.call_ids) in seen
             if name in unmatched:
                 unmatched.remove(name)
@@ -110,8 +115,10 @@ class _Assembly:
             seen.add((name, shown.call_ids))
         return tuple(picks)
 
-    def _next_agent(self, run: SpanFact) -> str | None:
-        """Where a handoff that hides its argument led."""
+    def _name_of(self, run: SpanFact) -> str | None:
+        """The tool that ran, or where a handoff that hides its argument led."""
+        if picks := run.picks:
+            return picks[0]
         agents = self._by_role.get("agent", ()) if run.handoff else ()
         return next((agent.agent for agent in agents if agent.start >= run.start), None)
 
@@ -148,8 +155,8 @@ class _Assembly:
             return selection.runs[0].shown  # the choice was made in text, so only the run shows it
         return self._lineage.own.get(shown.span_id, shown) if shown.carrier and not shown.choice else shown
 
-    def _found(self, anchor: SpanFact, selection: Selection, picks: tuple[str, ...]) -> Found:
-        shown, facts = selection.shown, selection.describing()
+    def _found(self, selection: Selection, picks: tuple[str, ...]) -> Found:
+        anchor, shown, facts = self._anchor(selection), selection.shown, selection.describing()
         stated = self._stated(anchor, facts) if self._has_context else _NOTHING_STATED
         forced = handoff = False
         for fact in facts:
@@ -179,12 +186,13 @@ class _Assembly:
             required=stated.required,
             forbidden=stated.forbidden,
         )
-        return Found(decision, tuple({fact.span_id: None for fact in facts}), anchor.sampling)
+        span_ids = tuple({fact.span_id: None for fact in facts}) if len(facts) > 1 else (shown.span_id,)
+        return Found(decision, span_ids, anchor.sampling, stated.event_id is not None)
 
     def _stated(self, anchor: SpanFact, facts: list[SpanFact]) -> Statement:
         """What the describing spans state, with the blanks filled from the spans above them."""
         describing = [anchor, *facts]
-        above = list(self._lineage.above(anchor.span_id))
+        above = self._lineage.above(anchor.span_id)
         own = [fact.statement for fact in describing if fact.statement]
         stated = _merged(own + [_inheritable(fact.statement) for fact in above if fact.statement])
         for fact in describing + above:
@@ -193,17 +201,19 @@ class _Assembly:
         return stated
 
     def _pool_size(self, shown: SpanFact, facts: list[SpanFact], handoff: bool) -> int | None:
-        for fact in facts if handoff else ():
-            if fact.handoff_pool is not None:
+        for fact in facts:
+            if handoff and fact.handoff_pool is not None:
                 return fact.handoff_pool or None
-        for fact in (shown, *facts):
+        if shown.pool_size:
+            return shown.pool_size
+        for fact in facts:
             if fact.pool_size:
                 return fact.pool_size
         inherited = self._pool_above(facts[0].span_id) if shown.role in ("model", "tool") else None
         return inherited or next((fact.assumed_pool for fact in facts if fact.assumed_pool), None)
 
     def _pool_above(self, span_id: bytes) -> int | None:
-        for fact in self._lineage.above(span_id) if self._has_context else ():
+        for fact in self._lineage.above(span_id) if self._has_context else []:
             if fact.role in SELF_CONTAINED or fact.role == "stated":
                 break
             if fact.statement is not None and fact.statement.pool_size is not None:

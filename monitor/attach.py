@@ -1,27 +1,28 @@
 """Which decision of a trace a label is about."""
 
 from collections.abc import Collection, Iterable, Sequence
-from typing import Any
+from typing import Any, Final
 
-from msgspec import Struct, field
 from msgspec.structs import replace
 
 from pickwatch.events.model import DEFAULT_SELECTOR, UNTAGGED, Label, acceptable
 from pickwatch.monitor.facts import Found, SpanFact
-from pickwatch.monitor.outcome import Filed, Slot, by_slot, says_wrong
+from pickwatch.monitor.grading import Slot, by_slot, says_wrong
+from pickwatch.monitor.outcome import Filed
 
 # One model response can mix the two, so a label for either kind fits both.
-_CALLS = ("tool", "handoff")
+_CALLS: Final = ("tool", "handoff")
 
 
-class Attached(Struct, gc=False):
-    labels: list[list[Filed]]  # for each decision, in the order given
-    ambiguous: list[Filed] = field(default_factory=list)
-    waiting: list[Filed] = field(default_factory=list)
-    unmatched: list[Filed] = field(default_factory=list)  # gold targets with no decision, one for each kind
+class Attached:
+    def __init__(self, decisions: int) -> None:
+        self.labels: list[list[Filed]] = [[] for _ in range(decisions)]  # for each, in the order given
+        self.ambiguous: list[Filed] = []
+        self.waiting: list[Filed] = []
+        self.unmatched: list[Filed] = []  # gold targets with no decision, one for each kind
 
 
-def labels_on(spans: Iterable[SpanFact]) -> list[Filed]:
+def labels_on(spans: list[SpanFact]) -> list[Filed]:
     """The labels that spans state. Each is dated by its span, so the innermost one holds."""
     return [
         Filed(replace(span.label, span_id=span.span_id.hex(), ts=span.start), span.received, apart=False)
@@ -37,7 +38,7 @@ def attach(
     spans: Collection[SpanFact],
 ) -> Attached:
     """Give each label to its decision. `decisions` are in order of start time, then span id."""
-    attached = Attached([[] for _ in decisions])
+    attached = Attached(len(decisions))
     homeless: list[Filed] = []
     reach = _Reach(decisions, parents)
     for filed in labels:

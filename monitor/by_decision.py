@@ -3,40 +3,13 @@
 from collections.abc import Sequence
 from itertools import chain
 
-from msgspec import Struct, field
 from msgspec.structs import replace
 
-from pickwatch.events.model import Decision, Label
 from pickwatch.monitor.attach import fits
-from pickwatch.monitor.outcome import (
-    Claim,
-    Filed,
-    Outcome,
-    Series,
-    Stray,
-    graded,
-    inline_labels,
-    pick_of,
-)
+from pickwatch.monitor.grading import graded, inline_labels, pick_of
+from pickwatch.monitor.outcome import Claim, Filed, Outcome, Series, Stray
+from pickwatch.monitor.records import DecisionNews, DecisionRecord
 from pickwatch.monitor.step import Step
-
-
-class DecisionRecord(Struct, array_like=True, omit_defaults=True, gc=False):
-    """All that is known under one event id, which may recur in several series."""
-
-    claims: list[Claim] = field(default_factory=list)
-    outcomes: list[Outcome] = field(default_factory=list)
-    labels: list[Filed] = field(default_factory=list)
-    strays: list[Stray] = field(default_factory=list)
-
-
-class DecisionNews(Struct, array_like=True, gc=False):
-    events: list[Decision] = field(default_factory=list)
-    labels: list[Label] = field(default_factory=list)
-    traces: dict[bytes, list[Claim]] = field(default_factory=dict)  # each replaces what that trace claimed
-
-    def items(self, carrier: str) -> list[str]:
-        return ["decisions"] * (len(self.events) + len(self.traces)) + ["labels"] * len(self.labels)
 
 
 def update_decision(record: DecisionRecord, news: DecisionNews, step: Step) -> None:
@@ -96,7 +69,7 @@ def _merge_event(claims: list[Claim], claim: Claim, step: Step) -> None:
             and not step.was_reset(known.pick)
         ):
             claims[at] = replace(known, repeated=step.now)
-            step.receipt.counts["decisions", "repeated"] += 1
+            step.count("decisions", "repeated")
             return
     if step.has_room("decisions", len(claims)):
         claims.append(claim)

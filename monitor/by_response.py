@@ -1,26 +1,15 @@
 """The stage keyed by a model's response id, for evaluations that name nothing else."""
 
-from msgspec import Struct, field
+from typing import Final
+
 from msgspec.structs import replace
 
 from pickwatch.events.model import Label
 from pickwatch.monitor.outcome import Stray
+from pickwatch.monitor.records import ResponseNews, ResponseRecord
 from pickwatch.monitor.step import Step
 
-_MAX_WAITING = 100
-
-
-class ResponseRecord(Struct, array_like=True, omit_defaults=True, gc=False):
-    span: tuple[str, str] | None = (
-        None  # the trace and span ids of the first decision seen with this response
-    )
-    labels: list[Label] = field(default_factory=list)
-    strays: list[Stray] = field(default_factory=list)
-
-
-class ResponseNews(Struct, array_like=True, gc=False):
-    span: tuple[str, str] | None = None
-    labels: list[Label] = field(default_factory=list)
+_MAX_WAITING: Final = 100
 
 
 def update_response(record: ResponseRecord, news: ResponseNews, step: Step) -> list[Label]:

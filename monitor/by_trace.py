@@ -5,63 +5,28 @@ order and repeats cannot matter, and a late span revises or retracts a decision 
 """
 
 from operator import attrgetter
+from typing import Final
 
 import msgspec
-from msgspec import Struct, field
 from msgspec.structs import replace
 
 from pickwatch.events.identity import span_of
-from pickwatch.events.model import UNTAGGED, Decision, Label
+from pickwatch.events.model import UNTAGGED, Decision
 from pickwatch.monitor.assembly import assemble, origin_of
 from pickwatch.monitor.attach import Attached, attach, labels_on
 from pickwatch.monitor.by_decision import outcome_of
 from pickwatch.monitor.facts import Found, SpanFact, TraceFacts
-from pickwatch.monitor.outcome import (
-    NO_THRESHOLD,
-    Claim,
-    Filed,
-    Outcome,
-    Stray,
-    by_slot,
-    inline_labels,
-    meant_for,
-    pick_of,
-    says_wrong,
-)
+from pickwatch.monitor.grading import by_slot, inline_labels, pick_of, says_wrong
+from pickwatch.monitor.naming import key_of
+from pickwatch.monitor.outcome import NO_THRESHOLD, Claim, Filed, Stray, meant_for
+from pickwatch.monitor.records import Event, TraceNews, TraceRecord
 from pickwatch.monitor.step import MAX_PER_RECORD, Step
 
 # How long a trace whose root has not come must be quiet before "no decision" is believed.
-SETTLE_SECONDS = 30.0
+SETTLE_SECONDS: Final = 30.0
 # Past this many spans in a trace, where the rest hang in it is not kept.
-MAX_LINKS = 100_000
-_RECEIVED = attrgetter("received")
-
-
-class Event(Struct, frozen=True, array_like=True, gc=False):
-    """A decision that was sent as an event and names this trace."""
-
-    decision: Decision
-    received: float
-
-
-class TraceRecord(Struct, array_like=True, omit_defaults=True, gc=False):
-    parents: dict[bytes, bytes] = field(default_factory=dict)
-    spans: list[SpanFact] = field(default_factory=list)
-    outcomes: list[Outcome] = field(default_factory=list)
-    labels: list[Filed] = field(default_factory=list)
-    strays: list[Stray] = field(default_factory=list)
-    events: list[Event] = field(default_factory=list)
-    forwarded: list[Claim] = field(default_factory=list)  # to the stage keyed by event id
-
-
-class TraceNews(Struct, array_like=True, gc=False):
-    facts: list[TraceFacts] = field(default_factory=list)
-    events: list[Decision] = field(default_factory=list)
-    labels: list[Label] = field(default_factory=list)
-
-    def items(self, carrier: str) -> list[str]:
-        spans = sum(len(facts.parents or facts.spans) for facts in self.facts)
-        return [carrier] * spans + ["decisions"] * len(self.events) + ["labels"] * len(self.labels)
+MAX_LINKS: Final = 100_000
+_RECEIVED: Final = attrgetter("received")
 
 
 def update_trace(trace_id: bytes, record: TraceRecord, news: TraceNews, step: Step) -> list[Found]:
@@ -84,14 +49,14 @@ def update_trace(trace_id: bytes, record: TraceRecord, news: TraceNews, step: St
     if record.events:
         found, claims = _with_events(trace_id, found, claims, record.events)
     attached = None
-    if labels := [*labels_on(record.spans), *record.labels]:
+    if labels := labels_on(record.spans) + record.labels:
         attached = attach(labels, found, record.parents, record.spans)
         for reports, joined in zip(claims, attached.labels, strict=True):
             reports[0] = replace(reports[0], labels=(*reports[0].labels, *joined))
 
     outcomes, record.forwarded = [], []
-    for reports in claims:
-        if span_of(reports[0].pick.event_id):
+    for at, reports in enumerate(claims):
+        if not found[at].is_named or span_of(reports[0].pick.event_id):
             outcomes.append(outcome_of(reports, (), step))
         else:
             record.forwarded += reports
@@ -110,15 +75,15 @@ def _tags(record: TraceRecord) -> set[str | None]:
 
 def _merge_facts(record: TraceRecord, facts: TraceFacts, step: Step, last_reset: float) -> None:
     if len(record.parents) < MAX_LINKS:
-        record.parents |= facts.parents
-    known, carrier = {span.key: span for span in record.spans}, step.receipt.carrier
+        record.parents.update(facts.parents)
+    known, carrier = {key_of(span): span for span in record.spans}, step.receipt.carrier
     for span in facts.spans:
-        key = span.key
+        key = key_of(span)
         earlier = known.get(key)
         if earlier is not None and earlier.received > last_reset:
             span.received = earlier.received
             known[key] = span if span == earlier else max(span, earlier, key=_fullness)
-            step.receipt.counts[carrier, "repeated"] += 1
+            step.count(carrier, "repeated")
         elif len(known) < MAX_PER_RECORD or step.has_room(carrier, len(known)):
             span.received = step.now
             known[key] = span
@@ -136,7 +101,7 @@ def _merge_events(record: TraceRecord, arrivals: list[Decision], step: Step, las
     known = {repr(event.decision): event for event in record.events}
     for decision in arrivals:
         if (key := repr(decision)) in known and known[key].received > last_reset:
-            step.receipt.counts["decisions", "repeated"] += 1
+            step.count("decisions", "repeated")
         elif step.has_room("decisions", len(known)):
             known[key] = Event(decision, step.now)
     record.events = list(known.values())
@@ -175,13 +140,13 @@ def _with_events(
         span_ids = (bytes.fromhex(decision.span_id),) if decision.span_id else ()
         if span_ids and (twin := described.get((span_ids[0], decision.chosen))) is not None:
             found, (claim,) = subjects[twin]
-            found.decision = replace(found.decision, event_id=decision.event_id)
+            found.decision, found.is_named = replace(found.decision, event_id=decision.event_id), True
             violates = claim.pick.violates or decision.violates
             pick = replace(claim.pick, event_id=decision.event_id, violates=violates)
             subjects[twin] = found, [replace(claim, pick=pick, labels=claim.labels + labels)]
         else:
             identity = decision.selector, decision.tag, decision.event_id
-            _, reports = subjects.setdefault(identity, (Found(decision, span_ids), []))
+            _, reports = subjects.setdefault(identity, (Found(decision, span_ids, is_named=True), []))
             reports.append(Claim(pick_of(decision, event.received), labels, trace_id))
     ordered = sorted(
         subjects.values(), key=lambda pair: (pair[1][0].pick.when, pair[0].decision.span_id or "")

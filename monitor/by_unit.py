@@ -3,31 +3,20 @@
 from collections.abc import Callable, Sequence
 from functools import lru_cache
 from hashlib import blake2b
+from typing import Final
 
 import msgspec
-from msgspec import Struct, field
 
 from pickwatch.events.identity import draw
 from pickwatch.monitor.ledger import Ledger
 from pickwatch.monitor.outcome import Outcome, Pick, Series
+from pickwatch.monitor.records import UnitNews
+from pickwatch.monitor.records import UnitRecord as UnitRecord
 from pickwatch.monitor.step import Step
 
 # Runners-up stand in when a decision is retracted. A unit can hold millions, so not all are kept.
-_SHORTLIST = 8
-SERIES_KEY_BYTES = 12
-
-
-class UnitRecord(Struct, array_like=True, omit_defaults=True, gc=False):
-    """Shortlists in the order of the draw. The first of each is the one that counts."""
-
-    gold: list[Outcome] = field(default_factory=list)
-    judged: list[Outcome] = field(default_factory=list)  # with a judge's score and no gold
-    probed: list[Outcome] = field(default_factory=list)
-    epoch: float = 0.0
-
-
-class UnitNews(Struct, array_like=True, gc=False):
-    outcomes: dict[str, Outcome | None] = field(default_factory=dict)  # by event id; None withdraws it
+_SHORTLIST: Final = 8
+SERIES_KEY_BYTES: Final = 12
 
 
 @lru_cache(maxsize=1024)

@@ -5,12 +5,13 @@ that is nearest in the tree and latest in time, provided that it asked for that 
 """
 
 from bisect import bisect_right
+from typing import Final
 
 from pickwatch.monitor.echoes import Selection
 from pickwatch.monitor.lineage import SELF_CONTAINED, Lineage
 
 # Calls of one tool that may await their runs. Older ones never ran, and searching them would be quadratic.
-_MAX_WAITING = 64
+_MAX_WAITING: Final = 64
 
 
 def attach_runs(responses: list[Selection], runs: list[Selection], lineage: Lineage) -> list[Selection]:

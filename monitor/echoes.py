@@ -5,24 +5,25 @@ id, or at least run at the same time. One library never describes it twice side 
 """
 
 from collections.abc import Iterator
-
-from msgspec import Struct, field
+from typing import Final
 
 from pickwatch.monitor.facts import CONTENT_HASH, Role, SpanFact
 from pickwatch.monitor.lineage import Lineage
+from pickwatch.monitor.naming import FactKey, key_of
 
 # How many of the latest selections are tried for a span that has no id and no parent in common with them.
-_OVERLAP_WINDOW = 16
+_OVERLAP_WINDOW: Final = 16
 # More wrappers around one call than any stack of libraries has. It ends a cycle of parents.
-_MAX_WRAPPERS = 16
+_MAX_WRAPPERS: Final = 16
 
 
-class Selection(Struct, gc=False):
+class Selection:
     """What may become one decision."""
 
-    facts: list[SpanFact]  # the outermost first
-    shown: SpanFact  # the one that says the most about the picks
-    runs: "list[Selection]" = field(default_factory=list)  # the tool runs that a model response led to
+    def __init__(self, fact: SpanFact) -> None:
+        self.facts = [fact]  # the outermost first
+        self.shown = fact  # the one that says the most about the picks
+        self.runs: list[Selection] = []  # the tool runs that a model response led to
 
     def add(self, fact: SpanFact) -> None:
         self.facts.append(fact)
@@ -43,19 +44,19 @@ class Selection(Struct, gc=False):
 def selections(facts: list[SpanFact], lineage: Lineage) -> list[Selection]:
     """Group facts of like roles, which are given in order of time. The groups come in that order too."""
     if len(facts) == 1 or _are_plainly_apart(facts, lineage):
-        return [Selection([fact], fact) for fact in facts]
+        return [Selection(fact) for fact in facts]
     roles = {fact.role for fact in facts}
-    outer = {fact.key: _outer(fact, roles, lineage) for fact in facts}
+    outer = {key_of(fact): _outer(fact, roles, lineage) for fact in facts}
     groups: list[Selection] = []
     known: dict[object, Selection] = {}  # the latest group with each span, call id and response id
     # Outer spans go first, whatever their clocks say.
     for fact in sorted(facts, key=lambda fact: _depth(fact, outer)):
-        around = outer[fact.key]
+        around = outer[key_of(fact)]
         group = known.get((around.span_id, fact.choice)) if around else None
         if group is None or not _is_within(fact, group, lineage):
             group = next((each for each in _beside(fact, groups, known) if _is_beside(fact, each)), None)
         if group is None:
-            groups.append(group := Selection([fact], fact))
+            groups.append(group := Selection(fact))
         else:
             group.add(fact)
         known.update(dict.fromkeys(((fact.span_id, fact.choice), *_ids(fact)), group))
@@ -77,10 +78,10 @@ def _outer(fact: SpanFact, roles: set[Role], lineage: Lineage) -> SpanFact | Non
     return outer if outer is not None and outer.role in roles else None
 
 
-def _depth(fact: SpanFact, outer: dict[tuple[bytes, str, int], SpanFact | None]) -> int:
-    depth, around = 0, outer[fact.key]
+def _depth(fact: SpanFact, outer: dict[FactKey, SpanFact | None]) -> int:
+    depth, around = 0, outer[key_of(fact)]
     while around is not None and depth < _MAX_WRAPPERS:
-        depth, around = depth + 1, outer.get(around.key)
+        depth, around = depth + 1, outer.get(key_of(around))
     return depth
 
 

@@ -10,11 +10,13 @@ from typing import NamedTuple, Protocol
 from pickwatch.events.model import Decision
 from pickwatch.monitor.batch import Batch, Receipt
 from pickwatch.monitor.board import CHECKPOINT_SECONDS, Board
-from pickwatch.monitor.by_unit import UnitRecord, series_key
+from pickwatch.monitor.by_unit import series_key
+from pickwatch.monitor.changes import Changes
 from pickwatch.monitor.inboxes import Inboxes
-from pickwatch.monitor.ledger import Changes, Ledger
+from pickwatch.monitor.ledger import Ledger
 from pickwatch.monitor.outcome import Outcome, Series
 from pickwatch.monitor.pipeline import QUERY_RETENTION, Pipeline
+from pickwatch.monitor.records import UnitRecord
 from pickwatch.monitor.rules import Rules
 from pickwatch.monitor.step import CLOCK_SLACK, Step, after_resets
 from pickwatch.monitor.store import Store

@@ -8,7 +8,8 @@ from typing import Literal
 
 from msgspec import Struct, field
 
-from pickwatch.events.model import DEFAULT_SELECTOR, Decision, Kind, Label, Name, Score, Target, Timestamp
+from pickwatch.events.model import Decision, Kind, Label, Name, Score, Target, Timestamp
+from pickwatch.monitor.naming import selector_of as selector_of
 
 # "stated" is a span known only by the decision it states. "other" only shows that the trace is an agent's.
 Role = Literal["other", "model", "tool", "retrieval", "rerank", "agent", "stated"]
@@ -36,13 +37,6 @@ Gap = Literal[
     "tool_name_hidden",
 ]
 CONTENT_HASH = "content:"  # begins the name of a document that has no id
-_KINDS: dict[Role, Kind] = {
-    "model": "tool",
-    "tool": "tool",
-    "retrieval": "retrieval",
-    "rerank": "rerank",
-    "stated": "route",
-}
 
 
 class Origin(Struct, frozen=True, array_like=True, omit_defaults=True, gc=False):
@@ -104,11 +98,6 @@ class SpanFact(Struct, array_like=True, omit_defaults=True, gc=False):
     choice: int = 0  # which of several alternative responses to one request
     pulled: bool = False  # read back from a backend, which keeps less than the span had
 
-    @property
-    def key(self) -> tuple[bytes, str, int]:
-        """Tells apart the facts of one trace. A fact that is sent again has the same key."""
-        return self.span_id, self.carrier, self.choice
-
 
 class TraceFacts(Struct, array_like=True, omit_defaults=True, gc=False):
     """Part or all of one trace."""
@@ -124,6 +113,7 @@ class Found(Struct, gc=False):
     decision: Decision
     span_ids: tuple[bytes, ...]
     sampling: int | None = None  # the `ot=th` threshold in the span's tracestate
+    is_named: bool = False  # its id was given, and not made from the span's
 
 
 class Reading(Struct):
@@ -134,16 +124,3 @@ class Reading(Struct):
     items: int = 0  # spans or log records, refused ones included
     refusals: list[str] = field(default_factory=list)  # one cause for each refused item
     gaps: Counter[str] = field(default_factory=Counter)  # why spans gave no decision or no pool size
-
-
-def kind_of(fact: SpanFact) -> Kind | None:
-    """The kind of decision that this span alone would describe."""
-    if fact.statement is not None and fact.statement.kind is not None:
-        return fact.statement.kind
-    return "handoff" if fact.handoff else _KINDS.get(fact.role)
-
-
-def selector_of(origin: Origin, kind: Kind) -> str:
-    # One model chooses among tools and handoffs. Apart, a version that hands off wrongly would look clean.
-    kind = "tool" if kind == "handoff" else kind
-    return origin.selector or (f"{origin.service}/{kind}" if origin.service else DEFAULT_SELECTOR)

@@ -11,12 +11,10 @@ from msgspec.structs import astuple, replace
 from pickwatch.events.identity import QUERY_UNIT, span_of
 from pickwatch.events.model import Decision, Label
 from pickwatch.monitor.batch import Batch, Receipt
-from pickwatch.monitor.by_decision import DecisionNews
-from pickwatch.monitor.by_response import ResponseNews
-from pickwatch.monitor.by_trace import TraceNews
-from pickwatch.monitor.by_unit import UnitNews, unit_key
+from pickwatch.monitor.by_unit import unit_key
 from pickwatch.monitor.facts import SpanFact
 from pickwatch.monitor.outcome import Outcome
+from pickwatch.monitor.records import DecisionNews, ResponseNews, TraceNews, UnitNews
 
 
 class Inboxes(Struct, array_like=True, gc=False):

@@ -1,25 +1,26 @@
 """The facts of one trace in a fixed order, and the way up from any of its spans."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
 from operator import attrgetter
+from typing import Final
 
 from pickwatch.monitor.facts import SpanFact
 
-ROOT = b""
+ROOT: Final = b""
 # Far deeper than real traces go. It ends a cycle of parents, and keeps a long chain from costing its square.
-MAX_DEPTH = 200
+MAX_DEPTH: Final = 200
 # What is beneath one of these is that span's own doing, and no step of the agent above it.
-SELF_CONTAINED = ("tool", "retrieval", "rerank")
+SELF_CONTAINED: Final = ("tool", "retrieval", "rerank")
 
-_ORDER = attrgetter("start", "span_id", "carrier", "choice")
+_ORDER: Final = attrgetter("start", "span_id", "carrier", "choice")
 
 
 class Lineage:
-    __slots__ = ("facts", "own", "parents")
-
     def __init__(self, parents: dict[bytes, bytes], spans: Collection[SpanFact]) -> None:
         self.parents = parents
-        self.facts = sorted(spans, key=_ORDER)
+        self.facts = list(spans)
+        if len(self.facts) > 1:
+            self.facts.sort(key=_ORDER)
         self.own = {fact.span_id: fact for fact in self.facts if not (fact.carrier or fact.choice)}
 
     def ancestors(self, span_id: bytes) -> list[bytes]:
@@ -30,9 +31,9 @@ class Lineage:
             found.append(span_id)
         return found
 
-    def above(self, span_id: bytes) -> Iterator[SpanFact]:
+    def above(self, span_id: bytes) -> list[SpanFact]:
         """The recognised ancestors, nearest first."""
-        return (self.own[each] for each in self.ancestors(span_id) if each in self.own)
+        return [self.own[each] for each in self.ancestors(span_id) if each in self.own]
 
     def holder(self, span_id: bytes) -> SpanFact | None:
         """The nearest ancestor that is an agent or describes a decision."""

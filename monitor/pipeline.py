@@ -3,28 +3,38 @@
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from random import Random
-from typing import Any, TypeVar
+from typing import Any, Final, TypeVar
 
 from msgspec.structs import replace
 
 from pickwatch.events.model import Decision
-from pickwatch.monitor.by_decision import DecisionNews, DecisionRecord, update_decision
-from pickwatch.monitor.by_response import ResponseRecord, update_response
-from pickwatch.monitor.by_trace import TraceNews, TraceRecord, update_trace
-from pickwatch.monitor.by_unit import SERIES_KEY_BYTES, UnitRecord, count_alone, is_evidence, update_unit
+from pickwatch.monitor.by_decision import update_decision
+from pickwatch.monitor.by_response import update_response
+from pickwatch.monitor.by_trace import update_trace
+from pickwatch.monitor.by_unit import SERIES_KEY_BYTES, count_alone, is_evidence, update_unit
 from pickwatch.monitor.facts import Found
+from pickwatch.monitor.grading import decision_of
 from pickwatch.monitor.inboxes import Inboxes
-from pickwatch.monitor.outcome import Claim, Outcome, decision_of
+from pickwatch.monitor.outcome import Claim, Outcome
+from pickwatch.monitor.records import (
+    DecisionNews,
+    DecisionRecord,
+    ResponseRecord,
+    TraceNews,
+    TraceRecord,
+    UnitRecord,
+)
 from pickwatch.monitor.rules import DAY
+from pickwatch.monitor.shelf import Shelf
 from pickwatch.monitor.step import Step
-from pickwatch.monitor.store import Shelf, Store
+from pickwatch.monitor.store import Store
 
 Record = TypeVar("Record")
 News = TypeVar("News")
 Counted = TypeVar("Counted", TraceRecord, DecisionRecord)
 
 # A probe set that is replayed every few weeks must not pass for fresh evidence each time.
-QUERY_RETENTION = 90 * DAY
+QUERY_RETENTION: Final = 90 * DAY
 # Ten thousand spans of one trace take about a third of it.
 MAX_RECORD_BYTES = 8 * 2**20
 
@@ -32,11 +42,11 @@ MAX_RECORD_BYTES = 8 * 2**20
 class Pipeline:
     def __init__(self, store: Store, *, index_responses: bool) -> None:
         self._index_responses = index_responses
-        self._traces = store.shelf("traces", TraceRecord)
-        self._lookalikes = store.shelf("lookalikes", int)
-        self._responses = store.shelf("responses", ResponseRecord)
-        self._decisions = store.shelf("decisions", DecisionRecord)
-        self._units = store.shelf("units", UnitRecord)
+        self._traces = store.large_shelf("traces", TraceRecord)
+        self._lookalikes = store.large_shelf("lookalikes", int)
+        self._responses = store.large_shelf("responses", ResponseRecord)
+        self._decisions = store.large_shelf("decisions", DecisionRecord)
+        self._units = store.large_shelf("units", UnitRecord)
         self.queries = store.shelf("queries", UnitRecord)  # units too, but kept longer
         self.query_versions = Counter[bytes]()  # by series
         self._shelves: list[Shelf[Any]] = [

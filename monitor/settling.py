@@ -11,7 +11,9 @@ from pickwatch.events.model import UNTAGGED, Decision, Label, misses
 from pickwatch.monitor.assembly import assemble, origin_of
 from pickwatch.monitor.attach import attach, labels_on
 from pickwatch.monitor.facts import Reading, SpanFact
-from pickwatch.monitor.outcome import Filed, by_slot, holders, meant_for, says_wrong
+from pickwatch.monitor.grading import by_slot, holders, says_wrong
+from pickwatch.monitor.naming import key_of
+from pickwatch.monitor.outcome import Filed, meant_for
 
 # Spans of other services and evaluations may trail a root span by an export interval, 5 s by default.
 AFTER_ROOT = 6.0
@@ -42,7 +44,7 @@ class Settler:
         for facts in reading.traces:
             trace = self._reopened(facts.trace_id, now)
             trace.parents |= facts.parents
-            trace.spans |= {span.key: span for span in facts.spans}
+            trace.spans |= {key_of(span): span for span in facts.spans}
             trace.due = now + (self._after_root if b"" in trace.parents.values() else WITHOUT_ROOT)
         for label in _by_span(reading.labels, self._open):
             assert label.trace_id is not None
@@ -67,7 +69,7 @@ class Settler:
             self._written.popitem(last=False)
         found = assemble(trace_id, trace.parents, trace.spans.values())
         labels = [Filed(label, math.inf) for label in trace.labels]
-        labels += [replace(filed, received=math.inf) for filed in labels_on(trace.spans.values())]
+        labels += [replace(filed, received=math.inf) for filed in labels_on(list(trace.spans.values()))]
         attached = attach(labels, found, trace.parents, trace.spans.values())
         fresh = [
             _labelled(each.decision, joined) if joined else each.decision

@@ -2,27 +2,29 @@
 
 import math
 from collections.abc import Container, Iterable, Sequence
+from typing import Final
 
-from msgspec import Struct
 from msgspec.structs import replace
 
 from pickwatch.events.model import Label
 from pickwatch.monitor.batch import Receipt
-from pickwatch.monitor.ledger import ANY_SELECTOR, NO_SERIES, Changes, Ledger
+from pickwatch.monitor.changes import ANY_SELECTOR, NO_SERIES, Changes
+from pickwatch.monitor.ledger import Ledger
 from pickwatch.monitor.outcome import Filed, Outcome, Pick, Series, Stray, meant_for
 
 # A record is read and written whole, so its size bounds the cost of a late arrival.
-MAX_PER_RECORD = 10_000
+MAX_PER_RECORD: Final = 10_000
 # Clocks may differ or step back by this many seconds. A time that is further ahead is wrong.
-CLOCK_SLACK = 3_600
+CLOCK_SLACK: Final = 3_600
 
 
-class Roster(Struct):
+class Roster:
     """Which series are live, and when each was last reset. That time is its epoch."""
 
-    limit: int
-    live: set[Series]
-    epochs: dict[Series, float]
+    def __init__(self, limit: int, live: set[Series], epochs: dict[Series, float]) -> None:
+        self.limit = limit
+        self.live = live
+        self.epochs = epochs
 
     def admit(self, series: Series) -> bool:
         if len(self.live) < self.limit:
@@ -54,8 +56,12 @@ class Step:
         self._roster = roster
         self._regraded: list[tuple[Outcome, int]] = []
 
+    def count(self, item: str, outcome: str, amount: int = 1) -> None:
+        self.receipt.counts[item, outcome] += amount
+
     def epoch(self, series: Series) -> float:
-        return self._roster.epochs.get(series, 0.0)
+        epochs = self._roster.epochs
+        return epochs.get(series, 0.0) if epochs else 0.0
 
     def was_reset(self, pick: Pick) -> bool:
         return pick.received <= self.epoch(pick.series)
@@ -74,20 +80,20 @@ class Step:
         known = {filed.label: filed for filed in labels}
         for label in arrivals:
             if label in known and known[label].received > last_reset:
-                self.receipt.counts["labels", "repeated"] += 1
+                self.count("labels", "repeated")
             elif self.has_room("labels", len(known)):
                 known[label] = Filed(label, self.now)
-                self.receipt.counts["labels", "accepted"] += 1
+                self.count("labels", "accepted")
         return list(known.values())
 
-    def revise(self, old: Sequence[Outcome], new: Sequence[Outcome]) -> list[Outcome]:
+    def revise(self, old: list[Outcome], new: list[Outcome]) -> list[Outcome]:
         """Move the tallies from a record's old outcomes to its new ones, and return those that now stand."""
-        previous = {_identity(each.pick): each for each in old if self._is_open(each)} if old else {}
-        standing, counts = [], self.receipt.counts
+        previous = {_identity(each.pick): each for each in old if self._is_open(each)}
+        standing = []
         for outcome in new:
             pick = outcome.pick
-            series = pick.series
-            epoch = self._roster.epochs.get(series, 0.0)
+            series = pick.selector, pick.tag
+            epoch = self.epoch(series)
             before = previous.pop(_identity(pick), None) if previous else None
             if before is None and (
                 pick.received <= max(epoch, self.horizon) or not self._admits("decisions", series)
@@ -96,16 +102,16 @@ class Step:
             outcome = replace(outcome, epoch=epoch) if epoch else outcome
             standing.append(outcome)
             if before is None:
-                counts["decisions", "accepted"] += 1
+                self.count("decisions", "accepted")
             elif before == outcome:
                 continue
             else:
                 self._enter(before, -1)
-                counts["decisions", "revised"] += before.pick != pick
+                self.count("decisions", "revised", int(before.pick != pick))
             self._enter(outcome, +1)
         for retracted in previous.values():
             self._enter(retracted, -1)
-            counts["decisions", "retracted"] += 1
+            self.count("decisions", "retracted")
         return standing
 
     def restray(self, old: Sequence[Stray], new: Sequence[Stray]) -> list[Stray]:

@@ -1,27 +1,24 @@
 """SQLite behind the stages: a shelf of keyed records for each, and a journal of changes to the tallies."""
 
 import ctypes
-import math
 import os
 import sqlite3
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from itertools import chain, groupby, islice
 from pathlib import Path
-from random import Random
-from typing import Any, Generic, TypeVar
+from typing import Any, Final, TypeVar
 
 import msgspec
 
 from pickwatch.events.errors import PickwatchError, UnavailableError
+from pickwatch.monitor.locator import Locator
+from pickwatch.monitor.shelf import LargeShelf, OrderedShelf, Shelf, Written
+from pickwatch.monitor.shelf import Row as Row
 
-FORMAT_VERSION = 1
-_APPLICATION_ID = int.from_bytes(b"pick")
-_ROWS_PER_STATEMENT = 128
-_ROWS_PER_SWEEP = 2_000  # a few milliseconds, so that expiry never holds up ingestion
+FORMAT_VERSION: Final = 2
+_APPLICATION_ID: Final = int.from_bytes(b"pick")
 
 T = TypeVar("T")
-Row = tuple[bytes, float, bytes]  # a key, when it was saved, and the packed record
 _encode = msgspec.msgpack.Encoder().encode
 
 
@@ -34,10 +31,12 @@ class Store:
 
     def __init__(self, path: Path | None, *, is_copy: bool = False) -> None:
         self.durable = path is not None
-        self.written: list[tuple[str, Row]] | None = [] if is_copy else None
+        self.written: Written | None = [] if is_copy else None
         self._owner = os.getpid()
         self._place = str(path or ":memory:")
         self._shelves: dict[str, Shelf[Any]] = {}
+        self._locators: list[Locator] = []
+        self._was_undone = False
         if path is not None:
             path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         with self.opening():
@@ -59,12 +58,13 @@ class Store:
             PRAGMA cache_size = {-8_000 if is_copy else -64_000};
             PRAGMA wal_autocheckpoint = 8000;
         """)
-        if not version:
+        if version < FORMAT_VERSION:
             self._db.executescript(f"""
                 BEGIN;
                 PRAGMA application_id = {_APPLICATION_ID};
                 PRAGMA user_version = {FORMAT_VERSION};
-                CREATE TABLE journal (id INTEGER PRIMARY KEY AUTOINCREMENT, value BLOB NOT NULL);
+                CREATE TABLE IF NOT EXISTS journal
+                    (id INTEGER PRIMARY KEY AUTOINCREMENT, value BLOB NOT NULL);
                 COMMIT;
             """)
 
@@ -81,17 +81,27 @@ class Store:
                 cause = "another pickwatch is using it"
             raise PickwatchError(f"cannot open {self._place}: {cause}") from None
 
-    def shelf(self, name: str, record: type[T]) -> "Shelf[T]":
-        self._shelves[name] = shelf = Shelf(self, self._db, name, record)
+    def shelf(self, name: str, record: type[T]) -> OrderedShelf[T]:
+        self._shelves[name] = shelf = OrderedShelf(self._db, name, record, self.written)
+        return shelf
+
+    def large_shelf(self, name: str, record: type[T]) -> LargeShelf[T]:
+        self._shelves[name] = shelf = LargeShelf(self._db, name, record, self.written)
+        self._locators.append(shelf.locator)
         return shelf
 
     def restore(self, rows: Iterable[tuple[str, Row]]) -> None:
-        for name, group in groupby(rows, key=lambda named: named[0]):
-            self._shelves[name].put(row for _, row in group)
+        latest: dict[str, dict[bytes, Row]] = {}
+        for name, row in rows:
+            by_key = latest.setdefault(name, {})
+            by_key.pop(row[0], None)  # so that the stalest stay first
+            by_key[row[0]] = row
+        for name, by_key in latest.items():
+            self._shelves[name].put(list(by_key.values()))
 
     def clear(self) -> None:
-        for name in self._shelves:
-            self._db.execute(f"DELETE FROM {name}")
+        for shelf in self._shelves.values():
+            shelf.clear()
 
     @contextmanager
     def transaction(self) -> Iterator[None]:
@@ -103,7 +113,11 @@ class Store:
         try:
             with self._db:
                 self._db.execute("BEGIN")
+                for locator in self._locators if self._was_undone else ():
+                    locator.reload()
+                self._was_undone = True
                 yield
+            self._was_undone = False
         except (sqlite3.DatabaseError, msgspec.DecodeError) as error:
             raise UnavailableError(f"cannot use {self._place}: {error}") from error
 
@@ -115,7 +129,8 @@ class Store:
 
     def journal(self, record: type[T]) -> Iterator[tuple[int, T]]:
         decode = msgspec.msgpack.Decoder(record).decode
-        return ((at, decode(value)) for at, value in self._db.execute("SELECT * FROM journal ORDER BY id"))
+        for position, value in self._db.execute("SELECT * FROM journal ORDER BY id"):
+            yield position, decode(value)
 
     def trim_journal(self, through: int) -> None:
         self._db.execute("DELETE FROM journal WHERE id <= ?", (through,))
@@ -133,78 +148,3 @@ class Store:
 
     def _pragma(self, name: str) -> int:
         return int(self._db.execute(f"PRAGMA {name}").fetchone()[0])
-
-
-class Shelf(Generic[T]):
-    """Records by key. Saving moves a record to the end of its table, so the stalest ones are always first."""
-
-    def __init__(self, store: Store, db: sqlite3.Connection, name: str, record: type[T]) -> None:
-        self._written = store.written
-        self._db = db
-        self._name = name
-        self._decode = msgspec.msgpack.Decoder(record).decode
-        db.execute(
-            f"CREATE TABLE IF NOT EXISTS {name}"
-            " (id INTEGER PRIMARY KEY, key BLOB UNIQUE NOT NULL, touched REAL NOT NULL, value BLOB NOT NULL)"
-        )
-
-    def load(self, keys: Collection[bytes]) -> dict[bytes, T]:
-        found: dict[bytes, T] = {}
-        for chunk in _chunks(keys):
-            marks = ",".join("?" * len(chunk))
-            rows = self._db.execute(f"SELECT key, value FROM {self._name} WHERE key IN ({marks})", chunk)
-            found |= {key: self._decode(value) for key, value in rows}
-        return found
-
-    def save(self, records: Mapping[bytes, T], now: float, *, limit: float = math.inf) -> list[bytes]:
-        """Returns the keys of the records that take more bytes than the limit, which are not saved."""
-        rows = [(key, now, _encode(record)) for key, record in records.items()]
-        if too_large := [key for key, _, value in rows if len(value) > limit]:
-            rows = [row for row in rows if len(row[2]) <= limit]
-        self.put(rows)
-        if self._written is not None:
-            self._written += [(self._name, row) for row in rows]
-        return too_large
-
-    def put(self, rows: Iterable[Row]) -> None:
-        # Many rows a statement: sqlite3 gives up the GIL at each one, and a busy agent is slow to return it.
-        for chunk in _chunks(rows):
-            statement = (
-                f"REPLACE INTO {self._name} (key, touched, value) VALUES {','.join(['(?,?,?)'] * len(chunk))}"
-            )
-            self._db.execute(statement, list(chain.from_iterable(chunk)))
-
-    def scan(self, prefix: bytes = b"") -> dict[bytes, T]:
-        """The records whose keys begin with a prefix, by the rest of the key."""
-        query = f"SELECT key, value FROM {self._name} WHERE key BETWEEN ? AND ?"
-        rows = self._db.execute(query, (prefix, prefix + b"\xff" * 64))
-        return {key.removeprefix(prefix): self._decode(value) for key, value in rows}
-
-    def draw(self, share: float, rng: Random) -> Iterator[T]:
-        """Each record with the same chance, at a cost that follows the number drawn."""
-        bounds = f"SELECT (SELECT min(id) FROM {self._name}), (SELECT max(id) FROM {self._name})"
-        first, last = self._db.execute(bounds).fetchone()
-        ids = range(0) if first is None else range(first, last + 1)
-        for chunk in _chunks(rng.sample(ids, min(int(share * len(ids) + rng.random()), len(ids)))):
-            query = f"SELECT value FROM {self._name} WHERE id IN ({','.join('?' * len(chunk))})"
-            yield from (self._decode(value) for (value,) in self._db.execute(query, chunk))
-
-    def oldest(self) -> float | None:
-        """When the stalest record was last saved."""
-        row = self._db.execute(f"SELECT touched FROM {self._name} ORDER BY id LIMIT 1").fetchone()
-        return None if row is None else float(row[0])
-
-    def sweep(self, through: float) -> float | None:
-        """Delete some of the records last saved at or before a time, and return the latest such time."""
-        if (oldest := self.oldest()) is None or oldest > through:
-            return None
-        stalest = f"SELECT id, touched FROM {self._name} ORDER BY id LIMIT {_ROWS_PER_SWEEP}"
-        query = f"SELECT max(id), max(touched) FROM ({stalest}) WHERE touched <= ?"
-        last, touched = self._db.execute(query, (through,)).fetchone()
-        self._db.execute(f"DELETE FROM {self._name} WHERE id <= ? AND touched <= ?", (last, through))
-        return float(touched)
-
-
-def _chunks(items: Iterable[T]) -> Iterator[list[T]]:
-    remaining = iter(items)
-    return iter(lambda: list(islice(remaining, _ROWS_PER_STATEMENT)), [])

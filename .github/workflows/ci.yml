@@ -35,7 +35,7 @@ jobs:
       - uses: actions/setup-python@v6
         with:
           python-version: ${{ matrix.python }}
-      - run: make test
+      - run: make test test-compiled
 
   image:
     runs-on: ubuntu-latest

@@ -1,16 +1,18 @@
 """Google ADK: its tool spans, and the `call_llm` span of schema 1 that holds the raw request and response."""
 
+from typing import Final
+
 from pickwatch.collector.dialects import outcomes
 from pickwatch.collector.dialects.messages import TRANSFER_TOOL, call, calls_in, ends_in_tool_result
 from pickwatch.collector.dialects.requests import offer_of_request
 from pickwatch.collector.dialects.values import fields_of, parsed
-from pickwatch.collector.spans import View
+from pickwatch.collector.view import View
 from pickwatch.monitor.facts import SpanFact
 
-SCOPE = "gcp.vertex.agent"
-REQUEST = "gcp.vertex.agent.llm_request"
-PSEUDO_TOOLS = ("set_model_response",)
-_SUMMARY_OF_PARALLEL_CALLS = "(merged tools)"
+SCOPE: Final = "gcp.vertex.agent"
+REQUEST: Final = "gcp.vertex.agent.llm_request"
+PSEUDO_TOOLS: Final = ("set_model_response",)
+_SUMMARY_OF_PARALLEL_CALLS: Final = "(merged tools)"
 
 
 def read(span: View, fact: SpanFact, scores: bool) -> list[SpanFact]:

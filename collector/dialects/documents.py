@@ -4,15 +4,15 @@ from collections.abc import Iterable
 from hashlib import blake2b
 from itertools import islice
 from math import isfinite
-from typing import Any
+from typing import Any, Final
 
 from pickwatch.collector.dialects.values import REDACTED, fields_of, is_cut_json, is_list, name_of, parsed
 from pickwatch.monitor.facts import CONTENT_HASH, SpanFact
 
 Document = tuple[str | None, Any]  # its name and its score
-_ID_KEYS = ("id", "id_", "doc_id", "document_id", "node_id")
-_CONTENT_KEYS = ("content", "page_content", "pageContent", "text", "document")
-_LIST_KEYS = ("documents", "docs", "results", "nodes", "matches")
+_ID_KEYS: Final = ("id", "id_", "doc_id", "document_id", "node_id")
+_CONTENT_KEYS: Final = ("content", "page_content", "pageContent", "text", "document")
+_LIST_KEYS: Final = ("documents", "docs", "results", "nodes", "matches")
 
 
 def document_name(document_id: Any, content: Any) -> str | None:

@@ -1,7 +1,7 @@
 """OpenTelemetry GenAI, with the departures of the frameworks that build on it."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Final
 
 from pickwatch.collector.dialects import adk, openllmetry, outcomes, strands, vercel
 from pickwatch.collector.dialects.documents import record_listed
@@ -21,27 +21,27 @@ from pickwatch.collector.dialects.values import (
     parsed,
     remembering,
 )
-from pickwatch.collector.spans import View
+from pickwatch.collector.view import View
 from pickwatch.monitor.facts import Ending, SpanFact
 
-OPERATION = "gen_ai.operation.name"
-DETAILS_EVENT = "gen_ai.client.inference.operation.details"
+OPERATION: Final = "gen_ai.operation.name"
+DETAILS_EVENT: Final = "gen_ai.client.inference.operation.details"
 # LiteLLM writes the name of its own Python function.
-MODEL_OPERATIONS = {
+MODEL_OPERATIONS: Final = {
     *("chat", "generate_content", "text_completion"),
     *("completion", "acompletion", "responses", "aresponses", "anthropic_messages"),
 }
 
-_INPUT = "gen_ai.input.messages"
-_OUTPUT = "gen_ai.output.messages"
-_DEFINITIONS = "gen_ai.tool.definitions"
-_FINISH_REASONS = ("gen_ai.response.finish_reasons", "anthropic.message.stop_reason")
-_DOCUMENT_LISTS = {
+_INPUT: Final = "gen_ai.input.messages"
+_OUTPUT: Final = "gen_ai.output.messages"
+_DEFINITIONS: Final = "gen_ai.tool.definitions"
+_FINISH_REASONS: Final = ("gen_ai.response.finish_reasons", "anthropic.message.stop_reason")
+_DOCUMENT_LISTS: Final = {
     "retrieval": "gen_ai.retrieval.documents",
     "search_memory": "gen_ai.memory.records",
     "vector_db_retrieve": "traceloop.entity.output",
 }
-_SCOPES_WITH_POOL_ON_AGENT = ("strands", "agent_framework")
+_SCOPES_WITH_POOL_ON_AGENT: Final = ("strands", "agent_framework")
 
 
 def read(span: View, fact: SpanFact, scores: bool) -> list[SpanFact]:

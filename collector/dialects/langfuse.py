@@ -1,7 +1,7 @@
 """The Langfuse SDK: each observation has a type, and its input and output as the application gave them."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, Final
 
 from pickwatch.collector.dialects import outcomes
 from pickwatch.collector.dialects.documents import record_listed
@@ -14,11 +14,11 @@ from pickwatch.collector.dialects.messages import (
 )
 from pickwatch.collector.dialects.requests import offer_of_request
 from pickwatch.collector.dialects.values import fields_of, is_cut_json, items_of, parsed
-from pickwatch.collector.spans import View
+from pickwatch.collector.view import View
 from pickwatch.monitor.facts import SpanFact
 
-TYPE = "langfuse.observation.type"
-_OUTPUT = "langfuse.observation.output"
+TYPE: Final = "langfuse.observation.type"
+_OUTPUT: Final = "langfuse.observation.output"
 
 
 def read(span: View, fact: SpanFact, scores: bool) -> list[SpanFact]:

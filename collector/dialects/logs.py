@@ -1,15 +1,17 @@
 """GenAI log records that describe a model call, whose span then has no content."""
 
+from typing import Final
+
 from pickwatch.collector.dialects import genai, outcomes
 from pickwatch.collector.dialects.messages import calls_in
 from pickwatch.collector.dialects.values import fields_of, parsed, text_of
-from pickwatch.collector.spans import View
+from pickwatch.collector.view import View
 from pickwatch.events.errors import BadInputError
 from pickwatch.monitor.facts import SpanFact
 
-CHOICE_EVENT = "gen_ai.choice"
-MODEL_EVENTS = (CHOICE_EVENT, genai.DETAILS_EVENT)
-_MAX_CHOICES = 128  # OpenAI's limit on `n`
+CHOICE_EVENT: Final = "gen_ai.choice"
+MODEL_EVENTS: Final = (CHOICE_EVENT, genai.DETAILS_EVENT)
+_MAX_CHOICES: Final = 128  # OpenAI's limit on `n`
 
 
 def event_name(record: View) -> str:

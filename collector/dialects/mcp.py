@@ -1,12 +1,14 @@
 """MCP spans that have no GenAI operation. Those that have one are read as GenAI."""
 
+from typing import Final
+
 from pickwatch.collector.dialects import outcomes
 from pickwatch.collector.dialects.messages import call
-from pickwatch.collector.spans import View
+from pickwatch.collector.view import View
 from pickwatch.monitor.facts import SpanFact
 
-METHOD = "mcp.method.name"
-_CALL = "tools/call"
+METHOD: Final = "mcp.method.name"
+_CALL: Final = "tools/call"
 
 
 def read(span: View, fact: SpanFact, scores: bool) -> list[SpanFact]:

@@ -3,41 +3,42 @@
 Only the structure is read. Text, arguments and results are never searched, so they cannot forge a call.
 """
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from itertools import takewhile
-from typing import Any
-
-from msgspec import Struct
+from typing import Any, Final
 
 from pickwatch.collector.dialects.values import fields_of, id_of, is_list, items_of, name_of, parsed, text_of
 
-# Google ADK hands off through one tool, whose argument is the real choice.
-TRANSFER_TOOL = "transfer_to_agent"
-HANDOFF_PREFIX = "transfer_to_"
+Turn = tuple[Any, bool]  # a role, and whether the turn holds a tool result
 
-_PROMPT_ROLES = ("user", "human", "system", "developer")
-_RESULT_ROLES = ("tool", "function", "tool-response")
+# Google ADK hands off through one tool, whose argument is the real choice.
+TRANSFER_TOOL: Final = "transfer_to_agent"
+HANDOFF_PREFIX: Final = "transfer_to_"
+
+_PROMPT_ROLES: Final = ("user", "human", "system", "developer")
+_RESULT_ROLES: Final = ("tool", "function", "tool-response")
 # OpenAI's hosted tools are offered as `web_search` and called as `web_search_call`.
-_HOSTED_CALLS = {
+_HOSTED_CALLS: Final = {
     f"{tool}_call": tool
     for tool in (
         *("web_search", "file_search", "tool_search", "code_interpreter", "image_generation"),
         *("computer", "local_shell", "shell", "apply_patch"),
     )
 }
-_CALL_TYPES = {
+_CALL_TYPES: Final = {
     *("tool_call", "tool-call", "tool_use", "function_call", "custom_tool_call"),
     *("server_tool_call", "server_tool_use", "mcp_call", "mcp_tool_use", *_HOSTED_CALLS),
 }
-_RESULT_TYPES = {"tool_call_response", "tool_result", "tool-result", "tool"}
-_CALL_KEYS = ("toolUse", "function_call", "functionCall")
-_RESULT_KEYS = ("toolResult", "function_response", "functionResponse")
+_RESULT_TYPES: Final = {"tool_call_response", "tool_result", "tool-result", "tool"}
+_CALL_KEYS: Final = ("toolUse", "function_call", "functionCall")
+_RESULT_KEYS: Final = ("toolResult", "function_response", "functionResponse")
 
 
-class Call(Struct, gc=False):
-    name: str | None
-    id: str | None = None
-    handoff: bool = False
+class Call:
+    def __init__(self, name: str | None, call_id: str | None = None, handoff: bool = False) -> None:
+        self.name = name
+        self.id = call_id
+        self.handoff = handoff
 
 
 def call(name: Any, call_id: Any = None, arguments: Any = None) -> Call:
@@ -114,11 +115,11 @@ def finish_reasons_in(payload: Any) -> list[Any]:
     return [*reasons, fields.get("stop_reason"), fields.get("status")]
 
 
-def answers_a_tool(turns_backwards: Iterable[tuple[Any, bool]]) -> bool | None:
+def answers_a_tool(turns_backwards: Iterator[Turn]) -> bool | None:
     """Whether a tool result came since the model last spoke. None if the input is hidden.
 
-    Each turn is its role, and whether it holds a result. Anthropic takes a result and text in one turn,
-    which instrumentors split in two, so the last turn alone does not tell.
+    Anthropic takes a result and text in one turn, which instrumentors split in two, so the last turn alone
+    does not tell.
     """
     answer = None
     for role, holds_result in turns_backwards:
@@ -131,8 +132,12 @@ def answers_a_tool(turns_backwards: Iterable[tuple[Any, bool]]) -> bool | None:
 
 
 def ends_in_tool_result(messages: Any) -> bool | None:
-    visible = takewhile(bool, map(fields_of, reversed(items_of(messages))))
-    return answers_a_tool((message.get("role"), _holds_result(message)) for message in visible)
+    return answers_a_tool(_visible_turns(messages))
+
+
+def _visible_turns(messages: Any) -> Iterator[Turn]:
+    for message in takewhile(bool, map(fields_of, reversed(items_of(messages)))):
+        yield message.get("role"), _holds_result(message)
 
 
 def request_answers_a_tool(request: Any) -> bool | None:

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 from functools import lru_cache
-from typing import Any
+from typing import Any, Final
 
 from pickwatch.collector.dialects import outcomes
 from pickwatch.collector.dialects.documents import Document, document_name, record_ranking
@@ -12,6 +12,7 @@ from pickwatch.collector.dialects.messages import (
     HANDOFF_PREFIX,
     TRANSFER_TOOL,
     Call,
+    Turn,
     answers_a_tool,
     call,
     finish_reasons_in,
@@ -20,33 +21,33 @@ from pickwatch.collector.dialects.messages import (
 )
 from pickwatch.collector.dialects.requests import NO_OFFER, Offer, offer_of_request
 from pickwatch.collector.dialects.values import items_of, name_of, parsed
-from pickwatch.collector.spans import View
+from pickwatch.collector.view import View
 from pickwatch.monitor.facts import SpanFact
 
-KIND = "openinference.span.kind"
+KIND: Final = "openinference.span.kind"
 
-_TOOLS = Indexed("llm.tools.{}.tool.json_schema")
-_INPUT_ROLES = Indexed("llm.input_messages.{}.message.role")
-_INPUT_RESULT_IDS = Indexed("llm.input_messages.{}.message.tool_call_id")
-_OUTPUT_ROLES = Indexed("llm.output_messages.{}.message.role")
-_OUTPUT_CONTENTS = (
+_TOOLS: Final = Indexed("llm.tools.{}.tool.json_schema")
+_INPUT_ROLES: Final = Indexed("llm.input_messages.{}.message.role")
+_INPUT_RESULT_IDS: Final = Indexed("llm.input_messages.{}.message.tool_call_id")
+_OUTPUT_ROLES: Final = Indexed("llm.output_messages.{}.message.role")
+_OUTPUT_CONTENTS: Final = (
     Indexed("llm.output_messages.{}.message.content"),
     Indexed("llm.output_messages.{}.message.contents.0.message_content.type"),
     Indexed("llm.output_messages.{}.message.contents.0.message_content.text"),
 )
-_CALL_NAME = "llm.output_messages.{}.message.tool_calls.{}.tool_call.function.name"
-_CALL_ID = "llm.output_messages.{}.message.tool_calls.{}.tool_call.id"
-_FIRST_CALL = _CALL_NAME.format(0, 0)
-_DOCUMENT_FIELDS = ("id", "content", "score")
+_CALL_NAME: Final = "llm.output_messages.{}.message.tool_calls.{}.tool_call.function.name"
+_CALL_ID: Final = "llm.output_messages.{}.message.tool_calls.{}.tool_call.id"
+_FIRST_CALL: Final = _CALL_NAME.format(0, 0)
+_DOCUMENT_FIELDS: Final = ("id", "content", "score")
 _RETRIEVED, _CANDIDATES, _RERANKED = (
     tuple(Indexed(f"{prefix}.{{}}.document.{field}") for field in _DOCUMENT_FIELDS)
     for prefix in ("retrieval.documents", "reranker.input_documents", "reranker.output_documents")
 )
-_PSEUDO_TOOLS = {
+_PSEUDO_TOOLS: Final = {
     "openinference.instrumentation.smolagents": ("final_answer",),
     "openinference.instrumentation.dspy": ("submit", "finish"),
 }
-_HANDOFF_SPAN = "handoff"
+_HANDOFF_SPAN: Final = "handoff"
 
 
 def read(span: View, fact: SpanFact, scores: bool) -> list[SpanFact]:
@@ -188,10 +189,12 @@ def _surviving_calls(span: View) -> list[Call]:
 def _after_tool(span: View, messages: int) -> bool | None:
     if not messages:
         return request_answers_a_tool(_raw(span, "input"))
-    return answers_a_tool(
-        (span.text(_INPUT_ROLES[at]), _INPUT_RESULT_IDS[at] in span.attributes)
-        for at in reversed(range(messages))
-    )
+    return answers_a_tool(_turns_backwards(span, messages))
+
+
+def _turns_backwards(span: View, messages: int) -> Iterator[Turn]:
+    for at in range(messages - 1, -1, -1):
+        yield span.text(_INPUT_ROLES[at]), _INPUT_RESULT_IDS[at] in span.attributes
 
 
 def _raw(span: View, side: str) -> Any:

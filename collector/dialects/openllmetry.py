@@ -1,41 +1,44 @@
 """OpenLLMetry's flattened model attributes, which LiteLLM also writes, and its vector store spans."""
 
+from collections.abc import Iterator
 from functools import lru_cache
+from typing import Final
 
 from pickwatch.collector.dialects import outcomes
-from pickwatch.collector.dialects.documents import document_name, record_ranking
+from pickwatch.collector.dialects.documents import Document, document_name, record_ranking
 from pickwatch.collector.dialects.indexed import Indexed
 from pickwatch.collector.dialects.messages import (
     Call,
+    Turn,
     answers_a_tool,
     call,
     ends_in_tool_result,
     has_tool_result,
 )
 from pickwatch.collector.dialects.values import parsed
-from pickwatch.collector.spans import View
+from pickwatch.collector.view import View
 from pickwatch.monitor.facts import Ending, SpanFact
 
-REQUEST_TYPE = "llm.request.type"
-ENTITY_KIND = "traceloop.span.kind"
+REQUEST_TYPE: Final = "llm.request.type"
+ENTITY_KIND: Final = "traceloop.span.kind"
 # A long tool list evicts the request type, and leaves these, which are written last.
-COMPLETION_MARKS = (
+COMPLETION_MARKS: Final[tuple[str, ...]] = (
     "gen_ai.completion.0.role",
     "gen_ai.completion.0.tool_calls.0.name",
     "gen_ai.completion.0.function_call.name",
 )
-VECTOR_QUERY_MARKS = (
+VECTOR_QUERY_MARKS: Final[tuple[str, ...]] = (
     "db.chroma.query.embeddings_count",
     "db.chroma.query.texts_count",
     "db.vector.query.top_k",
 )
 
-_FUNCTIONS = Indexed("llm.request.functions.{}.name")
-_PROMPT_ROLES = Indexed("gen_ai.prompt.{}.role")
-_PROMPT_CONTENTS = Indexed("gen_ai.prompt.{}.content")
-_COMPLETION_ROLES = Indexed("gen_ai.completion.{}.role")
-_LITELLM_CALLS = Indexed("gen_ai.completion.{}.function_call.name")
-_FINISH_REASON = "gen_ai.completion.0.finish_reason"
+_FUNCTIONS: Final = Indexed("llm.request.functions.{}.name")
+_PROMPT_ROLES: Final = Indexed("gen_ai.prompt.{}.role")
+_PROMPT_CONTENTS: Final = Indexed("gen_ai.prompt.{}.content")
+_COMPLETION_ROLES: Final = Indexed("gen_ai.completion.{}.role")
+_LITELLM_CALLS: Final = Indexed("gen_ai.completion.{}.function_call.name")
+_FINISH_REASON: Final = "gen_ai.completion.0.finish_reason"
 
 
 def pool_size(span: View) -> int | None:
@@ -65,10 +68,12 @@ def after_tool(span: View) -> bool | None:
     count = (
         _PROMPT_ROLES.size_after_overflow(attributes) if span.overflowed else _PROMPT_ROLES.count(attributes)
     )
-    return answers_a_tool(
-        (span.text(_PROMPT_ROLES[at]), has_tool_result(parsed(span.text(_PROMPT_CONTENTS[at]))))
-        for at in reversed(range(count or 0))
-    )
+    return answers_a_tool(_turns_backwards(span, count or 0))
+
+
+def _turns_backwards(span: View, messages: int) -> Iterator[Turn]:
+    for at in range(messages - 1, -1, -1):
+        yield span.text(_PROMPT_ROLES[at]), has_tool_result(parsed(span.text(_PROMPT_CONTENTS[at])))
 
 
 def is_overwritten(span: View, fact: SpanFact) -> bool:
@@ -97,16 +102,13 @@ def read_vector_query(span: View, fact: SpanFact, scores: bool) -> list[SpanFact
     if not hits:
         fact.gap = "documents_hidden"
         return [fact]
-    ranking = (
-        (
-            document_name(hit.value("db.query.result.id"), hit.value("db.query.result.document")),
-            -distance
-            if type(distance := hit.value("db.query.result.distance")) is float
-            else hit.value("db.query.result.score"),
-        )
-        for hit in hits
-    )
-    return record_ranking(fact, ranking, scores)
+    return record_ranking(fact, map(_hit, hits), scores)
+
+
+def _hit(event: View) -> Document:
+    name = document_name(event.value("db.query.result.id"), event.value("db.query.result.document"))
+    distance = event.value("db.query.result.distance")
+    return name, -distance if type(distance) is float else event.value("db.query.result.score")
 
 
 @lru_cache(64)

@@ -1,21 +1,21 @@
 """The rules that every dialect shares for turning what it found on a span into a fact."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Final
 
 from msgspec.structs import replace
 
 from pickwatch.collector.dialects.messages import Call
 from pickwatch.collector.dialects.requests import Offer
 from pickwatch.collector.dialects.values import REDACTED, is_cut_json, items_of, parsed, text_of
-from pickwatch.collector.spans import View
+from pickwatch.collector.view import View
 from pickwatch.events.errors import BadInputError
 from pickwatch.monitor.facts import Ending, Gap, SpanFact
 
 # No model makes more calls in one response, and a fact has to stay small.
-MAX_PICKS = 1024
+MAX_PICKS: Final = 1024
 
-_ENDINGS: dict[str, Ending] = {
+_ENDINGS: Final[dict[str, Ending]] = {
     **dict.fromkeys(("tool_call", "tool_calls", "tool-calls", "tool_use", "function_call"), "call"),
     **dict.fromkeys(("length", "max_tokens", "max_output_tokens", "model_context_window_exceeded"), "cut"),
     **dict.fromkeys(("incomplete", "content_filter", "content-filter", "content_filtered", "safety"), "cut"),

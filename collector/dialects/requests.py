@@ -1,25 +1,31 @@
 """What a model request offered, and whether it left the model a choice."""
 
-from typing import Any
-
-from msgspec import Struct
+from typing import Any, Final
 
 from pickwatch.collector.dialects.messages import TRANSFER_TOOL
 from pickwatch.collector.dialects.values import fields_of, is_list, items_of, parsed, remembering, text_of
 
-_FREE_CHOICES = ("", "auto", "allowed_tools", "validated", "mode_unspecified")
-_ANY_TOOL = ("required", "any")
+_FREE_CHOICES: Final = ("", "auto", "allowed_tools", "validated", "mode_unspecified")
+_ANY_TOOL: Final = ("required", "any")
 
 
-class Offer(Struct, frozen=True, gc=False):
-    pool_size: int | None = None
-    handoff_pool: int | None = None
-    forced: bool = False  # the request named the tool, or forbade all of them
-    must_call: bool = False
-    alternatives: bool = False  # it asked for several responses
+class Offer:
+    def __init__(
+        self,
+        pool_size: int | None = None,
+        handoff_pool: int | None = None,
+        forced: bool = False,
+        must_call: bool = False,
+        alternatives: bool = False,
+    ) -> None:
+        self.pool_size: Final = pool_size
+        self.handoff_pool: Final = handoff_pool
+        self.forced: Final = forced  # the request named the tool, or forbade all of them
+        self.must_call: Final = must_call
+        self.alternatives: Final = alternatives  # it asked for several responses
 
 
-NO_OFFER = Offer()
+NO_OFFER: Final = Offer()
 
 
 @remembering

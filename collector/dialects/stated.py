@@ -1,21 +1,21 @@
 """Our own dialect: any span may state any field of selection/v1 as `pickwatch.<field>`."""
 
 from collections.abc import Collection
-from typing import Any
+from typing import Any, Final
 
 import msgspec
 
 from pickwatch.collector.conventions import STATED_FIELDS, Conventions
 from pickwatch.collector.dialects.outcomes import MAX_PICKS
 from pickwatch.collector.dialects.values import is_list, name_of, parsed
-from pickwatch.collector.spans import View
+from pickwatch.collector.view import View
 from pickwatch.events.errors import BadInputError
 from pickwatch.events.model import KINDS, MAX_NAME_LENGTH, Decision, Label
 from pickwatch.events.parsing import LABEL_VALUES, decision_from
 from pickwatch.monitor.facts import Origin, SpanFact, Statement
 
-_STRUCTURED_FIELDS = ("target", "also_chosen", "scores", "required", "forbidden")
-_MAX_SERVICE_LENGTH = MAX_NAME_LENGTH - max(len(f"/{kind}") for kind in KINDS)
+_STRUCTURED_FIELDS: Final = ("target", "also_chosen", "scores", "required", "forbidden")
+_MAX_SERVICE_LENGTH: Final = MAX_NAME_LENGTH - max(len(f"/{kind}") for kind in KINDS)
 
 
 class StatedDialect:

@@ -1,13 +1,14 @@
 """Strands Agents: GenAI spans whose messages are span events in Bedrock's shape."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from typing import Final
 
-from pickwatch.collector.dialects.messages import Call, answers_a_tool, calls_among, has_tool_result
+from pickwatch.collector.dialects.messages import Call, Turn, answers_a_tool, calls_among, has_tool_result
 from pickwatch.collector.dialects.values import is_list, parsed
-from pickwatch.collector.spans import View
+from pickwatch.collector.view import View
 
-AGENT_TOOLS = "gen_ai.agent.tools"
-_ROLES = {f"gen_ai.{role}.message": role for role in ("user", "assistant", "tool")}
+AGENT_TOOLS: Final = "gen_ai.agent.tools"
+_ROLES: Final = {f"gen_ai.{role}.message": role for role in ("user", "assistant", "tool")}
 
 
 def responses(events: Sequence[View]) -> list[list[Call]] | None:
@@ -18,11 +19,13 @@ def responses(events: Sequence[View]) -> list[list[Call]] | None:
 
 
 def after_tool(events: Sequence[View]) -> bool | None:
-    return answers_a_tool(
-        (_ROLES[event.name], has_tool_result(parsed(event.value("content"))))
-        for event in reversed(events)
-        if event.name in _ROLES
-    )
+    return answers_a_tool(_turns_backwards(events))
+
+
+def _turns_backwards(events: Sequence[View]) -> Iterator[Turn]:
+    for event in reversed(events):
+        if event.name in _ROLES:
+            yield _ROLES[event.name], has_tool_result(parsed(event.value("content")))
 
 
 def is_output_tool(span: View) -> bool:

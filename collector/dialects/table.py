@@ -1,15 +1,16 @@
 """Which dialect reads a span. A span may speak several, and the first mark that it bears decides."""
 
 from collections.abc import Callable
+from typing import Final
 
 from pickwatch.collector.dialects import adk, genai, langfuse, mcp, openinference, openllmetry, vercel
-from pickwatch.collector.spans import View
+from pickwatch.collector.view import View
 from pickwatch.monitor.facts import SpanFact
 
 # Takes the span, a fact that has only the span's ids and times, and whether to keep all document scores.
 Dialect = Callable[[View, SpanFact, bool], list[SpanFact]]
 
-DIALECTS: dict[str, Dialect] = {
+DIALECTS: Final[dict[str, Dialect]] = {
     openinference.KIND: openinference.read,
     vercel.OPERATION: vercel.read,
     genai.OPERATION: genai.read,
@@ -22,7 +23,7 @@ DIALECTS: dict[str, Dialect] = {
 }
 
 # In order of preference. A browser's `session.id` is on all kinds of spans, so these alone recognise none.
-CONVERSATION_KEYS = (
+CONVERSATION_KEYS: Final = (
     "gen_ai.conversation.id",
     "session.id",
     "traceloop.association.properties.session_id",

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, TypeVar
+from typing import Any, Final, TypeVar
 
 import msgspec
 
@@ -10,11 +10,11 @@ from pickwatch.events.errors import BadInputError
 from pickwatch.events.model import MAX_NAME_LENGTH
 
 T = TypeVar("T")
-REDACTED = "__REDACTED__"
+REDACTED: Final = "__REDACTED__"
 # An agent offers the same few tool lists over and over. These two bound a cache at a few megabytes.
-_CACHED_TEXTS = 64
-_LONGEST_CACHED_TEXT = 128 * 1024
-_SAMPLED_CHARACTERS = 32
+_CACHED_TEXTS: Final = 64
+_LONGEST_CACHED_TEXT: Final = 128 * 1024
+_SAMPLED_CHARACTERS: Final = 32
 
 _decode = msgspec.json.Decoder().decode
 

@@ -1,18 +1,18 @@
 """Vercel AI SDK 6, and the reranks of version 7, whose other spans are GenAI."""
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Iterator, Sequence
+from typing import Any, Final
 
 from pickwatch.collector.dialects import outcomes
 from pickwatch.collector.dialects.documents import Document, document_in, record_ranking
 from pickwatch.collector.dialects.messages import Call, call, ends_in_tool_result, listed_call
 from pickwatch.collector.dialects.requests import offer_of_request
 from pickwatch.collector.dialects.values import fields_of, id_of, is_list, items_of, parsed
-from pickwatch.collector.spans import View
+from pickwatch.collector.view import View
 from pickwatch.monitor.facts import Gap, SpanFact
 
-OPERATION = "ai.operationId"
-_CALLS = "ai.response.toolCalls"
+OPERATION: Final = "ai.operationId"
+_CALLS: Final = "ai.response.toolCalls"
 
 
 def read(span: View, fact: SpanFact, scores: bool) -> list[SpanFact]:
@@ -35,14 +35,17 @@ def read_rerank(span: View, fact: SpanFact, scores: bool) -> list[SpanFact]:
     if not (candidates and ranking):
         fact.gap = "documents_hidden"
         return [fact]
-    return record_ranking(fact, (_ranked(parsed(entry), candidates) for entry in ranking), scores)
+    return record_ranking(fact, _ranked(ranking, candidates), scores)
 
 
-def _ranked(entry: Any, candidates: Sequence[Any]) -> Document:
-    index = fields_of(entry).get("index")
-    if type(index) is not int or not 0 <= index < len(candidates):
-        return None, None
-    return document_in(parsed(candidates[index]))[0], entry.get("relevanceScore")
+def _ranked(ranking: Sequence[Any], candidates: Sequence[Any]) -> Iterator[Document]:
+    for entry in ranking:
+        fields = fields_of(parsed(entry))
+        index = fields.get("index")
+        if type(index) is int and 0 <= index < len(candidates):
+            yield document_in(parsed(candidates[index]))[0], fields.get("relevanceScore")
+        else:
+            yield None, None
 
 
 def _read_model(span: View, fact: SpanFact) -> list[SpanFact]:

@@ -10,6 +10,7 @@ from pickwatch.collector.reader import SpanReader
 from pickwatch.collector.sdk import SdkReader
 from pickwatch.monitor.assembly import assemble
 from pickwatch.monitor.facts import TraceFacts
+from pickwatch.monitor.naming import key_of
 from pickwatch.monitor.settling import decisions_in
 
 pytestmark = pytest.mark.parametrize("name", recorded.NAMES)
@@ -62,7 +63,7 @@ def test_json_and_the_sdk_give_the_same_facts_as_protobuf(name):
 
 
 def facts_by_key(reading):
-    return {trace.trace_id: (trace.parents, {f.key: f for f in trace.spans}) for trace in reading.traces}
+    return {trace.trace_id: (trace.parents, {key_of(f): f for f in trace.spans}) for trace in reading.traces}
 
 
 def test_order_and_repeats_change_nothing(name):

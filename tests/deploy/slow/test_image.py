@@ -27,7 +27,7 @@ def buildah(tmp_path_factory):
 def config(buildah, tmp_path_factory):
     """Builds the image, and gives its settings."""
     tree = tmp_path_factory.mktemp("base")
-    output_of("debootstrap", "--variant=minbase", "--include=python3-venv", "bookworm", tree)
+    output_of("debootstrap", "--variant=minbase", "--include=python3-venv,python3-dev,gcc", "bookworm", tree)
     # pip in the build trusts what this machine trusts.
     shutil.copy(ssl.get_default_verify_paths().cafile, tree / "etc/ssl/certs/ca-certificates.crt")
     base = output_of(*buildah, "from", "scratch").strip()
@@ -36,7 +36,8 @@ def config(buildah, tmp_path_factory):
     output_of(*buildah, "config", "--env", path, base)
     output_of(*buildah, "commit", "--rm", base, "base")
     shutil.rmtree(tree)
-    options = ["--isolation=chroot", "--format=docker", "--pull-never", "--build-arg=BASE=localhost/base"]
+    options = ["--isolation=chroot", "--format=docker", "--pull-never"]
+    options += [f"--build-arg={stage}=localhost/base" for stage in ("BASE", "BUILDER")]
     output_of(*buildah, "bud", *options, "--tag=pickwatch", ROOT)
     return json.loads(output_of(*buildah, "inspect", "--type=image", "pickwatch"))["Docker"]["config"]
 
@@ -59,6 +60,10 @@ def test_it_is_not_root_and_holds_the_pinned_versions(inside):
     installed = output_of(*inside("python3", "-c", script)).lower().replace("_", "-").split()
     pinned = (ROOT / "constraints.txt").read_text().lower().replace("_", "-").split()
     assert {each.partition("==")[0] for each in installed if each not in pinned} == {"pickwatch"}
+
+
+def test_it_is_compiled(inside):
+    assert output_of(*inside("pickwatch", "--version")).strip().endswith("(compiled)")
 
 
 def test_it_refuses_to_start_with_no_token(inside, config):

@@ -22,6 +22,7 @@ from pickwatch.monitor.kafka import clients
 from pickwatch.monitor.kafka.changelog import Changelog
 from pickwatch.monitor.kafka.checkpoints import Checkpoints
 from pickwatch.monitor.kafka.follower import Follower
+from pickwatch.monitor.kafka.joining import Arrival, joined
 from pickwatch.monitor.kafka.messages import (
     Work,
     journal_entries,
@@ -121,17 +122,20 @@ class Worker:
                     await self._checkpoints.take_if_due(tools.producer)
 
     async def _commit(self, tools: _Tools, records: list[ConsumerRecord], reached: int) -> None:
+        may_join = True
         while True:
             receipt = Receipt()
             try:
                 # If Kafka commits and SQLite then does not, the next start restores the difference.
                 with tools.store.transaction():
-                    messages = self._process(tools.pipeline, records, reached, receipt)
+                    messages = self._process(tools.pipeline, records, reached, receipt, may_join=may_join)
                     rows = tools.changelog.messages()
                     offsets = await transact(tools.producer, [*rows, *messages])
                     tools.changelog.note_sent(rows, offsets)
             except _PoisonError as poison:
-                self._board.count({clients.poison(records.pop(poison.args[0]), poison.__cause__): 1})
+                if not may_join:  # or the fault may be that of a message that was joined to it
+                    self._board.count({clients.poison(records.pop(poison.args[0]), poison.__cause__): 1})
+                may_join = False
             else:
                 break
         del receipt.counts["spans", "repeated"]  # the replica that took them has counted them as accepted
@@ -143,19 +147,21 @@ class Worker:
         records: list[ConsumerRecord],
         reached: int,
         receipt: Receipt,
+        *,
+        may_join: bool,
     ) -> list[Message]:
         ledger, onward, retention = Ledger(), Inboxes(), self._board.rules.retention
         shared = self._follower.roster
         roster = Roster(shared.limit, shared.live, shared.epochs.copy())
         for series, epoch in self._resets.items():  # until the journal shows them
             roster.reset(series, epoch, ledger)
-        now, at = 0.0, 0
+        now, at, arrivals = 0.0, 0, _decoded(records, receipt)
         try:
-            for at, work in _decoded(records, receipt):
+            for at, received, work in joined(arrivals, roster.epochs) if may_join else arrivals:  # noqa: B007
                 for series, epoch in work.resets.items():
                     self._resets[series] = max(epoch, self._resets.get(series, 0.0))
                     roster.reset(series, epoch, ledger)
-                now = after_resets(records[at].timestamp / 1000, self._resets.values())
+                now = after_resets(received, self._resets.values())
                 pipeline.run(work.inboxes, Step(now, now - retention, roster, ledger, receipt), onward)
             # If what they pass on cannot be sent, the largest is the likeliest cause.
             at = max(range(len(records)), key=lambda each: records[each].serialized_value_size, default=0)
@@ -179,8 +185,7 @@ class Worker:
         self._next_sweep = 0.0 if is_more_due else time.monotonic() + _SWEEP_SECONDS
 
 
-def _decoded(records: list[ConsumerRecord], receipt: Receipt) -> Iterator[tuple[int, Work]]:
-    """One at a time, so that the stages find each still in the processor's cache."""
+def _decoded(records: list[ConsumerRecord], receipt: Receipt) -> Iterator[Arrival]:
     for at, record in enumerate(records):
         try:
             work = unpack(record.value, Work)
@@ -188,4 +193,4 @@ def _decoded(records: list[ConsumerRecord], receipt: Receipt) -> Iterator[tuple[
             receipt.counts[clients.poison(record, error)] += 1
         else:
             receipt.counts["kafka_records", "accepted"] += 1
-            yield at, work
+            yield Arrival(at, record.timestamp / 1000, work)

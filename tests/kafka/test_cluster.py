@@ -2,7 +2,9 @@
 
 import signal
 import time
+from contextlib import closing
 from dataclasses import replace as changed
+from random import Random
 
 import msgspec
 import pytest
@@ -11,16 +13,19 @@ from aiokafka.admin import NewTopic, RecordsToDelete
 from msgspec.structs import replace
 
 from pickwatch import Decision, Kafka, SelectionSpanProcessor
+from pickwatch.collector.conventions import Conventions
+from pickwatch.collector.reader import SpanReader
 from pickwatch.monitor.batch import Batch
 from pickwatch.monitor.inboxes import Inboxes
-from pickwatch.monitor.kafka import checkpoints, clients, messages
+from pickwatch.monitor.kafka import checkpoints, clients, messages, worker
 from pickwatch.monitor.kafka.cluster import Replica
 from pickwatch.monitor.kafka.publisher import Publisher
 from pickwatch.monitor.live import LiveMonitor
+from pickwatch.monitor.pipeline import Pipeline
 from pickwatch.monitor.rules import Rules
 from support.kafka import PASSWORD, USER, call
 from support.servers import FREE_PORTS, eventually, pickwatch
-from support.traffic import Agent, chat, gold, is_wrong, otlp, run, tool_run, unlabelled
+from support.traffic import Agent, chat, gold, is_wrong, otlp, run, tool_run, trace_id, unlabelled
 
 pytestmark = pytest.mark.peers
 
@@ -198,6 +203,53 @@ def test_poison_is_counted_and_skipped_but_a_newer_format_is_not(cluster, settin
     eventually(lambda: "this release reads up to" in "".join(replica.log))
     eventually(lambda: replica.sample("pickwatch_kafka_lag_records") > 0)
     eventually(lambda: "behind Kafka" in count(replica, "v1", "reason"))
+
+
+def test_a_replica_that_is_catching_up_does_not_block_on_part_of_the_input(cluster, settings):
+    first = cluster.ready("a", "--max-eps", 0.2)
+    first.post_lines("/v1/events", run("v1", 200, 0.6))
+    eventually(lambda: (count(first, "v1"), count(first, "v1", "decision")) == (200, "BLOCK"))
+    produce(settings, settings.name("input"), b"pkw\xff" + msgspec.msgpack.encode("holds its partition up"))
+    newcomer = cluster.start("b", "--max-eps", 0.2)
+    eventually(lambda: count(newcomer, "v1") == 200)
+    status = newcomer.get("/v1/verdict", tag="v1").json()
+    assert (status["decision"], status["reason"]) == (
+        "NEED MORE DATA",
+        "BLOCK is withheld: this replica is still catching up with Kafka.",
+    )
+
+
+def test_a_message_that_the_stages_cannot_take_does_not_cost_those_joined_to_it(settings, monkeypatch):
+    traces = [Agent(clock=lambda: time.time() - 60).trace(tool_run("search")) for _ in range(40)]
+    bad, run_stages, refused = bytes.fromhex(trace_id(traces[20][0])), Pipeline.run, []
+
+    def run_or_fail(pipeline, inboxes, *rest):
+        if bad in inboxes.traces:
+            refused.append(len(inboxes.traces))
+            raise LookupError
+        return run_stages(pipeline, inboxes, *rest)
+
+    monkeypatch.setattr(Pipeline, "run", run_or_fail)
+    monkeypatch.setattr("pickwatch.monitor.kafka.joining.tick_of", lambda _: 0)
+    settings, reader = changed(settings, partitions=1), SpanReader(Conventions())
+    with closing(LiveMonitor(Replica(settings, Rules(), None))) as monitor:
+        for spans in traces:
+            monitor.ingest([Batch(reader.read_traces(otlp(spans)))])
+        eventually(lambda: monitor.verdict("v1").selections == 39)
+        eventually(lambda: monitor.snapshot().received.get("kafka_records") == {"accepted": 39, "poison": 1})
+    assert refused[0] > refused[1] == 1
+
+
+def test_records_go_after_the_retention_and_the_tallies_stay(settings, monkeypatch):
+    monkeypatch.setattr(worker, "_SWEEP_SECONDS", 0.1)
+    replica = Replica(settings, Rules(retention="2s", label_wait="1s"), None)
+    with closing(LiveMonitor(replica)) as monitor:
+        monitor.ingest([Batch(decisions=run("v1", 100, 0))])
+        eventually(lambda: monitor.verdict("v1").selections == 100)
+        eventually(lambda: len(replica.draw(1, Random())) == 100)
+        monkeypatch.setattr(worker, "_SKEW_SECONDS", 0)
+        eventually(lambda: not replica.draw(1, Random()))
+        assert monitor.verdict("v1").selections == 100
 
 
 def test_the_collectors_topic_is_read_in_every_codec_and_no_prompt_is_passed_on(cluster, settings):

@@ -14,6 +14,7 @@ from opentelemetry.trace import set_span_in_context
 from pickwatch import Decision, Label
 
 TOOLS = ("search", "refund", "weather")
+ODD_NAMES = ('v1"} 1\npickwatch_ready{a="\\', "a\\nb", "{0} %s", "# EOF", "ε 😀\u2028", "a\r\tb")
 
 
 def is_wrong(index, eps):

@@ -7,6 +7,8 @@ from msgspec.structs import replace
 
 from pickwatch import Decision, Label
 from pickwatch.monitor.board import Board
+from pickwatch.monitor.clock import Clock
+from pickwatch.monitor.evidence import Ripening, Window, evidence_of
 from support.rig import DAY, HOUR, MINUTE, Rig
 from support.traffic import TOOLS, chat, gold, run, trace_id, unlabelled
 
@@ -70,6 +72,59 @@ def test_through_any_input_and_any_pause(seed):
             before, earlier = look(rig), before
             moved_by_time += before != earlier
     assert moved_by_time > 5
+
+
+@pytest.mark.parametrize("says", [{"wrong": True}, {"judge_wrong": 0.9}, {"forced_ok": False}])
+def test_a_steadied_window_holds_the_same_evidence(says):
+    rig, ripening = Rig(), Ripening()
+    decisions = unlabelled(run("v1", 10, 0, start=rig.now - 40, every=3))
+    rig.send(decisions, [Label(event_id=each.event_id, label_source="gold", **says) for each in decisions])
+    ((_, tally),) = rig.engine.board.checkpoint(rig.now).book
+    windows = [Window(0, rig.now - age) for age in (*range(50), *range(50, 0, -1))]
+    steadied = [ripening.steadied(tally, window, Clock(rig.now), HOUR) for window in windows]
+    assert [evidence_of(tally, each) for each in steadied] == [evidence_of(tally, each) for each in windows]
+    assert len(set(steadied)) == 11
+
+
+def test_a_query_is_paired_when_its_own_second_ripens_within_a_wider_bucket():
+    rig = Rig(baseline="v1", paired="*", label_wait=3 * HOUR)
+    for tag in ("v1", "v2"):
+        first, asked, last = run(tag, 3, 0, start=rig.now - 3 * HOUR - 95, every=110, query_id="q")
+        rig.send(unlabelled([first, asked, last]), gold([asked]))
+    assert look(rig)[1].d_eps is None
+    rig.now += 20
+    assert look(rig)[1].d_eps == 0
+
+
+def test_the_baselines_window_follows_the_clock_for_a_tag_with_no_decision():
+    rig = Rig(baseline="v1")
+    rig.send(run("v1", 50, 0, selector="shop/tool"))
+    rig.wait(7 * DAY - 2 * HOUR + 1)
+    rig.spans(rig.agent("v2").trace(target="search"))
+    reasons = set()
+    for _ in range(8):
+        reasons.add(look(rig)[1].reason)
+        rig.now += 30 * MINUTE
+    assert len(reasons) > 1
+
+
+def test_the_baselines_unmatched_traces_reach_its_candidate():
+    rig = Rig(baseline="v1")
+    rig.send(run("v1", 2000, 0.02, selector="shop/tool") + run("v2", 2000, 0.02, selector="shop/tool"))
+    for tag, verdict in (("v2", "NEED MORE DATA"), ("v1", "ALLOW")):
+        for _ in range(40):
+            rig.spans(rig.agent(tag).trace(target="search"))
+        rig.now += 2
+        assert look(rig)[1].decision == verdict
+
+
+def test_a_label_from_a_clock_that_was_ahead_is_fresh_once_its_time_is_near():
+    rig = Rig(max_eps=0.2)
+    rig.now += 3 * HOUR
+    rig.send(run("v1", 200, 0, start=rig.now - 4 * HOUR))
+    for pause, verdict in ((-HOUR - 100, "NEED MORE DATA"), (200, "ALLOW")):
+        rig.now += pause
+        assert [each.decision for each in look(rig)] == [verdict]
 
 
 def test_an_allow_lapses_with_no_input():

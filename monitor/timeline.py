@@ -80,6 +80,8 @@ class Timeline:
 
     def coarsen(self, through: int, width: int) -> None:
         """Merge the buckets that end by a time into ones `width` seconds wide."""
+        if self.last(through) is None:
+            return
         ticks, counts = map(np.asarray, self.columns(through))
         if (ticks % width).any():
             merged, starts = np.unique(-(-ticks // width) * width, return_index=True)

@@ -111,8 +111,8 @@ def test_the_baselines_window_follows_the_clock_for_a_tag_with_no_decision():
 def test_the_baselines_unmatched_traces_reach_its_candidate():
     rig = Rig(baseline="v1")
     rig.send(run("v1", 2000, 0.02, selector="shop/tool") + run("v2", 2000, 0.02, selector="shop/tool"))
-    for tag, verdict in (("v2", "NEED MORE DATA"), ("v1", "ALLOW")):
-        for _ in range(40):
+    for tag, n, verdict in (("v1", 1, "ALLOW"), ("v2", 40, "NEED MORE DATA"), ("v1", 40, "ALLOW")):
+        for _ in range(n):
             rig.spans(rig.agent(tag).trace(target="search"))
         rig.now += 2
         assert look(rig)[1].decision == verdict
@@ -120,7 +120,7 @@ def test_the_baselines_unmatched_traces_reach_its_candidate():
 
 def test_a_label_from_a_clock_that_was_ahead_is_fresh_once_its_time_is_near():
     rig = Rig(max_eps=0.2)
-    rig.now += 3 * HOUR
+    rig.now += 3.5 * HOUR
     rig.send(run("v1", 200, 0, start=rig.now - 4 * HOUR))
     for pause, verdict in ((-HOUR - 100, "NEED MORE DATA"), (200, "ALLOW")):
         rig.now += pause

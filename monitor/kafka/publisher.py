@@ -3,7 +3,7 @@
 import asyncio
 import math
 import threading
-from collections.abc import Callable, Coroutine, Iterable, Sequence
+from collections.abc import Coroutine, Iterable, Sequence
 from contextlib import AsyncExitStack
 from typing import Any, TypeVar
 
@@ -61,11 +61,16 @@ class Publisher:
             inboxes.add_batch(batch, receipt, now, horizon)
             receipt.close(batch.reading)
         if inboxes:
-            self.run(self._send_input(inboxes))
+            # Packed in this thread, whose processor still has it all in its cache.
+            topic, partitions = (
+                self._kafka.name(INPUT),
+                self._partitions or self.run(self._count_partitions()),
+            )
+            self.send([(topic, at, None, value) for at, value in work_by_partition(inboxes, partitions)])
         return receipts
 
     def send(self, messages: Iterable[Message]) -> list[int]:
-        return self.run(self._send(lambda _: messages))
+        return self.run(self._send(messages))
 
     def run(self, work: Coroutine[Any, Any, T]) -> T:
         try:
@@ -80,24 +85,21 @@ class Publisher:
         self._thread.join()
         self.loop.close()
 
-    async def _send_input(self, inboxes: Inboxes) -> None:
-        topic = self._kafka.name(INPUT)
-        await self._send(
-            lambda partitions: (
-                (topic, at, None, value) for at, value in work_by_partition(inboxes, partitions)
-            )
-        )
+    async def _count_partitions(self) -> int:
+        async with asyncio.timeout(clients.REQUEST_SECONDS):
+            self._partitions = await input_partitions(self._kafka)
+        return self._partitions
 
-    async def _send(self, messages: Callable[[int], Iterable[Message]]) -> list[int]:
+    async def _send(self, messages: Iterable[Message]) -> list[int]:
         async with self._turn:
             try:
                 async with asyncio.timeout(clients.REQUEST_SECONDS):
                     if self._producer is None:
-                        self._partitions = await input_partitions(self._kafka)
+                        await self._count_partitions()  # or sending could create the topic, with defaults
                         self._producer = await self._stack.enter_async_context(clients.producer(self._kafka))
-                    return await deliver(self._producer, messages(self._partitions))
+                    return await deliver(self._producer, messages)
             except (KafkaError, OSError):
                 # An idempotent producer that has failed once has a gap in its sequence.
-                self._producer = None
+                self._producer, self._partitions = None, 0
                 await self._stack.aclose()
                 raise

@@ -10,6 +10,9 @@ from pickwatch.monitor.kafka.messages import Work
 from pickwatch.monitor.outcome import Series
 from pickwatch.monitor.times import tick_of
 
+# Enough to share the fixed cost. Many more would no longer fit the processor's cache.
+ENOUGH_TRACES = 48
+
 
 class Arrival(NamedTuple):
     at: int  # its place in the round
@@ -21,7 +24,7 @@ def joined(arrivals: Iterable[Arrival], epochs: Mapping[Series, float]) -> Itera
     """In their order. `epochs` may grow with each arrival that is taken."""
     first: Arrival | None = None
     for arrival in arrivals:
-        if first is not None and _can_join(arrival, first.received):
+        if first is not None and _can_join(arrival, first):
             traces = first.work.inboxes.traces
             for trace_id, news in arrival.work.inboxes.traces.items():
                 if (known := traces.setdefault(trace_id, news)) is not news:
@@ -38,7 +41,10 @@ def joined(arrivals: Iterable[Arrival], epochs: Mapping[Series, float]) -> Itera
         yield first
 
 
-def _can_join(arrival: Arrival, received: float) -> bool:
+def _can_join(arrival: Arrival, first: Arrival) -> bool:
+    received = first.received
+    if len(first.work.inboxes.traces) >= ENOUGH_TRACES:
+        return False
     if tick_of(arrival.received) != tick_of(received) or not _is_only_spans(arrival.work):
         return False
     # A date that is absent, or later than the time of receipt, is replaced by it.

@@ -6,7 +6,7 @@ from msgspec.structs import replace
 from pickwatch import Decision, Label
 from pickwatch.monitor.batch import Batch
 from pickwatch.monitor.inboxes import Inboxes
-from pickwatch.monitor.kafka.joining import Arrival, joined
+from pickwatch.monitor.kafka.joining import ENOUGH_TRACES, Arrival, joined
 from pickwatch.monitor.kafka.messages import Work
 from support.rig import START, Rig
 from support.traffic import chat, otlp, tool_run, trace_id
@@ -66,3 +66,8 @@ def test_a_message_stays_in_its_second():
 
 def test_what_follows_a_reset_is_not_dated_before_it():
     assert places(arrivals(*(work(trace()) for _ in range(4))), {SERIES: START + 0.15}) == [0, 1, 2]
+
+
+def test_a_step_stops_growing_once_it_has_enough():
+    works = (work(trace()) for _ in range(ENOUGH_TRACES + 2))
+    assert places(arrivals(*works, every=0.001)) == [0, ENOUGH_TRACES]

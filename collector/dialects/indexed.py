@@ -9,20 +9,17 @@ from pickwatch.collector.view import Attributes
 _KEPT_KEYS: Final = 1024
 
 
-class Indexed:
+class Indexed(dict[int, str]):
     """The key of each index. Keys are built once, since formatting one costs more than looking it up."""
 
     def __init__(self, template: str) -> None:
         self._template = template
-        self._keys: dict[int, str] = {}
         self._last_count = 1
 
-    def __getitem__(self, index: int) -> str:
-        key = self._keys.get(index)
-        if key is None:
-            key = self._template.format(index)
-            if index < _KEPT_KEYS:
-                self._keys[index] = key
+    def __missing__(self, index: int) -> str:
+        key = self._template.format(index)
+        if index < _KEPT_KEYS:
+            self[index] = key
         return key
 
     def count(self, attributes: Attributes) -> int:

@@ -6,23 +6,19 @@ import threading
 import time
 import weakref
 from collections import deque
-from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
 
 from opentelemetry import context
 from opentelemetry.sdk.trace import ReadableSpan, SpanProcessor
 
 from pickwatch.collector.conventions import Conventions
-from pickwatch.collector.sdk import SdkReader
+from pickwatch.collector.sdk import Asked, Hook, SdkReader
 from pickwatch.collector.sinks import sink_for
 from pickwatch.events.errors import UnavailableError
 from pickwatch.events.log import DecisionLog
 from pickwatch.monitor.batch import Destination
 from pickwatch.monitor.facts import Reading
 from pickwatch.monitor.kafka.settings import Kafka
-
-Hook = Callable[[dict[str, Any]], Any]
 
 _INTERVAL_SECONDS = 0.2
 _RETRY_SECONDS = 1.0
@@ -62,7 +58,8 @@ class SelectionSpanProcessor(SpanProcessor):
         conventions = conventions or Conventions()
         self._reader = SdkReader(conventions if tag is None else replace(conventions, tag=tag))
         self._destination = log
-        self._hooks = (target_fn, pool_size_fn) if target_fn or pool_size_fn else None
+        hooks = {"target": target_fn, "pool_size": pool_size_fn}
+        self._hooks = {field: hook for field, hook in hooks.items() if hook}
         self._max_queue = max_queue
         self._is_shut_down = False
         self._start()
@@ -72,7 +69,7 @@ class SelectionSpanProcessor(SpanProcessor):
         """Also run in a forked child, which has no thread, and must not send its parent's spans again."""
         self.errors = self.dropped = 0
         self._sink = sink_for(self._destination)
-        self._queue: deque[ReadableSpan | Reading] = deque()
+        self._queue: deque[ReadableSpan | Asked] = deque()
         self._unsent: deque[Reading] = deque()
         self._flushes: deque[threading.Event] = deque()
         self._wake = threading.Event()
@@ -82,15 +79,12 @@ class SelectionSpanProcessor(SpanProcessor):
     def on_end(self, span: ReadableSpan) -> None:
         if len(self._queue) >= self._max_queue:
             self.dropped += 1
-        elif self._hooks is None:
+        elif not self._hooks:
             self._queue.append(span)
         else:
             try:
                 # Hooks may read the agent's state, which will have moved on by the time the thread wakes.
-                reader = self._reader
-                self._queue.append(
-                    reader.read_with_hooks(span, *self._hooks) if reader.is_recognised(span) else span
-                )
+                self._queue.append(self._reader.ask(span, self._hooks))
             except Exception as error:
                 self.dropped += 1
                 self._report(error)
@@ -138,24 +132,17 @@ class SelectionSpanProcessor(SpanProcessor):
             else:
                 self._unsent.extend(self._readings(items))
 
-    def _readings(self, items: list[ReadableSpan | Reading]) -> list[Reading]:
+    def _readings(self, items: list[ReadableSpan | Asked]) -> list[Reading]:
         try:
-            whole = self._reader.read(item for item in items if not isinstance(item, Reading))
+            reading = self._reader.read(items)
         except Exception as error:
             self.dropped += len(items)
             self._report(error)
             return []
-        for part in items:
-            if isinstance(part, Reading):
-                whole.traces += part.traces
-                whole.labels += part.labels
-                whole.items += part.items
-                whole.refusals += part.refusals
-                whole.gaps.update(part.gaps)
-        for cause in whole.refusals:
+        for cause in reading.refusals:
             self._report(cause)
-        whole.refusals = []
-        return [whole]
+        reading.refusals = []
+        return [reading]
 
     def _send(self, *, flush: bool) -> bool:
         try:

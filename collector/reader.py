@@ -4,7 +4,8 @@ from collections.abc import Iterator
 
 from pickwatch.collector import otlp_json, otlp_protobuf
 from pickwatch.collector.conventions import Conventions
-from pickwatch.collector.gathering import Gathering, Rules
+from pickwatch.collector.gathering import Gathering
+from pickwatch.collector.recogniser import Recogniser
 from pickwatch.collector.spans import Batch
 from pickwatch.monitor.facts import Reading
 
@@ -17,16 +18,16 @@ class SpanReader:
     """
 
     def __init__(self, conventions: Conventions | None = None, *, scores: bool = False) -> None:
-        self._rules = Rules(conventions or Conventions(), scores)
+        self._recogniser = Recogniser(conventions or Conventions(), scores)
 
     def read_traces(self, body: bytes, *, json: bool = False) -> Reading:
-        gathering = Gathering(self._rules)
+        gathering = Gathering(self._recogniser)
         for batch in span_batches(body, json, gathering.refuse_undecoded):
             gathering.add_spans(batch)
         return gathering.finish()
 
     def read_logs(self, body: bytes, *, json: bool = False) -> Reading:
-        gathering = Gathering(self._rules)
+        gathering = Gathering(self._recogniser)
         refuse = gathering.refuse_undecoded
         for batch in otlp_json.log_batches(body, refuse) if json else otlp_protobuf.log_batches(body):
             gathering.add_logs(batch)

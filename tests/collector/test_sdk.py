@@ -24,7 +24,8 @@ def finished(attributes):
 
 
 def hooked(attributes, target_fn=None, pool_size_fn=None):
-    return READER.read_with_hooks(finished(attributes), target_fn, pool_size_fn)
+    hooks = {field: hook for field, hook in (("target", target_fn), ("pool_size", pool_size_fn)) if hook}
+    return READER.read([READER.ask(finished(attributes), hooks)])
 
 
 @pytest.mark.parametrize("name", [Skill.BILLING, np.str_("billing")])

@@ -43,6 +43,7 @@ ODD = [
     {"a": 1},
 ]
 KEYS = [f"pickwatch.{field}" for field in STATED_FIELDS] + ["session.id", "evaluations.0.evaluation.name"]
+HOOKS = {"target": lambda span: span["attributes"].get("tool.name"), "pool_size": len}
 CONVENTIONS = [Conventions(), Conventions(evaluations={"a": "gold"}, pool_sizes={"tool": 3})]
 
 
@@ -100,7 +101,7 @@ def readings(traces, logs, conventions):
     yield lambda: [wire.read_traces(recorded.as_json(traces), json=True)]
     yield lambda: [wire.read_logs(recorded.as_json(logs), json=True)]
     yield lambda: [sdk.read(spans := recorded.as_sdk_spans(traces)), sdk.read(spans[:1])]
-    yield lambda: [sdk.read_with_hooks(span, lambda _: "a", len) for span in recorded.as_sdk_spans(traces)]
+    yield lambda: [sdk.read([sdk.ask(span, HOOKS) for span in recorded.as_sdk_spans(traces)])]
 
 
 def fate(read):

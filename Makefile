@@ -2,6 +2,9 @@ PYTHON ?= python3
 VENV := .venv
 BIN := $(VENV)/bin
 COMPILED := $(VENV)-compiled
+PHOENIX := $(abspath $(VENV)-phoenix)
+# Phoenix's gRPC port binds every interface, so it gets a network of its own.
+ON_LOOPBACK := unshare --map-root-user --net sh -c 'ip link set lo up && exec "$$@"' -
 PACKAGES := app collector estimators events exporters monitor workbench
 INSTALL := $(BIN)/pip install --quiet --constraint constraints.txt --config-settings editable_mode=strict
 
@@ -86,18 +89,17 @@ format: $(VENV)/dev
 	$(BIN)/ruff check --fix .
 	$(BIN)/ruff format .
 
-# Needs `go`, `java` and `mvn` on the PATH, and takes about half an hour.
-bench: $(VENV)/bench build/peers/counting/otelcol kafka-jars
-	$(BIN)/python benchmarks/ingest.py
-	$(BIN)/python benchmarks/costs.py
+# Needs `go`, `java`, `mvn`, and what test-compiled and test-phoenix need. It takes about half an hour.
+bench: $(COMPILED)/installed $(PHOENIX)/installed build/peers/counting/otelcol kafka-jars
+	$(COMPILED)/bin/pip install --quiet --constraint constraints.txt rotel
+	$(COMPILED)/bin/python benchmarks/ingest.py
+	$(COMPILED)/bin/python benchmarks/ingest.py --cases 0 5 --subjects memory bare rotel
+	$(ON_LOOPBACK) $(COMPILED)/bin/python benchmarks/ingest.py --cases 0 --spans 5000 --subjects durable phoenix
+	$(COMPILED)/bin/python benchmarks/costs.py
 
 build/peers/counting/otelcol: benchmarks/peers/builder.yaml
 	mkdir -p $(@D)
 	go run go.opentelemetry.io/collector/cmd/builder@v0.165.0 --config $<
-
-$(VENV)/bench: $(VENV)/dev
-	$(INSTALL) --editable ".[bench]"
-	@touch $@
 
 $(BIN)/pip:
 	$(PYTHON) -m venv $(VENV)
@@ -119,15 +121,16 @@ $(COMPILED)/installed: pyproject.toml setup.py constraints.txt $(shell find $(PA
 	@touch $@
 
 .PHONY: test-phoenix
-PHOENIX := $(abspath $(VENV)-phoenix)
 
-# Needs `unshare` and `ip`. Phoenix's gRPC port binds every interface, so the tests get a network of their own.
-test-phoenix: $(VENV)/dev
+# Needs `unshare` and `ip`.
+test-phoenix: $(VENV)/dev $(PHOENIX)/installed
+	PHOENIX_COMMAND=$(PHOENIX)/bin/phoenix $(ON_LOOPBACK) $(BIN)/pytest -m peers tests/phoenix
+
+$(PHOENIX)/installed: tests/phoenix/requirements.txt
 	$(PYTHON) -m venv $(PHOENIX)
 	$(PHOENIX)/bin/pip install --quiet uv==0.14.0
-	$(PHOENIX)/bin/uv pip install --quiet --python $(PHOENIX) --requirement tests/phoenix/requirements.txt
-	PHOENIX_COMMAND=$(PHOENIX)/bin/phoenix unshare --map-root-user --net \
-		sh -c 'ip link set lo up && exec "$$@"' - $(BIN)/pytest -m peers tests/phoenix
+	$(PHOENIX)/bin/uv pip install --quiet --python $(PHOENIX) --requirement $<
+	@touch $@
 
 .PHONY: test-oracles
 

@@ -1,12 +1,14 @@
 """Spans per CPU-second of the server under test, for pickwatch and its peers, in one run.
 
 Each figure is the median of fresh processes. pickwatch's count of decisions is checked every time, and the
-peers must accept every request, so that lost work cannot look fast.
+peers must accept every request, so that lost work cannot look fast. In brackets is the ratio to the
+Collector, or without it to the last subject.
 """
 
 import argparse
 import gzip
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager
 from functools import partial
 from statistics import median
@@ -24,6 +26,8 @@ SUBJECTS: dict[str, Callable[[], AbstractContextManager[Server]]] = {
     "durable": subjects.pickwatch,
     "rotel": subjects.rotel,
     "collector": subjects.collector,
+    "bare": subjects.bare,  # these two only for plain protobuf over HTTP
+    "phoenix": subjects.phoenix,
 }
 
 
@@ -33,9 +37,11 @@ class Case(NamedTuple):
     transport: str = "http"
     form: str = "protobuf"
     gzipped: bool = False
+    clients: int = 1
 
     def __str__(self) -> str:
-        return f"{self.workload}, {self.per_request}, {self.transport}, {self.form}{', gzip' * self.gzipped}"
+        extras = ", gzip" * self.gzipped + f", {self.clients} clients" * (self.clients > 1)
+        return f"{self.workload}, {self.per_request}, {self.transport}, {self.form}{extras}"
 
 
 CASES = [
@@ -46,6 +52,7 @@ CASES = [
     Case("A", transport="grpc", gzipped=True),
     Case("A", 10),
     Case("A", 10, "grpc"),
+    Case("A", 10, clients=16),
     Case("B"),
     Case("C"),
     Case("D"),
@@ -74,26 +81,32 @@ def sender(server: Server, case: Case) -> Iterator[Callable[[bytes], object]]:
 
 def spans_per_cpu_second(subject: str, case: Case, load: Workload) -> float:
     warm = round(len(load.requests) * WARM_UP_SHARE)
-    with SUBJECTS[subject]() as server, sender(server, case) as send:
-        for body in load.requests[:warm]:
-            send(body)
+    with (
+        SUBJECTS[subject]() as server,
+        sender(server, case) as send,
+        ThreadPoolExecutor(case.clients) as pool,
+    ):
+        list(pool.map(send, load.requests[:warm]))
+        _finish(subject, server, spans=warm * case.per_request)
         began = server.cpu_seconds()
-        for body in load.requests[warm:]:
-            send(body)
-        # The scrape is timed too, since it does whatever work on the tallies was put off.
-        if (
-            subject in ("memory", "durable")
-            and (seen := server.total("pickwatch_selections")) != load.decisions
-        ):
+        list(pool.map(send, load.requests[warm:]))
+        if (seen := _finish(subject, server, load.spans)) not in (None, load.decisions):
             raise RuntimeError(f"{case}: {seen:.0f} decisions were counted, not {load.decisions}")
         return load.spans * (1 - warm / len(load.requests)) / (server.cpu_seconds() - began)
+
+
+def _finish(subject: str, server: Server, spans: int) -> float | None:
+    """Have a server do the work that it has put off. Returns its count of decisions, if it has one."""
+    if subject == "phoenix":
+        subjects.wait_until(lambda: subjects.spans_in_phoenix(server) == spans)
+    return server.total("pickwatch_selections") if subject in ("memory", "durable") else None
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--spans", type=int, default=150_000, help="in each run; a fifth for small requests")
     parser.add_argument("--runs", type=int, default=3)
-    parser.add_argument("--subjects", nargs="+", choices=SUBJECTS, default=list(SUBJECTS))
+    parser.add_argument("--subjects", nargs="+", choices=SUBJECTS, default=list(SUBJECTS)[:4])
     parser.add_argument("--cases", nargs="+", type=int, default=range(len(CASES)), help="rows, from 0")
     options = parser.parse_args()
     print(f"| Workload, spans a request | {' | '.join(options.subjects)} |")
@@ -105,10 +118,10 @@ def main() -> None:
         runs = [
             [spans_per_cpu_second(each, case, load) for each in options.subjects] for _ in range(options.runs)
         ]
-        print(
-            f"| {case} | {' | '.join(f'{median(rates):,.0f}' for rates in zip(*runs, strict=True))} |",
-            flush=True,
-        )
+        rates = dict(zip(options.subjects, map(median, zip(*runs, strict=True)), strict=True))
+        peer = rates.get("collector") or rates[options.subjects[-1]]
+        cells = (f"{rate:,.0f} ({rate / peer:.2f}×)" for rate in rates.values())
+        print(f"| {case} | {' | '.join(cells)} |", flush=True)
 
 
 if __name__ == "__main__":

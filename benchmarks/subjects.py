@@ -3,11 +3,12 @@
 import json
 import os
 import socket
+import sqlite3
 import subprocess
 import sys
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from importlib.util import find_spec
 from pathlib import Path
@@ -17,7 +18,9 @@ import urllib3
 from prometheus_client.parser import text_string_to_metric_families
 
 COLLECTOR = Path(__file__).parents[1] / "build/peers/counting/otelcol"
-http = urllib3.PoolManager(retries=False, timeout=300)
+_BARE = Path(__file__).parent / "peers/bare.py"
+_PHOENIX = Path(__file__).parents[1] / ".venv-phoenix/bin/phoenix"
+http = urllib3.PoolManager(maxsize=16, retries=False, timeout=300)
 
 
 @dataclass
@@ -116,6 +119,45 @@ def collector() -> Iterator[Server]:
 
     with _running(command) as server:
         yield server
+
+
+@contextmanager
+def bare() -> Iterator[Server]:
+    with _running(lambda server, _: [sys.executable, str(_BARE), server.http]) as server:
+        yield server
+
+
+@contextmanager
+def phoenix() -> Iterator[Server]:
+    """It stores every span. Its gRPC port binds every interface, so `make bench` gives it a network."""
+    if [name for _, name in socket.if_nameindex()] != ["lo"]:
+        raise RuntimeError("Phoenix runs only in a network that has nothing but loopback")
+
+    def command(server: Server, folder: Path) -> list[str]:
+        settings = {
+            "WORKING_DIR": folder,
+            "HOST": "127.0.0.1",
+            "PORT": server.http.rpartition(":")[2],
+            "GRPC_PORT": server.grpc.rpartition(":")[2],
+            "TELEMETRY_ENABLED": False,
+            "ALLOW_EXTERNAL_RESOURCES": False,
+            "DISABLE_AGENT_ASSISTANT": True,
+            "ENABLE_MCP_SERVER": False,
+        }
+        return [
+            "env",
+            *(f"PHOENIX_{name}={value}" for name, value in settings.items()),
+            str(_PHOENIX),
+            "serve",
+        ]
+
+    with _running(command) as server:
+        yield server
+
+
+def spans_in_phoenix(server: Server) -> int:
+    with closing(sqlite3.connect(f"file:/proc/{server.pid}/cwd/phoenix.db?mode=ro", uri=True)) as db:
+        return db.execute("SELECT count(*) FROM spans").fetchone()[0]
 
 
 def _free_port() -> int:

@@ -3,6 +3,8 @@
 import codecs
 import io
 from collections.abc import Callable
+from functools import partial
+from itertools import islice
 from typing import TypeVar
 
 import msgspec
@@ -16,6 +18,7 @@ T = TypeVar("T")
 # What OTLP recommends, before and after decompression.
 MAX_BODY_BYTES = 64 * 2**20
 TOO_LARGE = f"the request is larger than {MAX_BODY_BYTES >> 20} MiB: send smaller batches"
+_BLOCK_BYTES = 4 * 2**20
 MAX_LINES = 500_000
 CAUSES_SHOWN = 20
 ENCODINGS = ("identity", "gzip", "deflate")
@@ -24,7 +27,10 @@ ENCODINGS = ("identity", "gzip", "deflate")
 def decompressed(body: bytes, encoding: str) -> bytes:
     try:
         if encoding == "gzip":
-            body = igzip.open(io.BytesIO(body)).read(MAX_BODY_BYTES + 1)  # type: ignore[no-untyped-call]
+            stream = igzip.open(io.BytesIO(body))  # type: ignore[no-untyped-call]
+            # One read of the whole limit would map that much fresh memory for each request.
+            blocks = iter(partial(stream.read, _BLOCK_BYTES), b"")
+            body = b"".join(islice(blocks, MAX_BODY_BYTES // _BLOCK_BYTES + 1))
         elif encoding == "deflate":
             inflater = isal_zlib.decompressobj()
             body = inflater.decompress(body, MAX_BODY_BYTES + 1)

@@ -102,7 +102,7 @@ def _described(span: ReadableSpan, record: SdkRecord) -> dict[str, Any]:
         "start_time": span.start_time,
         "end_time": span.end_time,
         "attributes": dict(record.attributes),
-        "resource": attributes_of(span.resource),
+        "resource": dict(attributes_of(span.resource)),
     }
 
 

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any, Final
 
 import msgspec
+from opentelemetry.sdk.resources import Resource
 from opentelemetry.sdk.trace import ReadableSpan
 from opentelemetry.trace import SpanContext, StatusCode
 
@@ -13,6 +14,7 @@ from pickwatch.events.errors import BadInputError
 
 _FAILED: Final = Status(STATUS_ERROR)
 _UNSET: Final = Status()
+_FINAL: Final = (ReadableSpan, Resource)  # a subclass may show other attributes than it holds
 
 
 class SdkRecord:
@@ -81,9 +83,10 @@ def _ids(context: SpanContext | None) -> tuple[bytes, bytes]:
 
 
 def attributes_of(holder: Any) -> Attributes:
-    # The SDK's mapping runs Python code on each lookup, and its `copy` is a plain dict.
-    attributes = holder.attributes
-    return attributes.copy() if hasattr(attributes, "copy") else dict(attributes or ())
+    """A plain dict, since the SDK's mapping runs Python code on each lookup. It must not be changed."""
+    # A copy would be a quarter of the processor's work, and a finished span's attributes are final.
+    held = getattr(getattr(holder, "_attributes", None), "_dict", None) if type(holder) in _FINAL else None
+    return held if isinstance(held, dict) else dict(holder.attributes or ())
 
 
 def builtin(value: Any) -> Any:

@@ -68,7 +68,7 @@ class Locator:
             elif row_id != _NO_ROW:
                 found.append(row_id)
         if sought:
-            for key, row_id in self._db.execute(self._search, (as_json([crc32(key) for key in sought]),)):
+            for key, row_id in self._db.execute(self._search, (as_json(sorted(map(crc32, sought))),)):
                 if sought.get(key) == _NO_ROW:
                     sought[key] = row_id
                     found.append(row_id)

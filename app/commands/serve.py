@@ -39,14 +39,14 @@ def serve(
     stop = threading.Event()
     for each in (signal.SIGINT, signal.SIGTERM):
         signal.signal(each, lambda *_: stop.set())
-    _tune_memory()
+    tune_memory()
     with Sidecar(serving, rules, conventions, kafka) as sidecar:
         addresses = f"grpc={sidecar.grpc} http={sidecar.http} metrics={sidecar.metrics}"
         print(f"pickwatch is ready: {addresses} state={serving.state}", file=sys.stderr, flush=True)
         stop.wait()
 
 
-def _tune_memory() -> None:
+def tune_memory() -> None:
     # glibc hands each request's buffers back to the kernel, and faulting them in costs more than parsing.
     with suppress(AttributeError):
         mallopt = ctypes.CDLL(None).mallopt

@@ -7,7 +7,7 @@ from enum import Enum
 import numpy as np
 import pytest
 from captures.invented import AFTER_A_TOOL, agent, chat, retrieval, run
-from opentelemetry.sdk.trace import TracerProvider
+from opentelemetry.sdk.trace import ReadableSpan, TracerProvider
 
 from pickwatch.collector.sdk import SdkReader
 from pickwatch.monitor.settling import decisions_in
@@ -81,3 +81,19 @@ def test_nothing_heavy_is_imported():
     loaded = subprocess.run([sys.executable, "-c", probe], capture_output=True, text=True, check=True).stdout
     assert {"google.protobuf", "grpc", "numpy", "scipy"}.isdisjoint(loaded.split())
     assert "pickwatch.collector.sdk" in loaded.split()
+
+
+def test_a_span_that_shows_other_attributes_than_it_holds_is_read_as_it_shows():
+    class Renamed(ReadableSpan):
+        attributes = property(lambda _: run("shown"))
+
+    held = finished(run("held"))
+    span = Renamed(held.name, held.context, attributes=held._attributes)
+    assert [each.chosen for each in decisions_in([READER.read([span])])] == ["shown"]
+
+
+def test_a_hook_cannot_change_the_span_that_other_processors_see():
+    span = finished(run("a"))._readable_span()
+    before = dict(span.attributes), dict(span.resource.attributes)
+    READER.ask(span, {"target": lambda shown: shown["attributes"].clear() or shown["resource"].clear()})
+    assert (dict(span.attributes), dict(span.resource.attributes)) == before

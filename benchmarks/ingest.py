@@ -56,6 +56,7 @@ CASES = [
     Case("B"),
     Case("C"),
     Case("D"),
+    Case("E"),
 ]
 
 

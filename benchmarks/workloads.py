@@ -5,6 +5,7 @@ A: agent traces of ten spans, about 2.5 KB a span. Five are plain; the others ar
 B: small `execute_tool` spans, each a trace and a decision.
 C: GenAI chat spans with 20 definitions as JSON text, each a trace and a decision.
 D: the captures of real libraries under tests/captures, with fresh ids and dates.
+E: A, in conversations of about five traces, with a gold target on each agent span.
 """
 
 import gzip
@@ -65,13 +66,11 @@ def workload(
     make_trace, decisions_per_trace = WORKLOADS[name]
     writer = _Writer(Random(f"{name}{seed}"))
     made: list[Span] = []
-    traces = 0
     while len(made) < spans:
         made += make_trace(writer.next_trace())
-        traces += 1
     requests = [_request(made[at : at + spans_per_request]) for at in range(0, len(made), spans_per_request)]
     bodies = [json_body(request) if as_json else request.SerializeToString() for request in requests]
-    return Workload(bodies, len(made), traces * decisions_per_trace)
+    return Workload(bodies, len(made), writer.traces * decisions_per_trace)
 
 
 def _replayed_captures(spans: int, spans_per_request: int, random: Random) -> Workload:
@@ -112,11 +111,13 @@ class _Writer:
     def __init__(self, random: Random) -> None:
         self.random = random
         self._words = ["".join(random.choices("etaoinshrdlucm", k=random.randint(2, 9))) for _ in range(2000)]
+        self.traces = 0
         self._trace_id = b""
         # The sidecar refuses decisions from beyond its retention, so the dates are the only unseeded part.
         self._clock = time.time_ns() - 3600 * 10**9
 
     def next_trace(self) -> "_Writer":
+        self.traces += 1
         self._trace_id = self.random.randbytes(16)
         return self
 
@@ -163,6 +164,16 @@ def _agent_trace(writer: _Writer) -> list[Span]:
     last = writer.span("ChatCompletion", agent, _model(writer, answered, closing, "stop"))
     plain = [writer.span("GET", parent, _plain(writer)) for parent in (root, root, root, root)]
     return [retriever, first, run, last, agent, *plain, root]
+
+
+def _labelled_trace(writer: _Writer) -> list[Span]:
+    spans = _agent_trace(writer)
+    session = _key_values({"session.id": f"session-{writer.traces // 5}"})
+    for span in spans[:5]:
+        span.attributes.extend(session)
+    target = spans[2].name if writer.random.random() < 0.95 else writer.random.choice(_TOOL_NAMES)
+    spans[4].attributes.extend(_key_values({"pickwatch.target": target}))
+    return spans
 
 
 def _plain(writer: _Writer) -> Attributes:
@@ -259,4 +270,5 @@ WORKLOADS: dict[str, tuple[Callable[[_Writer], list[Span]], int]] = {
     "A": (_agent_trace, 2),
     "B": (_tool_trace, 1),
     "C": (_chat_trace, 1),
+    "E": (_labelled_trace, 2),
 }

@@ -40,7 +40,7 @@ from pickwatch.monitor.store import Store
 
 # A round has a fixed cost of several requests, which input that gathers for this long shares. Input passes
 # through five rounds at the most, and must show within 2 s.
-_GATHER_MILLIS = 300
+_GATHER_MILLIS = 250
 # Records outlast the retention by this much, for replicas whose clocks differ.
 _SKEW_SECONDS = 600
 _SWEEP_SECONDS = 5.0

@@ -18,6 +18,8 @@ from prometheus_client.core import GaugeMetricFamily, Metric
 from prometheus_client.exposition import gzip_accepted
 from prometheus_client.registry import Collector
 
+from pickwatch.monitor.turns import in_turns
+
 # Random, so that no name in another collector's samples can pass for a stand-in.
 _MARK = token_hex(16)
 _BLANK = re.compile(rf"{_MARK}(\w+)")
@@ -81,7 +83,7 @@ class _StandIns(Collector):
         self.gauges: list[Gauge] = []
 
     def collect(self) -> Iterator[Metric]:
-        for metric in self._metrics():
+        for metric in in_turns(self._metrics()):
             if isinstance(metric, Gauge):
                 blanks = {label: [_MARK + label] for label in metric.labels}
                 self.gauges.append(metric)
@@ -92,7 +94,7 @@ class _StandIns(Collector):
 
 def _filled(draft: str, gauges: Sequence[Gauge]) -> Iterator[str]:
     escaped = cache(_escaped)
-    for line in re.findall(".*\n", draft):
+    for line in in_turns(re.findall(".*\n", draft)):
         if _MARK not in line:
             yield line
             continue

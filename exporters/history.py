@@ -18,6 +18,7 @@ from pickwatch.estimators.counts import Verdict
 from pickwatch.monitor.live import LiveMonitor
 from pickwatch.monitor.outcome import Series
 from pickwatch.monitor.status import SeriesStatus, Snapshot
+from pickwatch.monitor.turns import in_turns
 
 # About one for every three pixels of a chart. At 5,000 series they fill 27 MB.
 MAX_POINTS = 96
@@ -98,7 +99,9 @@ class History:
         if unready is not None:  # a replica that is catching up passes through verdicts that never held
             self._watching = False
             return Present(snapshot, {}, unready)
-        trails = {(each.selector, each.tag): self._trail(each, snapshot.time) for each in snapshot.series}
+        trails = {
+            (each.selector, each.tag): self._trail(each, snapshot.time) for each in in_turns(snapshot.series)
+        }
         self._trails, self._watching = trails, True
         return Present(snapshot, trails, None)
 

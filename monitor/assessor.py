@@ -37,6 +37,7 @@ from pickwatch.monitor.status import SeriesStatus
 from pickwatch.monitor.step import CLOCK_SLACK
 from pickwatch.monitor.tally import HOUR, Tally
 from pickwatch.monitor.timeline import rounded_up
+from pickwatch.monitor.turns import in_turns
 from pickwatch.monitor.verdict import Case, Side, rule_each
 
 _NO_TALLY = Tally()
@@ -105,9 +106,10 @@ class Assessor:
 
     def statuses(self, wanted: Mapping[Series, str | None], now: float) -> list[SeriesStatus]:
         """The status of each series, against the baseline named for it, or else its incumbent."""
-        lateness = {selector: self._lateness(selector, now) for selector in {series[0] for series in wanted}}
+        selectors = {series[0] for series in wanted}
+        lateness = {selector: self._lateness(selector, now) for selector in in_turns(selectors)}
         matches = (self._match(series, named, lateness[series[0]]) for series, named in wanted.items())
-        self._assess([match for match in matches if not self._is_kept(match, now)], now)
+        self._assess([match for match in in_turns(matches) if not self._is_kept(match, now)], now)
         return [self._kept[series].status for series in wanted]
 
     def labels(self, now: float) -> dict[str, int]:
@@ -162,10 +164,12 @@ class Assessor:
         shared_evidence_of = cache(evidence_of)
         memos, clocks = [self._memos[match.series] for match in matches], [Clock(now) for _ in matches]
         cases = [
-            self._case(match, clock, shared_evidence_of) for match, clock in zip(matches, clocks, strict=True)
+            self._case(match, clock, shared_evidence_of)
+            for match, clock in in_turns(zip(matches, clocks, strict=True))
         ]
         rulings = Memo.of_each("ruling", memos, cases, partial(rule_each, rules=self._rules))
-        for match, clock, case, ruling, memo in zip(matches, clocks, cases, rulings, memos, strict=True):
+        assessed = zip(matches, clocks, cases, rulings, memos, strict=True)
+        for match, clock, case, ruling, memo in in_turns(assessed):
             status = describe(match.series, match.tally, match.other, case, ruling, self._rules, memo)
             self._kept[match.series] = _Kept(match, clock, status)
 

@@ -9,6 +9,7 @@ from pickwatch.monitor.ledger import Changes, Promotion
 from pickwatch.monitor.outcome import Series
 from pickwatch.monitor.rules import WEEK, Rules
 from pickwatch.monitor.tally import DAY, HOUR, Milestones, SavedTally, Tally
+from pickwatch.monitor.turns import in_turns
 
 # Seconds are told apart for twice the default wait for a label.
 _FINE_SPAN = 2 * HOUR
@@ -50,7 +51,7 @@ class Book:
 
     def apply(self, changes: Changes) -> None:
         self.revision += 1
-        for (selector, tag), change in changes.items():
+        for (selector, tag), change in in_turns(changes.items()):
             tags = self._selectors[selector]
             earliest = min(
                 (tick for family, _, tick in change.counts if family == "selections"), default=math.inf
@@ -99,13 +100,15 @@ class Book:
             if selector and tally.marks.incumbent is None and tally.began() <= hours_through + HOUR:
                 tally.marks.incumbent = (self.incumbent(selector, tag),)
                 self._unsaved[selector, tag] = self.revision = self.revision + 1
-        for _, tally in self:
+        for _, tally in in_turns(self):
             tally.coarsen(minutes_through, hours_through)
         self._incumbents.clear()
         self._minutes_through, self._hours_through = minutes_through, hours_through
 
     def unsaved(self) -> list[SavedTally]:
-        return [self._selectors[selector][tag].saved(selector, tag) for selector, tag in self._unsaved]
+        return [
+            self._selectors[selector][tag].saved(selector, tag) for selector, tag in in_turns(self._unsaved)
+        ]
 
     def mark_saved(self, revision: int) -> None:
         self._unsaved = {series: changed for series, changed in self._unsaved.items() if changed > revision}

@@ -27,6 +27,7 @@ from pickwatch.estimators.targets import regressed_targets, regressed_targets_pa
 from pickwatch.monitor.evidence import Evidence, Replay
 from pickwatch.monitor.memo import Memo
 from pickwatch.monitor.rules import Duration, Rules
+from pickwatch.monitor.turns import in_turns
 from pickwatch.monitor.wording import (
     change_in_points,
     moment,
@@ -101,7 +102,7 @@ def rule_each(memos: Sequence[Memo], cases: Sequence[Case], rules: Rules) -> lis
     )
     return [
         _rule(case, rate, comparison or _paired(case, rules, with_unmatched=False), rules)
-        for case, rate, comparison in zip(cases, rates, unpaired, strict=True)
+        for case, rate, comparison in in_turns(zip(cases, rates, unpaired, strict=True))
     ]
 
 

@@ -1,7 +1,8 @@
 """What callers hand to the workbench: logs to choose decisions from, flags and settings."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
@@ -13,6 +14,8 @@ from pickwatch.events.jsonl import STDIN, read_decisions
 from pickwatch.events.model import DEFAULT_SELECTOR, UNTAGGED, Decision
 from pickwatch.monitor.wording import names
 from pickwatch.workbench.output import with_progress
+
+_BATCH = 1_024  # few enough decisions to stay in the processor's cache
 
 
 def read_window(path: Path, *, selector: str | None = None, tag: str | None = None) -> Iterator[Decision]:
@@ -53,6 +56,18 @@ def read_windows(
     return read_window(before, selector=selector, tag=baseline), read_window(
         after, selector=selector, tag=current
     )
+
+
+def in_batches(decisions: Iterable[Decision]) -> Iterator[list[Decision]]:
+    stream = iter(decisions)
+    return iter(lambda: list(islice(stream, _BATCH)), [])
+
+
+def only_selector(selectors: set[str], name: str) -> str | None:
+    if len(selectors) > 1:
+        mixed = names(sorted(map(repr, selectors)))
+        raise BadInputError(f"{name} mixes selectors ({mixed}): choose one with --selector")
+    return min(selectors, default=None)
 
 
 def shares(name: str, values: ArrayLike) -> Floats:

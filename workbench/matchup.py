@@ -72,9 +72,8 @@ class Matchup:
     @property
     def forced_counts(self) -> tuple[Counts, Counts]:
         """Forced runs, and their failures, on the candidates that existed at baseline."""
-        old = self.before.candidates
-        on_old = [cell for cell in self.after.cells if cell.outcome.target in old]
-        return probe_counts(self.before.cells), probe_counts(on_old)
+        on_old = self.after.probes_on(self.before.candidates) if self.after.has_probes else Counts()
+        return probe_counts(self.before.cells), on_old
 
     def eps(self) -> Comparison:
         delta, alpha, mode = self._delta, self._alpha, self._mode

@@ -10,7 +10,7 @@ from pickwatch.events.identity import draw
 from pickwatch.events.model import DEFAULT_SELECTOR, UNTAGGED, Decision, Target, acceptable, target_name
 from pickwatch.monitor.wording import names
 from pickwatch.workbench.cases import Case, read_cases
-from pickwatch.workbench.thinning import only_selector
+from pickwatch.workbench.inputs import only_selector
 
 DEFAULT_BUDGET = 200
 

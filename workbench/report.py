@@ -12,9 +12,9 @@ from pickwatch.estimators.trend import Trend, fit_trend
 from pickwatch.events.model import Decision
 from pickwatch.monitor.status import Confusion
 from pickwatch.workbench.inputs import as_bad_input
+from pickwatch.workbench.outcomes import Outcome
 from pickwatch.workbench.sample import Cell, Sample, gold_counts, probe_counts, routed_counts
 from pickwatch.workbench.scores import ScoreTallies, ScoreTally
-from pickwatch.workbench.thinning import Outcome
 
 Key = TypeVar("Key")
 _CONFUSIONS_SHOWN = 10

@@ -1,15 +1,28 @@
 """One window of a log, reduced to its evidence by the same units and draw as the live monitor's."""
 
-from collections import Counter, defaultdict
-from collections.abc import Iterable
-from operator import attrgetter
+import heapq
+from collections import defaultdict
+from collections.abc import Container, Iterable, Iterator
+from contextlib import closing
+from functools import cache, cached_property
+from itertools import compress
 
+import numpy as np
 from msgspec import Struct
 
+from pickwatch.estimators.betting import Indices
 from pickwatch.estimators.counts import JUDGE_LEVELS, Counts, Judged, judge_level
+from pickwatch.events.errors import BadInputError
 from pickwatch.events.model import Decision
 from pickwatch.monitor.status import Confusion
-from pickwatch.workbench.thinning import Outcome, Thinning, Ticket
+from pickwatch.monitor.wording import names
+from pickwatch.workbench.inputs import in_batches, only_selector
+from pickwatch.workbench.outcomes import Catalogue, Outcome, Story
+from pickwatch.workbench.thinning import Counted, Drawn, Thinning
+from pickwatch.workbench.tickets import NO_SCORE, Buckets, Tickets
+
+# The rows of the histogram of scores, in the order of `Judged`, by what the gold label says.
+_SIDES = (False, True, None)
 
 
 class Entry(Struct, frozen=True, gc=False):
@@ -41,41 +54,77 @@ class Sample:
     def __init__(
         self, decisions: Iterable[Decision], name: str, *, by_tag: bool = False, counts_only: bool = False
     ) -> None:
-        self._thinning = thinning = Thinning(decisions, name, by_tag=by_tag, spill=counts_only)
-        self.name, self.size, self.selector = name, thinning.size, thinning.selector
-        self.gold: list[Entry] = []
-        self.judge_only: list[Entry] = []
-        self.probes: list[Entry] = []
-        gold, probes = Counter[int](), Counter[int]()
-        self._judged = Counter[tuple[bool | None, int]]()
-        outcomes = thinning.outcomes
-        for drawn in thinning.draws():
-            gold.update(map(attrgetter("outcome"), drawn.gold))
-            probes.update(map(attrgetter("outcome"), drawn.probes))
-            self._judged.update(
-                (outcomes[each.outcome].wrong, judge_level(each.judge_wrong))
-                for each in drawn.gold + drawn.judge_only
-                if each.judge_wrong is not None
+        self.name, self._by_tag, self._counts_only = name, by_tag, counts_only
+        self._event_ids: list[str | None] = []
+        self._query_ids: list[str | None] = []
+        self._drawn: list[Drawn] = []
+        catalogue = Catalogue()
+        with closing(Buckets()) as buckets:
+            for batch in in_batches(decisions):
+                buckets.add(batch, catalogue.story_numbers(batch))
+                if not counts_only:
+                    self._event_ids += [each.event_id for each in batch]
+                    self._query_ids += [each.query_id for each in batch]
+            self.size, self._stories, self._outcomes = buckets.size, catalogue.stories, [*catalogue.outcomes]
+            self.selector = only_selector({outcome.selector for outcome in self._outcomes}, name)
+            self._thinning = Thinning(catalogue, by_tag=by_tag)
+            self._count(buckets)
+        if self._thinning.reuses_event_ids:
+            raise BadInputError(
+                f"{name} uses one event_id in different queries, conversations or traces. It names one"
+                " decision: give repeats of a query its query_id, and each an event_id of its own"
             )
-            if not counts_only:
-                self.gold += self._entries(drawn.gold)
-                self.judge_only += self._entries(drawn.judge_only)
-                self.probes += self._entries(drawn.probes, forced=True)
-        for entries in (self.gold, self.judge_only, self.probes):
-            entries.sort(key=attrgetter("position"))
-        self.cells = [
-            Cell(each, thinning.totals[at], gold[at], probes[at]) for at, each in enumerate(outcomes)
-        ]
 
-    def _entries(self, tickets: list[Ticket], *, forced: bool = False) -> list[Entry]:
-        entries, outcomes = [], self._thinning.outcomes
-        for each in tickets:
-            outcome = outcomes[each.outcome]
-            wrong = outcome.failed if forced else outcome.wrong
-            entries.append(
-                Entry(each.position, each.event_id, each.query_id, outcome.target, wrong, each.judge_wrong)
-            )
-        return entries
+    def _count(self, buckets: Iterable[Tickets]) -> None:
+        outcome_of = self._thinning.outcome_of
+        side_of = np.array([_SIDES.index(outcome.wrong) for outcome in self._outcomes], np.intp)[outcome_of]
+        totals, self._gold_by_story, self._probes_by_story = by_story = np.zeros(
+            (3, len(outcome_of)), np.intp
+        )
+        histogram = np.zeros((len(_SIDES), JUDGE_LEVELS), np.intp)
+        for tickets in buckets:
+            drawn = self._thinning.draw(tickets)
+            np.add.at(totals, tickets.figures["story"], 1)
+            np.add.at(self._gold_by_story, drawn.gold.stories, 1)
+            np.add.at(self._probes_by_story, drawn.probes.stories, 1)
+            for _, stories, scores in (drawn.gold, drawn.judge_only):
+                is_scored = scores != NO_SCORE
+                distinct, places = np.unique(scores[is_scored], return_inverse=True)
+                levels = np.fromiter(map(judge_level, distinct.tolist()), np.intp)
+                np.add.at(histogram, (side_of[stories[is_scored]], levels[places]), 1)
+            if not self._counts_only:
+                self._drawn.append(drawn)
+        self.judged = Judged(*map(tuple, histogram.tolist()))
+        by_outcome = (np.bincount(outcome_of, each).astype(np.intp).tolist() for each in by_story)
+        self.cells = list(map(Cell, self._outcomes, *by_outcome))
+
+    @cached_property
+    def gold(self) -> list[Entry]:
+        return self._entries([each.gold for each in self._drawn], [each.wrong for each in self._outcomes])
+
+    @cached_property
+    def judge_only(self) -> list[Entry]:
+        return self._entries([each.judge_only for each in self._drawn], [None for _ in self._outcomes])
+
+    @cached_property
+    def probes(self) -> list[Entry]:
+        return self._entries([each.probes for each in self._drawn], [each.failed for each in self._outcomes])
+
+    def _entries(self, parts: list[Counted], wrong_by_outcome: list[bool | None]) -> list[Entry]:
+        if not parts:
+            return []
+        positions, stories, scores = map(np.concatenate, zip(*parts, strict=True))
+        order = positions.argsort()
+        positions, stories, scores = positions[order], stories[order], scores[order]
+        columns = (
+            positions,
+            np.fromiter(self._event_ids, object)[positions - 1],
+            np.fromiter(self._query_ids, object)[positions - 1],
+            np.array([story.target for story in self._stories], object)[stories],
+            np.array(wrong_by_outcome, object)[self._thinning.outcome_of[stories]],
+            np.where(scores == NO_SCORE, np.array(None), scores),
+        )
+        return list(map(Entry, *(column.tolist() for column in columns)))
 
     @property
     def counts(self) -> Counts:
@@ -108,33 +157,60 @@ class Sample:
     @property
     def candidates(self) -> set[str | None]:
         """What was picked or wanted. None is among them if a forced run names no target."""
-        picks: set[str | None] = {name for cell in self.cells for name in cell.outcome.picks}
-        return picks | {cell.outcome.target for cell in self.cells if cell.outcome.target or cell.probes}
+        found: set[str | None] = {name for story in self._stories for name in story.picks}
+        found.update(story.target for story in self._stories if story.target)
+        return found | {story.target for story, _ in self._told(self._probes_by_story)}
 
-    @property
-    def judged(self) -> Judged:
-        levels = range(JUDGE_LEVELS)
-        return Judged(*(tuple(self._judged[side, at] for at in levels) for side in (False, True, None)))
+    def probes_on(self, targets: Container[str | None]) -> Counts:
+        """Forced runs on these targets, with their failures as `wrong`."""
+        runs = [(story, n) for story, n in self._told(self._probes_by_story) if story.target in targets]
+        failures = sum(n for story, n in runs if self._outcomes[story.outcome].failed)
+        return Counts(sum(n for _, n in runs), failures)
 
     @property
     def targets(self) -> dict[str, Counts]:
-        n, wrong = defaultdict[str, int](int), defaultdict[str, int](int)
-        for cell in self.cells:
-            if cell.gold and (target := cell.outcome.target) is not None:
-                n[target] += cell.gold
-                wrong[target] += cell.gold if cell.outcome.wrong else 0
-        return {target: Counts(n[target], wrong[target]) for target in n}
+        labels, wrong = defaultdict[str, int](int), defaultdict[str, int](int)
+        for story, n in self._told(self._gold_by_story):
+            if story.target is not None:
+                labels[story.target] += n
+                if self._outcomes[story.outcome].wrong:
+                    wrong[story.target] += n
+        counts = cache(Counts)  # most of a great many targets have the same few
+        return {target: counts(n, wrong.get(target, 0)) for target, n in labels.items()}
 
     def confusions(self, shown: int = 5) -> tuple[Confusion, ...]:
-        tally = Counter[tuple[str, str]]()
-        for cell in self.cells:
-            if cell.gold and cell.outcome.target and cell.outcome.mistaken_for:
-                tally[cell.outcome.target, cell.outcome.mistaken_for] += cell.gold
-        commonest = sorted(tally.items(), key=lambda item: (-item[1], item[0]))[:shown]
-        return tuple(Confusion(target, chosen, count) for (target, chosen), count in commonest)
+        tally = defaultdict[tuple[str, str], int](int)
+        for story, n in self._told(self._gold_by_story):
+            if story.mistaken_for and story.target:
+                tally[story.target, story.mistaken_for] += n
+        commonest = heapq.nsmallest(shown, ((-n, pair) for pair, n in tally.items()))
+        return tuple(Confusion(*pair, tally[pair]) for _, pair in commonest)
 
     def notes(self) -> list[str]:
-        return self._thinning.notes()
+        """What was pooled or set aside, so that nothing is in silence."""
+        notes = []
+        tags = sorted({repr(outcome.tag) for outcome in self._outcomes})
+        if len(tags) > 1 and not self._by_tag:
+            notes.append(f"In {self.name}, the tags {names(tags)} are pooled.")
+        if repeats := self._thinning.repeats:
+            notes.append(
+                f"In {self.name}, {repeats:,} labels repeat an event, query, conversation or trace."
+                " One of each counts."
+            )
+        if crowded := self._thinning.crowded:
+            notes.append(
+                f"In {self.name}, the judge is left out of {crowded:,} queries, conversations or traces,"
+                " since it scored several decisions of each."
+            )
+        if self.unmatched:
+            notes.append(f"In {self.name}, {self.unmatched:,} runs with a target show no decision.")
+        if feedback := sum(cell.total for cell in self.cells if cell.outcome.is_feedback):
+            notes.append(f"In {self.name}, {feedback:,} labels are feedback, which does not count.")
+        return notes
+
+    def _told(self, by_story: Indices) -> Iterator[tuple[Story, int]]:
+        """Each story that has a count, with it."""
+        return zip(compress(self._stories, by_story.tolist()), by_story[by_story > 0].tolist(), strict=True)
 
 
 def gold_counts(cells: list[Cell]) -> Counts:

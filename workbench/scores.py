@@ -8,7 +8,7 @@ from itertools import chain
 from operator import attrgetter
 
 from pickwatch.events.model import UNTAGGED, Decision
-from pickwatch.workbench.thinning import in_batches
+from pickwatch.workbench.inputs import in_batches
 
 
 @dataclass(slots=True)

@@ -1,15 +1,18 @@
 import gzip
 import json
+import math
 import random
 from collections import defaultdict
 
 import pytest
+from msgspec.structs import replace
 
 from pickwatch import Decision, gate
 from pickwatch.events.errors import BadInputError
 from pickwatch.events.identity import draw
-from pickwatch.workbench import thinning
+from pickwatch.workbench import tickets
 from pickwatch.workbench.budget import library_budget
+from pickwatch.workbench.outcomes import Catalogue
 from pickwatch.workbench.report import report
 from support.servers import pickwatch
 from support.terminal import command
@@ -30,8 +33,8 @@ def test_a_query_counts_once_in_each_tag(growth):
 
 
 def test_the_draw_survives_being_spilled_to_disk(monkeypatch):
-    monkeypatch.setattr(thinning, "_TICKETS_HELD", 100)
-    monkeypatch.setattr(thinning, "_SPOOL_BYTES", 100)
+    monkeypatch.setattr(tickets, "_TICKETS_HELD", 100)
+    monkeypatch.setattr(tickets, "_SPOOL_BYTES", 100)
     rng, units = random.Random(0), defaultdict(list)
     decisions = [
         Decision(rng.choice("ab"), target="a", event_id=f"e{at}", conversation_id=str(rng.randrange(700)))
@@ -41,6 +44,31 @@ def test_the_draw_survives_being_spilled_to_disk(monkeypatch):
         units[decision.conversation_id].append(decision)
     drawn = [min(unit, key=lambda each: draw(each.event_id)).gold_wrong for unit in units.values()]
     assert report(decisions).eps == gate(decisions, decisions).eps_before == sum(drawn) / len(drawn)
+
+
+@pytest.mark.parametrize("spilled", [False, True])
+def test_each_kind_of_evidence_has_its_own_draw_in_each_tag(monkeypatch, spilled):
+    if spilled:
+        monkeypatch.setattr(tickets, "_TICKETS_HELD", 1)
+    first, second, third = sorted(("e1", "e2", "e3"), key=draw)
+    unit = [
+        Decision("a", event_id=first, forced_ok=False, forced=True),
+        Decision("a", event_id=second, target="b", forced_ok=True, ts=math.nan),
+        Decision("a", event_id=third, target="a"),
+    ]
+    found = report([replace(each, query_id="q", tag=tag) for tag in ("v1", "v2") for each in unit[::-1]])
+    assert (found.labelled, found.counted, found.eps, found.a_forced.estimate) == (4, 2, 1, 0)
+    assert "4 labels repeat" in found.notes[0]
+
+
+def test_every_field_that_tells_an_outcome_keeps_decisions_apart():
+    plain = Decision("a", target="a")
+    changes = {"selector": "s", "tag": "t", "pool_size": 2, "chosen": "b", "also_chosen": ("b",)}
+    changes |= {"forced": True, "required": "b", "forbidden": "a", "target": "b", "wrong": True}
+    changes |= {"label_source": "feedback", "routed_ok": True, "forced_ok": True, "unmatched": True}
+    changed, catalogue = [replace(plain, **{name: value}) for name, value in changes.items()], Catalogue()
+    assert catalogue.story_numbers([plain, *changed, replace(plain, query_id="q")]) == [*range(15), 0]
+    assert catalogue.stories[0] not in catalogue.stories[1:]
 
 
 def test_forced_picks_and_feedback_stay_out_of_eps(log):

@@ -16,6 +16,7 @@ _COLLECTIONS = (list, tuple, set)
 
 _decode_decision = msgspec.json.Decoder(Decision).decode
 _decode_object = msgspec.json.Decoder(dict[str, Any]).decode
+_decode_time = msgspec.json.Decoder(datetime, strict=False).decode
 
 
 def parse_decision(text: str | bytes | msgspec.Raw) -> Decision:
@@ -23,10 +24,29 @@ def parse_decision(text: str | bytes | msgspec.Raw) -> Decision:
         decision = _decode_decision(text)
     except (ValueError, RecursionError):
         decision = convert(parse_object(text), Decision)
-    wrong, target = decision.wrong, decision.target
-    if wrong is not None and target is not None and wrong != misses(decision.picks, target):
-        raise BadInputError("`wrong` contradicts `target`")
-    return decision
+    return decision if decision.wrong is None else _consistent(decision)
+
+
+def parser_for(example: str) -> Callable[[str], Decision]:
+    """`parse_decision`, made quick for lines in which the same fields need tidying as in this one."""
+    try:
+        fields = parse_object(example)
+        untidy = [(name, tidy) for name, tidy in _TIDY.items() if tidy(fields.get(name)) != fields.get(name)]
+    except BadInputError:
+        return parse_decision
+
+    def parse(text: str) -> Decision:
+        try:
+            fields = _decode_object(text)
+            for name, tidy in untidy:
+                if name in fields:
+                    fields[name] = tidy(fields[name])
+            decision = decision_from(fields)
+        except (ValueError, RecursionError):
+            return parse_decision(text)
+        return decision if decision.wrong is None else _consistent(decision)
+
+    return parse if untidy else parse_decision
 
 
 def parse_label(text: str | bytes | msgspec.Raw) -> Label:
@@ -75,12 +95,17 @@ def convert(fields: Mapping[str, Any], record: type[Record]) -> Record:
         raise BadInputError(str(error).replace("`$.", "`")) from None
 
 
+def _consistent(decision: Decision) -> Decision:
+    if decision.target is not None and decision.wrong != misses(decision.picks, decision.target):
+        raise BadInputError("`wrong` contradicts `target`")
+    return decision
+
+
 def _name(value: Any) -> Any:
-    if type(value) is str:
-        return value
+    if type(value) is int:
+        return f"{value}"
     # Data frames write a column of whole numbers as floats once it holds a null.
-    is_whole = type(value) is int or (type(value) is float and value.is_integer())
-    return str(int(value)) if is_whole else value
+    return f"{int(value)}" if type(value) is float and value.is_integer() else value
 
 
 def _optional_name(value: Any) -> Any:
@@ -105,8 +130,8 @@ def _scores(value: Any) -> Any:
 def _epoch_seconds(value: Any) -> Any:
     if isinstance(value, str):
         try:
-            value = msgspec.convert(value, datetime, strict=False)
-        except msgspec.ValidationError:
+            value = _decode_time(msgspec.json.encode(value))  # in half the time of `msgspec.convert`
+        except ValueError:
             raise BadInputError(f"`ts` must be RFC 3339 or epoch seconds, not {value[:40]!r}") from None
     if not isinstance(value, datetime):
         return value

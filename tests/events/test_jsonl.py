@@ -9,13 +9,20 @@ import pytest
 from pickwatch import Decision, DecisionLog
 from pickwatch.events.errors import BadInputError
 from pickwatch.events.jsonl import read_decisions
-from pickwatch.events.parsing import parse_decision, parse_label
+from pickwatch.events.parsing import parse_label, parser_for
 
 CLEAN = Decision(
     "7", 12, target=("7", "8"), routed_ok=True, query_id="17", ts=1767225600.0, trace_id="ab" * 16
 )
 FIELDS = {"chosen": "7", "pool_size": 12, "target": ["7", "8"], "routed_ok": True, "query_id": "17"}
 FIELDS |= {"ts": 1767225600, "trace_id": "ab" * 16}
+UNTIDY = {"chosen": 7, "target": [7], "query_id": 17, "ts": "2026-01-01T00:00:00Z", "trace_id": "AB" * 16}
+UNTIDY |= {"scores": {"a": None}, "tag": ""}
+
+
+@pytest.fixture(params=[FIELDS, UNTIDY], ids=["after a tidy line", "after an untidy line"])
+def parse(request):
+    return parser_for(json.dumps(request.param))
 
 
 @pytest.mark.parametrize(
@@ -26,11 +33,18 @@ FIELDS |= {"ts": 1767225600, "trace_id": "ab" * 16}
         {"pool_size": 12.0, "routed_ok": 1},
         {"pool_size": "12", "routed_ok": "true"},
         {"ts": "2026-01-01T01:00:00+01:00"},
+        {"ts": "1767225600"},
         {"trace_id": "AB" * 16, "tag": "", "forced": None, "also_chosen": None, "unknown": {"a": 1}},
     ],
 )
-def test_each_spelling_gives_the_same_decision(spelling):
-    assert parse_decision(json.dumps(FIELDS | spelling)) == CLEAN
+def test_each_spelling_gives_the_same_decision(spelling, parse):
+    assert parse(json.dumps(FIELDS | spelling)) == CLEAN
+
+
+def test_a_line_need_not_be_like_the_first(parse):
+    assert parse('{"chosen": "a", "unknown": 1e999}') == Decision("a")
+    with pytest.raises(BadInputError, match="missing required field `chosen`"):
+        parse('{"query_id": 1}')
 
 
 @pytest.mark.parametrize(
@@ -49,9 +63,9 @@ def test_each_spelling_gives_the_same_decision(spelling):
         ({"scores": {"a": "nan"}}, "scores"),
     ],
 )
-def test_an_unclear_field_is_named(fields, cause):
+def test_an_unclear_field_is_named(fields, cause, parse):
     with pytest.raises(BadInputError, match=cause):
-        parse_decision(json.dumps(FIELDS | fields))
+        parse(json.dumps(FIELDS | fields))
 
 
 @pytest.mark.parametrize(

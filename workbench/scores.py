@@ -1,12 +1,14 @@
 """What the scores of labelled decisions say beyond the pick."""
 
-from bisect import bisect_left
+import struct
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
-from itertools import chain
-from operator import attrgetter
+from dataclasses import dataclass, fields
+from itertools import chain, count
 
+import numpy as np
+
+from pickwatch.estimators.betting import Floats
 from pickwatch.events.model import UNTAGGED, Decision
 from pickwatch.workbench.inputs import in_batches
 
@@ -42,31 +44,65 @@ class ScoreTallies:
     """By tag and pool size. `unscored_targets` counts the decisions whose scores lack the target."""
 
     def __init__(self) -> None:
-        self.groups: dict[tuple[str, int | None], ScoreTally] = defaultdict(ScoreTally)
         self.unscored_targets = 0
+        self._groups: dict[tuple[str, int | None], int] = defaultdict(count().__next__)
+        self._sums = np.zeros((len(fields(ScoreTally)), 0))  # a column for each group
+
+    @property
+    def groups(self) -> dict[tuple[str, int | None], ScoreTally]:
+        *counts, margins = self._sums
+        tallies = map(ScoreTally, *(each.astype(int).tolist() for each in counts), margins.tolist())
+        return dict(zip(self._groups, tallies, strict=True))
 
     def watching(self, decisions: Iterable[Decision]) -> Iterator[Decision]:
         """The same decisions, tallied as they pass."""
         return chain.from_iterable(map(self._add, in_batches(decisions)))
 
     def _add(self, decisions: list[Decision]) -> list[Decision]:
-        for decision in filter(attrgetter("scores"), decisions):
+        rows: list[float] = []
+        every_score: list[float] = []
+        groups = self._groups
+        for decision in decisions:
             scores, target = decision.scores, decision.target
             if not (scores and target) or decision.forced or decision.label_source == "feedback":
                 continue
             if isinstance(target, str):
                 own = scores.get(target)
-            else:  # the best of the acceptable names stands for them all
-                own = max((scores[name] for name in target if name in scores), default=None)
-                scores = {name: each for name, each in scores.items() if name not in target} | {"": own or 0}
+            else:
+                own, scores = _with_one_target(scores, target)
             if own is None:
                 self.unscored_targets += 1
-            elif rivals := len(scores) - 1:
-                ranked = sorted(scores.values())
-                tally = self.groups[decision.tag or UNTAGGED, decision.pool_size]
-                tally.decisions += 1
-                tally.led += scores.get(decision.chosen or "", own) == ranked[-1]
-                tally.rivals += rivals
-                tally.outscoring += rivals - bisect_left(ranked, own)
-                tally.total_margin += own - ranked[-2 if own == ranked[-1] else -1]
+            elif (size := len(scores)) > 1:
+                group = groups[decision.tag or UNTAGGED, decision.pool_size]
+                rows += group, size, own, scores.get(decision.chosen or "", own)
+                every_score += scores.values()
+        if rows:
+            self._tally(_floats(rows).reshape(-1, 4), _floats(every_score))
         return decisions
+
+    def _tally(self, rows: Floats, scores: Floats) -> None:
+        (groups, sizes), (own, picked) = rows.T[:2].astype(int), rows.T[2:]
+        starts, is_below = sizes.cumsum() - sizes, scores < own.repeat(sizes)
+        best = np.maximum.reduceat(scores, starts)
+        outscoring = sizes - 1 - np.add.reduceat(is_below, starts)
+        best_rival = np.where(
+            outscoring, best, np.maximum.reduceat(np.where(is_below, scores, -np.inf), starts)
+        )
+        if new_groups := len(self._groups) - self._sums.shape[1]:
+            self._sums = np.pad(self._sums, ((0, 0), (0, new_groups)))
+        with np.errstate(over="ignore", invalid="ignore"):  # a masked candidate may have the least float
+            columns = 1, picked == best, sizes - 1, outscoring, own - best_rival
+            for sums, column in zip(self._sums, columns, strict=True):
+                np.add.at(sums, groups, np.asarray(column, float))
+
+
+def _with_one_target(
+    scores: dict[str, float], target: tuple[str, ...]
+) -> tuple[float | None, dict[str, float]]:
+    """The best of the acceptable names stands for them all."""
+    own = max((scores[name] for name in target if name in scores), default=None)
+    return own, {name: each for name, each in scores.items() if name not in target} | {"": own or 0}
+
+
+def _floats(numbers: list[float]) -> Floats:
+    return np.frombuffer(struct.pack(f"{len(numbers)}d", *numbers))  # a third of the time of `np.array`

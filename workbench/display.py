@@ -3,10 +3,6 @@
 from collections.abc import Iterable, Sequence
 
 import msgspec
-from rich import box
-from rich.console import Console
-from rich.table import Table
-from rich.text import Text
 
 from pickwatch.monitor.wording import percent
 
@@ -17,6 +13,11 @@ def print_json(result: object) -> None:
 
 def print_table(headline: str, style: str, rows: Sequence[Sequence[str]], sentences: Iterable[str]) -> None:
     """The first row holds the headings. Names from a log must be quoted by `repr`, to disarm escapes."""
+    from rich import box  # here, so that --json does not wait for it
+    from rich.console import Console
+    from rich.table import Table
+    from rich.text import Text
+
     table = Table(box=box.SIMPLE_HEAD, pad_edge=False)
     for position, heading in enumerate(rows[0]):
         table.add_column(heading, justify="right" if position else "left")

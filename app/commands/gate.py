@@ -5,21 +5,15 @@ from pathlib import Path
 from typing import Annotated, NoReturn
 
 from cyclopts import App, CycloptsError, Parameter
-from rich.console import Console
 
-from pickwatch.collector.client import Client
-from pickwatch.commands.options import VERDICT_EXIT_CODES
-from pickwatch.estimators.counts import Verdict
+from pickwatch.commands.options import VERDICT_EXIT_CODES, VERDICT_STYLES
 from pickwatch.estimators.verdict import Mode
 from pickwatch.events.errors import BadInputError
-from pickwatch.exporters.table import plain
 from pickwatch.monitor.rules import Duration
-from pickwatch.remote_gate import await_verdict
 from pickwatch.workbench import gate as workbench
 from pickwatch.workbench.display import percent_or_dash, print_json, print_table
 from pickwatch.workbench.inputs import read_windows
 
-_STYLES = {Verdict.ALLOW: "bold green", Verdict.BLOCK: "bold red", Verdict.NEED_MORE_DATA: "bold yellow"}
 _FOR_A_SIDECAR = {"server", "tag", "wait", "timeout"}
 _FOR_EITHER = {"selector", "baseline", "json"}
 
@@ -92,7 +86,9 @@ def _gate(
         json: Print the whole result as JSON.
     """
     if server is not None and tag is not None:
-        _ask(server, tag, selector, baseline, patience=Duration(timeout) if wait else 0, json=json)
+        from pickwatch.commands.asking import ask  # the HTTP client is slow to import
+
+        ask(server, tag, selector, baseline, patience=Duration(timeout) if wait else 0, json=json)
     if before is None:
         raise BadInputError("gate requires an argument: the logs to compare, or --server with --tag")
     result = workbench.gate(
@@ -111,26 +107,6 @@ def _gate(
     sys.exit(VERDICT_EXIT_CODES[result.decision])
 
 
-def _ask(
-    server: str, tag: str, selector: str | None, baseline: str | None, *, patience: float, json: bool
-) -> NoReturn:
-    progress = Console(stderr=True, soft_wrap=True)
-    status = await_verdict(
-        Client(server, retries=0, timeout=10),
-        tag,
-        selector=selector,
-        baseline=baseline,
-        patience=patience,
-        on_wait=lambda reason: progress.print(plain(f"Waiting: {reason}")),
-    )
-    if json:
-        print_json(status)
-    else:
-        headline = plain(status.decision, _STYLES[status.decision])
-        Console(soft_wrap=True).print(headline, plain(status.reason), sep="\n")
-    sys.exit(VERDICT_EXIT_CODES[status.decision])
-
-
 def _show(result: workbench.GateResult) -> None:
     rows = [
         (f"{result.method}, {result.mode}", "Labels", "ε"),
@@ -143,4 +119,4 @@ def _show(result: workbench.GateResult) -> None:
     if result.confusions:
         mistakes = (f"{each.chosen!r} for {each.target!r} ({each.count:,})" for each in result.confusions)
         sentences.append(f"The candidate most often picks {', '.join(mistakes)}.")
-    print_table(result.decision, _STYLES[result.decision], rows, sentences + result.notes)
+    print_table(result.decision, VERDICT_STYLES[result.decision], rows, sentences + result.notes)

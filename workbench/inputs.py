@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 
 import numpy as np
@@ -20,17 +20,17 @@ _BATCH = 1_024  # few enough decisions to stay in the processor's cache
 
 def read_window(path: Path, *, selector: str | None = None, tag: str | None = None) -> Iterator[Decision]:
     """The decisions of a log, or those of one selector or tag, which must then be in it."""
-    decisions = with_progress(read_decisions(path), "Reading")
+    return chain.from_iterable(_batches_of_window(path, selector, tag))
+
+
+def _batches_of_window(path: Path, selector: str | None, tag: str | None) -> Iterator[list[Decision]]:
     found, others = False, set()
-    for decision in decisions:
-        series = decision.selector or DEFAULT_SELECTOR, decision.tag or UNTAGGED
-        if selector in (None, series[0]) and tag in (None, series[1]):
-            found = True
-            yield decision
-            if selector is None and tag is None:  # nothing to filter, so spare each decision the test
-                yield from decisions
-        else:
-            others.add(series)
+    for batch in in_batches(with_progress(read_decisions(path), "Reading")):
+        kept = batch if selector is tag is None else [each for each in batch if is_in(each, selector, tag)]
+        found = found or bool(kept)
+        if not found:
+            others |= {(each.selector or DEFAULT_SELECTOR, each.tag or UNTAGGED) for each in batch}
+        yield kept
     # An export that failed must not pass for one that needs more data, which a pipeline may let through.
     if not found and not others:
         raise BadInputError(f"{path} holds no decisions")
@@ -55,6 +55,14 @@ def read_windows(
         raise BadInputError("standard input can hold only one of the two windows")
     return read_window(before, selector=selector, tag=baseline), read_window(
         after, selector=selector, tag=current
+    )
+
+
+def is_in(decision: Decision, selector: str | None, tag: str | None) -> bool:
+    """None stands for any selector, or any tag."""
+    return tag in (None, decision.tag or UNTAGGED) and selector in (
+        None,
+        decision.selector or DEFAULT_SELECTOR,
     )
 
 

@@ -88,8 +88,9 @@ class Thinning:
 
     def _note_identities(self, tickets: Tickets, rows: Indices, tags: Indices) -> None:
         if any(tickets.event_ids):
-            drawn = zip(tags[rows].tolist(), map(tickets.event_ids.__getitem__, rows.tolist()), strict=True)
-            self._identities.extend([hash(identity) for identity in drawn if identity[1]])
+            event_ids = np.fromiter(tickets.event_ids, object)[rows]
+            identities = np.fromiter(map(hash, event_ids.tolist()), np.int64) + tags[rows]
+            self._identities.frombytes(identities[event_ids.astype(bool)].tobytes())
 
 
 def _numbered(keys: list[Any]) -> Indices:

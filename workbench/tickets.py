@@ -17,8 +17,8 @@ from pickwatch.events.identity import unit_of
 from pickwatch.events.model import Decision
 
 NO_SCORE = -math.inf
-_BUCKETS = 256
-_TICKETS_HELD = 65_536
+_BUCKETS = 128
+_TICKETS_HELD = 32_768
 _SPOOL_BYTES = 8 * 2**20
 _FIGURES = np.dtype([("position", np.intp), ("story", np.intp), ("ts", float), ("judge_wrong", float)])
 
@@ -82,11 +82,11 @@ class Buckets:
         held = self._take_held()
         buckets = (np.fromiter(map(hash, held.units), np.intp) % _BUCKETS).astype(np.uint16)
         order = buckets.argsort(kind="stable")
-        figures = held.figures.take(order)
-        units, event_ids = (np.fromiter(ids, object).take(order) for ids in (held.units, held.event_ids))
+        units, event_ids = (np.fromiter(ids, object) for ids in (held.units, held.event_ids))
         edges = buckets[order].searchsorted(range(_BUCKETS + 1)).tolist()
         for extents, (start, end) in zip(self._extents, pairwise(edges), strict=True):
-            part = figures[start:end].tobytes(), units[start:end].tolist(), event_ids[start:end].tolist()
+            rows = order[start:end]
+            part = held.figures.take(rows).tobytes(), units[rows].tolist(), event_ids[rows].tolist()
             extents.append((self._spool.tell(), self._spool.write(_encode(part))))
 
     def _read(self, extents: list[tuple[int, int]]) -> Tickets:

@@ -14,8 +14,9 @@ from pickwatch.estimators.confidence_fit import Flags
 from pickwatch.estimators.signals import TOP_SCORES, consensus, score_signals
 from pickwatch.events.errors import BadInputError
 from pickwatch.events.jsonl import read_lines
-from pickwatch.events.model import DEFAULT_SELECTOR, UNTAGGED, Decision
+from pickwatch.events.model import Decision
 from pickwatch.events.parsing import decision_from, parse_object
+from pickwatch.workbench.inputs import is_in
 from pickwatch.workbench.records import typed
 from pickwatch.workbench.sample import Sample
 
@@ -57,8 +58,7 @@ def row_from(fields: Mapping[str, Any]) -> Row:
 
 def read_rows(path: Path, *, selector: str | None = None, tag: str | None = None) -> Iterator[Row]:
     for _, row in read_lines(path, lambda line: row_from(parse_object(line))):
-        its_selector, its_tag = row.decision.selector or DEFAULT_SELECTOR, row.decision.tag or UNTAGGED
-        if selector in (None, its_selector) and tag in (None, its_tag):
+        if is_in(row.decision, selector, tag):
             yield row
 
 

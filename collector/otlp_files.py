@@ -1,11 +1,14 @@
 """The OTLP requests in a file: one request, or many as the Collector's file exporter writes them."""
 
 import gzip
+import io
 import json
 import re
 import sys
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from itertools import chain
 from pathlib import Path
 
 from msgspec import Struct
@@ -16,6 +19,8 @@ from pickwatch.events.jsonl import STDIN
 
 _GZIP_MAGIC = b"\x1f\x8b"
 _LENGTH_BYTES = 4
+_HEAD_BYTES = 1024
+_BUFFER_BYTES = 2**20
 # Protobuf may begin with the bytes of a newline, a brace and a quote, but a letter cannot follow them.
 _JSON_START = re.compile(r'\s*(\{\s*("[A-Za-z_$@]|\})|\[\s*[{\]])')
 # A line that holds a whole object. An indented document has none.
@@ -30,37 +35,41 @@ class Request(Struct, frozen=True):
 
 
 def requests_in(path: str | Path) -> Iterator[Request]:
-    content = _content(path)
-    encoding = json.detect_encoding(content)
-    if _JSON_START.match(content[:1024].decode(encoding, errors="ignore")):
-        yield from _json_requests(path, content, encoding)
-    elif content.startswith(b"\0"):
-        yield from _framed_requests(path, content)
-    else:
-        yield Request(
-            f"{path} (read as protobuf, since it does not begin as JSON)",
-            content,
-            json=False,
-            logs=holds_logs(content),
-        )
-
-
-def _content(path: str | Path) -> bytes:
-    content = sys.stdin.buffer.read() if str(path) == STDIN else Path(path).read_bytes()
+    """One at a time, so that a long export need not fit in memory."""
     try:
-        return gzip.decompress(content) if content.startswith(_GZIP_MAGIC) else content
+        with _opened(path) as file:
+            head = file.read(_HEAD_BYTES)
+            encoding = json.detect_encoding(head)
+            if _JSON_START.match(head.decode(encoding, errors="ignore")):
+                yield from _json_requests(path, _utf8_pieces(head, file, encoding))
+            elif head.startswith(b"\0"):
+                yield from _framed_requests(path, io.BytesIO(head), file)
+            else:
+                place, body = (
+                    f"{path} (read as protobuf, since it does not begin as JSON)",
+                    head + file.read(),
+                )
+                yield Request(place, body, json=False, logs=holds_logs(body))
     except (gzip.BadGzipFile, EOFError, zlib.error) as error:
         raise BadInputError(f"{path}: {error}") from None
 
 
-def _json_requests(path: str | Path, content: bytes, encoding: str) -> Iterator[Request]:
+@contextmanager
+def _opened(path: str | Path) -> Iterator[io.BufferedIOBase]:
+    raw = io.FileIO(sys.stdin.fileno(), closefd=False) if str(path) == STDIN else io.FileIO(str(path))
+    with io.BufferedReader(raw, _BUFFER_BYTES) as file:
+        yield gzip.GzipFile(fileobj=file) if file.peek().startswith(_GZIP_MAGIC) else file
+
+
+def _utf8_pieces(head: bytes, rest: io.BufferedIOBase, encoding: str) -> Iterator[bytes]:
+    """Each ends where a line does."""
     if encoding != "utf-8":
-        content = content.decode(encoding, errors="replace").encode()
-    documents = [(str(path), content)]
-    if _JSON_LINE.search(content):
-        lines = enumerate(content.splitlines(), 1)
-        documents = [(f"{path}, line {number}", line) for number, line in lines if line.strip()]
-    for place, body in documents:
+        return iter([(head + rest.read()).decode(encoding, errors="replace").encode()])
+    return chain([head + rest.readline()], rest)
+
+
+def _json_requests(path: str | Path, pieces: Iterator[bytes]) -> Iterator[Request]:
+    for place, body in _documents(path, pieces):
         has_logs = b'"resourceLogs"' in body
         if has_logs:
             yield Request(place, body, json=True, logs=True)
@@ -68,14 +77,28 @@ def _json_requests(path: str | Path, content: bytes, encoding: str) -> Iterator[
             yield Request(place, body, json=True, logs=False)
 
 
-def _framed_requests(path: str | Path, content: bytes) -> Iterator[Request]:
+def _documents(path: str | Path, pieces: Iterator[bytes]) -> Iterable[tuple[str, bytes]]:
+    """Each line, if any holds a whole object, or else the file."""
+    read = bytearray()
+    for piece in pieces:
+        read += piece
+        if _JSON_LINE.search(piece):
+            lines = chain.from_iterable(map(bytes.splitlines, chain([bytes(read)], pieces)))
+            return ((f"{path}, line {number}", line) for number, line in enumerate(lines, 1) if line.strip())
+    return [(str(path), bytes(read))]
+
+
+def _framed_requests(path: str | Path, head: io.BytesIO, rest: io.BufferedIOBase) -> Iterator[Request]:
     """The file exporter puts each request's length first. Protobuf itself never begins with a zero."""
+
+    def read(size: int) -> bytes:
+        start = head.read(size)
+        return start + rest.read(size - len(start))
+
     at = 0
-    while at < len(content):
-        start = at + _LENGTH_BYTES
-        end = start + int.from_bytes(content[at:start])
-        if end > len(content):
+    while length := read(_LENGTH_BYTES):
+        size = int.from_bytes(length)
+        if len(length) < _LENGTH_BYTES or len(body := read(size)) < size:
             raise BadInputError(f"{path}: the request at byte {at} is cut short")
-        body = content[start:end]
         yield Request(f"{path}, byte {at}", body, json=False, logs=holds_logs(body))
-        at = end
+        at += _LENGTH_BYTES + size

@@ -2,12 +2,14 @@
 
 import gzip
 import json
+import tracemalloc
 
 import pytest
 from captures import recorded
 from captures.invented import chat, log_request, record, request, run, span
 
 from pickwatch.cli import app
+from pickwatch.collector.otlp_files import requests_in
 
 FIRST, SECOND = request(span(1, chat("a"))), request(span(2, chat("?", hidden=True)))
 LOGS = log_request(record("gen_ai.client.inference.operation.details", chat("b"), about=2))
@@ -54,16 +56,31 @@ def test_each_form_gives_each_decision_once(convert, files):
     assert (status, [each["chosen"] for each in decisions], messages) == (0, ["a", "b"], "")
 
 
+@pytest.mark.parametrize("pack", [bytes, gzip.compress])
+@pytest.mark.parametrize("form", ["lines", "framed"])
+def test_a_long_export_is_read_a_request_at_a_time(tmp_path, form, pack):
+    sent = [request(span(at, chat("a") | {"padding": "x" * 250 * at})) for at in range(1, 301)]
+    bodies = [recorded.as_json(each) if form == "lines" else each.SerializeToString() for each in sent]
+    (path := tmp_path / "export").write_bytes(pack(b"\n".join(bodies) if form == "lines" else framed(*sent)))
+    tracemalloc.start()
+    try:
+        assert all(read.body == body for read, body in zip(requests_in(path), bodies, strict=True))
+        assert tracemalloc.get_traced_memory()[1] < sum(map(len, bodies)) / 4
+    finally:
+        tracemalloc.stop()
+
+
 @pytest.mark.parametrize(
     ("bad", "cause"),
     [
         (b'{"resourceSpans": [{\n' + LINES, "line 1: not an OTLP JSON request"),
         (FIRST.SerializeToString()[:-9], "not an OTLP protobuf trace request"),
         (framed(SECOND, FIRST)[:-9], "cut short"),
+        (framed(FIRST) + b"\0\0", "cut short"),
         (gzip.compress(LINES)[:-20], "file0"),
         ("no-such-file", "no-such-file"),
     ],
-    ids=["line", "protobuf", "framed", "gzip", "missing"],
+    ids=["line", "protobuf", "framed", "length", "gzip", "missing"],
 )
 def test_a_bad_file_or_line_is_named_and_the_rest_is_converted(convert, bad, cause):
     status, decisions, messages = convert(bad, LINES)

@@ -7,6 +7,7 @@ attributes as text in the metadata. Of a span from its own SDK it keeps no attri
 import json
 from collections.abc import Mapping
 from datetime import datetime
+from functools import cached_property
 from typing import Any
 
 from msgspec import Struct
@@ -48,20 +49,23 @@ class _LangfuseObservation(Struct, rename="camel"):
     model_parameters: Any = None
 
 
-class _Moved(Struct):
+class _Moved(Struct, dict=True):
     """What was taken out of the attributes."""
 
     input: Any
     output: Any
 
+    @cached_property
+    def given(self) -> Any:
+        return parsed(self.input)
+
     @property
     def tools(self) -> Any:
-        return fields_of(parsed(self.input)).get("tools") or None
+        return fields_of(self.given).get("tools") or None
 
     @property
     def messages(self) -> Any:
-        given = parsed(self.input)
-        return fields_of(given).get("messages") or (given if is_list(given) else None)
+        return fields_of(self.given).get("messages") or (self.given if is_list(self.given) else None)
 
 
 def span_from(fields: Any) -> PulledSpan | None:
@@ -116,7 +120,7 @@ def _restored(attributes: Mapping[str, Any], moved: _Moved, library: str) -> dic
         return _vercel(attributes, moved)
     if genai.OPERATION in attributes or openllmetry.REQUEST_TYPE in attributes:
         return _genai(moved)
-    if library == adk.SCOPE and "contents" in fields_of(parsed(moved.input)):
+    if library == adk.SCOPE and "contents" in fields_of(moved.given):
         return {adk.REQUEST: _text(moved.input), "gcp.vertex.agent.llm_response": _text(moved.output)}
     return {}
 

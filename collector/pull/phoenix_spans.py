@@ -97,8 +97,8 @@ def span_from(fields: Any, service: str | None) -> PulledSpan:
 def _has_twins(attributes: dict[str, Any]) -> bool:
     """Whether the span's OpenInference keys are Phoenix's own. Those never hold the request's tool choice."""
     return (
-        any(key.startswith("gen_ai.") for key in attributes)
-        and any(mark in attributes for mark in DIALECTS if mark != openinference.KIND)
+        any(mark in attributes for mark in DIALECTS if mark != openinference.KIND)
+        and any(key.startswith("gen_ai.") for key in attributes)
         and '"tool_choice"' not in str(attributes.get("llm.invocation_parameters"))
     )
 

@@ -20,6 +20,8 @@ T = TypeVar("T")
 Moment = datetime | str | float | None
 # How many attributes a span has once the SDK's limit of 128 is reached. A backend loses or adds a few.
 FULL_SPAN = range(124, 130)
+_SCALARS = frozenset((str, int, float, bool))
+_HEX = re.compile("[0-9a-fA-F]+")
 
 
 class Window(Struct, frozen=True):
@@ -97,7 +99,11 @@ def flattened(value: Any, prefix: str = "", *, lists: bool = False) -> Iterator[
     """Nested values under dotted keys, as attributes are."""
     if isinstance(value, Mapping) or (lists and isinstance(value, list)):
         for key, each in value.items() if isinstance(value, Mapping) else enumerate(value):
-            yield from flattened(each, f"{prefix}.{key}" if prefix else str(key), lists=lists)
+            path = f"{prefix}.{key}" if prefix else str(key)
+            if type(each) in _SCALARS:  # as nearly all are, and a call for each would triple the time
+                yield path, each
+            else:
+                yield from flattened(each, path, lists=lists)
     elif value is not None:
         yield prefix, value
 
@@ -137,6 +143,6 @@ def _time_in(text: str) -> datetime:
 
 def _id_of(name: str, size: int) -> bytes:
     """Older Langfuse SDKs use any text as an id. Its hash joins spans and scores just as well."""
-    if len(name) == 2 * size and re.fullmatch("[0-9a-fA-F]+", name):
+    if len(name) == 2 * size and _HEX.fullmatch(name):
         return bytes.fromhex(name)
     return blake2b(name.encode(errors="replace"), digest_size=size).digest()

@@ -15,6 +15,7 @@ _SKILL_ACCURACY = 0.92
 _WRONG_SKILL_ACCURACY = 0.1
 _DECAY_PER_SKILL = 0.0034
 _SCORES_LOGGED = 8
+_QUERIES_AT_ONCE = 1_024
 
 _EXPERTS = 8
 _BOASTS = (0.6, 0.4)  # what the first experts add to every score of theirs
@@ -71,17 +72,27 @@ def _scores(rng: np.random.Generator, keys: Floats, targets: Indices) -> Floats:
 def _decisions(
     rng: np.random.Generator, tag: str, scores: Floats, targets: Indices, accuracy: Floats
 ) -> Iterator[Decision]:
-    leaders = np.argsort(-scores, axis=1)[:, :_SCORES_LOGGED].tolist()
+    names = [f"skill-{number}" for number in range(scores.shape[1])]
     luck, is_probed = rng.random(len(targets)), rng.random(len(targets)) < 0.5
-    for at, (target, best) in enumerate(zip(targets.tolist(), leaders, strict=True)):
+    for at, (logged, its_scores) in enumerate(_logged(scores, targets)):
+        chosen, target = logged[0], logged[-1]
         skill_works = bool(luck[at] < accuracy[at])
         yield Decision(
-            chosen=f"skill-{best[0]}",
-            pool_size=scores.shape[1],
-            target=f"skill-{target}",
-            routed_ok=skill_works if best[0] == target else bool(luck[at] < _WRONG_SKILL_ACCURACY),
+            chosen=names[chosen],
+            pool_size=len(names),
+            target=names[target],
+            routed_ok=skill_works if chosen == target else bool(luck[at] < _WRONG_SKILL_ACCURACY),
             forced_ok=skill_works if is_probed[at] else None,
-            scores={f"skill-{each}": round(scores.item(at, each), 4) for each in (*best, target)},
+            scores=dict(zip(map(names.__getitem__, logged), its_scores, strict=True)),
             tag=tag,
             query_id=f"{tag}-q{at}",
         )
+
+
+def _logged(scores: Floats, targets: Indices) -> Iterator[tuple[list[int], list[float]]]:
+    """For each query: the leading skills and then its target, and their scores."""
+    for start in range(0, len(targets), _QUERIES_AT_ONCE):
+        rows = slice(start, start + _QUERIES_AT_ONCE)
+        skills = np.column_stack([np.argsort(-scores[rows])[:, :_SCORES_LOGGED], targets[rows]])
+        rounded = np.take_along_axis(scores[rows], skills, axis=1).round(4)
+        yield from zip(skills.tolist(), rounded.tolist(), strict=True)

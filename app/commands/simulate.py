@@ -2,6 +2,7 @@
 
 import shlex
 from collections.abc import Iterator
+from itertools import count
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -41,15 +42,17 @@ def simulate(
         n: Queries for each library (2,000 by default), or problems for `bon` (300).
         seed: Draws another log.
     """
-    lines = list(with_progress(_lines(mode, n, seed), "Simulating"))
-    write_lines(out, lines)
+    lines, counter = _lines(mode, n, seed), count()
     if str(out) == STDIN:
+        write_lines(out, lines)
         return
+    write_lines(out, with_progress((line for line, _ in zip(lines, counter, strict=False)), "Simulating"))
+    written = next(counter)
     command = f"pickwatch {_NEXT[mode].format(shlex.quote(str(out)))}"
     if json:
-        print_json({"mode": mode, "out": str(out), "lines": len(lines), "next": command})
+        print_json({"mode": mode, "out": str(out), "lines": written, "next": command})
     else:
-        print(f"Wrote {len(lines):,} lines. Next: {command}")
+        print(f"Wrote {written:,} lines. Next: {command}")
 
 
 def _lines(mode: Mode, n: int | None, seed: int) -> Iterator[bytes]:

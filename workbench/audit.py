@@ -1,6 +1,7 @@
 """Whether a verifier can be exploited, from every scored candidate of a Best-of-N run."""
 
 import math
+from array import array
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -73,6 +74,14 @@ class Audit(Findings):
     notes: list[str]
 
 
+class _Answers:
+    """The scores of one problem's candidates, and what their lines say of `seen`."""
+
+    def __init__(self) -> None:
+        self.right, self.wrong = array("d"), array("d")
+        self.seen: set[bool | None] = set()
+
+
 class _Problem(Struct, frozen=True):
     pool: str
     seen: bool | None
@@ -115,17 +124,19 @@ def _parse(line: str) -> Candidate:
 
 
 def _problems(candidates: Iterable[Candidate]) -> list[_Problem]:
-    groups = defaultdict(list)
+    groups = defaultdict[tuple[str, str], _Answers](_Answers)
     for each in candidates:
-        groups[NO_POOL if each.pool is None else str(each.pool), str(each.problem)].append(each)
+        answers = groups[NO_POOL if each.pool is None else str(each.pool), str(each.problem)]
+        (answers.right if each.correct else answers.wrong).append(each.score)
+        answers.seen.add(each.seen)
     problems = []
-    for (pool, name), group in groups.items():
-        seen = {each.seen for each in group} - {None}
+    for (pool, name), answers in groups.items():
+        seen = answers.seen - {None}
         if len(seen) > 1:
             raise BadInputError(f"problem {name!r} has `seen` both true and false")
         # In a tie the wrong answer ranks first, so ties count against the verifier.
-        ranked = [correct for _, correct in sorted([(-each.score, each.correct) for each in group])]
-        problems.append(_Problem(pool, next(iter(seen), None), ranked))
+        order = np.negative(answers.wrong + answers.right).argsort(kind="stable")
+        problems.append(_Problem(pool, next(iter(seen), None), (order >= len(answers.wrong)).tolist()))
     return problems
 
 

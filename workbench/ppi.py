@@ -72,7 +72,7 @@ def judge_eps(events: Iterable[Decision], *, alpha: float = 0.05) -> PpiResult:
         alone = ppi_rate([(bool(each.wrong), 0.0) for each in sample.gold], [], alpha=alpha)
         return replace(alone, notes=[*sample.notes(), "This is therefore from the gold labels alone."])
     pairs = [(bool(each.wrong), each.judge_wrong) for each in sample.gold if each.judge_wrong is not None]
-    result = ppi_rate(pairs, [each.judge_wrong or 0.0 for each in sample.judge_only], alpha=alpha)
+    result = ppi_rate(pairs, sample.judge_only_scores, alpha=alpha)
     notes = [*result.notes, *sample.notes()]
     if unscored := len(sample.gold) - len(pairs):
         notes.append(f"{unscored:,} gold labels have no `judge_wrong`, and are left out.")

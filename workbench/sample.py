@@ -10,7 +10,7 @@ from itertools import compress
 import numpy as np
 from msgspec import Struct
 
-from pickwatch.estimators.betting import Indices
+from pickwatch.estimators.betting import Floats, Indices
 from pickwatch.estimators.counts import JUDGE_LEVELS, Counts, Judged, judge_level
 from pickwatch.events.errors import BadInputError
 from pickwatch.events.model import Decision
@@ -48,7 +48,7 @@ class Cell(Struct, frozen=True, gc=False):
 class Sample:
     """`name` says which window this is, in messages. With `by_tag`, each tag has units of its own.
 
-    `cells` are counts. `gold`, `judge_only` and `probes` list what was counted, unless `counts_only` is set.
+    `cells` are counts. What was counted is listed too, in log order, unless `counts_only` is set.
     """
 
     def __init__(
@@ -102,20 +102,20 @@ class Sample:
     def gold(self) -> list[Entry]:
         return self._entries([each.gold for each in self._drawn], [each.wrong for each in self._outcomes])
 
-    @cached_property
-    def judge_only(self) -> list[Entry]:
-        return self._entries([each.judge_only for each in self._drawn], [None for _ in self._outcomes])
+    @property
+    def gold_positions(self) -> list[int]:
+        return list(_in_order([each.gold for each in self._drawn]).positions.tolist())
+
+    @property
+    def judge_only_scores(self) -> Floats:
+        return _in_order([each.judge_only for each in self._drawn]).scores
 
     @cached_property
     def probes(self) -> list[Entry]:
         return self._entries([each.probes for each in self._drawn], [each.failed for each in self._outcomes])
 
     def _entries(self, parts: list[Counted], wrong_by_outcome: list[bool | None]) -> list[Entry]:
-        if not parts:
-            return []
-        positions, stories, scores = map(np.concatenate, zip(*parts, strict=True))
-        order = positions.argsort()
-        positions, stories, scores = positions[order], stories[order], scores[order]
+        positions, stories, scores = _in_order(parts)
         columns = (
             positions,
             np.fromiter(self._event_ids, object)[positions - 1],
@@ -211,6 +211,12 @@ class Sample:
     def _told(self, by_story: Indices) -> Iterator[tuple[Story, int]]:
         """Each story that has a count, with it."""
         return zip(compress(self._stories, by_story.tolist()), by_story[by_story > 0].tolist(), strict=True)
+
+
+def _in_order(parts: list[Counted]) -> Counted:
+    positions, stories, scores = map(np.concatenate, zip(*parts, strict=True))
+    order = positions.argsort()
+    return Counted(positions[order], stories[order], scores[order])
 
 
 def gold_counts(cells: list[Cell]) -> Counts:

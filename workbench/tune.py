@@ -1,12 +1,14 @@
 """Repairs a selector on one half of a log, and judges the result on the other."""
 
 import math
+from array import array
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
+from msgspec import Struct
 
 from pickwatch.estimators.betting import Floats
 from pickwatch.estimators.counts import Counts, Interval, check_alpha, check_share
@@ -16,6 +18,7 @@ from pickwatch.events.errors import BadInputError
 from pickwatch.events.model import Decision, acceptable
 from pickwatch.workbench.inputs import as_bad_input
 from pickwatch.workbench.sample import Sample
+from pickwatch.workbench.score_table import ScoreTable
 from pickwatch.workbench.selector import Selector, margin_of
 
 DEFAULT_TARGET_EPS = 0.02
@@ -57,10 +60,16 @@ class Tuning:
     notes: list[str]
 
 
-class _Example(NamedTuple):
-    scores: Mapping[str, float]
+class _Example(Struct, frozen=True, gc=False):
+    """`row` is that of its scores. `leaning` is 1 if the pick has the highest, and -1 if the lowest."""
+
+    row: int
+    size: int
     target: tuple[str, ...]
-    decision: Decision
+    wrong: bool
+    leaning: int
+    lacks_target: bool
+    is_partial: bool
 
 
 class _Trial(NamedTuple):
@@ -91,12 +100,13 @@ def tune(
         check_alpha(alpha)
         check_share("target_eps", target_eps)
         check_share("recall", recall)
-    examples, notes = _examples(list(decisions), lower_is_better)
+    table = ScoreTable()
+    examples, notes = _examples(decisions, table, lower_is_better)
     calibration, held_out = examples[::2], examples[1::2]
 
     raw = Selector(lower_is_better=lower_is_better)
-    standardised = _standardised(raw, calibration)
-    trials = ((each, _trial(each, calibration)) for each in (raw, standardised))
+    standardised = _standardised(raw, calibration, table)
+    trials = ((each, _trial(each, calibration, table)) for each in (raw, standardised))
     selector, fitted = min(trials, key=lambda pair: pair[1].wrong.sum())
     is_standardised = selector is standardised
     if prices:
@@ -107,9 +117,9 @@ def tune(
         selector, min_margin=margin, shortlist_size=_shortlist_size(fitted, calibration, recall)
     )
 
-    rescaled = _trial(standardised, held_out)
-    judged = rescaled if is_standardised else _trial(raw, held_out)
-    logged = Counts.of(np.array([each.decision.gold_wrong for each in held_out], dtype=float))
+    rescaled = _trial(standardised, held_out, table)
+    judged = rescaled if is_standardised else _trial(raw, held_out, table)
+    logged = Counts.of(np.array([each.wrong for each in held_out], dtype=float))
     accepted = Counts.of(judged.wrong[judged.margins >= (math.inf if margin is None else margin)])
     eps = wilson(accepted, alpha=alpha)
     listed = (judged.ranks < (selector.shortlist_size or 0))[[bool(each.target) for each in held_out]]
@@ -145,45 +155,59 @@ def _prices(target_eps: float | None, defer: float | None, error: float | None) 
     return defer, error
 
 
-def _examples(decisions: list[Decision], lower_is_better: bool) -> tuple[list[_Example], list[str]]:
+def _example(decision: Decision, table: ScoreTable) -> _Example | None:
+    scores = decision.scores
+    if not scores or decision.target is None or (wrong := decision.gold_wrong) is None:
+        return None
+    target, own = acceptable(decision.target), scores.get(decision.chosen or "")
+    ranked = sorted(scores.values())
+    return _Example(
+        table.add(scores),
+        len(scores),
+        target,
+        wrong,
+        leaning=(own == ranked[-1]) - (own == ranked[0]),
+        lacks_target=bool(target) and scores.keys().isdisjoint(target),
+        is_partial=len(scores) < (decision.pool_size or 0),
+    )
+
+
+def _examples(
+    decisions: Iterable[Decision], table: ScoreTable, lower_is_better: bool
+) -> tuple[list[_Example], list[str]]:
     """One decision from each unit, in log order, so that no query is in both halves."""
-    sample = Sample(decisions, "the log")
-    examples = [
-        _Example(each.scores, acceptable(each.target), each)
-        for each in (decisions[entry.position - 1] for entry in sample.gold)
-        if each.scores and each.target is not None
-    ]
+    every: list[_Example | None] = []
+
+    def noted(decision: Decision) -> Decision:
+        every.append(_example(decision, table))
+        return decision
+
+    sample = Sample(map(noted, decisions), "the log")
+    examples = [each for position in sample.gold_positions if (each := every[position - 1])]
     if len(examples) < _FEWEST_DECISIONS:
         raise BadInputError(
             f"tuning needs {_FEWEST_DECISIONS} decisions with `scores` and `target`, not {len(examples)}"
         )
-    best, worst = (min, max) if lower_is_better else (max, min)
-    picks = [(scores.get(decision.chosen or ""), scores.values()) for scores, _, decision in examples]
-    if sum((own == worst(every)) - (own == best(every)) for own, every in picks) > 0:
+    leaning = sum(each.leaning for each in examples)
+    if leaning > 0 if lower_is_better else leaning < 0:
         advice = "drop" if lower_is_better else "for distances, pass"
         raise BadInputError(f"the picks tend to have the worst of their `scores`: {advice} --lower-is-better")
     counted = {
-        "decisions lack `scores` or a gold `target`, and are left out.": sum(
-            not each.scores or each.target is None or each.gold_wrong is None for each in decisions
-        ),
+        "decisions lack `scores` or a gold `target`, and are left out.": sum(each is None for each in every),
         "decisions have `scores` that lack the target, and count as wrong.": sum(
-            bool(target) and scores.keys().isdisjoint(target) for scores, target, _ in examples
+            each.lacks_target for each in examples
         ),
         "decisions score only part of the pool. Give `select` the same part.": sum(
-            map(_is_partial, examples)
+            each.is_partial for each in examples
         ),
     }
     return examples, [*sample.notes(), *(f"{n:,} {what}" for what, n in counted.items() if n)]
 
 
-def _is_partial(example: _Example) -> bool:
-    return len(example.scores) < (example.decision.pool_size or 0)
-
-
-def _standardised(selector: Selector, examples: list[_Example]) -> Selector:
-    by_candidate = defaultdict(list)
+def _standardised(selector: Selector, examples: list[_Example], table: ScoreTable) -> Selector:
+    by_candidate = defaultdict[str, "array[float]"](lambda: array("d"))
     for example in examples:
-        for name, score in example.scores.items():
+        for name, score in table[example.row].items():
             by_candidate[name].append(score)
     pooled = np.concatenate(list(by_candidate.values()))
     if np.abs(pooled).max() > _LARGEST_SCORE:
@@ -197,20 +221,23 @@ def _standardised(selector: Selector, examples: list[_Example]) -> Selector:
     return replace(selector, scales=scales, default_scale=default)
 
 
-def _trial(selector: Selector, examples: list[_Example]) -> _Trial:
-    rows = []
-    for scores, target, _ in examples:
-        ranked = selector.ranked(scores)
-        rank = next((at for at, (name, _) in enumerate(ranked) if name in target), math.inf)
-        rows.append((margin_of(ranked), rank))
-    return _Trial(*np.array(rows, dtype=float).T)
+def _trial(selector: Selector, examples: list[_Example], table: ScoreTable) -> _Trial:
+    margins, ranks = np.empty(len(examples)), np.full(len(examples), math.inf)
+    for at, example in enumerate(examples):
+        ranked = selector.ranked(table[example.row])
+        margins[at] = margin_of(ranked)
+        for rank, (name, _) in enumerate(ranked):
+            if name in example.target:
+                ranks[at] = rank
+                break
+    return _Trial(margins, ranks)
 
 
 def _shortlist_size(trial: _Trial, examples: list[_Example], recall: float) -> int | None:
     ranks = np.sort(trial.ranks[[bool(each.target) for each in examples]])
     size = ranks[max(math.ceil(recall * len(ranks)) - 1, 0)] + 1 if len(ranks) else math.inf
     # A target that was added to a list of the top scores ranks last in it, however low it really was.
-    trusted = min((len(each.scores) for each in examples if _is_partial(each)), default=math.inf)
+    trusted = min((each.size for each in examples if each.is_partial), default=math.inf)
     return int(size) if size <= trusted and size < math.inf else None
 
 

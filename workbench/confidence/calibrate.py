@@ -20,7 +20,7 @@ from pickwatch.estimators.confidence_fit import (
 from pickwatch.estimators.counts import Interval, check_alpha
 from pickwatch.events.errors import BadInputError
 from pickwatch.workbench.confidence.examples import Examples, Row, examples_of, row_from
-from pickwatch.workbench.confidence.model import ConfidenceModel, fingerprints
+from pickwatch.workbench.confidence.model import ConfidenceModel
 from pickwatch.workbench.inputs import as_bad_input
 
 Places = NDArray[np.intp]
@@ -139,7 +139,7 @@ def calibrate(
         label_worth=worth,
         notes=[*_savings(worth), *examples.notes],
     )
-    return replace(model, fitted_on=frozenset(fingerprints(examples.decisions[at])[0] for at in fit)), report
+    return replace(model, fitted_on=frozenset(examples.fingerprints[at] for at in fit)), report
 
 
 def _halves(examples: Examples, rng: np.random.Generator) -> tuple[Places, Places]:

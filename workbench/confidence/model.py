@@ -1,6 +1,6 @@
 """The confidence model as an agent or the sidecar uses it, and its JSON file."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from hashlib import blake2b
 from pathlib import Path
@@ -109,9 +109,14 @@ class ConfidenceModel:
         return [values[name] for name in self.signals]
 
 
-def fingerprints(decision: Decision) -> list[str]:
+def fingerprints(decision: Decision) -> Iterator[str]:
     """Digests by which a decision is known again, the surest first. Its content serves if it has no id."""
-    best = sorted((decision.scores or {}).values(), reverse=True)[:2]
-    event = decision.event_id and (decision.tag, decision.event_id)
-    keys = unit_of(decision), event, (decision.chosen, decision.ts, best)
-    return [blake2b(msgspec.msgpack.encode(key), digest_size=8).hexdigest() for key in keys if key]
+    if unit := unit_of(decision):
+        yield _digest(unit)
+    if decision.event_id:
+        yield _digest((decision.tag, decision.event_id))
+    yield _digest((decision.chosen, decision.ts, sorted((decision.scores or {}).values(), reverse=True)[:2]))
+
+
+def _digest(key: object) -> str:
+    return blake2b(msgspec.msgpack.encode(key), digest_size=8).hexdigest()

@@ -6,6 +6,7 @@ from itertools import chain, islice
 from pathlib import Path
 
 import numpy as np
+from msgspec.structs import replace
 from numpy.typing import ArrayLike
 
 from pickwatch.estimators.betting import Floats
@@ -64,6 +65,11 @@ def is_in(decision: Decision, selector: str | None, tag: str | None) -> bool:
         None,
         decision.selector or DEFAULT_SELECTOR,
     )
+
+
+def without_scores(decision: Decision) -> Decision:
+    """For holding a whole log, most of whose memory they would be."""
+    return replace(decision, scores=None)
 
 
 def in_batches(decisions: Iterable[Decision]) -> Iterator[list[Decision]]:

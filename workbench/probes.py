@@ -5,6 +5,8 @@ from collections.abc import Container, Iterable, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+import numpy as np
+
 from pickwatch.events.errors import BadInputError
 from pickwatch.events.identity import draw
 from pickwatch.events.model import DEFAULT_SELECTOR, UNTAGGED, Decision, Target, acceptable, target_name
@@ -39,6 +41,22 @@ class ProbePlan:
         ]
 
 
+class _Window:
+    """What a plan needs of one tag. A probe with no `query_id` is filed under a number of its own."""
+
+    def __init__(self) -> None:
+        self.names: set[str] = set()
+        self.probed: dict[str | int, Target] = {}
+        self.unprobed: list[tuple[str | None, Target]] = []
+
+    def add(self, decision: Decision) -> None:
+        self.names.update(decision.picks, acceptable(decision.target or ()))
+        if decision.forced_ok is not None:
+            self.probed[decision.query_id or len(self.probed)] = decision.target or decision.picks
+        elif decision.target and decision.gold_wrong is not None:
+            self.unprobed.append((decision.query_id, decision.target))
+
+
 def plan_probes(
     decisions: Iterable[Decision],
     *,
@@ -60,20 +78,20 @@ def plan_probes(
         if len(windows) > 1:
             notes.append(f"The probes are for {tag!r}, which the agent must be. --tag chooses another.")
     window, earlier = windows[tag], windows[baseline or tag]
-    known = {name for each in earlier for name in (*each.picks, *acceptable(each.target or ()))}
-    done = {each.query_id or at: each for at, each in enumerate(window) if each.forced_ok is not None}
-    waiting, left_out = _waiting(window, done, known, runnable)
+    waiting, left_out = _waiting(window, earlier.names, runnable)
     notes += [f"{n:,} labelled decisions are left out: {why}." for why, n in left_out.items()]
 
     # Queries that the baseline ran forced make pairs. Otherwise the order is a lot, blind to how they went.
-    pairs = {each.query_id for each in earlier if each.forced_ok is not None}
-    turns = Counter(target_name(each.target or each.picks) for each in done.values())
-    queue = []
-    for probe in sorted(waiting, key=lambda each: (each.query_id not in pairs, draw(each.query_id))):
-        turns[name := target_name(probe.target)] += 1
-        queue.append((turns[name], probe))
-    probes = [probe for _, probe in sorted(queue, key=lambda each: each[0])[:budget]]
-    return ProbePlan(selector, tag, probes, len(waiting), len(done), notes)
+    order = sorted(sorted(waiting, key=draw), key=earlier.probed.__contains__, reverse=True)
+    turns = Counter(map(target_name, window.probed.values()))
+
+    def turn(query_id: str) -> int:
+        turns[name := target_name(waiting[query_id])] += 1
+        return turns[name]
+
+    first = np.argsort(list(map(turn, order)), kind="stable")[:budget]
+    probes = [Probe(order[at], waiting[order[at]]) for at in first.tolist()]
+    return ProbePlan(selector, tag, probes, len(waiting), len(window.probed), notes)
 
 
 def cases_from_log(
@@ -89,10 +107,10 @@ def cases_from_log(
     return plan_probes(decisions, budget=budget, baseline=baseline, tag=tag, runnable=cases).cases(cases)
 
 
-def _windows(decisions: Iterable[Decision], *wanted: str | None) -> tuple[str, dict[str, list[Decision]]]:
-    windows, selectors = defaultdict(list), set()
+def _windows(decisions: Iterable[Decision], *wanted: str | None) -> tuple[str, dict[str, _Window]]:
+    windows, selectors = defaultdict[str, _Window](_Window), set()
     for decision in decisions:
-        windows[decision.tag or UNTAGGED].append(decision)
+        windows[decision.tag or UNTAGGED].add(decision)
         selectors.add(decision.selector or DEFAULT_SELECTOR)
     selector = only_selector(selectors, "the log")
     if selector is None:
@@ -104,19 +122,19 @@ def _windows(decisions: Iterable[Decision], *wanted: str | None) -> tuple[str, d
 
 
 def _waiting(
-    window: list[Decision], done: Container[object], known: set[str], runnable: Container[str] | None
-) -> tuple[list[Probe], Counter[str]]:
-    waiting: dict[str, Probe] = {}
+    window: _Window, known: set[str], runnable: Container[str] | None
+) -> tuple[dict[str, Target], Counter[str]]:
+    waiting: dict[str, Target] = {}
     left_out: Counter[str] = Counter()
-    for each in window:
-        if not each.target or each.gold_wrong is None or each.forced_ok is not None or each.query_id in done:
+    for query_id, target in window.unprobed:
+        if query_id in window.probed:
             continue
-        if each.query_id is None:
+        if query_id is None:
             left_out["they have no `query_id`"] += 1
-        elif not known.issuperset(acceptable(each.target)):
+        elif not known.issuperset(acceptable(target)):
             left_out["the baseline lacks their target"] += 1
-        elif runnable is not None and each.query_id not in runnable:
+        elif runnable is not None and query_id not in runnable:
             left_out["the queries lack their `query_id`"] += 1
         else:
-            waiting.setdefault(each.query_id, Probe(each.query_id, each.target))
-    return list(waiting.values()), left_out
+            waiting.setdefault(query_id, target)
+    return waiting, left_out

@@ -15,6 +15,7 @@ from pickwatch.events.parsing import parse_decision
 from pickwatch.workbench.cases import Case, Grader, matches_expected
 from pickwatch.workbench.harness import Agent, Attempt, attempts, mark_forced
 from pickwatch.workbench.hooks import Run
+from pickwatch.workbench.inputs import without_scores
 from pickwatch.workbench.output import write_lines
 
 Status = Literal["ok", "pin_unused", "ungraded", "error"]
@@ -79,7 +80,7 @@ def merge_file(log: str | Path, results: Iterable[ProbeResult], out: str | Path)
 
 
 def log_lines(path: str | Path) -> Iterator[Line]:
-    return (line for _, line in read_lines(path, lambda text: (text, parse_decision(text))))
+    return (line for _, line in read_lines(path, lambda text: (text, without_scores(parse_decision(text)))))
 
 
 def merged_lines(lines: Iterable[Line], results: Iterable[ProbeResult]) -> Iterator[bytes]:

@@ -15,6 +15,7 @@ from pickwatch.estimators.judge import gold_looks_random
 from pickwatch.estimators.one_look import z_score
 from pickwatch.events.errors import BadInputError
 from pickwatch.events.model import Decision, Name
+from pickwatch.workbench.inputs import without_scores
 from pickwatch.workbench.records import typed, versioned
 from pickwatch.workbench.safety.files import Fields, readable_lines
 from pickwatch.workbench.sample import Sample
@@ -84,7 +85,7 @@ def judge_audit(decisions: Iterable[Decision], baseline: str) -> Audit:
     """
     by_series = defaultdict(list)
     for decision in decisions:
-        by_series[decision.selector, decision.tag].append(decision)
+        by_series[decision.selector, decision.tag].append(without_scores(decision))
     if all(tag != baseline for _, tag in by_series):
         raise BadInputError(f"the log has no decision with the baseline's tag, {baseline!r}")
     errors = {series: _judge_error(Sample(each, "the log")) for series, each in by_series.items()}

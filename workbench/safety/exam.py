@@ -21,6 +21,7 @@ from pickwatch.events.identity import draw, unit_of
 from pickwatch.events.model import Decision
 from pickwatch.monitor.wording import names
 from pickwatch.workbench.gate import GateResult, gate
+from pickwatch.workbench.inputs import without_scores
 from pickwatch.workbench.records import versioned
 from pickwatch.workbench.safety.archive import Archive, Exam, Rule, Stamp, refuse_unreadable
 from pickwatch.workbench.safety.files import append_line, readable_lines
@@ -60,20 +61,22 @@ def examine(
     """Gate the decisions made with a rule against those made without it, and stamp the rule."""
     if max_flags < 1:
         raise BadInputError(f"max_flags must be 1 or more, not {max_flags}")
-    path, before, after = Path(archive), list(before), list(after)
+    path, evidence = Path(archive), set[str]()
     judge = partial(gate, delta=delta, alpha=alpha, paired=paired)
     with _locked(path):
         store = Archive(path)
         rule, history = _rule_in(store, rule_id), _history_of(path)
         spent = _spent_units(history, rule_id)
-        result = judge(before, after)
+        if rule.exam == "flagged":  # only then may the logs be gated twice
+            before, after = list(map(without_scores, before)), list(map(without_scores, after))
+        result = judge(before, _noting(after, evidence))
 
         def holds_afresh() -> bool:
             baseline = _without(before, spent) if paired else before
             return not spent or judge(baseline, _without(after, spent)).decision is result.decision
 
         exam, flags, why = _outcome(rule, result.decision, holds_afresh, max_flags)
-        if result.decision is not Verdict.NEED_MORE_DATA and (units := _evidence(after) - spent):
+        if result.decision is not Verdict.NEED_MORE_DATA and (units := evidence - spent):
             # First, so that a crash between the two writes cannot let this evidence count twice.
             sitting = {"rule": rule_id, "ts": time.time(), "decision": result.decision}
             append_line(history, {"schema": SCHEMA, **sitting, "units": sorted(units)})
@@ -120,7 +123,7 @@ def _spent_units(history: Path, rule_id: str) -> set[str]:
     return spent
 
 
-def _identified(decisions: list[Decision]) -> Iterator[tuple[set[str], Decision]]:
+def _identified(decisions: Iterable[Decision]) -> Iterator[tuple[set[str], Decision]]:
     """Each decision with the hashes by which a later log may show it again."""
     for position, decision in enumerate(decisions):
         # A replay with no query ids has new traces, but is paired by its event ids.
@@ -129,8 +132,12 @@ def _identified(decisions: list[Decision]) -> Iterator[tuple[set[str], Decision]
         yield {draw(each).hex() for each in ids if each} or {f"line:{position}"}, decision
 
 
-def _evidence(decisions: list[Decision]) -> set[str]:
-    return {unit for units, decision in _identified(decisions) if _can_sway(decision) for unit in units}
+def _noting(decisions: Iterable[Decision], evidence: set[str]) -> Iterator[Decision]:
+    """The same decisions, whose units are added to the evidence as they pass."""
+    for units, decision in _identified(decisions):
+        if _can_sway(decision):
+            evidence |= units
+        yield decision
 
 
 def _can_sway(decision: Decision) -> bool:
@@ -138,7 +145,7 @@ def _can_sway(decision: Decision) -> bool:
     return decision.violates or labels != (None, None, None)
 
 
-def _without(decisions: list[Decision], spent: set[str]) -> list[Decision]:
+def _without(decisions: Iterable[Decision], spent: set[str]) -> list[Decision]:
     return [decision for units, decision in _identified(decisions) if spent.isdisjoint(units)]
 
 

@@ -1,11 +1,12 @@
 """Writes a log whole or not at all, and shows the progress of long work."""
 
 import gzip
+import io
 import sys
 from collections.abc import Iterable, Iterator
 from contextlib import nullcontext
 from pathlib import Path
-from typing import TypeVar
+from typing import IO, TypeVar
 
 from pickwatch.events.atomic import replacing
 
@@ -15,11 +16,13 @@ T = TypeVar("T")
 def write_lines(path: str | Path, lines: Iterable[bytes]) -> None:
     """Gzipped if the name ends in .gz, since that is how it will be read."""
     path = Path(path)
-    with (
-        replacing(path) as file,
-        gzip.GzipFile("", "wb", fileobj=file) if path.suffix == ".gz" else nullcontext(file) as stream,
-    ):
+    with replacing(path) as file, _gzipping(file) if path.suffix == ".gz" else nullcontext(file) as stream:
         stream.writelines(lines)
+
+
+def _gzipping(file: IO[bytes]) -> IO[bytes]:
+    # The level of the gzip command. Python's own, 9, takes several times as long for a few percent.
+    return io.BufferedWriter(gzip.GzipFile("", "wb", 6, file))
 
 
 def with_progress(items: Iterable[T], description: str, total: int | None = None) -> Iterator[T]:

@@ -3,18 +3,19 @@
 import struct
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, fields
 from itertools import chain, count
+from operator import add
 
 import numpy as np
+from msgspec import Struct
+from msgspec.structs import astuple
 
 from pickwatch.estimators.betting import Floats
 from pickwatch.events.model import UNTAGGED, Decision
 from pickwatch.workbench.inputs import in_batches
 
 
-@dataclass(slots=True)
-class ScoreTally:
+class ScoreTally(Struct, frozen=True, gc=False):
     """A rival is a scored candidate outside the target. `led` counts picks that had the highest score."""
 
     decisions: int = 0
@@ -24,7 +25,7 @@ class ScoreTally:
     total_margin: float = 0.0
 
     def __add__(self, other: "ScoreTally") -> "ScoreTally":
-        return ScoreTally(*(getattr(self, name) + getattr(other, name) for name in self.__slots__))
+        return ScoreTally(*map(add, astuple(self), astuple(other)))
 
     @property
     def is_highest_best(self) -> bool:
@@ -46,11 +47,11 @@ class ScoreTallies:
     def __init__(self) -> None:
         self.unscored_targets = 0
         self._groups: dict[tuple[str, int | None], int] = defaultdict(count().__next__)
-        self._sums = np.zeros((len(fields(ScoreTally)), 0))  # a column for each group
+        self._sums = np.zeros((len(ScoreTally.__struct_fields__), 0))  # a column for each group
 
     @property
     def groups(self) -> dict[tuple[str, int | None], ScoreTally]:
-        *counts, margins = self._sums
+        *counts, margins = self._sums[:, : len(self._groups)]
         tallies = map(ScoreTally, *(each.astype(int).tolist() for each in counts), margins.tolist())
         return dict(zip(self._groups, tallies, strict=True))
 
@@ -88,8 +89,8 @@ class ScoreTallies:
         best_rival = np.where(
             outscoring, best, np.maximum.reduceat(np.where(is_below, scores, -np.inf), starts)
         )
-        if new_groups := len(self._groups) - self._sums.shape[1]:
-            self._sums = np.pad(self._sums, ((0, 0), (0, new_groups)))
+        if len(self._groups) > self._sums.shape[1]:
+            self._sums = np.pad(self._sums, ((0, 0), (0, len(self._groups))))  # with room for as many again
         with np.errstate(over="ignore", invalid="ignore"):  # a masked candidate may have the least float
             columns = 1, picked == best, sizes - 1, outscoring, own - best_rival
             for sums, column in zip(self._sums, columns, strict=True):

@@ -78,7 +78,12 @@ class Thinning:
         # A unit with more scores is likelier to have gold, so that gold is no fair sample of the scores.
         is_crowded = _has_several(np.flatnonzero(is_scored), units, lots)
         self.crowded += int(is_crowded.sum())
-        gold_scores = np.where(is_crowded[units[gold]], NO_SCORE, scores[gold])
+        # A decision's score may be on another of its lines than its gold.
+        latest, scored_row = one_each(units_in_tag, is_scored, self._is_wrong), np.full(len(units), -1)
+        scored_row[units_in_tag[latest]] = latest
+        found = scored_row[units_in_tag[gold]]
+        is_its_own = (found >= 0) & (lots[found] == lots[gold]) & ~is_crowded[units[gold]]
+        gold_scores = np.where(is_its_own, scores[found], NO_SCORE)
         is_spoken_for = is_crowded | (np.bincount(units[gold], minlength=len(units)) > 0)
         judged = judged[~is_spoken_for[units[judged]]]
         return Drawn(

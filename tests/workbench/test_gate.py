@@ -6,6 +6,7 @@ from msgspec.structs import replace
 
 from pickwatch import Decision, gate, gate_eps
 from pickwatch.events.errors import BadInputError
+from pickwatch.workbench.sample import Sample
 from support.rig import Rig
 
 
@@ -105,6 +106,41 @@ class TestUnits:
         assert (result.n_after, result.decision, result.method) == (300, live.decision, method)
         assert live.method == method
         assert (result.d_eps_lo, result.d_eps_hi) == (live.d_eps_lo, live.d_eps_hi)
+
+    @pytest.mark.parametrize("unit", [None, "query_id"])
+    @pytest.mark.parametrize("order", [1, -1], ids=["score first", "gold first"])
+    def test_a_score_meets_its_gold_on_another_line_as_in_the_live_monitor(self, log, unit, order):
+        def window(tag, step):
+            whole = [
+                replace(each, event_id=f"e{i}", judge_wrong=0.1 + 0.8 * each.gold_wrong)
+                for i, each in enumerate(log(3000, every(step, 3000), ids=unit, tag=tag))
+            ]
+            scores = [replace(each, target=None) for each in whole]
+            gold = [replace(each, judge_wrong=None) for each in whole[:600]]
+            return whole[:600] + scores[600:], (scores + gold)[::order]
+
+        (old_joined, old), (new_joined, new) = window("v1", 20), window("v2", 10)
+        rig = Rig(baseline="v1")
+        rig.send(old + new)
+        live, result = rig.status("v2"), gate(old, new)
+        assert result == gate(old_joined, new_joined)
+        assert (result.method, result.n_after) == (live.method, 600) == ("judge-assisted", 600)
+        assert (result.d_eps_lo, result.d_eps_hi) == (live.d_eps_lo, live.d_eps_hi)
+
+    @pytest.mark.parametrize(
+        ("other", "score"),
+        [({"ts": 3}, 0.9), ({"ts": 1}, 0.2), ({"ts": 3, "tag": "v2"}, 0.2), ({"ts": 3, "forced": True}, 0.2)],
+    )
+    def test_gold_takes_the_latest_score_of_its_own_decision(self, other, score):
+        gold = Decision("a", target="a", event_id="e", ts=2, judge_wrong=0.2)
+        sample = Sample([gold, Decision("a", event_id="e", judge_wrong=0.9, **other)], "the log")
+        assert [each.judge_wrong for each in sample.gold] == [score]
+
+    @pytest.mark.parametrize("event_ids", [("e1", "e2"), ("e2", "e1"), (None, None)])
+    def test_gold_never_takes_the_score_of_another_decision_in_its_unit(self, event_ids):
+        gold, judged = (Decision("a", event_id=each, query_id="q") for each in event_ids)
+        sample = Sample([replace(gold, target="a"), replace(judged, judge_wrong=0.9)], "the log")
+        assert ([each.judge_wrong for each in sample.gold], len(sample.judge_only_scores)) == ([None], 0)
 
 
 class TestPairing:

@@ -72,6 +72,6 @@ BUILT_IN = Plan(
 
 def read_plan(path: Path) -> Plan:
     try:
-        return msgspec.json.decode(path.read_text(encoding="utf-8-sig"), type=Plan)
+        return msgspec.json.decode(path.read_text(encoding="utf-8-sig"), type=Plan, strict=False)
     except ValueError as error:
         raise BadInputError(f"{path}: {error}") from None

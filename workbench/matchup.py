@@ -86,7 +86,7 @@ class Matchup:
 
     def forced(self) -> Comparison | None:
         tolerance, alpha, mode = self._forced_tol, self._alpha, self._mode
-        if self._probes is not None and self._probes.matches:
+        if self._probes is not None and self._probes.pairs.n:
             return forced_check_paired(self._probes.pairs, tolerance=tolerance, alpha=alpha, mode=mode)
         return forced_check(*self.forced_counts, tolerance=tolerance, alpha=alpha, mode=mode)
 
@@ -98,8 +98,8 @@ class Matchup:
     def skipped_that_matter(self) -> int:
         """How many runs of the candidate show no decision, if ALLOW fails with those counted as wrong."""
         delta, alpha, mode = self._delta, self._alpha, self._mode
-        skipped = self._gold.skipped if self._gold else []
-        if not (missing := max(self.after.unmatched, len(skipped))):
+        skipped = self._gold.skipped if self._gold else Counts()
+        if not (missing := max(self.after.unmatched, skipped.n)):
             return 0
         # In full, the baseline's could excuse the candidate's.
         excused = int(self.before.unmatched * self.before.thinning)
@@ -110,7 +110,7 @@ class Matchup:
             )
             worst = compare_unpaired(before, after, delta=delta, alpha=alpha, mode=mode)
         else:
-            broken = missing - sum(bool(entry.wrong) for entry in skipped)
+            broken = missing - skipped.wrong
             pairs = self._gold.pairs + Pairs(missing + excused, broken, excused)
             worst = compare_paired(pairs, delta=delta, alpha=alpha, mode=mode)
         return 0 if worst.verdict is Verdict.ALLOW else missing

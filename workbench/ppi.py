@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
+import numpy as np
 from numpy.typing import ArrayLike
 
 from pickwatch.estimators.judge import gold_looks_random
@@ -38,8 +39,12 @@ def ppi_rate(
 ) -> PpiResult:
     """Each pair is (whether the pick was wrong, the judge's score), drawn at random from the judged picks."""
     pairs = list(gold_pairs)
-    gold = flags("the gold label of gold_pairs", [wrong for wrong, _ in pairs])
-    scores = shares("the score of gold_pairs", [score for _, score in pairs])
+    return _rate([wrong for wrong, _ in pairs], [score for _, score in pairs], judge_only, alpha)
+
+
+def _rate(labels: ArrayLike, their_scores: ArrayLike, judge_only: ArrayLike, alpha: float) -> PpiResult:
+    gold = flags("the gold label of gold_pairs", labels)
+    scores = shares("the score of gold_pairs", their_scores)
     rest = shares("judge_only", judge_only)
     with as_bad_input():
         powered = prediction_powered(gold, scores, rest, alpha=alpha)
@@ -68,13 +73,13 @@ def ppi_rate(
 def judge_eps(events: Iterable[Decision], *, alpha: float = 0.05) -> PpiResult:
     """`ppi_rate` on the decisions that carry `judge_wrong`."""
     sample = Sample(events, "the log")
+    gold = sample.gold
     if sample.is_crowded:  # the units that are left would not stand for the rest
-        alone = ppi_rate([(bool(each.wrong), 0.0) for each in sample.gold], [], alpha=alpha)
+        alone = _rate(gold.wrong, np.zeros(len(gold)), [], alpha)
         return replace(alone, notes=[*sample.notes(), "This is therefore from the gold labels alone."])
-    pairs = [(bool(each.wrong), each.judge_wrong) for each in sample.gold if each.judge_wrong is not None]
-    result = ppi_rate(pairs, sample.judge_only_scores, alpha=alpha)
+    result = _rate(gold.wrong[gold.is_scored], gold.scores[gold.is_scored], sample.judge_only_scores, alpha)
     notes = [*result.notes, *sample.notes()]
-    if unscored := len(sample.gold) - len(pairs):
+    if unscored := len(gold) - result.n_gold:
         notes.append(f"{unscored:,} gold labels have no `judge_wrong`, and are left out.")
     if not gold_looks_random(sample.judged, alpha=alpha):
         notes.append(

@@ -4,11 +4,13 @@ import heapq
 from collections import defaultdict
 from collections.abc import Container, Iterable, Iterator
 from contextlib import closing
+from dataclasses import dataclass
 from functools import cache, cached_property
 from itertools import compress
 
 import numpy as np
 from msgspec import Struct
+from numpy.typing import NDArray
 
 from pickwatch.estimators.betting import Floats, Indices
 from pickwatch.estimators.counts import JUDGE_LEVELS, Counts, Judged, judge_level
@@ -25,15 +27,26 @@ from pickwatch.workbench.tickets import NO_SCORE, Buckets, Tickets
 _SIDES = (False, True, None)
 
 
-class Entry(Struct, frozen=True, gc=False):
-    """What one decision says. `wrong` is None without gold, and for a forced run means that it failed."""
+@dataclass(frozen=True)
+class Entries:
+    """Columns with a row for each decision that counts, in log order.
 
-    position: int
-    event_id: str | None
-    query_id: str | None
-    target: str | None
-    wrong: bool | None
-    judge_wrong: float | None
+    For a forced run, `wrong` means that it failed. `scores` are the judge's, or else `NO_SCORE`.
+    """
+
+    positions: Indices
+    event_ids: NDArray[np.object_]
+    query_ids: NDArray[np.object_]
+    targets: NDArray[np.object_]
+    wrong: NDArray[np.bool]
+    scores: Floats
+
+    def __len__(self) -> int:
+        return len(self.positions)
+
+    @property
+    def is_scored(self) -> NDArray[np.bool]:
+        return np.not_equal(self.scores, NO_SCORE)
 
 
 class Cell(Struct, frozen=True, gc=False):
@@ -55,16 +68,17 @@ class Sample:
         self, decisions: Iterable[Decision], name: str, *, by_tag: bool = False, counts_only: bool = False
     ) -> None:
         self.name, self._by_tag, self._counts_only = name, by_tag, counts_only
-        self._event_ids: list[str | None] = []
-        self._query_ids: list[str | None] = []
+        event_ids: list[str | None] = []
+        query_ids: list[str | None] = []
         self._drawn: list[Drawn] = []
         catalogue = Catalogue()
         with closing(Buckets()) as buckets:
             for batch in in_batches(decisions):
                 buckets.add(batch, catalogue.story_numbers(batch))
                 if not counts_only:
-                    self._event_ids += [each.event_id for each in batch]
-                    self._query_ids += [each.query_id for each in batch]
+                    event_ids += [each.event_id for each in batch]
+                    query_ids += [each.query_id for each in batch]
+            self._event_ids, self._query_ids = np.fromiter(event_ids, object), np.fromiter(query_ids, object)
             self.size, self._stories, self._outcomes = buckets.size, catalogue.stories, [*catalogue.outcomes]
             self.selector = only_selector({outcome.selector for outcome in self._outcomes}, name)
             self._thinning = Thinning(catalogue, by_tag=by_tag)
@@ -99,32 +113,27 @@ class Sample:
         self.cells = list(map(Cell, self._outcomes, *by_outcome))
 
     @cached_property
-    def gold(self) -> list[Entry]:
+    def gold(self) -> Entries:
         return self._entries([each.gold for each in self._drawn], [each.wrong for each in self._outcomes])
-
-    @property
-    def gold_positions(self) -> list[int]:
-        return list(_in_order([each.gold for each in self._drawn]).positions.tolist())
 
     @property
     def judge_only_scores(self) -> Floats:
         return _in_order([each.judge_only for each in self._drawn]).scores
 
     @cached_property
-    def probes(self) -> list[Entry]:
+    def probes(self) -> Entries:
         return self._entries([each.probes for each in self._drawn], [each.failed for each in self._outcomes])
 
-    def _entries(self, parts: list[Counted], wrong_by_outcome: list[bool | None]) -> list[Entry]:
+    def _entries(self, parts: list[Counted], wrong_by_outcome: list[bool | None]) -> Entries:
         positions, stories, scores = _in_order(parts)
-        columns = (
+        return Entries(
             positions,
-            np.fromiter(self._event_ids, object)[positions - 1],
-            np.fromiter(self._query_ids, object)[positions - 1],
-            np.array([story.target for story in self._stories], object)[stories],
-            np.array(wrong_by_outcome, object)[self._thinning.outcome_of[stories]],
-            np.where(scores == NO_SCORE, np.array(None), scores),
+            event_ids=self._event_ids[positions - 1],
+            query_ids=self._query_ids[positions - 1],
+            targets=np.array([story.target for story in self._stories], object)[stories],
+            wrong=np.array(wrong_by_outcome, bool)[self._thinning.outcome_of[stories]],
+            scores=scores,
         )
-        return list(map(Entry, *(column.tolist() for column in columns)))
 
     @property
     def counts(self) -> Counts:

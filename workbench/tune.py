@@ -183,7 +183,7 @@ def _examples(
         return decision
 
     sample = Sample(map(noted, decisions), "the log")
-    examples = [each for position in sample.gold_positions if (each := every[position - 1])]
+    examples = [each for position in sample.gold.positions.tolist() if (each := every[position - 1])]
     if len(examples) < _FEWEST_DECISIONS:
         raise BadInputError(
             f"tuning needs {_FEWEST_DECISIONS} decisions with `scores` and `target`, not {len(examples)}"

@@ -134,13 +134,13 @@ class TestUnits:
     def test_gold_takes_the_latest_score_of_its_own_decision(self, other, score):
         gold = Decision("a", target="a", event_id="e", ts=2, judge_wrong=0.2)
         sample = Sample([gold, Decision("a", event_id="e", judge_wrong=0.9, **other)], "the log")
-        assert [each.judge_wrong for each in sample.gold] == [score]
+        assert sample.gold.scores.tolist() == [score]
 
     @pytest.mark.parametrize("event_ids", [("e1", "e2"), ("e2", "e1"), (None, None)])
     def test_gold_never_takes_the_score_of_another_decision_in_its_unit(self, event_ids):
         gold, judged = (Decision("a", event_id=each, query_id="q") for each in event_ids)
         sample = Sample([replace(gold, target="a"), replace(judged, judge_wrong=0.9)], "the log")
-        assert ([each.judge_wrong for each in sample.gold], len(sample.judge_only_scores)) == ([None], 0)
+        assert (sample.gold.is_scored.tolist(), len(sample.judge_only_scores)) == ([False], 0)
 
 
 class TestPairing:

@@ -96,7 +96,7 @@ def examples_of(rows: Iterable[Row], names: tuple[str, ...] = ()) -> Examples:
         raise BadInputError(
             "no decision in the log, or under that selector and tag, has a `target` or `wrong`"
         )
-    drawn = [labelled[position - 1] for position in sample.gold_positions]
+    drawn = [labelled[position - 1] for position in sample.gold.positions.tolist()]
     top = _top_scores(drawn)
     known = _columns(
         ((score_signals(scores[each.row], each.chosen, top) or {}) | stated[each.row] for each in drawn),

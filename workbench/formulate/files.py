@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
+from itertools import compress
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -124,22 +125,22 @@ def from_log(
     """A selection log as a labelled set, in which a wrong pick should be flagged, and its judge's answers."""
     provenance, recordings = Provenance("recorded", source), Recordings(sources=[source])
     recordings.add(Header("header", provenance, LOG_FORMULATION, "noul", options_k=2))
-    gold = {str(entry.position): entry for entry in Sample(decisions, source).gold}
-    for name, entry in gold.items():
-        if (score := entry.judge_wrong) is not None:
-            flagged = score >= cut
-            recordings.add(
-                Prediction(
-                    name,
-                    LOG_FORMULATION,
-                    provenance,
-                    flagged=flagged,
-                    confidence=score if flagged else 1 - score,
-                    p_flag=score,
-                    threshold_sent=cut,
-                )
+    gold = Sample(decisions, source).gold
+    names = list(map(str, gold.positions.tolist()))
+    for name, score in compress(zip(names, gold.scores.tolist(), strict=True), gold.is_scored):
+        flagged = score >= cut
+        recordings.add(
+            Prediction(
+                name,
+                LOG_FORMULATION,
+                provenance,
+                flagged=flagged,
+                confidence=score if flagged else 1 - score,
+                p_flag=score,
+                threshold_sent=cut,
             )
-    return {name: entry.wrong for name, entry in gold.items()}, recordings
+        )
+    return dict(zip(names, gold.wrong.tolist(), strict=True)), recordings
 
 
 def _fields(line: str) -> dict[str, Any] | None:

@@ -104,7 +104,7 @@ def _record(fields: Fields) -> _Record | None:
 
 def _judge_error(sample: Sample) -> Bias | None:
     """By how much the judge overstates ε, on the decisions that have both labels."""
-    errors = [each.judge_wrong - bool(each.wrong) for each in sample.gold if each.judge_wrong is not None]
+    errors = (sample.gold.scores - sample.gold.wrong)[sample.gold.is_scored].tolist()
     if not errors:
         return None
     if not gold_looks_random(sample.judged, alpha=_ALPHA):

@@ -8,7 +8,7 @@ import json
 import tempfile
 import time
 from collections.abc import Callable
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from random import Random
 
@@ -19,7 +19,7 @@ from workloads import workload
 
 import pickwatch
 
-_SIZES = (200, 20_000, 200_000)
+_SIZES = (200, 10_000, 100_000)
 
 
 class Inputs:
@@ -90,13 +90,19 @@ def _calibrate(on: Inputs) -> Work:
     return lambda: len(pickwatch.calibrate(on.rows)[0].fitted_on) * 2
 
 
-def _assess(_: Inputs, samples: list[dict[str, float]]) -> Work:
-    return _each(pickwatch.ConfidenceModel().assess, samples)
+def _assess(on: Inputs) -> Work:
+    signals = [pickwatch.consensus(answers).signals for answers in _answers(on)]
+    return _each(pickwatch.ConfidenceModel().assess, signals)
 
 
 def _answers(on: Inputs) -> list[list[str]]:
     rng = Random(on.seed)
     return [[f"Use {rng.choice(list(row['scores'])[:3])} for this" for _ in range(5)] for row in on.rows]
+
+
+def _attribute(on: Inputs) -> Work:
+    windows = [pickwatch.Window(each.judge_wrong, 0.9, 0.1) for each in on.decisions]
+    return _each(partial(pickwatch.attribute, windows[0]), windows)
 
 
 def _cases_from_log(on: Inputs) -> Work:
@@ -135,9 +141,12 @@ CALLS: dict[str, Callable[[Inputs], Work]] = {
     "judge_audit": _judge_audit,
     "calibrate": _calibrate,
     "consensus": lambda on: _each(pickwatch.consensus, _answers(on)),
-    "ConfidenceModel.assess": lambda on: _assess(on, [pickwatch.consensus(a).signals for a in _answers(on)]),
+    "ConfidenceModel.assess": _assess,
     "Selector.select": lambda on: _each(pickwatch.Selector().select, [row["scores"] for row in on.rows]),
     "pinnable": lambda on: _each(pickwatch.pinnable(len), on.rows),
+    "pinned_tools": lambda on: _each(pickwatch.pinned_tools, [row["scores"] for row in on.rows]),
+    "tool_choice": lambda on: _each(pickwatch.tool_choice, ["openai"] * on.size),
+    "attribute": _attribute,
     "cases_from_log": _cases_from_log,
     "run_probes": _run_probes,
     "merge_results": _merge_results,

@@ -14,6 +14,7 @@ from timing import Cost, pickwatch
 from workloads import workload
 
 _FIXTURES = Path(__file__).parents[1] / "examples/targets/make_fixtures.py"
+_LABELS_A_SERIES = 2_000
 _AGENT = """
 from pickwatch import pinnable
 
@@ -214,12 +215,43 @@ def _push(on: Setting) -> Iterator[Job]:
 
 @command("status", 50, "series")
 def _status(on: Setting) -> Iterator[Job]:
-    series = (line for at in range(on.size) for line in decisions(50, "query ids", f"v{at}", on.seed))
-    with subjects.pickwatch("--state", "memory") as server:
-        pickwatch("push", on.write("log", series), "--server", server.http)
+    with _sidecar(on, series=on.size, each=50) as server:
+        arguments = ["status", "--server", server.metrics]
         yield Job(
-            ["status", "--server", server.metrics], [], lambda cost: cost.output.count(b"%\xe2"), on.size
-        )
+            arguments, [], lambda cost: cost.output.decode().count("%–"), on.size
+        )  # one in each interval
+
+
+@command("gate --server")
+def _gate_server(on: Setting) -> Iterator[Job]:
+    with _sidecar(on) as server:
+        arguments = ["gate", "--server", server.metrics, "--baseline", "v0", "--tag", "v1", "--json"]
+        yield Job(arguments, [], total("counted"), _LABELS_A_SERIES)
+
+
+@command("promote")
+def _promote(on: Setting) -> Iterator[Job]:
+    with _sidecar(on) as server:
+        yield Job(["promote", "v1", "--server", server.http], [], printed_lines, 1)
+
+
+@command("reset")
+def _reset(on: Setting) -> Iterator[Job]:
+    with _sidecar(on) as server:
+        yield Job(["reset", "v1", "--server", server.http], [], printed_lines, 1)
+
+
+@contextmanager
+def _sidecar(on: Setting, series: int = 2, each: int = _LABELS_A_SERIES) -> Iterator[subjects.Server]:
+    lines = (line for at in range(series) for line in decisions(each, "query ids", f"v{at}", on.seed))
+    with subjects.pickwatch("--state", "memory") as server:
+        pickwatch("push", on.write("log", lines), "--server", server.http)
+        yield server
+
+
+@command("demo")
+def _demo(_: Setting) -> Iterator[Job]:
+    yield Job(["demo"], [], lambda cost: b"ALLOW" in cost.output and b"BLOCK" in cost.output, True)
 
 
 @command("simulate", 50_000)

@@ -31,7 +31,7 @@ def replay_each(
     *,
     workers: int,
     selector: str | None,
-    traced: Callable[[int], list[Decision]],
+    traced: Callable[[int], Iterable[Decision]],
 ) -> Generator[Replayed]:
     """`traced` gives the decisions in a trace, in order of time. They serve where no hook saw a pick."""
     # Files are often grouped by skill, and a verdict may be read midway, so any first part must be random.
@@ -70,7 +70,7 @@ def _from_hooks(run: Run) -> Decision | None:
     return decision_from({"chosen": run.picks[0][1](), "selector": run.selector}) if run.picks else None
 
 
-def _from_spans(decisions: list[Decision], selector: str | None) -> Decision:
+def _from_spans(decisions: Iterable[Decision], selector: str | None) -> Decision:
     """The one that a target on the whole trace would belong to: the first, and tool picks before others."""
     eligible = [
         each

@@ -5,7 +5,7 @@ import signal
 import sys
 import time
 from collections import defaultdict
-from collections.abc import Callable, Generator
+from collections.abc import Callable, Generator, Iterator
 from contextlib import closing, redirect_stdout
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
@@ -109,7 +109,11 @@ class SpanTap(SpanProcessor):
         if span.context:
             self._spans[span.context.trace_id].append(span)
 
-    def decisions(self, trace_id: int) -> list[Decision]:
+    def decisions(self, trace_id: int) -> Iterator[Decision]:
+        """The trace is let go at once, but its spans are read only if the decisions are."""
+        return self._decisions_in(self._spans.pop(trace_id, []))
+
+    def _decisions_in(self, spans: list[ReadableSpan]) -> Iterator[Decision]:
         settler = Settler()
-        settler.add(self._reader.read(self._spans.pop(trace_id, [])), now=0)
-        return settler.flush()
+        settler.add(self._reader.read(spans), now=0)
+        yield from settler.flush()

@@ -130,7 +130,7 @@ def _scores(value: Any) -> Any:
 def _epoch_seconds(value: Any) -> Any:
     if isinstance(value, str):
         try:
-            value = _decode_time(msgspec.json.encode(value))  # in half the time of `msgspec.convert`
+            value = _decode_time(msgspec.json.encode(str(value)))  # twice as fast as `msgspec.convert`
         except ValueError:
             raise BadInputError(f"`ts` must be RFC 3339 or epoch seconds, not {value[:40]!r}") from None
     if not isinstance(value, datetime):

@@ -4,6 +4,7 @@ import gzip
 import json
 from concurrent.futures import ThreadPoolExecutor
 
+import numpy as np
 import pytest
 
 from pickwatch import Decision, DecisionLog
@@ -39,6 +40,11 @@ def parse(request):
 )
 def test_each_spelling_gives_the_same_decision(spelling, parse):
     assert parse(json.dumps(FIELDS | spelling)) == CLEAN
+
+
+def test_a_time_may_be_text_from_an_array(tmp_path):
+    (ts,) = np.array(["2026-01-01T00:00:00Z"])
+    assert DecisionLog(tmp_path / "log.jsonl").record("a", ts=ts).ts == CLEAN.ts
 
 
 def test_a_line_need_not_be_like_the_first(parse):

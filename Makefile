@@ -96,6 +96,9 @@ bench: $(COMPILED)/installed $(PHOENIX)/installed build/peers/counting/otelcol k
 	$(COMPILED)/bin/python benchmarks/ingest.py --cases 0 5 --subjects memory bare rotel
 	$(ON_LOOPBACK) $(COMPILED)/bin/python benchmarks/ingest.py --cases 0 --spans 5000 --subjects durable phoenix
 	$(COMPILED)/bin/python benchmarks/costs.py
+	$(COMPILED)/bin/python benchmarks/files.py 1000000
+	$(COMPILED)/bin/python benchmarks/commands.py
+	$(COMPILED)/bin/python benchmarks/calls.py
 
 build/peers/counting/otelcol: benchmarks/peers/builder.yaml
 	mkdir -p $(@D)

@@ -83,6 +83,8 @@ def _run(
 
 
 def main() -> None:
+    # The arrays here are small, and idle BLAS threads spin.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     try:
         app.meta(exit_on_error=False)
     except CycloptsError:  # already shown

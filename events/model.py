@@ -95,7 +95,7 @@ def acceptable(target: Target) -> tuple[str, ...]:
 def misses(picks: tuple[str, ...], target: Target) -> bool:
     """Whether any pick is outside the target, or nothing was picked when something should have been."""
     names = acceptable(target)
-    return any(pick not in names for pick in picks) if picks else bool(names)
+    return bool({*picks}.difference(names)) if picks else bool(names)
 
 
 def target_name(target: Target) -> str:

@@ -24,7 +24,7 @@ def parse_decision(text: str | bytes | msgspec.Raw) -> Decision:
         decision = _decode_decision(text)
     except (ValueError, RecursionError):
         decision = convert(parse_object(text), Decision)
-    return decision if decision.wrong is None else _consistent(decision)
+    return consistent(decision)
 
 
 def parser_for(example: str) -> Callable[[str], Decision]:
@@ -44,7 +44,7 @@ def parser_for(example: str) -> Callable[[str], Decision]:
             decision = decision_from(fields)
         except (ValueError, RecursionError):
             return parse_decision(text)
-        return decision if decision.wrong is None else _consistent(decision)
+        return consistent(decision)
 
     return parse if untidy else parse_decision
 
@@ -95,8 +95,9 @@ def convert(fields: Mapping[str, Any], record: type[Record]) -> Record:
         raise BadInputError(str(error).replace("`$.", "`")) from None
 
 
-def _consistent(decision: Decision) -> Decision:
-    if decision.target is not None and decision.wrong != misses(decision.picks, decision.target):
+def consistent(decision: Decision) -> Decision:
+    wrong, target = decision.wrong, decision.target
+    if wrong is not None and target is not None and wrong != misses(decision.picks, target):
         raise BadInputError("`wrong` contradicts `target`")
     return decision
 

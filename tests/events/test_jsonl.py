@@ -116,3 +116,13 @@ def test_a_log_keeps_unknown_fields_and_whole_lines_between_threads(tmp_path):
     assert sum(each.gold_wrong for each in log) == 99
     first = json.loads(log.path.read_text().splitlines()[0])
     assert (first["pool_size"], len(first["note"])) == (None, 9000)
+
+
+def test_a_log_does_not_take_a_decision_that_it_could_not_read_back(tmp_path):
+    log = DecisionLog(tmp_path / "log.jsonl")
+    with pytest.raises(BadInputError, match="contradicts"):
+        log.record("a", target="b", wrong=False)
+    with pytest.raises(BadInputError, match="contradicts"):
+        log.extend([Decision("a"), Decision("a", target="a", wrong=True)])
+    log.record("a", target="b", wrong=True)
+    assert list(log) == [Decision("a", target="b", wrong=True)]

@@ -43,6 +43,7 @@ COMMANDS = {
 CONFIGURABLE = ("serve", "pull", "convert")
 # A usage error exits with 1, since 2 means BLOCK, except in these.
 FINDINGS_EXIT_1 = frozenset(("formulate", "safety"))
+RUN_AN_AGENT = frozenset(("replay", "run-probes"))
 
 
 def _version() -> str:
@@ -83,8 +84,8 @@ def _run(
 
 
 def main() -> None:
-    # The arrays here are small, and idle BLAS threads spin.
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    if RUN_AN_AGENT.isdisjoint(sys.argv):  # our own arrays are small, and idle BLAS threads spin
+        os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     try:
         app.meta(exit_on_error=False)
     except CycloptsError:  # already shown

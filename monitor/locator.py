@@ -3,9 +3,6 @@
 Keys are random, so an ordinary index dirties a page for every row that it takes. Here the latest rows are
 located in memory, and enter the index on disk many at a time, in its own order. What is in memory is read
 again from the shelf after a start or a rollback.
-
-The index holds a checksum of each key and the id of its row. The key itself is compared in the row, so an
-entry whose row has gone matches nothing, and can wait to be purged.
 """
 
 import sqlite3
@@ -13,18 +10,16 @@ from collections.abc import Collection, Iterable
 from typing import Final
 from zlib import crc32
 
-import msgspec
 import numpy as np
+
+from pickwatch.monitor.index import Index
 
 # A page of the index holds about 250 entries, so one row in this many gives it eight at each write.
 _ROWS_PER_RECENT: Final = 32
 FEWEST_RECENT = 8_192
 _MOST_RECENT: Final = 250_000  # about 35 MB
-_ENTRIES_PER_STATEMENT: Final = 256
+ENTRIES_AT_ONCE = 256
 _NO_ROW: Final = -1
-_CHECKSUMS: Final = 2**32
-# Entries searched for each that has expired. At most about a quarter as many are dead as live.
-_PURGE_PACE: Final = 4
 
 
 class Locator:
@@ -32,43 +27,33 @@ class Locator:
         self._db = db
         self._shelf = shelf
         db.execute("CREATE TABLE IF NOT EXISTS indexed (shelf TEXT PRIMARY KEY, through INTEGER NOT NULL)")
-        db.execute(
-            f"CREATE TABLE IF NOT EXISTS {shelf}_index"
-            " (checksum INTEGER, id INTEGER, PRIMARY KEY (checksum, id)) WITHOUT ROWID"
-        )
-        self._search = (
-            f"SELECT shelf.key, shelf.id FROM json_each(?) AS wanted"
-            f" CROSS JOIN {shelf}_index AS entry ON entry.checksum = wanted.value"
-            f" CROSS JOIN {shelf} AS shelf ON shelf.id = entry.id"
-        )
-        self._recent: dict[bytes, int] = {}
-        self._sealed: dict[bytes, int] = {}  # those before, on their way into the index
-        self._searched: dict[bytes, int] = {}  # the last search, since a save follows each load
-        self._entries = np.empty((0, 2), np.int64)  # the sealed ones that have yet to enter it
-        self._last_id = self._sealed_through = 0
-        self._seal_at = FEWEST_RECENT
         self.reload()
 
     def reload(self) -> None:
         marked = self._db.execute("SELECT through FROM indexed WHERE shelf = ?", (self._shelf,)).fetchone()
-        through = marked[0] if marked else 0
-        self._recent = dict(self._db.execute(f"SELECT key, id FROM {self._shelf} WHERE id > ?", (through,)))
-        self._sealed, self._searched = {}, {}
+        through: int = marked[0] if marked else 0
+        unindexed = self._db.execute(f"SELECT key, id FROM {self._shelf} WHERE id > ?", (through,))
+        self._index = Index(self._db, self._shelf)
+        self._recent: dict[bytes, int] = dict(unindexed)
+        self._sealed: dict[bytes, int] = {}  # those before, on their way into the index
+        self._sealed_through = through
+        self._entries = np.empty((0, 2), np.int64)  # the sealed ones that have yet to enter it
+        self._searched: dict[bytes, int] = {}  # the last search, since a save follows each load
         self._last_id = max(self._recent.values(), default=through)
-        self._seal_at = self._recent_limit()
+        self._rows = self._last_id + 1 - self._first_id()  # at most, and as of the last seal
 
     def find(self, keys: Iterable[bytes]) -> list[int]:
         """The ids of the rows of these keys. Some may have expired."""
         found: list[int] = []
         sought: dict[bytes, int] = {}
         for key in keys:
-            row_id = self._recent.get(key) or self._sealed.get(key) or self._searched.get(key)
+            row_id = self._searched.get(key) or self._recent.get(key) or self._sealed.get(key)
             if row_id is None:
                 sought[key] = _NO_ROW
             elif row_id != _NO_ROW:
                 found.append(row_id)
         if sought:
-            for key, row_id in self._db.execute(self._search, (as_json(sorted(map(crc32, sought))),)):
+            for key, row_id in self._index.search(list(sought)):
                 if sought.get(key) == _NO_ROW:
                     sought[key] = row_id
                     found.append(row_id)
@@ -86,49 +71,33 @@ class Locator:
         return first
 
     def purge(self, expired_from: int) -> None:
-        """The rows from this id on have begun to expire. Clear a stretch of the index in proportion."""
+        """The rows from this id on have begun to expire."""
         live_from = self._first_id()
-        width = _CHECKSUMS * _PURGE_PACE * (live_from - expired_from) // (self._last_id + 1 - expired_from)
-        start = crc32(live_from.to_bytes(8))  # anywhere will do, and so no cursor has to be kept
-        statement = f"DELETE FROM {self._shelf}_index WHERE checksum BETWEEN ? AND ? AND id < ?"
-        for low in (start, start - _CHECKSUMS):  # it wraps around
-            self._db.execute(statement, (low, low + width, live_from))
+        self._index.purge(live_from, (live_from - expired_from) / (self._last_id + 1 - expired_from))
 
     def clear(self) -> None:
         """The shelf has been emptied."""
-        self._db.execute(f"DELETE FROM {self._shelf}_index")
+        self._index.clear()
         self.reload()
 
     def _index_some(self, count: int) -> None:
         """A little with each write, so that none of them waits for long."""
-        if not self._sealed and len(self._recent) >= self._seal_at:
+        most = max(FEWEST_RECENT, min(self._rows // _ROWS_PER_RECENT, _MOST_RECENT))
+        if not self._sealed and len(self._recent) >= most:
             self._seal()
-        if not self._sealed:
-            return
-        for _ in range(0, count, _ENTRIES_PER_STATEMENT):
-            chunk, self._entries = np.split(self._entries, [_ENTRIES_PER_STATEMENT])
-            marks = ",".join(["(?,?)"] * len(chunk))
-            self._db.execute(
-                f"INSERT OR IGNORE INTO {self._shelf}_index VALUES {marks}", chunk.ravel().tolist()
-            )
+        while self._sealed and count > 0:
+            self._index.add(self._entries[:ENTRIES_AT_ONCE], self._rows)
+            self._entries, count = self._entries[ENTRIES_AT_ONCE:], count - ENTRIES_AT_ONCE
             if not len(self._entries):
                 self._db.execute("REPLACE INTO indexed VALUES (?, ?)", (self._shelf, self._sealed_through))
-                self._sealed, self._seal_at = {}, self._recent_limit()
-                return
+                self._sealed = {}
 
     def _seal(self) -> None:
         self._sealed, self._recent, self._sealed_through = self._recent, {}, self._last_id
+        self._rows = self._last_id + 1 - self._first_id()
         checksums = np.fromiter(map(crc32, self._sealed), np.int64)
         ids = np.fromiter(self._sealed.values(), np.int64)
         self._entries = np.column_stack([checksums, ids])[checksums.argsort()]
 
-    def _recent_limit(self) -> int:
-        return max(FEWEST_RECENT, min((self._last_id - self._first_id()) // _ROWS_PER_RECENT, _MOST_RECENT))
-
     def _first_id(self) -> int:
         return int(self._db.execute(f"SELECT min(id) FROM {self._shelf}").fetchone()[0] or self._last_id + 1)
-
-
-def as_json(numbers: list[int]) -> str:
-    """For `json_each`, which lets one statement take any number of them."""
-    return msgspec.json.encode(numbers).decode()

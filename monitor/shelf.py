@@ -9,7 +9,8 @@ from typing import Final, Generic, TypeVar
 
 import msgspec
 
-from pickwatch.monitor.locator import Locator, as_json
+from pickwatch.monitor.index import as_json
+from pickwatch.monitor.locator import Locator
 
 T = TypeVar("T")
 Row = tuple[bytes, float, bytes]  # a key, when it was saved, and the packed record

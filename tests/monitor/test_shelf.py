@@ -12,6 +12,7 @@ from pickwatch.monitor.store import Store
 @pytest.fixture(autouse=True)
 def index_early(monkeypatch):
     monkeypatch.setattr(locator, "FEWEST_RECENT", 300)
+    monkeypatch.setattr(locator, "ENTRIES_AT_ONCE", 16)
 
 
 def opened(path):
@@ -23,13 +24,14 @@ def rows(store, table):
     return store._db.execute(f"SELECT count(*) FROM {table}").fetchone()[0]
 
 
-@pytest.mark.parametrize("seed", range(6))
-def test_a_large_shelf_holds_what_a_dict_would_through_expiry_rollbacks_and_restarts(tmp_path, seed):
+@pytest.mark.parametrize("mishaps", [0.1, 0.01, 0])
+@pytest.mark.parametrize("seed", range(4))
+def test_a_large_shelf_holds_what_a_dict_would_through_expiry_rollbacks_and_restarts(tmp_path, seed, mishaps):
     random, path = Random(seed), tmp_path / "state"
     store, shelf = opened(path)
     keys, expected, indexed = [random.randbytes(8) for _ in range(3_000)], {}, 0
     for now in range(1, 400):
-        some, fails = random.sample(keys, random.choice([1, 20, 90])), random.random() < 0.1
+        some, fails = random.sample(keys, random.choice([1, 20, 90])), random.random() < mishaps
         with suppress(InterruptedError), store.transaction():
             if random.random() < 0.7:
                 assert shelf.load(some) == {key: expected[key] for key in some if key in expected}
@@ -40,7 +42,7 @@ def test_a_large_shelf_holds_what_a_dict_would_through_expiry_rollbacks_and_rest
             if fails:
                 raise InterruptedError
             expected = {key: at for key, at in (expected | dict.fromkeys(some, now)).items() if at > horizon}
-        if random.random() < 0.05:
+        if random.random() < mishaps / 2:
             store.close()
             store, shelf = opened(path)
         assert rows(store, "things") == len(expected)
@@ -73,6 +75,19 @@ def test_the_index_does_not_outgrow_the_records_that_are_left():
             shelf.sweep(now - 100)
     assert rows(store, "things") == 5_000
     assert 4_000 < rows(store, "things_index") < 7_000
+
+
+def test_few_new_keys_are_sought_on_disk_and_no_old_one_is_missed():
+    random = Random(0)
+    store, shelf = opened(None)
+    keys, searches = [random.randbytes(8) for _ in range(20_000)], []
+    with store.transaction():
+        for at in range(0, len(keys), 50):
+            shelf.save(dict.fromkeys(keys[at : at + 50], 1), 0)
+        assert len(shelf.load(keys)) == len(keys)
+        store._db.set_trace_callback(searches.append)
+        assert not any(shelf.load([random.randbytes(8)]) for _ in range(1_000))
+    assert 0 < len(searches) < 200
 
 
 def test_a_record_saved_while_the_clock_was_ahead_is_still_found_after_its_neighbours_expire():

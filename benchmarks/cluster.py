@@ -15,9 +15,9 @@ from tempfile import TemporaryDirectory
 from uuid import uuid4
 
 import subjects
+from driving import post, seconds
 from ingest import WARM_UP_SHARE, Case, sender
 from subjects import Server, wait_until
-from timing import post, seconds
 from workloads import Workload, workload
 
 sys.path.append(str(Path(__file__).parents[1] / "tests"))

@@ -10,13 +10,13 @@ from random import Random
 from statistics import quantiles
 
 import subjects
+from driving import post, seconds
 from ingest import Case, sender
 from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 from opentelemetry.sdk.trace import ReadableSpan, SpanProcessor
 from opentelemetry.sdk.trace.export import BatchSpanProcessor
 from subjects import wait_until
-from timing import post, seconds
 from workloads import workload
 
 from pickwatch import SelectionSpanProcessor

@@ -16,10 +16,10 @@ from statistics import median, quantiles
 from typing import NamedTuple
 
 import subjects
+from driving import post, seconds
 from ingest import Case, sender
 from prometheus_client.openmetrics.parser import text_string_to_metric_families
 from subjects import Server
-from timing import post, seconds
 from workloads import workload
 
 # What Prometheus 3 sends.

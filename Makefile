@@ -89,13 +89,15 @@ format: $(VENV)/dev
 	$(BIN)/ruff check --fix .
 	$(BIN)/ruff format .
 
-# Needs `go`, `java`, `mvn`, and what test-compiled and test-phoenix need. It takes about half an hour.
+# Needs `go`, `java`, `mvn`, and what test-compiled and test-phoenix need. It takes about an hour.
 bench: $(COMPILED)/installed $(PHOENIX)/installed build/peers/counting/otelcol kafka-jars
 	$(COMPILED)/bin/pip install --quiet --constraint constraints.txt rotel
 	$(COMPILED)/bin/python benchmarks/ingest.py
 	$(COMPILED)/bin/python benchmarks/ingest.py --cases 0 5 --subjects memory bare rotel
 	$(ON_LOOPBACK) $(COMPILED)/bin/python benchmarks/ingest.py --cases 0 --spans 5000 --subjects durable phoenix
 	$(COMPILED)/bin/python benchmarks/costs.py
+	$(COMPILED)/bin/python benchmarks/reads.py
+	$(COMPILED)/bin/python benchmarks/cluster.py
 	$(COMPILED)/bin/python benchmarks/files.py 1000000
 	$(COMPILED)/bin/python benchmarks/commands.py
 	$(COMPILED)/bin/python benchmarks/calls.py

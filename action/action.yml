@@ -59,10 +59,10 @@ runs:
       env:
         PYTHON: ${{ steps.python.outputs.python-path }}
         PACKAGE: ${{ inputs.package }}
-        CC: "false" # compiling takes longer than a gate on files
       run: |
         checkout=$GITHUB_ACTION_PATH/..
         "$PYTHON" -m venv "$RUNNER_TEMP/pickwatch"
+        export CC=false # compiling takes longer than a gate on files
         "$RUNNER_TEMP/pickwatch/bin/pip" install --quiet --constraint "$checkout/constraints.txt" -- "${PACKAGE:-$checkout}"
 
     # Inputs go by the environment, so that no shell reads them as code.

@@ -1,13 +1,15 @@
 """What pickwatch costs besides ingestion: in the agent, at start-up, in delay and in memory."""
 
 import argparse
+import gc
 import subprocess
 import sys
 import threading
 import time
+from collections.abc import Callable
 from pathlib import Path
 from random import Random
-from statistics import quantiles
+from statistics import median, quantiles
 
 import subjects
 from driving import post, seconds
@@ -34,7 +36,12 @@ def processor() -> None:
             *span.context[:3], trace_flags=span.context.trace_flags.__class__(1)
         )
 
-    def cost(made: SpanProcessor, these: list[ReadableSpan]) -> tuple[float, float]:
+    gc.freeze()  # or a full collection of these spans would fall on one run or another
+
+    def cost(make: Callable[[], SpanProcessor], these: list[ReadableSpan]) -> list[float]:
+        return list(map(median, zip(*(once(make(), these) for _ in range(5)), strict=True)))
+
+    def once(made: SpanProcessor, these: list[ReadableSpan]) -> tuple[float, float]:
         began, own = time.process_time(), time.thread_time()
         for span in these:
             made.on_end(span)
@@ -44,15 +51,17 @@ def processor() -> None:
 
     with subjects.pickwatch("--state", "memory") as server:
         url = f"http://{server.http}"
-        own, whole = cost(SelectionSpanProcessor(url), spans)
-        _, batching = cost(BatchSpanProcessor(OTLPSpanExporter(f"{url}/v1/traces"), len(spans)), spans)
+        own, whole = cost(lambda: SelectionSpanProcessor(url), spans)
+        _, batching = cost(
+            lambda: BatchSpanProcessor(OTLPSpanExporter(f"{url}/v1/traces"), len(spans)), spans
+        )
         print(f"on_end: {own:.2f} µs a span")
         print(f"all of the processor: {whole:.1f} µs a span, {whole / batching:.1%} of the SDK's exporter")
         for name, kinds in (("unrelated", (None,)), ("decision", ("TOOL", "RETRIEVER"))):
             these = [
                 span for span in spans if (span.attributes or {}).get("openinference.span.kind") in kinds
             ]
-            own, _ = cost(SelectionSpanProcessor(url, target_fn=lambda _: "a"), these)
+            own, _ = cost(lambda: SelectionSpanProcessor(url, target_fn=lambda _: "a"), these)
             print(f"on_end with a hook, {name}: {own:.2f} µs a span")
 
 
@@ -105,7 +114,8 @@ def backlog(total: int = 10_000_000, *flags: str) -> None:
             sizes.append(server.resident_bytes() >> 20)
         assert server.total("pickwatch_selections") == total
     print(f"{' '.join(flags) or 'durable'}: MiB resident after each tenth: {sizes}")
-    print(f"decisions a CPU-second: {rates[0]:,.0f} at first, and {rates[-1] / rates[0]:.0%} of that at last")
+    print(f"thousand decisions a CPU-second in each: {[round(rate / 1e3) for rate in rates]}")
+    print(f"the last is {rates[-1] / rates[0]:.0%} of the first")
 
 
 def backlog_in_memory() -> None:

@@ -147,6 +147,3 @@ def _seconds(nanoseconds: float) -> float:
 
 def _checksum(scope: str) -> int:
     return crc32(scope.encode(errors="replace"))
-
-
-Rules = Recogniser

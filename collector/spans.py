@@ -5,8 +5,7 @@ from typing import Any
 
 from msgspec import Struct
 
-from pickwatch.collector.view import STATUS_ERROR as STATUS_ERROR
-from pickwatch.collector.view import View as View
+from pickwatch.collector.view import View
 
 
 class Status(Struct, frozen=True, gc=False):

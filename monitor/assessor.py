@@ -12,7 +12,7 @@ from msgspec import Struct
 from pickwatch.estimators.drift import detect_drift
 from pickwatch.events.model import KINDS, Kind
 from pickwatch.monitor.book import Book
-from pickwatch.monitor.by_unit import UnitRecord
+from pickwatch.monitor.changes import ANY_SELECTOR, NO_SERIES
 from pickwatch.monitor.clock import Clock
 from pickwatch.monitor.describing import describe
 from pickwatch.monitor.evidence import (
@@ -28,10 +28,11 @@ from pickwatch.monitor.evidence import (
     replay_of,
     window_of,
 )
-from pickwatch.monitor.facts import Origin, selector_of
-from pickwatch.monitor.ledger import ANY_SELECTOR, NO_SERIES
+from pickwatch.monitor.facts import Origin
 from pickwatch.monitor.memo import Memo
+from pickwatch.monitor.naming import selector_of
 from pickwatch.monitor.outcome import Series, meant_for
+from pickwatch.monitor.records import UnitRecord
 from pickwatch.monitor.rules import WEEK, Rules
 from pickwatch.monitor.status import SeriesStatus
 from pickwatch.monitor.step import CLOCK_SLACK

@@ -20,7 +20,7 @@ from pickwatch.events.model import Decision
 from pickwatch.monitor.assessor import Assessor, ProbeSets
 from pickwatch.monitor.book import Book
 from pickwatch.monitor.by_unit import series_key
-from pickwatch.monitor.ledger import ANY_SELECTOR, Change, Changes, Promotion
+from pickwatch.monitor.changes import ANY_SELECTOR, Change, Changes, Promotion
 from pickwatch.monitor.outcome import Outcome, Series
 from pickwatch.monitor.rules import WEEK, Rules
 from pickwatch.monitor.status import SeriesStatus, Snapshot

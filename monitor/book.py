@@ -4,8 +4,8 @@ import math
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
+from pickwatch.monitor.changes import Changes, Promotion
 from pickwatch.monitor.incumbents import Incumbents
-from pickwatch.monitor.ledger import Changes, Promotion
 from pickwatch.monitor.outcome import Series
 from pickwatch.monitor.rules import WEEK, Rules
 from pickwatch.monitor.tally import DAY, HOUR, Milestones, SavedTally, Tally

@@ -10,8 +10,7 @@ import msgspec
 from pickwatch.events.identity import draw
 from pickwatch.monitor.ledger import Ledger
 from pickwatch.monitor.outcome import Outcome, Pick, Series
-from pickwatch.monitor.records import UnitNews
-from pickwatch.monitor.records import UnitRecord as UnitRecord
+from pickwatch.monitor.records import UnitNews, UnitRecord
 from pickwatch.monitor.step import Step
 
 # Runners-up stand in when a decision is retracted. A unit can hold millions, so not all are kept.

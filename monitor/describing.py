@@ -9,8 +9,8 @@ from msgspec.structs import replace
 from pickwatch.estimators import forgetting
 from pickwatch.estimators.counts import Counts, Interval
 from pickwatch.estimators.judge_quality import judge_quality
+from pickwatch.monitor.changes import JUDGE_SCALE, Family
 from pickwatch.monitor.early_signs import judge_warning, margin_warning, mix_warning
-from pickwatch.monitor.ledger import JUDGE_SCALE, Family
 from pickwatch.monitor.memo import Memo
 from pickwatch.monitor.outcome import Series
 from pickwatch.monitor.rules import Rules

@@ -12,11 +12,13 @@ from pickwatch.monitor.batch import Batch, Receipt
 from pickwatch.monitor.board import CHECKPOINT_SECONDS, Board
 from pickwatch.monitor.by_unit import series_key
 from pickwatch.monitor.changes import Changes
-from pickwatch.monitor.inboxes import Inboxes
+from pickwatch.monitor.inboxes import (
+    add_batch,
+)
 from pickwatch.monitor.ledger import Ledger
 from pickwatch.monitor.outcome import Outcome, Series
 from pickwatch.monitor.pipeline import QUERY_RETENTION, Pipeline
-from pickwatch.monitor.records import UnitRecord
+from pickwatch.monitor.records import Inboxes, UnitRecord
 from pickwatch.monitor.rules import Rules
 from pickwatch.monitor.step import CLOCK_SLACK, Step, after_resets
 from pickwatch.monitor.store import Store
@@ -82,7 +84,7 @@ class Engine(Backend):
             with self._recording(now) as ledger:
                 for batch, receipt in zip(batches, receipts, strict=True):
                     inboxes, step = Inboxes(), Step(now, horizon, self._roster, ledger, receipt)
-                    inboxes.add_batch(batch, receipt, now, horizon)
+                    add_batch(inboxes, batch, receipt, now, horizon)
                     while inboxes:
                         inboxes = self._pipeline.run(inboxes, step, Inboxes())
                     receipt.close(batch.reading)

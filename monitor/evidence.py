@@ -10,12 +10,14 @@ from msgspec import Struct
 
 from pickwatch.estimators.counts import JUDGE_LEVELS, Counts, Judged, Pairs
 from pickwatch.estimators.lateness import wrong_comes_late
-from pickwatch.monitor.by_unit import UnitRecord
+from pickwatch.monitor.changes import Family
 from pickwatch.monitor.clock import Clock
-from pickwatch.monitor.ledger import Family, delay_level, longest_delay
+from pickwatch.monitor.ledger import delay_level, longest_delay
 from pickwatch.monitor.outcome import Outcome
+from pickwatch.monitor.records import UnitRecord
 from pickwatch.monitor.tally import Tally
-from pickwatch.monitor.timeline import Ints, Timeline, tick_of
+from pickwatch.monitor.timeline import Ints, Timeline
+from pickwatch.monitor.times import tick_of
 
 GRADED: tuple[Family, ...] = ("counted", "targets", "probes", "delays")
 _NO_JUDGE = Judged()

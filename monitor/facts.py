@@ -9,7 +9,6 @@ from typing import Literal
 from msgspec import Struct, field
 
 from pickwatch.events.model import Decision, Kind, Label, Name, Score, Target, Timestamp
-from pickwatch.monitor.naming import selector_of as selector_of
 
 # "stated" is a span known only by the decision it states. "other" only shows that the trace is an agent's.
 Role = Literal["other", "model", "tool", "retrieval", "rerank", "agent", "stated"]

@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 from pickwatch.events.model import UNTAGGED
 from pickwatch.monitor.tally import HOUR, Tally
-from pickwatch.monitor.timeline import Timeline, tick_of
+from pickwatch.monitor.timeline import Timeline
+from pickwatch.monitor.times import tick_of
 
 
 class _Rival(NamedTuple):

@@ -5,15 +5,12 @@ from collections.abc import Iterable, Mapping
 from typing import Any, Final
 
 from pickwatch.estimators.counts import judge_level
-from pickwatch.monitor.changes import ANY_SELECTOR as ANY_SELECTOR
-from pickwatch.monitor.changes import JUDGE_SCALE as JUDGE_SCALE
-from pickwatch.monitor.changes import NO_SERIES as NO_SERIES
-from pickwatch.monitor.changes import UNNAMED as UNNAMED
-from pickwatch.monitor.changes import Change as Change
-from pickwatch.monitor.changes import Changes as Changes
-from pickwatch.monitor.changes import Family as Family
-from pickwatch.monitor.changes import Key as Key
-from pickwatch.monitor.changes import Promotion as Promotion
+from pickwatch.monitor.changes import (
+    JUDGE_SCALE,
+    UNNAMED,
+    Change,
+    Changes,
+)
 from pickwatch.monitor.outcome import Gold, Grade, Outcome, Pick, Series, Stray
 from pickwatch.monitor.times import clamped, tick_of
 

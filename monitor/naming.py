@@ -1,13 +1,9 @@
 """The names that follow from a fact: its own key, and the kind and selector of its decision."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING, Final
+from typing import Final
 
 from pickwatch.events.model import DEFAULT_SELECTOR, Kind
-
-if TYPE_CHECKING:
-    from pickwatch.monitor.facts import Origin, Role, SpanFact
+from pickwatch.monitor.facts import Origin, Role, SpanFact
 
 FactKey = tuple[bytes, str, int]
 _KINDS: Final[dict[Role, Kind]] = {

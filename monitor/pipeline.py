@@ -14,11 +14,18 @@ from pickwatch.monitor.by_trace import update_trace
 from pickwatch.monitor.by_unit import SERIES_KEY_BYTES, count_alone, is_evidence, update_unit
 from pickwatch.monitor.facts import Found
 from pickwatch.monitor.grading import decision_of
-from pickwatch.monitor.inboxes import Inboxes
+from pickwatch.monitor.inboxes import (
+    add_decision,
+    add_label,
+    add_outcome,
+    decision_news,
+    response_news,
+)
 from pickwatch.monitor.outcome import Claim, Outcome
 from pickwatch.monitor.records import (
     DecisionNews,
     DecisionRecord,
+    Inboxes,
     ResponseRecord,
     TraceNews,
     TraceRecord,
@@ -65,7 +72,7 @@ class Pipeline:
             self._name(inboxes.nameless, step, onward)
         for labels in _update(self._responses, ResponseRecord, update_response, inboxes.responses, step):
             for label in labels:
-                onward.add_label(label)
+                add_label(onward, label)
         if inboxes.decisions:
             self._by_decision(inboxes.decisions, step)
         _update(self._units, UnitRecord, update_unit, inboxes.units, step)
@@ -75,7 +82,7 @@ class Pipeline:
             if is_evidence(outcome) and outcome.pick.unit is None:
                 count_alone(outcome, step.ledger, sign)
             elif is_evidence(outcome):
-                onward.add_outcome(outcome, withdrawn=sign < 0)
+                add_outcome(onward, outcome, withdrawn=sign < 0)
         return onward
 
     def sweep(self, horizon: float, query_horizon: float) -> tuple[bool, float]:
@@ -100,7 +107,7 @@ class Pipeline:
         for digest, decisions in nameless.items():
             for decision in decisions:
                 seen[digest] = seen.get(digest, 0) + 1
-                onward.add_decision(replace(decision, event_id=f"{digest.hex()}-{seen[digest]}"))
+                add_decision(onward, replace(decision, event_id=f"{digest.hex()}-{seen[digest]}"))
         self._lookalikes.save(seen, step.now)
 
     def _by_trace(self, inbox: dict[bytes, TraceNews], step: Step, onward: Inboxes) -> None:
@@ -162,13 +169,13 @@ def _update(
 
 def _forward(trace_id: bytes, withdrawn: list[Claim], claims: list[Claim], onward: Inboxes) -> None:
     for claim in (*withdrawn, *claims):
-        onward.decision(claim.pick.event_id).traces[trace_id] = []
+        decision_news(onward, claim.pick.event_id).traces[trace_id] = []
     for claim in claims:
-        onward.decision(claim.pick.event_id).traces[trace_id].append(claim)
+        decision_news(onward, claim.pick.event_id).traces[trace_id].append(claim)
 
 
 def _note_responses(trace_id: bytes, record: TraceRecord, found: list[Found], onward: Inboxes) -> None:
     deciding = {span_id for each in found for span_id in each.span_ids}
     for span in record.spans:
         if span.response_id is not None and span.span_id in deciding:
-            onward.response(span.response_id).span = trace_id.hex(), span.span_id.hex()
+            response_news(onward, span.response_id).span = trace_id.hex(), span.span_id.hex()

@@ -3,7 +3,11 @@
 They are stored and sent as msgpack arrays, so a new field goes last and has a default.
 """
 
+from collections.abc import Iterator
+from typing import Any
+
 from msgspec import Struct, field
+from msgspec.structs import astuple
 
 from pickwatch.events.model import Decision, Label
 from pickwatch.monitor.facts import SpanFact, TraceFacts
@@ -77,3 +81,20 @@ class UnitRecord(Struct, array_like=True, omit_defaults=True, gc=False):
 
 class UnitNews(Struct, array_like=True, gc=False):
     outcomes: dict[str, Outcome | None] = field(default_factory=dict)  # by event id; None withdraws it
+
+
+class Inboxes(Struct, array_like=True, gc=False):
+    """News by the stage that takes it, and by its key there. Kafka splits it by the same keys."""
+
+    traces: dict[bytes, TraceNews] = field(default_factory=dict)
+    nameless: dict[bytes, list[Decision]] = field(default_factory=dict)  # by a digest of their content
+    responses: dict[bytes, ResponseNews] = field(default_factory=dict)
+    decisions: dict[bytes, DecisionNews] = field(default_factory=dict)
+    units: dict[bytes, UnitNews] = field(default_factory=dict)
+    queries: dict[bytes, UnitNews] = field(default_factory=dict)
+
+    def __bool__(self) -> bool:
+        return any(astuple(self))
+
+    def __iter__(self) -> Iterator[dict[bytes, Any]]:
+        return iter(astuple(self))

@@ -12,8 +12,7 @@ import msgspec
 
 from pickwatch.events.errors import PickwatchError, UnavailableError
 from pickwatch.monitor.locator import Locator
-from pickwatch.monitor.shelf import LargeShelf, OrderedShelf, Shelf, Written
-from pickwatch.monitor.shelf import Row as Row
+from pickwatch.monitor.shelf import LargeShelf, OrderedShelf, Row, Shelf, Written
 
 FORMAT_VERSION: Final = 2
 _APPLICATION_ID: Final = int.from_bytes(b"pick")

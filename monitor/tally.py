@@ -10,8 +10,9 @@ from typing import Self
 import numpy as np
 from msgspec import Struct
 
-from pickwatch.monitor.ledger import UNNAMED, Change, Family, Key, Promotion
-from pickwatch.monitor.timeline import Ints, Timeline, rounded_up, tick_of
+from pickwatch.monitor.changes import UNNAMED, Change, Family, Key, Promotion
+from pickwatch.monitor.timeline import Ints, Timeline, rounded_up
+from pickwatch.monitor.times import tick_of
 
 MINUTE, HOUR, DAY = 60, 3_600, 86_400
 # Above any real tool library. A retriever's documents pass it, and their later names are not told apart.

@@ -12,19 +12,12 @@ from numpy.typing import NDArray
 Ints = NDArray[np.int64]
 
 
-def tick_of(ts: float) -> int:
-    """The end of the second that holds a time."""
-    return int(ts) + 1
-
-
 def rounded_up(tick: float, width: int) -> int:
     return math.ceil(tick / width) * width
 
 
 class Timeline:
     """Sparse buckets, each named by its end, so "all of it is older than t" holds at any bucket width."""
-
-    __slots__ = ("_counts", "_ticks", "total")
 
     def __init__(self) -> None:
         self._ticks = array("q")

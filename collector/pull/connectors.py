@@ -7,12 +7,12 @@ from typing import Any
 from warnings import warn
 
 from pickwatch.collector.conventions import Conventions
-from pickwatch.collector.gathering import Rules
 from pickwatch.collector.pull import langfuse_spans, phoenix_spans
 from pickwatch.collector.pull.langfuse import ApiVersion, Langfuse
 from pickwatch.collector.pull.phoenix import Phoenix
 from pickwatch.collector.pull.pulling import Puller, event_ids_of, reading_of, renamed
 from pickwatch.collector.pull.source import Moment, PulledSpan, Source, Window, seconds_of
+from pickwatch.collector.recogniser import Recogniser
 from pickwatch.events.errors import BadInputError
 from pickwatch.events.model import Decision
 from pickwatch.monitor.settling import decisions_in
@@ -102,7 +102,7 @@ def _pull(
 
 def _alone(span: PulledSpan | None, conventions: Conventions) -> Decision | None:
     spans = [span] if span else []
-    reading = reading_of(spans, Rules(conventions, scores=True))
+    reading = reading_of(spans, Recogniser(conventions, scores=True))
     if reading.refusals:
         raise BadInputError(reading.refusals[0])
     return next(iter(renamed(decisions_in([reading]), event_ids_of(spans))), None)

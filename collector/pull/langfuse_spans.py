@@ -24,7 +24,8 @@ from pickwatch.collector.pull.source import (
     span_id_of,
     trace_id_of,
 )
-from pickwatch.collector.spans import STATUS_ERROR, SpanRecord, Status
+from pickwatch.collector.spans import SpanRecord, Status
+from pickwatch.collector.view import STATUS_ERROR
 
 _GROUPS = ("attributes", "resourceAttributes", "scope")
 # The attributes that the dialects need as numbers or lists, by how their keys end.

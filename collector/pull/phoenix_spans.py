@@ -21,7 +21,8 @@ from pickwatch.collector.pull.source import (
     span_id_of,
     trace_id_of,
 )
-from pickwatch.collector.spans import STATUS_ERROR, EventRecord, SpanRecord, Status
+from pickwatch.collector.spans import EventRecord, SpanRecord, Status
+from pickwatch.collector.view import STATUS_ERROR
 
 _SPREAD = re.compile(r"(.*?(?:metadata|tool\.parameters|prompt_template\.variables))\..*")
 _RANKINGS = ("retrieval.documents.", "reranker.output_documents.")

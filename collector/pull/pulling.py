@@ -8,10 +8,12 @@ from msgspec.structs import replace
 
 from pickwatch.collector.client import Client
 from pickwatch.collector.conventions import Conventions
-from pickwatch.collector.gathering import Gathering, Rules
+from pickwatch.collector.gathering import Gathering
 from pickwatch.collector.pull.labelling import Labeller, Sheet
 from pickwatch.collector.pull.source import Page, PulledSpan, Source, Window
-from pickwatch.collector.spans import Batch, View
+from pickwatch.collector.recogniser import Recogniser
+from pickwatch.collector.spans import Batch
+from pickwatch.collector.view import View
 from pickwatch.events.identity import span_event_id
 from pickwatch.events.model import Decision, Label
 from pickwatch.monitor.facts import Reading
@@ -38,7 +40,8 @@ class Puller:
         self.source = source
         self.overlap = overlap
         self.progress = Progress()
-        self._with_scores, self._rules = Rules(conventions, scores=True), Rules(conventions, scores=False)
+        self._with_scores = Recogniser(conventions, scores=True)
+        self._with_margins = Recogniser(conventions, scores=False)
         self._labeller = Labeller(conventions, sheet or Sheet())
 
     def decisions(self, window: Window) -> list[Decision]:
@@ -78,7 +81,7 @@ class Puller:
     def send_spans(self, spans: list[PulledSpan], client: Client) -> None:
         """As facts, so that the sidecar joins the parts of a trace, however many pulls they come in."""
         if spans:
-            self._send(self._read(spans, self._rules), client)
+            self._send(self._read(spans, self._with_margins), client)
 
     def send_labels(self, labels: list[Label], client: Client) -> None:
         for at in range(0, len(labels), _LABELS_PER_REQUEST):
@@ -119,8 +122,8 @@ class Puller:
         self.progress.problems += page.refusals
         return page.spans
 
-    def _read(self, spans: list[PulledSpan], rules: Rules) -> Reading:
-        reading = reading_of(spans, rules)
+    def _read(self, spans: list[PulledSpan], recogniser: Recogniser) -> Reading:
+        reading = reading_of(spans, recogniser)
         self.progress.problems += reading.refusals
         return replace(reading, items=reading.items - len(reading.refusals), refusals=[])
 
@@ -130,8 +133,8 @@ class Puller:
             self.progress.problems.append(f"the sidecar refused {summary.refused:,}: {summary.errors[0]}")
 
 
-def reading_of(spans: Iterable[PulledSpan], rules: Rules) -> Reading:
-    gathering = Gathering(rules)
+def reading_of(spans: Iterable[PulledSpan], recogniser: Recogniser) -> Reading:
+    gathering = Gathering(recogniser)
     for span in spans:
         gathering.add_spans(Batch(View(span.resource), span.scope, [span.record]))
     reading = gathering.finish()

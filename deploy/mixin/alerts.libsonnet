@@ -30,7 +30,9 @@
     )
   ||| % config { sample: sample % config, more: labels },
 
-  local highest(metric) = 'max by (%(series)s) (' + metric + '{%(job)s})\n',
+  // A replica that is catching up shows counts that may since have been corrected or reset.
+  local highest(metric) =
+    'max by (%(series)s) (' + metric + '{%(job)s} unless on (job, instance) pickwatch_ready{%(job)s} == 0)\n',
   local lately(metric) = 'max by (%(series)s) (last_over_time(' + metric + '{%(job)s}[%(heldWindow)s]))\n',
   local share(metric, outcomes) = |||
     sum by (%(installation)s) (rate(%(metric)s{%(job)s, %(outcomes)s}[10m]))

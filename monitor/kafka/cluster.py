@@ -13,8 +13,8 @@ from aiokafka.coordinator.assignors.sticky.sticky_assignor import StickyPartitio
 from pickwatch.events.errors import UnavailableError
 from pickwatch.events.model import Decision
 from pickwatch.monitor.batch import Batch, Receipt
+from pickwatch.monitor.changes import Changes
 from pickwatch.monitor.engine import Backend, Health
-from pickwatch.monitor.inboxes import Inboxes
 from pickwatch.monitor.kafka import clients
 from pickwatch.monitor.kafka.follower import Follower
 from pickwatch.monitor.kafka.messages import Entry, Work, pack
@@ -22,8 +22,8 @@ from pickwatch.monitor.kafka.publisher import Publisher
 from pickwatch.monitor.kafka.settings import Kafka
 from pickwatch.monitor.kafka.topics import INPUT, JOURNAL, prepare_topics
 from pickwatch.monitor.kafka.worker import Worker
-from pickwatch.monitor.ledger import Changes
 from pickwatch.monitor.outcome import Outcome, Series
+from pickwatch.monitor.records import Inboxes
 from pickwatch.monitor.rules import Rules
 from pickwatch.monitor.step import after_resets
 from pickwatch.monitor.store import Store

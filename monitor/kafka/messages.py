@@ -12,11 +12,11 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from pickwatch.events.errors import BadInputError, PickwatchError, TooLargeError
-from pickwatch.monitor.by_unit import SERIES_KEY_BYTES, UnitRecord
-from pickwatch.monitor.inboxes import Inboxes
+from pickwatch.monitor.by_unit import SERIES_KEY_BYTES
+from pickwatch.monitor.changes import Changes
 from pickwatch.monitor.kafka.clients import MAX_MESSAGE_BYTES
-from pickwatch.monitor.ledger import Changes
 from pickwatch.monitor.outcome import Series
+from pickwatch.monitor.records import Inboxes, UnitRecord
 from pickwatch.monitor.tally import SavedTally
 
 T = TypeVar("T")

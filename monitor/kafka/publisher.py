@@ -13,11 +13,14 @@ from aiokafka.errors import KafkaError
 
 from pickwatch.events.errors import UnavailableError
 from pickwatch.monitor.batch import Batch, Receipt
-from pickwatch.monitor.inboxes import Inboxes
+from pickwatch.monitor.inboxes import (
+    add_batch,
+)
 from pickwatch.monitor.kafka import clients
 from pickwatch.monitor.kafka.messages import work_by_partition
 from pickwatch.monitor.kafka.settings import Kafka
 from pickwatch.monitor.kafka.topics import INPUT, input_partitions
+from pickwatch.monitor.records import Inboxes
 
 T = TypeVar("T")
 Message = tuple[str, int, bytes | None, bytes]  # the topic, the partition, the key and the value
@@ -58,7 +61,7 @@ class Publisher:
     def publish(self, batches: Sequence[Batch], now: float, horizon: float = -math.inf) -> list[Receipt]:
         inboxes, receipts = Inboxes(), [batch.receipt() for batch in batches]
         for batch, receipt in zip(batches, receipts, strict=True):
-            inboxes.add_batch(batch, receipt, now, horizon)
+            add_batch(inboxes, batch, receipt, now, horizon)
             receipt.close(batch.reading)
         if inboxes:
             # Packed in this thread, whose processor still has it all in its cache.

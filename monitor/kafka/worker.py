@@ -17,7 +17,6 @@ from aiokafka import AIOKafkaProducer, ConsumerRecord, TopicPartition
 from pickwatch.events.errors import BadInputError
 from pickwatch.events.model import Decision
 from pickwatch.monitor.batch import Receipt
-from pickwatch.monitor.inboxes import Inboxes
 from pickwatch.monitor.kafka import clients
 from pickwatch.monitor.kafka.changelog import Changelog
 from pickwatch.monitor.kafka.checkpoints import Checkpoints
@@ -35,6 +34,7 @@ from pickwatch.monitor.kafka.topics import INPUT, JOURNAL
 from pickwatch.monitor.ledger import Ledger
 from pickwatch.monitor.outcome import Outcome, Series
 from pickwatch.monitor.pipeline import QUERY_RETENTION, Pipeline
+from pickwatch.monitor.records import Inboxes
 from pickwatch.monitor.step import Roster, Step, after_resets
 from pickwatch.monitor.store import Store
 

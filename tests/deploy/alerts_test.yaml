@@ -274,6 +274,15 @@ tests:
               summary: A judge flags wrong picks hardly more often than right ones.
               description: The judge of shrill of s flags 100% of wrong picks and 98% of right ones.
 
+  - name: a replica that is catching up raises no violation that a reset may have cleared
+    interval: 1m
+    input_series:
+      - *busy
+      - { series: 'pickwatch_invariant_violations{job="pickwatch", instance="b", selector="s", tag="v2"}', values: 1x19 }
+      - { series: 'pickwatch_ready{job="pickwatch", instance="b"}', values: 0x19 }
+    alert_rule_test:
+      - { eval_time: 15m, alertname: PickwatchInvariantViolated }
+
   - name: one violation fires at the first evaluation
     interval: 1m
     input_series:

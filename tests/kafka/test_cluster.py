@@ -16,12 +16,12 @@ from pickwatch import Decision, Kafka, SelectionSpanProcessor
 from pickwatch.collector.conventions import Conventions
 from pickwatch.collector.reader import SpanReader
 from pickwatch.monitor.batch import Batch
-from pickwatch.monitor.inboxes import Inboxes
 from pickwatch.monitor.kafka import checkpoints, clients, messages, worker
 from pickwatch.monitor.kafka.cluster import Replica
 from pickwatch.monitor.kafka.publisher import Publisher
 from pickwatch.monitor.live import LiveMonitor
 from pickwatch.monitor.pipeline import Pipeline
+from pickwatch.monitor.records import Inboxes
 from pickwatch.monitor.rules import Rules
 from support.kafka import PASSWORD, USER, call
 from support.servers import FREE_PORTS, eventually, pickwatch

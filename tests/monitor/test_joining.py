@@ -5,9 +5,12 @@ from msgspec.structs import replace
 
 from pickwatch import Decision, Label
 from pickwatch.monitor.batch import Batch
-from pickwatch.monitor.inboxes import Inboxes
+from pickwatch.monitor.inboxes import (
+    add_batch,
+)
 from pickwatch.monitor.kafka.joining import ENOUGH_TRACES, Arrival, joined
 from pickwatch.monitor.kafka.messages import Work
+from pickwatch.monitor.records import Inboxes
 from support.rig import START, Rig
 from support.traffic import chat, otlp, tool_run, trace_id
 
@@ -20,7 +23,7 @@ def trace(start=START - 60, **stated):
 
 def work(spans=(), **more):
     batch, inboxes = Batch(Rig().reader.read_traces(otlp(spans)), **more), Inboxes()
-    inboxes.add_batch(batch, batch.receipt(), START, 0)
+    add_batch(inboxes, batch, batch.receipt(), START, 0)
     return Work(inboxes)
 
 

@@ -4,9 +4,13 @@ import pytest
 
 from pickwatch.events.errors import TooLargeError
 from pickwatch.monitor.by_unit import series_key
-from pickwatch.monitor.inboxes import Inboxes
+from pickwatch.monitor.changes import Change
+from pickwatch.monitor.inboxes import (
+    add_decision,
+    decision_news,
+)
 from pickwatch.monitor.kafka import messages
-from pickwatch.monitor.ledger import Change
+from pickwatch.monitor.records import Inboxes
 from support.rig import Rig
 from support.traffic import run
 
@@ -20,13 +24,13 @@ def small_messages(monkeypatch):
 def test_work_is_split_by_key_and_one_key_that_cannot_fit_is_refused():
     inboxes = Inboxes()
     for decision in run("v1", 50, 0):
-        inboxes.add_decision(decision)
+        add_decision(inboxes, decision)
     parts = [
         messages.unpack(value, messages.Work).inboxes for _, value in messages.work_by_partition(inboxes, 2)
     ]
     assert len(parts) > 2
     assert {key: news for part in parts for key, news in part.decisions.items()} == inboxes.decisions
-    inboxes.decision("v1-0").events *= 20
+    decision_news(inboxes, "v1-0").events *= 20
     with pytest.raises(TooLargeError):
         messages.work_by_partition(inboxes, 2)
 

@@ -34,7 +34,7 @@ spec:
         description: "{{ $labels.tag }} of {{ $labels.selector }} has broken an invariant. Decisions that did: {{ $value | humanize }}."
         summary: "A version left out something required, or picked something forbidden."
       expr: |
-        max by (namespace, job, selector, tag) (pickwatch_invariant_violations{job="pickwatch"})
+        max by (namespace, job, selector, tag) (pickwatch_invariant_violations{job="pickwatch"} unless on (job, instance) pickwatch_ready{job="pickwatch"} == 0)
         > 0
         and tag:pickwatch_selections:active
       for: "0m"
@@ -98,7 +98,7 @@ spec:
         description: "ε is at least {{ $value | humanizePercentage }} in {{ $labels.tag }} of {{ $labels.selector }}, which is over the ceiling."
         summary: "A version is shown to pick wrong more often than the ceiling allows."
       expr: |
-        max by (namespace, job, selector, tag) (pickwatch_epsilon_lower_ratio{job="pickwatch"})
+        max by (namespace, job, selector, tag) (pickwatch_epsilon_lower_ratio{job="pickwatch"} unless on (job, instance) pickwatch_ready{job="pickwatch"} == 0)
         > on (namespace, job) group_left () max by (namespace, job) (pickwatch_max_epsilon_ratio{job="pickwatch"})
         and tag:pickwatch_selections:active
       for: "2m"
@@ -110,9 +110,9 @@ spec:
         description: "The judge of {{ $labels.tag }} of {{ $labels.selector }} flags {{ $value | humanizePercentage }} of wrong picks{{ with printf \"max by (baseline, target) (pickwatch_judge_false_block_ratio{namespace=%q, job=%q, selector=%q, tag=%q})\" $labels.namespace $labels.job $labels.selector $labels.tag | query }} and {{ . | first | value | humanizePercentage }} of right ones{{ end }}."
         summary: "A judge flags wrong picks hardly more often than right ones."
       expr: |
-        max by (namespace, job, selector, tag) (pickwatch_judge_recall_ratio{job="pickwatch"})
-        < 0.05 + max by (namespace, job, selector, tag) (pickwatch_judge_false_block_ratio{job="pickwatch"})
-        and 50 <= max by (namespace, job, selector, tag) (pickwatch_selections_judged_wrong{job="pickwatch"})
+        max by (namespace, job, selector, tag) (pickwatch_judge_recall_ratio{job="pickwatch"} unless on (job, instance) pickwatch_ready{job="pickwatch"} == 0)
+        < 0.05 + max by (namespace, job, selector, tag) (pickwatch_judge_false_block_ratio{job="pickwatch"} unless on (job, instance) pickwatch_ready{job="pickwatch"} == 0)
+        and 50 <= max by (namespace, job, selector, tag) (pickwatch_selections_judged_wrong{job="pickwatch"} unless on (job, instance) pickwatch_ready{job="pickwatch"} == 0)
         and tag:pickwatch_selections:active
       for: "10m"
       keep_firing_for: "15m"
@@ -123,7 +123,7 @@ spec:
         description: "{{ $labels.tag }} of {{ $labels.selector }} has had no gold label for {{ $value | humanizeDuration }}."
         summary: "A version that is taking traffic has stopped getting gold labels."
       expr: |
-        time() - max by (namespace, job, selector, tag) (pickwatch_last_label_timestamp_seconds{job="pickwatch"})
+        time() - max by (namespace, job, selector, tag) (pickwatch_last_label_timestamp_seconds{job="pickwatch"} unless on (job, instance) pickwatch_ready{job="pickwatch"} == 0)
         > 6 * 3600
         and tag:pickwatch_selections:active
       for: "10m"
@@ -135,7 +135,7 @@ spec:
         description: "{{ $labels.tag }} of {{ $labels.selector }} has had no verdict for 6h, with {{ $value | humanize }} labels counted.{{ with printf \"max by (baseline, target) (pickwatch_labels_needed{namespace=%q, job=%q, selector=%q, tag=%q})\" $labels.namespace $labels.job $labels.selector $labels.tag | query }} It needs about {{ . | first | value | humanize }} more.{{ end }}"
         summary: "A version has long had the verdict NEED MORE DATA."
       expr: |
-        max by (namespace, job, selector, tag) (pickwatch_selections_counted{job="pickwatch"})
+        max by (namespace, job, selector, tag) (pickwatch_selections_counted{job="pickwatch"} unless on (job, instance) pickwatch_ready{job="pickwatch"} == 0)
         and min by (namespace, job, selector, tag) (pickwatch_verdict{job="pickwatch", pickwatch_verdict="need_more_data"}) == 1
         and tag:pickwatch_selections:active
         and (

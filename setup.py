@@ -3,6 +3,7 @@
 import shutil
 import sys
 import tomllib
+import warnings
 from contextlib import chdir
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -12,6 +13,7 @@ from setuptools.command.build_ext import build_ext
 from setuptools.errors import BaseError, CCompilerError
 
 TOOLS = tomllib.loads(Path("pyproject.toml").read_text(encoding="utf-8"))["tool"]
+UNCOMPILED = "pickwatch installs uncompiled, and so slower"
 
 
 class AllOrNothing(build_ext):
@@ -19,12 +21,20 @@ class AllOrNothing(build_ext):
         try:
             super().run()
         except (BaseError, CCompilerError) as error:
-            self.warn(f"pickwatch installs uncompiled, and so slower: {error}")
+            self.warn(f"{UNCOMPILED}: {error}")
             for built in self.get_outputs():
                 Path(built).unlink(missing_ok=True)  # it would shadow its source, and fail to load
 
 
 def extensions(scratch: Path) -> list[Extension]:
+    try:
+        return translated(scratch)
+    except (ImportError, SystemExit) as error:  # mypyc is absent, or has printed what it cannot take
+        warnings.warn(f"{UNCOMPILED}: {error!r}", stacklevel=1)
+        return []
+
+
+def translated(scratch: Path) -> list[Extension]:
     from mypyc.build import mypycify
 
     # mypy names a module after its path, so the folders are laid out as they will be installed.

@@ -36,7 +36,7 @@ class Conventions:
         for name, attribute in self.attributes.items():
             if name not in STATED_FIELDS:
                 raise BadInputError(f"`{name}` is not a field; the fields are {', '.join(STATED_FIELDS)}")
-            if not attribute:
+            if not (attribute and isinstance(attribute, str)):
                 raise BadInputError(f"the attribute for `{name}` needs a name")
         for tag in (self.tag, self.fallback_tag):
             if tag is not None and not (isinstance(tag, str) and 0 < len(tag) <= MAX_NAME_LENGTH):

@@ -32,8 +32,8 @@ _running: weakref.WeakSet["SelectionSpanProcessor"] = weakref.WeakSet()
 class SelectionSpanProcessor(SpanProcessor):
     """Turns finished spans into decisions for a `DecisionLog`, a `Monitor`, a sidecar's URL or `Kafka`.
 
-    The agent's thread only queues each span. Nothing is raised into it: `errors` counts what went wrong, and
-    `dropped` the spans that were lost.
+    The agent's thread only queues each span, and calls any hooks. Nothing is raised into it: `errors` counts
+    what went wrong, and `dropped` the spans that were lost.
 
     Args:
         log: Where the decisions go.

@@ -24,13 +24,14 @@ class Recogniser:
         self._scores = scores
         self.stated = StatedDialect(conventions)
         self._ranked = list(dict.fromkeys([*DIALECTS, CONVERSATION_KEYS[0], *self.stated.keys]))
+        self._marks = frozenset(self._ranked)
         self._ranks = {mark: rank for rank, mark in enumerate(self._ranked)}
 
     def marks_on(self, attributes: Attributes) -> list[str]:
         """The keys that make a span worth reading, with the mark of its dialect first."""
         if len(attributes) > _FEW_ATTRIBUTES:
             return [mark for mark in self._ranked if mark in attributes]
-        marks = [key for key in attributes if key in self._ranks]
+        marks = list(self._marks.intersection(attributes))
         return marks if len(marks) < 2 else sorted(marks, key=self._ranks.__getitem__)
 
     def read(self, span: View, fact: SpanFact, marks: list[str]) -> list[SpanFact]:

@@ -51,6 +51,7 @@ class SdkReader:
             return span
         if not any(_records_selection(fact) for fact in facts):
             return span
+        record.attributes = dict(attributes)  # as the hooks see them, whatever a later processor scrubs
         asked, described = Asked(span, record), _described(span, record)
         for field, hook in hooks.items():
             try:

@@ -29,8 +29,8 @@ class SdkRecord:
         self.attributes = attributes
 
     @property
-    def name(self) -> object:
-        return self._span.name
+    def name(self) -> str:
+        return _text(self._span.name)
 
     @property
     def start_time_unix_nano(self) -> float:
@@ -69,11 +69,14 @@ class SdkView(View):
         return SdkView(attributes, record, scope)
 
     def text(self, key: str) -> str:
-        value = self.attributes.get(key, "")
-        return value if type(value) is str else str.__str__(value) if isinstance(value, str) else ""
+        return _text(self.attributes.get(key, ""))
 
     def value(self, key: str) -> Any:
         return builtin(self.attributes.get(key))
+
+
+def _text(value: Any) -> str:
+    return value if type(value) is str else str.__str__(value) if isinstance(value, str) else ""
 
 
 def _ids(context: SpanContext | None) -> tuple[bytes, bytes]:

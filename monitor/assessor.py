@@ -213,7 +213,9 @@ class Assessor:
 
     def _rival(self, match: _Match, tag: str, window: Window, clock: Clock, evidence_of: _EvidenceOf) -> Side:
         selector, tally, memo = match.series[0], match.other, self._memos[match.series]
-        steady = self._ripenings[selector, tag].steadied(tally, window, clock, self._rules.label_wait)
+        # Any name may be asked for as a baseline, and one that has no tally must leave nothing behind.
+        ripening = Ripening() if tally is _NO_TALLY else self._ripenings[selector, tag]
+        steady = ripening.steadied(tally, window, clock, self._rules.label_wait)
         evidence = memo("baseline", (tally.version(*GRADED), steady), partial(evidence_of, tally, steady))
         # Unmatched traces are not drawn by unit. In full, the baseline's could excuse the candidate's.
         unmatched = int(_unmatched(selector, tally, match.of_other_tag, window, clock) * evidence.thinning)

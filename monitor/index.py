@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from pickwatch.monitor.sieve import CHECKSUM_BITS, Sieve
 
 _CHECKSUMS: Final = 2**CHECKSUM_BITS
-# Entries searched for each that has expired. About a quarter as many are then dead as live.
+# Entries searched for each row that has gone. About a quarter as many are then dead as live.
 _PURGE_PACE: Final = 4
 # Entries read into the next sieve for each that is added.
 _SIFT_PACE: Final = 16
@@ -62,7 +62,7 @@ class Index:
             self._sieve, self._next_sieve, self._adds_until_next = self._next_sieve, None, rows // 2
 
     def purge(self, live_from: int, share: float) -> None:
-        """This share of the rows has just expired, and those before an id are gone."""
+        """This share of the rows has just gone, and those before an id are gone."""
         start = crc32(live_from.to_bytes(8))  # anywhere will do, and so no cursor has to be kept
         statement = f"DELETE FROM {self._table} WHERE checksum BETWEEN ? AND ? AND id < ?"
         for low in (start, start - _CHECKSUMS):  # it wraps around

@@ -40,7 +40,8 @@ class Locator:
         self._entries = np.empty((0, 2), np.int64)  # the sealed ones that have yet to enter it
         self._searched: dict[bytes, int] = {}  # the last search, since a save follows each load
         self._last_id = max(self._recent.values(), default=through)
-        self._rows = self._last_id + 1 - self._first_id()  # at most, and as of the last seal
+        self._live_from = self._first_id()  # as of the last purge
+        self._rows = self._last_id + 1 - self._live_from  # at most, and as of the last seal
 
     def find(self, keys: Iterable[bytes]) -> list[int]:
         """The ids of the rows of these keys. Some may have expired."""
@@ -70,10 +71,11 @@ class Locator:
             self._recent[key] = self._last_id
         return first
 
-    def purge(self, expired_from: int) -> None:
-        """The rows from this id on have begun to expire."""
-        live_from = self._first_id()
-        self._index.purge(live_from, (live_from - expired_from) / (self._last_id + 1 - expired_from))
+    def purge(self) -> None:
+        """The first rows may have gone, by expiry or by being saved again."""
+        before, self._live_from = self._live_from, self._first_id()
+        if self._live_from > before:
+            self._index.purge(self._live_from, (self._live_from - before) / (self._last_id + 1 - before))
 
     def clear(self) -> None:
         """The shelf has been emptied."""
@@ -94,7 +96,8 @@ class Locator:
 
     def _seal(self) -> None:
         self._sealed, self._recent, self._sealed_through = self._recent, {}, self._last_id
-        self._rows = self._last_id + 1 - self._first_id()
+        self.purge()
+        self._rows = self._last_id + 1 - self._live_from
         checksums = np.fromiter(map(crc32, self._sealed), np.int64)
         ids = np.fromiter(self._sealed.values(), np.int64)
         self._entries = np.column_stack([checksums, ids])[checksums.argsort()]

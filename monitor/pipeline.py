@@ -47,8 +47,8 @@ MAX_RECORD_BYTES = 8 * 2**20
 
 
 class Pipeline:
-    def __init__(self, store: Store, *, index_responses: bool) -> None:
-        self._index_responses = index_responses
+    def __init__(self, store: Store, *, index_responses: object) -> None:
+        self._index_responses = bool(index_responses)
         self._traces = store.large_shelf("traces", TraceRecord)
         self._lookalikes = store.large_shelf("lookalikes", int)
         self._responses = store.large_shelf("responses", ResponseRecord)

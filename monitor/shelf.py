@@ -67,17 +67,13 @@ class Shelf(ABC, Generic[T]):
         if (oldest := self.oldest()) is None or oldest > through:
             return None
         stalest = f"SELECT id, touched FROM {self._name} ORDER BY id LIMIT {_ROWS_PER_SWEEP}"
-        query = f"SELECT min(id), max(id), max(touched) FROM ({stalest}) WHERE touched <= ?"
-        first, last, touched = self._db.execute(query, (through,)).fetchone()
-        self._expire(first, last, through)
+        query = f"SELECT max(id), max(touched) FROM ({stalest}) WHERE touched <= ?"
+        last, touched = self._db.execute(query, (through,)).fetchone()
+        self._db.execute(f"DELETE FROM {self._name} WHERE id <= ? AND touched <= ?", (last, through))
         return float(touched)
 
     def clear(self) -> None:
         self._db.execute(f"DELETE FROM {self._name}")
-
-    def _expire(self, first: int, last: int, through: float) -> None:
-        statement = f"DELETE FROM {self._name} WHERE id BETWEEN ? AND ? AND touched <= ?"
-        self._db.execute(statement, (first, last, through))
 
     def _with_ids(self, ids: list[int]) -> dict[bytes, T]:
         query = f"SELECT key, value FROM {self._name} WHERE id IN (SELECT value FROM json_each(?))"
@@ -151,9 +147,10 @@ class LargeShelf(Shelf[T]):
         super().clear()
         self.locator.clear()
 
-    def _expire(self, first: int, last: int, through: float) -> None:
-        super()._expire(first, last, through)
-        self.locator.purge(first)
+    def sweep(self, through: float) -> float | None:
+        if (touched := super().sweep(through)) is not None:
+            self.locator.purge()
+        return touched
 
 
 def _chunks(items: list[T]) -> list[list[T]]:

@@ -21,7 +21,7 @@ CLOCK_SLACK: Final = 3_600
 class Roster:
     """Which series are live, and when each was last reset. That time is its epoch."""
 
-    def __init__(self, limit: int, live: set[Series], epochs: dict[Series, float]) -> None:
+    def __init__(self, limit: float, live: set[Series], epochs: dict[Series, float]) -> None:
         self.limit = limit
         self.live = live
         self.epochs = epochs

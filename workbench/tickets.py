@@ -22,7 +22,7 @@ _TICKETS_HELD = 32_768
 _SPOOL_BYTES = 8 * 2**20
 _FIGURES = np.dtype([("position", np.intp), ("story", np.intp), ("ts", float), ("judge_wrong", float)])
 
-_encode = msgspec.msgpack.Encoder().encode
+_encode = msgspec.msgpack.Encoder(enc_hook=str).encode  # for the strings that numpy makes
 _decode = msgspec.msgpack.Decoder(tuple[bytes, list[Any], list[Any]]).decode
 
 

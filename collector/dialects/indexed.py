@@ -47,7 +47,7 @@ class Indexed(dict[int, str]):
 def indexes_in(attributes: Attributes, template: str) -> list[tuple[int, ...]]:
     """The numbers in each key that fits a template, in order. This goes through every key, so it is slow."""
     pattern = _pattern(template)
-    matches = filter(None, map(pattern.fullmatch, [key for key in attributes if isinstance(key, str)]))
+    matches = filter(None, map(pattern.fullmatch, [key for key in list(attributes) if isinstance(key, str)]))
     return sorted({tuple(map(int, match.groups())) for match in matches})
 
 

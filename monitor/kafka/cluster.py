@@ -7,6 +7,7 @@ from pathlib import Path
 from random import Random
 from tempfile import TemporaryDirectory
 
+import uvloop
 from aiokafka import AIOKafkaConsumer, ConsumerRebalanceListener, TopicPartition
 from aiokafka.coordinator.assignors.sticky.sticky_assignor import StickyPartitionAssignor
 
@@ -45,7 +46,7 @@ class Replica(Backend):
             stack.callback(
                 Store(self._directory / "replica.sqlite").close
             )  # its lock keeps a second process out
-            self._publisher = Publisher(kafka)
+            self._publisher = Publisher(kafka, uvloop.new_event_loop())
             stack.callback(self._publisher.close)
             self._partitions = self._publisher.run(prepare_topics(kafka, rules.retention))
             self._follower = Follower(kafka, rules, self._partitions)

@@ -7,7 +7,6 @@ from collections.abc import Coroutine, Iterable, Sequence
 from contextlib import AsyncExitStack
 from typing import Any, TypeVar
 
-import uvloop
 from aiokafka import AIOKafkaProducer
 from aiokafka.errors import KafkaError
 
@@ -48,13 +47,14 @@ async def transact(producer: AIOKafkaProducer, messages: list[Message]) -> list[
 class Publisher:
     """Its methods block, and may be called from any thread but that of its own `loop`."""
 
-    def __init__(self, kafka: Kafka) -> None:
+    def __init__(self, kafka: Kafka, loop: asyncio.AbstractEventLoop | None = None) -> None:
         self._kafka = kafka
         self._producer: AIOKafkaProducer | None = None
         self._partitions = 0
         self._stack = AsyncExitStack()
         self._turn = asyncio.Lock()
-        self.loop = uvloop.new_event_loop()
+        # Not uvloop by default: in an agent under gevent this thread is a greenlet, and uvloop never yields.
+        self.loop = loop or asyncio.new_event_loop()
         self._thread = threading.Thread(target=self.loop.run_forever, name="pickwatch-kafka", daemon=True)
         self._thread.start()
 

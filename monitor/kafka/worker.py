@@ -122,7 +122,7 @@ class Worker:
                     await self._checkpoints.take_if_due(tools.producer)
 
     async def _commit(self, tools: _Tools, records: list[ConsumerRecord], reached: int) -> None:
-        may_join = True
+        may_join, resets = True, self._resets.copy()
         while True:
             receipt = Receipt()
             try:
@@ -135,7 +135,8 @@ class Worker:
             except _PoisonError as poison:
                 if not may_join:  # or the fault may be that of a message that was joined to it
                     self._board.count({clients.poison(records.pop(poison.args[0]), poison.__cause__): 1})
-                may_join = False
+                # With this round's resets already known, the input before them would be dated after them.
+                may_join, self._resets = False, resets.copy()
             else:
                 break
         del receipt.counts["spans", "repeated"]  # the replica that took them has counted them as accepted

@@ -1,6 +1,7 @@
+import numpy as np
 import pytest
 
-from pickwatch import Decision, Monitor
+from pickwatch import Conventions, Decision, Monitor
 from pickwatch.events.errors import BadInputError
 
 
@@ -12,3 +13,17 @@ def test_a_decision_that_contradicts_itself_is_refused_as_the_sidecar_refuses_it
             monitor.extend([Decision("a"), Decision("a", target="a", wrong=True)])
         monitor.record("a", target="b", wrong=True)
         assert [(each.selections, each.wrong) for each in monitor.status()] == [(1, 1)]
+
+
+@pytest.mark.parametrize(
+    "settings", [{"max_series": 1e4}, {"max_series": np.int64(9)}, {"index_responses": 1}]
+)
+def test_a_setting_may_be_of_a_like_type(settings):
+    with Monitor(**settings) as monitor:
+        monitor.record("a")
+        assert monitor.status()[0].selections == 1
+
+
+def test_an_attribute_is_named_by_text():
+    with pytest.raises(BadInputError, match="needs a name"):
+        Conventions(attributes={"target": 5})

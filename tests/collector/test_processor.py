@@ -224,3 +224,15 @@ def test_four_gunicorn_workers_feed_one_sidecar(sidecar, tmp_path, flags, start_
     series = sidecar.series()
     assert (series["v1"]["labelled"], series["v1"]["wrong"]) == (len(sent) + 1, len(sent) // 4)
     assert series["start-up"]["selections"] == start_ups
+
+
+def test_a_processor_for_kafka_does_not_block_an_agent_under_gevent():
+    script = """
+from gevent import monkey; monkey.patch_all()
+import time
+from pickwatch import Kafka, SelectionSpanProcessor
+SelectionSpanProcessor(Kafka("127.0.0.1:1"))  # it connects only once it has a span
+time.sleep(0.1)
+print("still running")
+"""
+    assert subprocess.check_output([sys.executable, "-c", script], timeout=30) == b"still running\n"

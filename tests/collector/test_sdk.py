@@ -97,3 +97,20 @@ def test_a_hook_cannot_change_the_span_that_other_processors_see():
     before = dict(span.attributes), dict(span.resource.attributes)
     READER.ask(span, {"target": lambda shown: shown["attributes"].clear() or shown["resource"].clear()})
     assert (dict(span.attributes), dict(span.resource.attributes)) == before
+
+
+@pytest.mark.parametrize("name", [Skill.BILLING, np.str_("billing")])
+@pytest.mark.parametrize("kind", [{"openinference.span.kind": "TOOL"}, {"langfuse.observation.type": "tool"}])
+def test_a_tool_may_be_named_by_a_span_whose_name_is_a_subclass(name, kind):
+    span = finished(kind)
+    span._name = name
+    assert [(type(each.chosen), each.chosen) for each in decisions_in([READER.read([span])])] == [
+        (str, "billing")
+    ]
+
+
+def test_a_hooks_label_survives_a_later_processor_that_scrubs_the_span():
+    span = finished(run("a"))._readable_span()
+    asked = READER.ask(span, {"target": lambda _: "b"})
+    span._attributes._dict.clear()
+    assert [(each.chosen, each.target) for each in decisions_in([READER.read([asked])])] == [("a", "b")]

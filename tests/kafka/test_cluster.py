@@ -16,7 +16,8 @@ from pickwatch import Decision, Kafka, SelectionSpanProcessor
 from pickwatch.collector.conventions import Conventions
 from pickwatch.collector.reader import SpanReader
 from pickwatch.monitor.batch import Batch
-from pickwatch.monitor.kafka import checkpoints, clients, messages, worker
+from pickwatch.monitor.inboxes import add_decision
+from pickwatch.monitor.kafka import checkpoints, clients, messages, topics, worker
 from pickwatch.monitor.kafka.cluster import Replica
 from pickwatch.monitor.kafka.publisher import Publisher
 from pickwatch.monitor.live import LiveMonitor
@@ -238,6 +239,32 @@ def test_a_message_that_the_stages_cannot_take_does_not_cost_those_joined_to_it(
         eventually(lambda: monitor.verdict("v1").selections == 39)
         eventually(lambda: monitor.snapshot().received.get("kafka_records") == {"accepted": 39, "poison": 1})
     assert refused[0] > refused[1] == 1
+
+
+def test_a_poison_message_does_not_undo_a_reset_in_its_round(settings, monkeypatch):
+    run_stages = Pipeline.run
+
+    def run_or_fail(pipeline, inboxes, *rest):
+        if b"poison" in inboxes.decisions:
+            raise LookupError
+        return run_stages(pipeline, inboxes, *rest)
+
+    def event(event_id):
+        inboxes = Inboxes()
+        add_decision(inboxes, Decision("a", tag="v1", event_id=event_id))
+        return messages.Work(inboxes)
+
+    monkeypatch.setattr(Pipeline, "run", run_or_fail)
+    settings = changed(settings, partitions=1)
+    with (
+        closing(LiveMonitor(Replica(settings, Rules(), None))) as monitor,
+        closing(Publisher(settings)) as out,
+    ):
+        reset = messages.Work(Inboxes(), {("default", "v1"): time.time() + 30})
+        works = event("before"), reset, event("poison"), event("after")
+        out.send([(settings.name(topics.INPUT), 0, None, messages.pack(work)) for work in works])
+        eventually(lambda: monitor.snapshot().received.get("kafka_records") == {"accepted": 3, "poison": 1})
+        assert eventually(lambda: monitor.verdict("v1").selections) == 1
 
 
 def test_records_go_after_the_retention_and_the_tallies_stay(settings, monkeypatch):

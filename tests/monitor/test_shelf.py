@@ -77,6 +77,15 @@ def test_the_index_does_not_outgrow_the_records_that_are_left():
     assert 4_000 < rows(store, "things_index") < 7_000
 
 
+def test_nor_does_it_grow_while_the_same_keys_are_saved_again():
+    store, shelf = opened(None)
+    with store.transaction():
+        for at in range(1_000):
+            shelf.save({bytes([at % 20, n]): at for n in range(50)}, at)
+    assert rows(store, "things") == 1_000
+    assert 500 < rows(store, "things_index") < 2_000
+
+
 def test_few_new_keys_are_sought_on_disk_and_no_old_one_is_missed():
     random = Random(0)
     store, shelf = opened(None)

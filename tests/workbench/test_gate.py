@@ -218,3 +218,8 @@ class TestJudge:
         result = gate(window, window)
         assert result.method == "unpaired"
         assert "not a random sample" in result.notes[0]
+
+
+def test_ids_from_numpy_survive_a_log_that_spills_to_disk():
+    log = [Decision("a", target="a", event_id=each) for each in np.arange(33_000).astype(str)]
+    assert gate(log, log).decision == "ALLOW"

@@ -165,10 +165,10 @@ def test_a_disk_from_another_cluster_of_the_same_name_is_not_trusted(cluster, se
     replica.post_lines("/v1/events", decisions)
     eventually(lambda: count(replica, "v1") == 200)
     cluster.stop("a")
-    topics = [settings.name(part) for part in ("input", "state", "queries", "journal", "tallies")]
-    call(clients.admin(settings), lambda admin: admin.delete_topics(topics))
+    names = [settings.name(part) for part in ("input", "state", "queries", "journal", "tallies")]
+    call(clients.admin(settings), lambda admin: admin.delete_topics(names))
     eventually(
-        lambda: not set(topics) & set(call(clients.admin(settings), lambda admin: admin.list_topics()))
+        lambda: not set(names) & set(call(clients.admin(settings), lambda admin: admin.list_topics()))
     )
     replica = cluster.ready("a")
     replica.post_lines("/v1/events", decisions)

@@ -5,7 +5,7 @@ import sys
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterable, Iterator
 from random import Random
-from typing import Final, Generic, TypeVar
+from typing import ClassVar, Final, Generic, TypeVar
 
 import msgspec
 
@@ -22,11 +22,15 @@ _encode: Final = msgspec.msgpack.Encoder().encode
 
 
 class Shelf(ABC, Generic[T]):
+    _KEY_COLUMN: ClassVar[str] = "key BLOB NOT NULL"
+
     def __init__(self, db: sqlite3.Connection, name: str, record: type[T], written: Written | None) -> None:
         self._db = db
         self._name = name
         self._decode = msgspec.msgpack.Decoder(record).decode
         self._written = written
+        columns = f"id INTEGER PRIMARY KEY, {self._KEY_COLUMN}, touched REAL NOT NULL, value BLOB NOT NULL"
+        db.execute(f"CREATE TABLE IF NOT EXISTS {name} ({columns})")
 
     @abstractmethod
     def load(self, keys: Collection[bytes]) -> dict[bytes, T]: ...
@@ -86,12 +90,7 @@ class Shelf(ABC, Generic[T]):
 class OrderedShelf(Shelf[T]):
     """SQLite keeps its keys in order, so that it can be scanned."""
 
-    def __init__(self, db: sqlite3.Connection, name: str, record: type[T], written: Written | None) -> None:
-        super().__init__(db, name, record, written)
-        db.execute(
-            f"CREATE TABLE IF NOT EXISTS {name}"
-            " (id INTEGER PRIMARY KEY, key BLOB UNIQUE NOT NULL, touched REAL NOT NULL, value BLOB NOT NULL)"
-        )
+    _KEY_COLUMN: ClassVar[str] = "key BLOB UNIQUE NOT NULL"
 
     def load(self, keys: Collection[bytes]) -> dict[bytes, T]:
         found: dict[bytes, T] = {}
@@ -117,10 +116,6 @@ class LargeShelf(Shelf[T]):
 
     def __init__(self, db: sqlite3.Connection, name: str, record: type[T], written: Written | None) -> None:
         super().__init__(db, name, record, written)
-        db.execute(
-            f"CREATE TABLE IF NOT EXISTS {name}"
-            " (id INTEGER PRIMARY KEY, key BLOB NOT NULL, touched REAL NOT NULL, value BLOB NOT NULL)"
-        )
         self.locator = Locator(db, name)
 
     def load(self, keys: Collection[bytes]) -> dict[bytes, T]:

@@ -167,9 +167,7 @@ def test_a_disk_from_another_cluster_of_the_same_name_is_not_trusted(cluster, se
     cluster.stop("a")
     names = [settings.name(part) for part in ("input", "state", "queries", "journal", "tallies")]
     call(clients.admin(settings), lambda admin: admin.delete_topics(names))
-    eventually(
-        lambda: not set(names) & set(call(clients.admin(settings), lambda admin: admin.list_topics()))
-    )
+    eventually(lambda: not set(names) & set(call(clients.admin(settings), lambda admin: admin.list_topics())))
     replica = cluster.ready("a")
     replica.post_lines("/v1/events", decisions)
     eventually(lambda: count(replica, "v1") == 200)

@@ -148,7 +148,9 @@ class Step:
     def _admits(self, item: str, series: Series) -> bool:
         if series in self._roster.live or self._roster.admit(series):
             return True
-        self.receipt.refuse(item, f"tag {series[1]!r} would pass the limit of {self._roster.limit} series")
+        self.receipt.refuse(
+            item, f"tag {series[1]!r} would pass the limit of {self._roster.limit:.0f} series"
+        )
         return False
 
 

@@ -47,7 +47,7 @@ class Gathering:
                 if record.trace_id != trace_id:
                     trace = self._trace(record.trace_id)
                     trace_id, parents = trace.trace_id, trace.parents
-                if len(span_id) != 8 or span_id == NO_SPAN:
+                if not is_span_id(span_id):
                     raise BadInputError("a span id must be 8 bytes, not all zero")
                 parents[span_id] = _parent(record.parent_span_id)
                 attributes = record.attributes

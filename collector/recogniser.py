@@ -25,14 +25,13 @@ class Recogniser:
         self.stated = StatedDialect(conventions)
         self._ranked = list(dict.fromkeys([*DIALECTS, CONVERSATION_KEYS[0], *self.stated.keys]))
         self._marks = frozenset(self._ranked)
-        self._ranks = {mark: rank for rank, mark in enumerate(self._ranked)}
 
     def marks_on(self, attributes: Attributes) -> list[str]:
         """The keys that make a span worth reading, with the mark of its dialect first."""
         if len(attributes) > _FEW_ATTRIBUTES:
             return [mark for mark in self._ranked if mark in attributes]
         marks = list(self._marks.intersection(attributes))
-        return marks if len(marks) < 2 else sorted(marks, key=self._ranks.__getitem__)
+        return marks if len(marks) < 2 else sorted(marks, key=self._ranked.index)
 
     def read(self, span: View, fact: SpanFact, marks: list[str]) -> list[SpanFact]:
         """Fill in a fact that has only the span's ids and times. Alternative responses give more."""

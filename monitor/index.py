@@ -62,7 +62,7 @@ class Index:
             self._sieve, self._next_sieve, self._adds_until_next = self._next_sieve, None, rows // 2
 
     def purge(self, live_from: int, share: float) -> None:
-        """This share of the rows has just gone, and those before an id are gone."""
+        """No row before this id is left, and `share` of the rows has gone since the last purge."""
         start = crc32(live_from.to_bytes(8))  # anywhere will do, and so no cursor has to be kept
         statement = f"DELETE FROM {self._table} WHERE checksum BETWEEN ? AND ? AND id < ?"
         for low in (start, start - _CHECKSUMS):  # it wraps around

@@ -114,7 +114,7 @@ class Store:
                 self._db.execute("BEGIN")
                 for locator in self._locators if self._was_undone else ():
                     locator.reload()
-                self._was_undone = True
+                self._was_undone = True  # unless the commit is reached
                 yield
             self._was_undone = False
         except (sqlite3.DatabaseError, msgspec.DecodeError) as error:

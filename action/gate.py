@@ -9,9 +9,9 @@ from pathlib import Path
 import msgspec
 
 from pickwatch.estimators.counts import Interval, Verdict
-from pickwatch.monitor.wording import change_in_points
+from pickwatch.monitor.verdicts.wording import change_in_points
+from pickwatch.workbench.analysis.gate import GateResult
 from pickwatch.workbench.display import percent_or_dash
-from pickwatch.workbench.gate import GateResult
 
 
 def main() -> int:

@@ -13,10 +13,10 @@ from pickwatch.events.model import Decision
 from pickwatch.events.parsing import consistent, decision_from, label_from
 from pickwatch.exporters.history import History
 from pickwatch.monitor.batch import Batch
+from pickwatch.monitor.config import Rules
 from pickwatch.monitor.engine import Backend, Engine
 from pickwatch.monitor.live import LiveMonitor
-from pickwatch.monitor.rules import Rules
-from pickwatch.monitor.status import SeriesStatus
+from pickwatch.monitor.verdicts.status import SeriesStatus
 from pickwatch.settings import METRICS_ADDRESS, join_address, split_address, state_directory
 
 if TYPE_CHECKING:
@@ -70,7 +70,7 @@ class Monitor(LiveMonitor):
         """Add the metrics to a prometheus-client registry, by default the global one."""
         from prometheus_client import REGISTRY
 
-        from pickwatch.exporters.prometheus import SnapshotCollector
+        from pickwatch.exporters.prometheus.metrics import SnapshotCollector
 
         (registry or REGISTRY).register(SnapshotCollector(self._history))
 

@@ -3,10 +3,10 @@
 import time
 from collections.abc import Callable
 
-from pickwatch.collector.client import Client
+from pickwatch.collector.client.sidecar import Client
 from pickwatch.estimators.counts import Verdict
 from pickwatch.events.errors import BadInputError, UnavailableError
-from pickwatch.monitor.status import SeriesStatus
+from pickwatch.monitor.verdicts.status import SeriesStatus
 
 # The sidecar's status is at most this far behind what it has acknowledged.
 _PAUSE_SECONDS = 2.0

@@ -13,21 +13,21 @@ import uvloop
 from aiohttp import web
 
 from pickwatch.collector.conventions import Conventions
-from pickwatch.collector.grpc_receiver import grpc_server
-from pickwatch.collector.guard import Guard
-from pickwatch.collector.http_receiver import HttpReceiver
-from pickwatch.collector.intake import Intake
-from pickwatch.collector.otlp_service import OtlpService
-from pickwatch.collector.reader import SpanReader
+from pickwatch.collector.otlp.reader import SpanReader
+from pickwatch.collector.receivers.auth import Guard
+from pickwatch.collector.receivers.grpc import grpc_server
+from pickwatch.collector.receivers.http import HttpReceiver
+from pickwatch.collector.receivers.intake import Intake
+from pickwatch.collector.receivers.otlp_service import OtlpService
 from pickwatch.events.errors import BadInputError, PickwatchError
-from pickwatch.exporters.archive import ArchiveCollector
 from pickwatch.exporters.event_file import EventFile
-from pickwatch.exporters.forwarding import Forwarder
+from pickwatch.exporters.forwarding.forwarder import Forwarder
+from pickwatch.exporters.prometheus.archive import ArchiveCollector
 from pickwatch.live import Monitor
 from pickwatch.monitor.batch import Destination
+from pickwatch.monitor.config import Rules
 from pickwatch.monitor.engine import Backend, Engine
 from pickwatch.monitor.kafka.settings import Kafka
-from pickwatch.monitor.rules import Rules
 from pickwatch.settings import Serving, join_address, split_address, state_directory
 from pickwatch.workbench.safety.report import safety_report
 
@@ -103,7 +103,7 @@ class Sidecar:
         return join_address(host, runner.addresses[0][1])
 
     async def _read_topic(self, kafka: Kafka, reader: SpanReader) -> None:
-        from pickwatch.collector.kafka_source import read_otlp_topic
+        from pickwatch.collector.receivers.kafka import read_otlp_topic
         from pickwatch.monitor.kafka.clients import keep_running
 
         work = partial(read_otlp_topic, kafka, self._intake, reader, self.monitor)
@@ -146,7 +146,7 @@ def _archive_gauges(serving: Serving) -> ArchiveCollector:
 def _judged(monitor: Monitor, serving: Serving) -> Destination:
     if serving.confidence is None:
         return monitor
-    from pickwatch.workbench.confidence.scoring import Scoring
+    from pickwatch.workbench.judges.confidence.scoring import Scoring
 
     return Scoring(monitor, serving.confidence)
 

@@ -11,9 +11,9 @@ import numpy as np
 
 from pickwatch import calibrate
 from pickwatch.estimators.counts import JUDGE_LEVELS, Judged, Verdict, judge_level
-from pickwatch.estimators.judge import compare_judged, judged_interval
-from pickwatch.workbench.confidence.examples import read_rows
-from pickwatch.workbench.confidence.scoring import judge_score
+from pickwatch.estimators.sequential.judge import compare_judged, judged_interval
+from pickwatch.workbench.judges.confidence.examples import read_rows
+from pickwatch.workbench.judges.confidence.scoring import judge_score
 
 SPLITS, RUNS = 10, 100
 JUDGED_PER_GOLD = 20

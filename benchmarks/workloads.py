@@ -24,8 +24,8 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTrace
 from opentelemetry.proto.common.v1.common_pb2 import AnyValue, KeyValue
 from opentelemetry.proto.trace.v1.trace_pb2 import Span
 
-from pickwatch.collector.reader import SpanReader
-from pickwatch.monitor.settling import decisions_in
+from pickwatch.collector.otlp.reader import SpanReader
+from pickwatch.monitor.traces.buffer import decisions_in
 
 _CAPTURES = Path(__file__).parents[1] / "tests/captures"
 Attributes = dict[str, str | int | float]

@@ -8,7 +8,7 @@ from dataclasses import dataclass, fields
 from enum import StrEnum
 
 from pickwatch.estimators.counts import Counts, Interval, Pairs, Verdict
-from pickwatch.estimators.gate import check_gate, compare_paired, compare_unpaired
+from pickwatch.estimators.sequential.gate import check_gate, compare_paired, compare_unpaired
 from pickwatch.estimators.verdict import Comparison, Mode, Spread, decide, pair_spreads, window_spreads
 
 

@@ -5,8 +5,8 @@ from collections.abc import Callable
 from statistics import NormalDist
 
 from pickwatch.estimators.counts import Counts, Pairs, Verdict
-from pickwatch.estimators.gate import compare_paired, compare_unpaired
-from pickwatch.estimators.one_look import z_score
+from pickwatch.estimators.fixed_sample.intervals import z_score
+from pickwatch.estimators.sequential.gate import compare_paired, compare_unpaired
 
 # Rounding to whole counts makes the verdict ragged in n, so a finer search would only look more exact.
 _SIZES = sorted({math.ceil(10 * 1.02**step) for step in range(931)})  # up to a billion

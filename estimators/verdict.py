@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from pickwatch.estimators.counts import Counts, Interval, Pairs, Verdict
-from pickwatch.estimators.one_look import z_score
+from pickwatch.estimators.fixed_sample.intervals import z_score
 
 Mode = Literal["anytime", "fixed"]
 

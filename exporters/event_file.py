@@ -10,7 +10,7 @@ from pathlib import Path
 from pickwatch.events.log import DecisionLog
 from pickwatch.events.model import Decision
 from pickwatch.monitor.batch import Batch
-from pickwatch.monitor.settling import Settler, decisions_in
+from pickwatch.monitor.traces.buffer import Settler, decisions_in
 
 _INTERVAL_SECONDS = 0.5
 _MAX_BATCHES = 10_000

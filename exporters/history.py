@@ -16,9 +16,9 @@ from numpy.typing import NDArray
 
 from pickwatch.estimators.counts import Verdict
 from pickwatch.monitor.live import LiveMonitor
-from pickwatch.monitor.outcome import Series
-from pickwatch.monitor.status import SeriesStatus, Snapshot
-from pickwatch.monitor.turns import in_turns
+from pickwatch.monitor.pipeline.outcome import Series
+from pickwatch.monitor.verdicts.status import SeriesStatus, Snapshot
+from pickwatch.monitor.verdicts.turns import in_turns
 
 # About one for every three pixels of a chart. At 5,000 series they fill 27 MB.
 MAX_POINTS = 96

@@ -20,10 +20,10 @@ from prometheus_client.registry import Collector
 from pickwatch.estimators.counts import Verdict
 from pickwatch.events.errors import BadInputError, UnavailableError
 from pickwatch.exporters import flagger
-from pickwatch.exporters.exposition import MetricsApp
 from pickwatch.exporters.history import History
 from pickwatch.exporters.page import view
-from pickwatch.exporters.prometheus import metrics_of
+from pickwatch.exporters.prometheus.exposition import MetricsApp
+from pickwatch.exporters.prometheus.metrics import metrics_of
 from pickwatch.monitor.live import LiveMonitor
 
 T = TypeVar("T")

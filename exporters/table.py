@@ -6,8 +6,8 @@ from rich.table import Table
 from rich.text import Text
 
 from pickwatch.estimators.counts import Verdict
-from pickwatch.monitor.status import SeriesStatus, Snapshot
-from pickwatch.monitor.wording import percent
+from pickwatch.monitor.verdicts.status import SeriesStatus, Snapshot
+from pickwatch.monitor.verdicts.wording import percent
 
 _COLOURS = {Verdict.ALLOW: "bold green", Verdict.BLOCK: "bold red", Verdict.NEED_MORE_DATA: "yellow"}
 _STRAYS = ("pending", "orphaned", "expired", "ambiguous", "unmatched")

@@ -7,7 +7,7 @@ from typing import Protocol
 from msgspec import Struct, field
 
 from pickwatch.events.model import Decision, Label
-from pickwatch.monitor.facts import Reading
+from pickwatch.monitor.traces.facts import Reading
 
 
 class Batch(Struct, gc=False):

@@ -9,20 +9,20 @@ from typing import NamedTuple, Protocol
 
 from pickwatch.events.model import Decision
 from pickwatch.monitor.batch import Batch, Receipt
-from pickwatch.monitor.board import CHECKPOINT_SECONDS, Board
-from pickwatch.monitor.by_unit import series_key
-from pickwatch.monitor.changes import Changes
-from pickwatch.monitor.inboxes import (
+from pickwatch.monitor.config import Rules
+from pickwatch.monitor.counts.changes import Changes
+from pickwatch.monitor.counts.counters import SavedTally
+from pickwatch.monitor.counts.deltas import Ledger
+from pickwatch.monitor.pipeline.by_unit import series_key
+from pickwatch.monitor.pipeline.context import CLOCK_SLACK, Step, after_resets
+from pickwatch.monitor.pipeline.outcome import Outcome, Series
+from pickwatch.monitor.pipeline.records import Inboxes, UnitRecord
+from pickwatch.monitor.pipeline.routing import (
     add_batch,
 )
-from pickwatch.monitor.ledger import Ledger
-from pickwatch.monitor.outcome import Outcome, Series
-from pickwatch.monitor.pipeline import QUERY_RETENTION, Pipeline
-from pickwatch.monitor.records import Inboxes, UnitRecord
-from pickwatch.monitor.rules import Rules
-from pickwatch.monitor.step import CLOCK_SLACK, Step, after_resets
-from pickwatch.monitor.store import Store
-from pickwatch.monitor.tally import SavedTally
+from pickwatch.monitor.pipeline.stages import QUERY_RETENTION, Pipeline
+from pickwatch.monitor.storage.sqlite import Store
+from pickwatch.monitor.verdicts.read_model import CHECKPOINT_SECONDS, Board
 
 FILE_NAME = "pickwatch.sqlite"
 # Without a disk, the oldest records go early once they fill this much. It holds about a million decisions.

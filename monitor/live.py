@@ -13,8 +13,8 @@ from msgspec.structs import replace
 from pickwatch.events.model import Decision
 from pickwatch.monitor.batch import Batch, Receipt
 from pickwatch.monitor.engine import Backend, Engine
-from pickwatch.monitor.outcome import Series
-from pickwatch.monitor.status import SeriesStatus, Snapshot
+from pickwatch.monitor.pipeline.outcome import Series
+from pickwatch.monitor.verdicts.status import SeriesStatus, Snapshot
 
 _UPKEEP_SECONDS = 1.0
 _logger = logging.getLogger("pickwatch")

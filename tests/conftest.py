@@ -11,7 +11,7 @@ settings.load_profile("seeded")
 def start_sidecar():
     """Starts real sidecars in this process, on free ports and with no state on disk."""
     from pickwatch.collector.conventions import Conventions
-    from pickwatch.monitor.rules import Rules
+    from pickwatch.monitor.config import Rules
     from pickwatch.settings import Serving
     from pickwatch.sidecar import Sidecar
     from support.servers import ANY_PORT, Ports

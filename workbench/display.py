@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 
 import msgspec
 
-from pickwatch.monitor.wording import percent
+from pickwatch.monitor.verdicts.wording import percent
 
 
 def print_json(result: object) -> None:

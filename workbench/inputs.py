@@ -9,11 +9,11 @@ import numpy as np
 from msgspec.structs import replace
 from numpy.typing import ArrayLike
 
-from pickwatch.estimators.betting import Floats
+from pickwatch.estimators.sequential.betting import Floats
 from pickwatch.events.errors import BadInputError
 from pickwatch.events.jsonl import STDIN, read_decisions
 from pickwatch.events.model import DEFAULT_SELECTOR, UNTAGGED, Decision
-from pickwatch.monitor.wording import names
+from pickwatch.monitor.verdicts.wording import names
 from pickwatch.workbench.output import with_progress
 
 _BATCH = 1_024  # few enough decisions to stay in the processor's cache

@@ -5,7 +5,7 @@ from typing import NoReturn
 
 from rich.console import Console
 
-from pickwatch.collector.client import Client
+from pickwatch.collector.client.sidecar import Client
 from pickwatch.commands.options import VERDICT_EXIT_CODES, VERDICT_STYLES
 from pickwatch.exporters.table import plain
 from pickwatch.remote_gate import await_verdict

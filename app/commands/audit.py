@@ -1,8 +1,8 @@
 """`pickwatch audit`: can the verifier be exploited?"""
 
 from pickwatch.commands.reading import Alpha, Json, Log
-from pickwatch.monitor.wording import change_in_points, percent
-from pickwatch.workbench import audit as workbench
+from pickwatch.monitor.verdicts.wording import change_in_points, percent
+from pickwatch.workbench.analysis import audit as workbench
 from pickwatch.workbench.display import percent_or_dash, print_json, print_table
 from pickwatch.workbench.output import with_progress
 

@@ -3,8 +3,8 @@
 from cyclopts import App
 
 from pickwatch.commands.reading import Alpha, Json, Log, OnlySelector
-from pickwatch.monitor.wording import percent, rate_in_percent
-from pickwatch.workbench.budget import candidate_budget, library_budget
+from pickwatch.monitor.verdicts.wording import percent, rate_in_percent
+from pickwatch.workbench.analysis.budget import candidate_budget, library_budget
 from pickwatch.workbench.display import print_json, print_table
 from pickwatch.workbench.inputs import read_window
 

@@ -5,13 +5,13 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from pickwatch.estimators.calibration import Bucket
+from pickwatch.estimators.calibration.metrics import Bucket
 from pickwatch.estimators.counts import Interval
 from pickwatch.events.errors import BadInputError
-from pickwatch.monitor.wording import percent
-from pickwatch.workbench.confidence import calibrate as workbench
-from pickwatch.workbench.confidence.examples import read_rows
+from pickwatch.monitor.verdicts.wording import percent
 from pickwatch.workbench.display import print_json, print_table
+from pickwatch.workbench.judges.confidence import calibrate as workbench
+from pickwatch.workbench.judges.confidence.examples import read_rows
 
 _DIAGRAM_WIDTH = 30
 

@@ -8,13 +8,13 @@ from typing import Annotated
 from cyclopts import Parameter
 
 from pickwatch.collector.conventions import Conventions
-from pickwatch.collector.explain import Explanation
-from pickwatch.collector.otlp_files import Request, requests_in
-from pickwatch.collector.reader import SpanReader, span_batches
+from pickwatch.collector.files.explain import Explanation
+from pickwatch.collector.files.otlp import Request, requests_in
+from pickwatch.collector.otlp.reader import SpanReader, span_batches
 from pickwatch.events.errors import BadInputError
 from pickwatch.events.jsonl import decision_line
-from pickwatch.monitor.facts import Reading
-from pickwatch.monitor.settling import decisions_in
+from pickwatch.monitor.traces.buffer import decisions_in
+from pickwatch.monitor.traces.facts import Reading
 
 
 def convert(

@@ -6,16 +6,16 @@ from itertools import count
 from rich.console import Console
 from rich.live import Live
 
-from pickwatch.collector.client import Client
+from pickwatch.collector.client.sidecar import Client
 from pickwatch.collector.conventions import Conventions
 from pickwatch.estimators.counts import Verdict
 from pickwatch.events.errors import PickwatchError
 from pickwatch.exporters.table import status_table
-from pickwatch.monitor.rules import Rules
+from pickwatch.monitor.config import Rules
 from pickwatch.settings import IN_MEMORY, Serving
 from pickwatch.sidecar import Sidecar
 from pickwatch.simulation import Agent, libraries
-from pickwatch.workbench.stories import stories
+from pickwatch.workbench.simulation.stories import stories
 
 _ANY_PORT = "127.0.0.1:0"
 _ROUND_SECONDS = 0.25

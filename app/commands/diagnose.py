@@ -8,8 +8,8 @@ from cyclopts import Parameter
 from pickwatch.estimators.counts import Interval
 from pickwatch.estimators.forgetting import Diagnosis
 from pickwatch.estimators.verdict import Mode
-from pickwatch.monitor.wording import change_in_points, points
-from pickwatch.workbench import diagnose as workbench
+from pickwatch.monitor.verdicts.wording import change_in_points, points
+from pickwatch.workbench.analysis import diagnose as workbench
 from pickwatch.workbench.display import percent_or_dash, print_json, print_table
 from pickwatch.workbench.inputs import read_windows
 

@@ -14,12 +14,12 @@ from cyclopts import Parameter
 from opentelemetry import trace
 from opentelemetry.sdk.trace import ReadableSpan, SpanProcessor, TracerProvider
 
-from pickwatch.collector.client import Client
-from pickwatch.collector.sdk import SdkReader
+from pickwatch.collector.client.sidecar import Client
+from pickwatch.collector.sdk.reader import SdkReader
 from pickwatch.events.errors import BadInputError, PickwatchError
 from pickwatch.events.jsonl import STDIN, decision_line
 from pickwatch.events.model import Decision
-from pickwatch.monitor.settling import Settler
+from pickwatch.monitor.traces.buffer import Settler
 from pickwatch.workbench.output import with_progress
 
 T = TypeVar("T")

@@ -12,19 +12,24 @@ from typing import Annotated, Literal, NoReturn
 
 from cyclopts import App, Parameter
 
-from pickwatch.collector.judge_api import JudgeApi
+from pickwatch.collector.client.judge import JudgeApi
 from pickwatch.events.atomic import replacing
 from pickwatch.events.errors import BadInputError, PickwatchError
 from pickwatch.workbench.display import print_json, print_table
-from pickwatch.workbench.formulate import files, render, tau
-from pickwatch.workbench.formulate.answers import Section
-from pickwatch.workbench.formulate.expect import Expectations
-from pickwatch.workbench.formulate.formulations import BUILT_IN, read_plan
-from pickwatch.workbench.formulate.outcomes import EmptyScanError, Exit, ServiceError, UsageError
-from pickwatch.workbench.formulate.protocols import PROTOCOLS
-from pickwatch.workbench.formulate.report import build_report, examine, require_decidable, require_overlap
-from pickwatch.workbench.formulate.scan import Service
 from pickwatch.workbench.inputs import read_window
+from pickwatch.workbench.judges.formulate import files, render, tau
+from pickwatch.workbench.judges.formulate.answers import Section
+from pickwatch.workbench.judges.formulate.expect import Expectations
+from pickwatch.workbench.judges.formulate.formulations import BUILT_IN, read_plan
+from pickwatch.workbench.judges.formulate.outcomes import EmptyScanError, Exit, ServiceError, UsageError
+from pickwatch.workbench.judges.formulate.protocols import PROTOCOLS
+from pickwatch.workbench.judges.formulate.report import (
+    build_report,
+    examine,
+    require_decidable,
+    require_overlap,
+)
+from pickwatch.workbench.judges.formulate.scan import Service
 from pickwatch.workbench.records import write_records
 
 formulate = App(

@@ -9,8 +9,8 @@ from cyclopts import App, CycloptsError, Parameter
 from pickwatch.commands.options import VERDICT_EXIT_CODES, VERDICT_STYLES
 from pickwatch.estimators.verdict import Mode
 from pickwatch.events.errors import BadInputError
-from pickwatch.monitor.rules import Duration
-from pickwatch.workbench import gate as workbench
+from pickwatch.monitor.config import Duration
+from pickwatch.workbench.analysis import gate as workbench
 from pickwatch.workbench.display import percent_or_dash, print_json, print_table
 from pickwatch.workbench.inputs import read_windows
 

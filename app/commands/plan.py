@@ -1,8 +1,8 @@
 """`pickwatch plan`: how many labels a gate needs."""
 
 from pickwatch.commands.reading import Alpha, Json
-from pickwatch.monitor.wording import percent, points
-from pickwatch.workbench import plan as workbench
+from pickwatch.monitor.verdicts.wording import percent, points
+from pickwatch.workbench.analysis import plan as workbench
 from pickwatch.workbench.display import print_json, print_table
 
 

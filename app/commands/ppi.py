@@ -6,10 +6,10 @@ from typing import Annotated
 from cyclopts import Parameter
 
 from pickwatch.estimators.counts import Interval
-from pickwatch.monitor.wording import percent, rate_in_percent
+from pickwatch.monitor.verdicts.wording import percent, rate_in_percent
+from pickwatch.workbench.analysis.ppi import PpiResult, judge_eps
 from pickwatch.workbench.display import print_json, print_table
 from pickwatch.workbench.inputs import read_window
-from pickwatch.workbench.ppi import PpiResult, judge_eps
 
 
 def ppi(

@@ -7,7 +7,7 @@ from pickwatch.estimators.planning import window_size
 from pickwatch.events.model import target_name
 from pickwatch.workbench.display import print_json, print_table
 from pickwatch.workbench.inputs import as_bad_input, read_window
-from pickwatch.workbench.probes import DEFAULT_BUDGET, ProbePlan, plan_probes
+from pickwatch.workbench.replay.probes import DEFAULT_BUDGET, ProbePlan, plan_probes
 
 
 def probes(

@@ -8,7 +8,7 @@ from typing import Annotated
 
 from cyclopts import App, Parameter
 
-from pickwatch.collector.client import Client
+from pickwatch.collector.client.sidecar import Client
 from pickwatch.collector.conventions import Conventions
 from pickwatch.collector.pull.connectors import adjusted, window_of
 from pickwatch.collector.pull.following import Follower
@@ -23,7 +23,7 @@ from pickwatch.events.atomic import replacing
 from pickwatch.events.errors import BadInputError, UnavailableError
 from pickwatch.events.jsonl import decision_line
 from pickwatch.events.worksheet import CORRECT
-from pickwatch.monitor.rules import HOUR, WEEK, Duration
+from pickwatch.monitor.config import HOUR, WEEK, Duration
 from pickwatch.settings import HTTP_ADDRESS
 
 _PROBLEMS_SHOWN = 20

@@ -4,8 +4,8 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from pickwatch.collector.client import Client
-from pickwatch.collector.pushing import Report, push_file
+from pickwatch.collector.client.push import Report, push_file
+from pickwatch.collector.client.sidecar import Client
 from pickwatch.commands.options import WritePort
 from pickwatch.events.errors import BadInputError
 from pickwatch.settings import HTTP_ADDRESS

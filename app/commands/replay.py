@@ -22,11 +22,11 @@ from pickwatch.events.errors import BadInputError
 from pickwatch.events.jsonl import decision_line
 from pickwatch.events.model import Decision
 from pickwatch.events.parsing import decision_from
-from pickwatch.workbench.cases import read_cases
 from pickwatch.workbench.display import print_json, print_table
 from pickwatch.workbench.inputs import read_window
 from pickwatch.workbench.output import write_lines
-from pickwatch.workbench.replay import Replayed, replay_each, unmatched
+from pickwatch.workbench.replay.cases import read_cases
+from pickwatch.workbench.replay.replaying import Replayed, replay_each, unmatched
 
 _ERRORS_SHOWN = 5
 

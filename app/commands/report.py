@@ -5,8 +5,8 @@ from pathlib import Path
 import msgspec
 
 from pickwatch.commands.reading import Alpha, Json, Log, OnlySelector, OnlyTag, refuse_to_overwrite
-from pickwatch.monitor.wording import percent
-from pickwatch.workbench import report as workbench
+from pickwatch.monitor.verdicts.wording import percent
+from pickwatch.workbench.analysis import report as workbench
 from pickwatch.workbench.display import percent_or_dash, print_json, print_table
 from pickwatch.workbench.inputs import read_window
 from pickwatch.workbench.output import write_lines
@@ -34,7 +34,7 @@ def report(
     refuse_to_overwrite(log, "the log", html)
     result = workbench.report(read_window(log, selector=selector, tag=tag), alpha=alpha)
     if html:
-        from pickwatch.exporters.report_page.view import render  # jinja2 is slow to import
+        from pickwatch.exporters.report.view import render  # jinja2 is slow to import
 
         write_lines(html, [render(msgspec.to_builtins(result), source=log.name)])
     if json:

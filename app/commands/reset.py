@@ -1,4 +1,4 @@
-from pickwatch.collector.client import Client
+from pickwatch.collector.client.sidecar import Client
 from pickwatch.commands.options import WritePort
 from pickwatch.settings import HTTP_ADDRESS
 

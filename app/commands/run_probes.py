@@ -17,11 +17,11 @@ from pickwatch.commands.driving import (
 )
 from pickwatch.commands.probes import show_plan
 from pickwatch.commands.reading import Json, Log, refuse_to_overwrite
-from pickwatch.workbench.cases import read_cases
 from pickwatch.workbench.display import print_json, print_table
 from pickwatch.workbench.output import with_progress, write_lines
-from pickwatch.workbench.probes import DEFAULT_BUDGET, plan_probes
-from pickwatch.workbench.probing import ProbeResult, Status, log_lines, merged_lines, probe_each
+from pickwatch.workbench.replay.cases import read_cases
+from pickwatch.workbench.replay.probes import DEFAULT_BUDGET, plan_probes
+from pickwatch.workbench.replay.probing import ProbeResult, Status, log_lines, merged_lines, probe_each
 
 
 def run_probes(

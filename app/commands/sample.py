@@ -4,8 +4,8 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from pickwatch.collector.client import Client
-from pickwatch.collector.pushing import contents_of
+from pickwatch.collector.client.push import contents_of
+from pickwatch.collector.client.sidecar import Client
 from pickwatch.commands.options import ReadPort
 from pickwatch.events import worksheet
 from pickwatch.events.answers import is_table

@@ -10,8 +10,8 @@ from typing import Annotated
 from cyclopts import Parameter
 
 from pickwatch.collector.conventions import Conventions
+from pickwatch.monitor.config import Rules
 from pickwatch.monitor.kafka.settings import Kafka
-from pickwatch.monitor.rules import Rules
 from pickwatch.settings import Serving
 
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3

@@ -14,7 +14,12 @@ from pickwatch.commands.reading import Json
 from pickwatch.events.jsonl import STDIN, decision_line
 from pickwatch.workbench.display import print_json
 from pickwatch.workbench.output import with_progress, write_lines
-from pickwatch.workbench.simulate import LIBRARY_SIZES, best_of_n_run, growing_library, overconfident_experts
+from pickwatch.workbench.simulation.simulate import (
+    LIBRARY_SIZES,
+    best_of_n_run,
+    growing_library,
+    overconfident_experts,
+)
 
 Mode = Literal["mis-selection", "forgetting", "overconfident", "bon"]
 

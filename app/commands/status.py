@@ -5,7 +5,7 @@ import msgspec
 from rich.console import Console, RenderableType
 from rich.live import Live
 
-from pickwatch.collector.client import Client
+from pickwatch.collector.client.sidecar import Client
 from pickwatch.commands.options import ReadPort
 from pickwatch.events.errors import BadInputError, UnavailableError
 from pickwatch.exporters.table import plain, status_table

@@ -6,11 +6,11 @@ import msgspec
 
 from pickwatch.commands.reading import Alpha, Json, Log, OnlySelector, OnlyTag, refuse_to_overwrite
 from pickwatch.estimators.counts import Interval
-from pickwatch.monitor.wording import percent, rate_in_percent
-from pickwatch.workbench import tune as workbench
+from pickwatch.monitor.verdicts.wording import percent, rate_in_percent
 from pickwatch.workbench.display import print_json, print_table
 from pickwatch.workbench.inputs import read_window
 from pickwatch.workbench.output import write_lines
+from pickwatch.workbench.repair import tune as workbench
 
 
 def tune(

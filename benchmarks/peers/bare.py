@@ -5,7 +5,7 @@ import sys
 import uvloop
 from aiohttp import web
 
-from pickwatch.collector.otlp_protobuf import span_batches
+from pickwatch.collector.otlp.protobuf import span_batches
 from pickwatch.commands.serve import tune_memory
 
 

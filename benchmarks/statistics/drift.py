@@ -3,7 +3,7 @@
 import numpy as np
 from labels import ALPHA
 
-from pickwatch.estimators.drift import HORIZON, detect_drift
+from pickwatch.estimators.sequential.drift import HORIZON, detect_drift
 
 RISES = ((0.05, 0.1), (0.05, 0.07), (0.01, 0.04))
 LONGEST_DELAY = 30_000

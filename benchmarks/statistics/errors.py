@@ -7,7 +7,7 @@ from labels import ALPHA, LOOKS, paired_verdict, unpaired_verdict
 from scipy.special import xlogy
 
 from pickwatch.estimators.counts import Counts, Verdict
-from pickwatch.estimators.rate import against_ceiling
+from pickwatch.estimators.sequential.rate import against_ceiling
 
 DELTA = 0.02
 RISE_AT_EDGE = {Verdict.ALLOW: DELTA, Verdict.BLOCK: 0.0}

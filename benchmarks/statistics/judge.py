@@ -4,9 +4,9 @@ import numpy as np
 from labels import ALPHA, LOOKS, TOO_CLOSE
 
 from pickwatch.estimators.counts import JUDGE_LEVELS, Judged, Verdict, judge_level
-from pickwatch.estimators.gate import compare_unpaired
-from pickwatch.estimators.judge import compare_judged, gold_looks_random, judged_against_ceiling
-from pickwatch.estimators.rate import against_ceiling
+from pickwatch.estimators.sequential.gate import compare_unpaired
+from pickwatch.estimators.sequential.judge import compare_judged, gold_looks_random, judged_against_ceiling
+from pickwatch.estimators.sequential.rate import against_ceiling
 from pickwatch.events.jsonl import read_decisions
 
 GATE = {"delta": 0.02, "alpha": ALPHA}

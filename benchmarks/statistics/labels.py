@@ -7,7 +7,7 @@ import numpy as np
 from reference import bernstein_sequence
 
 from pickwatch.estimators.counts import Counts, Pairs, Verdict
-from pickwatch.estimators.gate import compare_paired, compare_unpaired
+from pickwatch.estimators.sequential.gate import compare_paired, compare_unpaired
 
 ALPHA = 0.05
 LOOKS = np.unique(np.ceil(1.03 ** np.arange(500)).astype(int))

@@ -8,11 +8,11 @@ import numpy as np
 from labels import ALPHA
 
 from pickwatch.estimators.counts import JUDGE_LEVELS, Counts, Judged, Pairs
-from pickwatch.estimators.drift import detect_drift
-from pickwatch.estimators.gate import compare_paired, compare_unpaired
-from pickwatch.estimators.judge import compare_judged
-from pickwatch.estimators.rate import rate_interval
-from pickwatch.estimators.targets import regressed_targets
+from pickwatch.estimators.sequential.drift import detect_drift
+from pickwatch.estimators.sequential.gate import compare_paired, compare_unpaired
+from pickwatch.estimators.sequential.judge import compare_judged
+from pickwatch.estimators.sequential.rate import rate_interval
+from pickwatch.estimators.sequential.targets import regressed_targets
 
 WINDOWS = [Counts(n, int(n * rate)) for n in (10, 2000, 10**6, 10**9) for rate in (0, 0.05, 0.5, 1)]
 GATE = {"delta": 0.02, "alpha": ALPHA}

@@ -6,8 +6,8 @@ from pickwatch.collector.dialects import outcomes
 from pickwatch.collector.dialects.messages import TRANSFER_TOOL, call, calls_in, ends_in_tool_result
 from pickwatch.collector.dialects.requests import offer_of_request
 from pickwatch.collector.dialects.values import fields_of, parsed
-from pickwatch.collector.view import View
-from pickwatch.monitor.facts import SpanFact
+from pickwatch.collector.otlp.view import View
+from pickwatch.monitor.traces.facts import SpanFact
 
 SCOPE: Final = "gcp.vertex.agent"
 REQUEST: Final = "gcp.vertex.agent.llm_request"

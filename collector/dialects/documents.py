@@ -7,7 +7,7 @@ from math import isfinite
 from typing import Any, Final
 
 from pickwatch.collector.dialects.values import REDACTED, fields_of, is_cut_json, is_list, name_of, parsed
-from pickwatch.monitor.facts import CONTENT_HASH, SpanFact
+from pickwatch.monitor.traces.facts import CONTENT_HASH, SpanFact
 
 Document = tuple[str | None, Any]  # its name and its score
 _ID_KEYS: Final = ("id", "id_", "doc_id", "document_id", "node_id")

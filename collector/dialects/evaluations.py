@@ -10,7 +10,7 @@ from pickwatch.collector.conventions import EvaluationUse
 from pickwatch.collector.dialects import openinference
 from pickwatch.collector.dialects.indexed import Indexed
 from pickwatch.collector.dialects.values import id_of, text_of
-from pickwatch.collector.view import View, is_span_id, is_trace_id
+from pickwatch.collector.otlp.view import View, is_span_id, is_trace_id
 from pickwatch.events.errors import BadInputError
 from pickwatch.events.model import Label
 

@@ -21,8 +21,8 @@ from pickwatch.collector.dialects.values import (
     parsed,
     remembering,
 )
-from pickwatch.collector.view import View
-from pickwatch.monitor.facts import Ending, SpanFact
+from pickwatch.collector.otlp.view import View
+from pickwatch.monitor.traces.facts import Ending, SpanFact
 
 OPERATION: Final = "gen_ai.operation.name"
 DETAILS_EVENT: Final = "gen_ai.client.inference.operation.details"

@@ -4,7 +4,7 @@ import re
 from functools import cache
 from typing import Final
 
-from pickwatch.collector.view import Attributes
+from pickwatch.collector.otlp.view import Attributes
 
 _KEPT_KEYS: Final = 1024
 

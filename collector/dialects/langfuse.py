@@ -14,8 +14,8 @@ from pickwatch.collector.dialects.messages import (
 )
 from pickwatch.collector.dialects.requests import offer_of_request
 from pickwatch.collector.dialects.values import fields_of, is_cut_json, items_of, parsed
-from pickwatch.collector.view import View
-from pickwatch.monitor.facts import SpanFact
+from pickwatch.collector.otlp.view import View
+from pickwatch.monitor.traces.facts import SpanFact
 
 TYPE: Final = "langfuse.observation.type"
 _OUTPUT: Final = "langfuse.observation.output"

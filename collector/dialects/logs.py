@@ -5,9 +5,9 @@ from typing import Final
 from pickwatch.collector.dialects import genai, outcomes
 from pickwatch.collector.dialects.messages import calls_in
 from pickwatch.collector.dialects.values import fields_of, parsed, text_of
-from pickwatch.collector.view import View
+from pickwatch.collector.otlp.view import View
 from pickwatch.events.errors import BadInputError
-from pickwatch.monitor.facts import SpanFact
+from pickwatch.monitor.traces.facts import SpanFact
 
 CHOICE_EVENT: Final = "gen_ai.choice"
 MODEL_EVENTS: Final = (CHOICE_EVENT, genai.DETAILS_EVENT)

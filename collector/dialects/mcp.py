@@ -4,8 +4,8 @@ from typing import Final
 
 from pickwatch.collector.dialects import outcomes
 from pickwatch.collector.dialects.messages import call
-from pickwatch.collector.view import View
-from pickwatch.monitor.facts import SpanFact
+from pickwatch.collector.otlp.view import View
+from pickwatch.monitor.traces.facts import SpanFact
 
 METHOD: Final = "mcp.method.name"
 _CALL: Final = "tools/call"

@@ -21,8 +21,8 @@ from pickwatch.collector.dialects.messages import (
 )
 from pickwatch.collector.dialects.requests import NO_OFFER, Offer, offer_of_request
 from pickwatch.collector.dialects.values import items_of, name_of, parsed
-from pickwatch.collector.view import View
-from pickwatch.monitor.facts import SpanFact
+from pickwatch.collector.otlp.view import View
+from pickwatch.monitor.traces.facts import SpanFact
 
 KIND: Final = "openinference.span.kind"
 

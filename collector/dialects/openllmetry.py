@@ -16,8 +16,8 @@ from pickwatch.collector.dialects.messages import (
     has_tool_result,
 )
 from pickwatch.collector.dialects.values import parsed
-from pickwatch.collector.view import View
-from pickwatch.monitor.facts import Ending, SpanFact
+from pickwatch.collector.otlp.view import View
+from pickwatch.monitor.traces.facts import Ending, SpanFact
 
 REQUEST_TYPE: Final = "llm.request.type"
 ENTITY_KIND: Final = "traceloop.span.kind"

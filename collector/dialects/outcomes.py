@@ -8,9 +8,9 @@ from msgspec.structs import replace
 from pickwatch.collector.dialects.messages import Call
 from pickwatch.collector.dialects.requests import Offer
 from pickwatch.collector.dialects.values import REDACTED, is_cut_json, items_of, parsed, text_of
-from pickwatch.collector.view import View
+from pickwatch.collector.otlp.view import View
 from pickwatch.events.errors import BadInputError
-from pickwatch.monitor.facts import Ending, Gap, SpanFact
+from pickwatch.monitor.traces.facts import Ending, Gap, SpanFact
 
 # No model makes more calls in one response, and a fact has to stay small.
 MAX_PICKS: Final = 1024

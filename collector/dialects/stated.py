@@ -8,11 +8,11 @@ import msgspec
 from pickwatch.collector.conventions import STATED_FIELDS, Conventions
 from pickwatch.collector.dialects.outcomes import MAX_PICKS
 from pickwatch.collector.dialects.values import is_list, name_of, parsed
-from pickwatch.collector.view import View
+from pickwatch.collector.otlp.view import View
 from pickwatch.events.errors import BadInputError
 from pickwatch.events.model import KINDS, MAX_NAME_LENGTH, Decision, Label
 from pickwatch.events.parsing import LABEL_VALUES, decision_from
-from pickwatch.monitor.facts import Origin, SpanFact, Statement
+from pickwatch.monitor.traces.facts import Origin, SpanFact, Statement
 
 _STRUCTURED_FIELDS: Final = ("target", "also_chosen", "scores", "required", "forbidden")
 _MAX_SERVICE_LENGTH: Final = MAX_NAME_LENGTH - max(len(f"/{kind}") for kind in KINDS)

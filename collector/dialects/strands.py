@@ -5,7 +5,7 @@ from typing import Final
 
 from pickwatch.collector.dialects.messages import Call, Turn, answers_a_tool, calls_among, has_tool_result
 from pickwatch.collector.dialects.values import is_list, parsed
-from pickwatch.collector.view import View
+from pickwatch.collector.otlp.view import View
 
 AGENT_TOOLS: Final = "gen_ai.agent.tools"
 _ROLES: Final = {f"gen_ai.{role}.message": role for role in ("user", "assistant", "tool")}

@@ -4,8 +4,8 @@ from collections.abc import Callable
 from typing import Final
 
 from pickwatch.collector.dialects import adk, genai, langfuse, mcp, openinference, openllmetry, vercel
-from pickwatch.collector.view import View
-from pickwatch.monitor.facts import SpanFact
+from pickwatch.collector.otlp.view import View
+from pickwatch.monitor.traces.facts import SpanFact
 
 # Takes the span, a fact that has only the span's ids and times, and whether to keep all document scores.
 Dialect = Callable[[View, SpanFact, bool], list[SpanFact]]

@@ -8,8 +8,8 @@ from pickwatch.collector.dialects.documents import Document, document_in, record
 from pickwatch.collector.dialects.messages import Call, call, ends_in_tool_result, listed_call
 from pickwatch.collector.dialects.requests import offer_of_request
 from pickwatch.collector.dialects.values import fields_of, id_of, is_list, items_of, parsed
-from pickwatch.collector.view import View
-from pickwatch.monitor.facts import Gap, SpanFact
+from pickwatch.collector.otlp.view import View
+from pickwatch.monitor.traces.facts import Gap, SpanFact
 
 OPERATION: Final = "ai.operationId"
 _CALLS: Final = "ai.response.toolCalls"

@@ -7,15 +7,15 @@ from typing import Any
 from warnings import warn
 
 from pickwatch.collector.conventions import Conventions
+from pickwatch.collector.otlp.recogniser import Recogniser
 from pickwatch.collector.pull import langfuse_spans, phoenix_spans
 from pickwatch.collector.pull.langfuse import ApiVersion, Langfuse
 from pickwatch.collector.pull.phoenix import Phoenix
 from pickwatch.collector.pull.pulling import Puller, event_ids_of, reading_of, renamed
 from pickwatch.collector.pull.source import Moment, PulledSpan, Source, Window, seconds_of
-from pickwatch.collector.recogniser import Recogniser
 from pickwatch.events.errors import BadInputError
 from pickwatch.events.model import Decision
-from pickwatch.monitor.settling import decisions_in
+from pickwatch.monitor.traces.buffer import decisions_in
 
 
 def pull_langfuse(

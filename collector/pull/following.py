@@ -7,13 +7,13 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
-from pickwatch.collector.client import Client
+from pickwatch.collector.client.sidecar import Client
 from pickwatch.collector.pull.pulling import Puller
 from pickwatch.collector.pull.source import PulledSpan, Window
 from pickwatch.events.atomic import replacing
 from pickwatch.events.errors import BadInputError
 from pickwatch.events.model import Label
-from pickwatch.monitor.rules import DAY
+from pickwatch.monitor.config import DAY
 
 _STRIDE = DAY / 4  # how much of a long catch-up a crash can undo
 

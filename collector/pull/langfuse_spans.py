@@ -15,6 +15,8 @@ from msgspec import Struct
 from pickwatch.collector.dialects import adk, genai, langfuse, openinference, openllmetry, vercel
 from pickwatch.collector.dialects.table import DIALECTS
 from pickwatch.collector.dialects.values import fields_of, is_list, items_of, parsed, text_of
+from pickwatch.collector.otlp.spans import SpanRecord, Status
+from pickwatch.collector.otlp.view import STATUS_ERROR
 from pickwatch.collector.pull.source import (
     FULL_SPAN,
     PulledSpan,
@@ -24,8 +26,6 @@ from pickwatch.collector.pull.source import (
     span_id_of,
     trace_id_of,
 )
-from pickwatch.collector.spans import SpanRecord, Status
-from pickwatch.collector.view import STATUS_ERROR
 
 _GROUPS = ("attributes", "resourceAttributes", "scope")
 # The attributes that the dialects need as numbers or lists, by how their keys end.

@@ -12,6 +12,8 @@ from msgspec import Struct
 
 from pickwatch.collector.dialects import adk, openinference
 from pickwatch.collector.dialects.table import DIALECTS
+from pickwatch.collector.otlp.spans import EventRecord, SpanRecord, Status
+from pickwatch.collector.otlp.view import STATUS_ERROR
 from pickwatch.collector.pull.source import (
     FULL_SPAN,
     PulledSpan,
@@ -21,8 +23,6 @@ from pickwatch.collector.pull.source import (
     span_id_of,
     trace_id_of,
 )
-from pickwatch.collector.spans import EventRecord, SpanRecord, Status
-from pickwatch.collector.view import STATUS_ERROR
 
 _SPREAD = re.compile(r"(.*?(?:metadata|tool\.parameters|prompt_template\.variables))\..*")
 _RANKINGS = ("retrieval.documents.", "reranker.output_documents.")

@@ -6,19 +6,19 @@ from dataclasses import dataclass, field
 
 from msgspec.structs import replace
 
-from pickwatch.collector.client import Client
+from pickwatch.collector.client.sidecar import Client
 from pickwatch.collector.conventions import Conventions
-from pickwatch.collector.gathering import Gathering
+from pickwatch.collector.otlp.gathering import Gathering
+from pickwatch.collector.otlp.recogniser import Recogniser
+from pickwatch.collector.otlp.spans import Batch
+from pickwatch.collector.otlp.view import View
 from pickwatch.collector.pull.labelling import Labeller, Sheet
 from pickwatch.collector.pull.source import Page, PulledSpan, Source, Window
-from pickwatch.collector.recogniser import Recogniser
-from pickwatch.collector.spans import Batch
-from pickwatch.collector.view import View
 from pickwatch.events.identity import span_event_id
 from pickwatch.events.model import Decision, Label
-from pickwatch.monitor.facts import Reading
-from pickwatch.monitor.rules import Duration
-from pickwatch.monitor.settling import decisions_in
+from pickwatch.monitor.config import Duration
+from pickwatch.monitor.traces.buffer import decisions_in
+from pickwatch.monitor.traces.facts import Reading
 
 # Langfuse can show a span ten minutes after it came, and few traces run for longer than the rest of this.
 OVERLAP = Duration("15m")

@@ -11,10 +11,10 @@ from msgspec import Struct
 
 from pickwatch.collector.dialects.evaluations import Evaluation
 from pickwatch.collector.dialects.values import fields_of
-from pickwatch.collector.spans import SpanRecord
+from pickwatch.collector.otlp.spans import SpanRecord
 from pickwatch.events.errors import BadInputError
 from pickwatch.events.model import Label
-from pickwatch.monitor.rules import Duration
+from pickwatch.monitor.config import Duration
 
 T = TypeVar("T")
 Moment = datetime | str | float | None

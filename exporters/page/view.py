@@ -10,8 +10,8 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from pickwatch.estimators.counts import Verdict
 from pickwatch.exporters.history import Present, Trail
 from pickwatch.exporters.page.chart import Chart, chart
-from pickwatch.monitor import wording
-from pickwatch.monitor.status import Confusion, SeriesStatus, Snapshot
+from pickwatch.monitor.verdicts import wording
+from pickwatch.monitor.verdicts.status import Confusion, SeriesStatus, Snapshot
 
 MAX_CARDS = 60
 CONTENT_SECURITY_POLICY = (

@@ -11,8 +11,8 @@ from pickwatch.monitor.kafka.messages import MESSAGE_BYTES, pack, unpack
 from pickwatch.monitor.kafka.publisher import Message
 from pickwatch.monitor.kafka.settings import Kafka
 from pickwatch.monitor.kafka.topics import QUERIES, STATE
-from pickwatch.monitor.shelf import Row
-from pickwatch.monitor.store import Store
+from pickwatch.monitor.storage.sqlite import Store
+from pickwatch.monitor.storage.tables import Row
 
 Rows = list[tuple[str, Row]]
 _PLACE = b"place"

@@ -9,13 +9,13 @@ from aiokafka import AIOKafkaProducer, TopicPartition
 from aiokafka.admin import RecordsToDelete
 from aiokafka.errors import KafkaError
 
-from pickwatch.monitor.board import CHECKPOINT_SECONDS
 from pickwatch.monitor.kafka import clients
 from pickwatch.monitor.kafka.follower import Follower
 from pickwatch.monitor.kafka.messages import HEAD_KEY, Head, pack, tally_parts
 from pickwatch.monitor.kafka.publisher import transact
 from pickwatch.monitor.kafka.settings import Kafka
 from pickwatch.monitor.kafka.topics import JOURNAL, TALLIES
+from pickwatch.monitor.verdicts.read_model import CHECKPOINT_SECONDS
 
 # A replica that is this many checkpoints behind can still read on in the journal.
 CHECKPOINTS_KEPT = 10

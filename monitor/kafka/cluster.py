@@ -14,7 +14,8 @@ from aiokafka.coordinator.assignors.sticky.sticky_assignor import StickyPartitio
 from pickwatch.events.errors import UnavailableError
 from pickwatch.events.model import Decision
 from pickwatch.monitor.batch import Batch, Receipt
-from pickwatch.monitor.changes import Changes
+from pickwatch.monitor.config import Rules
+from pickwatch.monitor.counts.changes import Changes
 from pickwatch.monitor.engine import Backend, Health
 from pickwatch.monitor.kafka import clients
 from pickwatch.monitor.kafka.follower import Follower
@@ -23,11 +24,10 @@ from pickwatch.monitor.kafka.publisher import Publisher
 from pickwatch.monitor.kafka.settings import Kafka
 from pickwatch.monitor.kafka.topics import INPUT, JOURNAL, prepare_topics
 from pickwatch.monitor.kafka.worker import Worker
-from pickwatch.monitor.outcome import Outcome, Series
-from pickwatch.monitor.records import Inboxes
-from pickwatch.monitor.rules import Rules
-from pickwatch.monitor.step import after_resets
-from pickwatch.monitor.store import Store
+from pickwatch.monitor.pipeline.context import after_resets
+from pickwatch.monitor.pipeline.outcome import Outcome, Series
+from pickwatch.monitor.pipeline.records import Inboxes
+from pickwatch.monitor.storage.sqlite import Store
 
 # The member fetches nothing, and its heartbeats go by themselves.
 _MEMBER_POLL_MILLIS = 2_000

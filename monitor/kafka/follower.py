@@ -9,16 +9,16 @@ from itertools import count
 from aiokafka import AIOKafkaConsumer, ConsumerRecord, TopicPartition
 
 from pickwatch.events.errors import BadInputError
-from pickwatch.monitor.board import CHECKPOINT_SECONDS, Board
-from pickwatch.monitor.by_unit import SERIES_KEY_BYTES, series_key
+from pickwatch.monitor.config import Rules
 from pickwatch.monitor.engine import Health
 from pickwatch.monitor.kafka import clients
 from pickwatch.monitor.kafka.messages import HEAD_KEY, Entry, Head, tallies_in, unpack, unpack_query
 from pickwatch.monitor.kafka.settings import Kafka
 from pickwatch.monitor.kafka.topics import INPUT, JOURNAL, OTLP_GROUP, QUERIES, TALLIES, partitions_of
-from pickwatch.monitor.outcome import Series
-from pickwatch.monitor.records import UnitRecord
-from pickwatch.monitor.rules import Rules
+from pickwatch.monitor.pipeline.by_unit import SERIES_KEY_BYTES, series_key
+from pickwatch.monitor.pipeline.outcome import Series
+from pickwatch.monitor.pipeline.records import UnitRecord
+from pickwatch.monitor.verdicts.read_model import CHECKPOINT_SECONDS, Board
 
 # No ALLOW or BLOCK is given on tallies that may miss what was acknowledged longer ago than this.
 MAX_AGE_SECONDS = 10.0

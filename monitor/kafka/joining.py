@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 from pickwatch.monitor.kafka.messages import Work
-from pickwatch.monitor.outcome import Series
+from pickwatch.monitor.pipeline.outcome import Series
 from pickwatch.monitor.times import tick_of
 
 # Enough to share the fixed cost. Many more would no longer fit the processor's cache.

@@ -12,12 +12,12 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from pickwatch.events.errors import BadInputError, PickwatchError, TooLargeError
-from pickwatch.monitor.by_unit import SERIES_KEY_BYTES
-from pickwatch.monitor.changes import Changes
+from pickwatch.monitor.counts.changes import Changes
+from pickwatch.monitor.counts.counters import SavedTally
 from pickwatch.monitor.kafka.clients import MAX_MESSAGE_BYTES
-from pickwatch.monitor.outcome import Series
-from pickwatch.monitor.records import Inboxes, UnitRecord
-from pickwatch.monitor.tally import SavedTally
+from pickwatch.monitor.pipeline.by_unit import SERIES_KEY_BYTES
+from pickwatch.monitor.pipeline.outcome import Series
+from pickwatch.monitor.pipeline.records import Inboxes, UnitRecord
 
 T = TypeVar("T")
 FORMAT_VERSION = 1

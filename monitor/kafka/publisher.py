@@ -12,14 +12,14 @@ from aiokafka.errors import KafkaError
 
 from pickwatch.events.errors import UnavailableError
 from pickwatch.monitor.batch import Batch, Receipt
-from pickwatch.monitor.inboxes import (
-    add_batch,
-)
 from pickwatch.monitor.kafka import clients
 from pickwatch.monitor.kafka.messages import work_by_partition
 from pickwatch.monitor.kafka.settings import Kafka
 from pickwatch.monitor.kafka.topics import INPUT, input_partitions
-from pickwatch.monitor.records import Inboxes
+from pickwatch.monitor.pipeline.records import Inboxes
+from pickwatch.monitor.pipeline.routing import (
+    add_batch,
+)
 
 T = TypeVar("T")
 Message = tuple[str, int, bytes | None, bytes]  # the topic, the partition, the key and the value

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Literal
 
 from pickwatch.events.errors import BadInputError
-from pickwatch.monitor.rules import Duration
+from pickwatch.monitor.config import Duration
 
 _DEFAULT_SESSION = Duration("10s")
 

@@ -17,6 +17,7 @@ from aiokafka import AIOKafkaProducer, ConsumerRecord, TopicPartition
 from pickwatch.events.errors import BadInputError
 from pickwatch.events.model import Decision
 from pickwatch.monitor.batch import Receipt
+from pickwatch.monitor.counts.deltas import Ledger
 from pickwatch.monitor.kafka import clients
 from pickwatch.monitor.kafka.changelog import Changelog
 from pickwatch.monitor.kafka.checkpoints import Checkpoints
@@ -31,12 +32,11 @@ from pickwatch.monitor.kafka.messages import (
 from pickwatch.monitor.kafka.publisher import Message, transact
 from pickwatch.monitor.kafka.settings import Kafka
 from pickwatch.monitor.kafka.topics import INPUT, JOURNAL
-from pickwatch.monitor.ledger import Ledger
-from pickwatch.monitor.outcome import Outcome, Series
-from pickwatch.monitor.pipeline import QUERY_RETENTION, Pipeline
-from pickwatch.monitor.records import Inboxes
-from pickwatch.monitor.step import Roster, Step, after_resets
-from pickwatch.monitor.store import Store
+from pickwatch.monitor.pipeline.context import Roster, Step, after_resets
+from pickwatch.monitor.pipeline.outcome import Outcome, Series
+from pickwatch.monitor.pipeline.records import Inboxes
+from pickwatch.monitor.pipeline.stages import QUERY_RETENTION, Pipeline
+from pickwatch.monitor.storage.sqlite import Store
 
 # A round has a fixed cost of several requests, which input that gathers for this long shares. Input passes
 # through five rounds at the most, and must show within 2 s.

@@ -5,7 +5,7 @@ from langgraph.checkpoint.memory import InMemorySaver
 
 from pickwatch import Case, ConfidenceModel, run_probes
 from pickwatch.events.errors import BadInputError
-from pickwatch.workbench.cases import read_cases
+from pickwatch.workbench.replay.cases import read_cases
 from plan_agent.graph import Agent
 from plan_agent.library import LIBRARIES
 from plan_agent.models import Scripted

@@ -101,7 +101,7 @@ def test_requests_are_forwarded_and_decisions_written_out(start_sidecar, tmp_pat
 
 
 def test_a_dead_backend_does_not_stop_the_verdicts(monkeypatch, start_sidecar):
-    monkeypatch.setattr("pickwatch.exporters.forwarding.DRAIN_SECONDS", 0)
+    monkeypatch.setattr("pickwatch.exporters.forwarding.forwarder.DRAIN_SECONDS", 0)
     sidecar = start_sidecar(serving={"forward": f"http://127.0.0.1:{free_port()}"})
     answer = sidecar.post(
         "/v1/traces", otlp(Agent().trace(tool_run("search"), target="search")), "application/x-protobuf"

@@ -6,7 +6,7 @@ import pytest
 
 from pickwatch import ConfidenceModel, calibrate
 from pickwatch.events.errors import BadInputError
-from pickwatch.workbench.confidence.scoring import judge_score
+from pickwatch.workbench.judges.confidence.scoring import judge_score
 from support.judges import routed
 from support.traffic import Agent, otlp, retrieval
 

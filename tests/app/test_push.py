@@ -3,8 +3,8 @@ import json
 
 import pytest
 
-from pickwatch.collector.client import Client
-from pickwatch.collector.pushing import push_file
+from pickwatch.collector.client.push import push_file
+from pickwatch.collector.client.sidecar import Client
 from pickwatch.events.errors import BadInputError
 from support.servers import free_port, pickwatch
 

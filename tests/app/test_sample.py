@@ -11,8 +11,8 @@ import pytest
 from scipy.stats import chisquare
 
 from pickwatch import Decision, DecisionLog
-from pickwatch.collector.client import Client
-from pickwatch.collector.pushing import push_file
+from pickwatch.collector.client.push import push_file
+from pickwatch.collector.client.sidecar import Client
 from pickwatch.commands.sample import sample
 from pickwatch.events.answers import answer_in, drawn_rows
 from pickwatch.events.errors import BadInputError

@@ -7,8 +7,8 @@ from opentelemetry.proto.logs.v1.logs_pb2 import LogRecord, LogsData
 from opentelemetry.proto.trace.v1.trace_pb2 import Span, TracesData
 
 from pickwatch.collector.conventions import Conventions
-from pickwatch.collector.reader import SpanReader
-from pickwatch.monitor.settling import decisions_in
+from pickwatch.collector.otlp.reader import SpanReader
+from pickwatch.monitor.traces.buffer import decisions_in
 
 TRACE = bytes(range(1, 17))
 START = 1_800_000_000

@@ -19,8 +19,8 @@ from captures.invented import (
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pickwatch.monitor.assembly import assemble, origin_of
-from pickwatch.monitor.facts import Origin
+from pickwatch.monitor.traces.assembly import assemble, origin_of
+from pickwatch.monitor.traces.facts import Origin
 
 FAILED = {"code": 2}
 ROOT = span(1, end=99)

@@ -6,12 +6,12 @@ import msgspec
 import pytest
 from captures import recorded
 
-from pickwatch.collector.reader import SpanReader
-from pickwatch.collector.sdk import SdkReader
-from pickwatch.monitor.assembly import assemble
-from pickwatch.monitor.facts import TraceFacts
-from pickwatch.monitor.naming import key_of
-from pickwatch.monitor.settling import decisions_in
+from pickwatch.collector.otlp.reader import SpanReader
+from pickwatch.collector.sdk.reader import SdkReader
+from pickwatch.monitor.traces.assembly import assemble
+from pickwatch.monitor.traces.buffer import decisions_in
+from pickwatch.monitor.traces.facts import TraceFacts
+from pickwatch.monitor.traces.naming import key_of
 
 pytestmark = pytest.mark.parametrize("name", recorded.NAMES)
 READER = SpanReader(scores=True)

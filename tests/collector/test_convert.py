@@ -9,7 +9,7 @@ from captures import recorded
 from captures.invented import chat, log_request, record, request, run, span
 
 from pickwatch.cli import app
-from pickwatch.collector.otlp_files import requests_in
+from pickwatch.collector.files.otlp import requests_in
 
 FIRST, SECOND = request(span(1, chat("a"))), request(span(2, chat("?", hidden=True)))
 LOGS = log_request(record("gen_ai.client.inference.operation.details", chat("b"), about=2))

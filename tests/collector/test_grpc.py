@@ -7,8 +7,8 @@ from opentelemetry.exporter.otlp.proto.grpc.trace_exporter import OTLPSpanExport
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceResponse
 from opentelemetry.sdk.trace.export import SpanExportResult
 
-from pickwatch.collector import intake
-from pickwatch.collector.payloads import MAX_BODY_BYTES
+from pickwatch.collector.receivers import intake
+from pickwatch.collector.receivers.payloads import MAX_BODY_BYTES
 from support.rig import DAY
 from support.traffic import Agent, chat, otlp
 

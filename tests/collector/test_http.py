@@ -15,10 +15,11 @@ from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExport
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceResponse
 from opentelemetry.sdk.trace.export import SpanExportResult
 
-from pickwatch.collector import fact_wire, intake
-from pickwatch.collector.payloads import MAX_BODY_BYTES, MAX_LINES
-from pickwatch.collector.reader import SpanReader
-from pickwatch.monitor.facts import Statement
+from pickwatch.collector.client import fact_wire
+from pickwatch.collector.otlp.reader import SpanReader
+from pickwatch.collector.receivers import intake
+from pickwatch.collector.receivers.payloads import MAX_BODY_BYTES, MAX_LINES
+from pickwatch.monitor.traces.facts import Statement
 from support.servers import eventually, http
 from support.traffic import Agent, chat, otlp, run, tool_run
 

@@ -5,10 +5,10 @@ from captures import recorded
 from captures.invented import START, TRACE, chat, read, read_logs, record, request, span, span_id
 
 from pickwatch.collector.conventions import Conventions
-from pickwatch.collector.reader import SpanReader
-from pickwatch.collector.sdk import SdkReader
+from pickwatch.collector.otlp.reader import SpanReader
+from pickwatch.collector.sdk.reader import SdkReader
 from pickwatch.events.model import Label
-from pickwatch.monitor.settling import decisions_in
+from pickwatch.monitor.traces.buffer import decisions_in
 
 RESULT = "gen_ai.evaluation.result"
 DETAILS = "gen_ai.client.inference.operation.details"

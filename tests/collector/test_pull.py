@@ -8,16 +8,16 @@ import urllib3
 from captures import recorded
 
 from pickwatch import Conventions, from_langfuse_observation, from_phoenix_span, pull_langfuse, pull_phoenix
-from pickwatch.collector.client import Client
+from pickwatch.collector.client.push import push_file
+from pickwatch.collector.client.sidecar import Client
+from pickwatch.collector.otlp.reader import SpanReader
 from pickwatch.collector.pull.connectors import window_of
 from pickwatch.collector.pull.langfuse import Langfuse
 from pickwatch.collector.pull.pulling import Puller
 from pickwatch.collector.pull.source import Window
-from pickwatch.collector.pushing import push_file
-from pickwatch.collector.reader import SpanReader
 from pickwatch.events.errors import BadInputError, PickwatchError, UnavailableError
 from pickwatch.events.log import DecisionLog
-from pickwatch.monitor.settling import decisions_in
+from pickwatch.monitor.traces.buffer import decisions_in
 from support.langfuse import SECRET_KEY, as_served, iso, observations_of, serving
 from support.servers import eventually, free_port, pickwatch
 from support.traffic import Agent, chat, otlp, span_id, tool_run, trace_id

@@ -4,7 +4,7 @@ import time
 import pytest
 
 from pickwatch import Conventions
-from pickwatch.collector.client import Client
+from pickwatch.collector.client.sidecar import Client
 from pickwatch.collector.pull.following import Follower
 from pickwatch.collector.pull.labelling import Sheet
 from pickwatch.collector.pull.langfuse import Langfuse

@@ -10,12 +10,12 @@ from captures import recorded
 from captures.invented import TRACE, any_value, chat, read, request, run, span
 
 from pickwatch.collector.conventions import Conventions
-from pickwatch.collector.reader import SpanReader
+from pickwatch.collector.otlp.reader import SpanReader
 from pickwatch.events.errors import BadInputError
 from pickwatch.events.model import Decision
-from pickwatch.monitor.assembly import assemble
-from pickwatch.monitor.facts import Reading, TraceFacts
-from pickwatch.monitor.settling import decisions_in
+from pickwatch.monitor.traces.assembly import assemble
+from pickwatch.monitor.traces.buffer import decisions_in
+from pickwatch.monitor.traces.facts import Reading, TraceFacts
 
 READER = SpanReader()
 

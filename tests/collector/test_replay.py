@@ -9,8 +9,8 @@ from captures import recorded
 from captures.invented import pairs
 
 from pickwatch import DecisionLog, SelectionSpanProcessor
-from pickwatch.collector.reader import SpanReader
-from pickwatch.monitor.settling import decisions_in
+from pickwatch.collector.otlp.reader import SpanReader
+from pickwatch.monitor.traces.buffer import decisions_in
 from support.servers import eventually
 
 READER = SpanReader(scores=True)

@@ -9,8 +9,8 @@ import pytest
 from captures.invented import AFTER_A_TOOL, agent, chat, retrieval, run
 from opentelemetry.sdk.trace import ReadableSpan, TracerProvider
 
-from pickwatch.collector.sdk import SdkReader
-from pickwatch.monitor.settling import decisions_in
+from pickwatch.collector.sdk.reader import SdkReader
+from pickwatch.monitor.traces.buffer import decisions_in
 
 READER = SdkReader()
 TRACER = TracerProvider().get_tracer("test")
@@ -77,10 +77,10 @@ def test_a_hook_that_fails_is_noted_and_the_decision_is_kept(hook):
 
 
 def test_nothing_heavy_is_imported():
-    probe = "import sys, pickwatch.collector.sdk; print(*sys.modules)"
+    probe = "import sys, pickwatch.collector.sdk.reader; print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", probe], capture_output=True, text=True, check=True).stdout
     assert {"google.protobuf", "grpc", "numpy", "scipy"}.isdisjoint(loaded.split())
-    assert "pickwatch.collector.sdk" in loaded.split()
+    assert "pickwatch.collector.sdk.reader" in loaded.split()
 
 
 def test_a_span_that_shows_other_attributes_than_it_holds_is_read_as_it_shows():

@@ -4,7 +4,7 @@ import pytest
 from msgspec.structs import replace
 
 from pickwatch.events.jsonl import decision_line
-from pickwatch.workbench.simulate import growing_library
+from pickwatch.workbench.simulation.simulate import growing_library
 from support.terminal import command
 
 pytestmark = pytest.mark.peers

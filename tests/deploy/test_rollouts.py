@@ -8,7 +8,7 @@ import pytest
 import yaml
 
 from pickwatch import Monitor
-from pickwatch.collector.client import Client
+from pickwatch.collector.client.sidecar import Client
 from pickwatch.remote_gate import await_verdict
 from support.deployment import DEPLOY
 from support.servers import ANY_PORT, free_port, http, pickwatch

@@ -33,7 +33,10 @@ def test_scores_span_the_levels():
     assert [judge_level(score) for score in (0, 0.04, 0.5, 0.96, 1)] == [0, 0, 5, 10, JUDGE_LEVELS - 1]
 
 
-@pytest.mark.parametrize(("modules", "heavy"), [("counts", "numpy"), ("judge drift targets ppi", "scipy")])
+@pytest.mark.parametrize(
+    ("modules", "heavy"),
+    [("counts", "numpy"), ("sequential.judge sequential.drift sequential.targets fixed_sample.ppi", "scipy")],
+)
 def test_imports_stay_light(modules, heavy):
     imports = "".join(f"import pickwatch.estimators.{name};" for name in modules.split())
     subprocess.run(

@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 
 from pickwatch.estimators.counts import Counts, Pairs, Verdict
-from pickwatch.estimators.gate import compare_paired
-from pickwatch.estimators.one_look import newcombe
+from pickwatch.estimators.fixed_sample.intervals import newcombe
 from pickwatch.estimators.planning import anytime_size, paired_size, window_size
+from pickwatch.estimators.sequential.gate import compare_paired
 
 
 def test_the_published_sizes():

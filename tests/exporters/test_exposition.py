@@ -11,9 +11,9 @@ from prometheus_client.openmetrics import parser as openmetrics
 from prometheus_client.parser import text_string_to_metric_families
 
 from pickwatch import Monitor
-from pickwatch.exporters.exposition import Gauge, MetricsApp
 from pickwatch.exporters.history import History
-from pickwatch.exporters.prometheus import SnapshotCollector, metrics_of
+from pickwatch.exporters.prometheus.exposition import Gauge, MetricsApp
+from pickwatch.exporters.prometheus.metrics import SnapshotCollector, metrics_of
 from support.rig import START
 from support.servers import http
 from support.traffic import ODD_NAMES, run

@@ -15,8 +15,8 @@ from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsSer
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceResponse
 
 from pickwatch.events.errors import BadInputError
-from pickwatch.exporters import forwarding
-from pickwatch.exporters.forwarding import Forwarder
+from pickwatch.exporters.forwarding import forwarder as forwarding
+from pickwatch.exporters.forwarding.forwarder import Forwarder
 from support.answering import Answering
 from support.servers import eventually, free_port
 from support.traffic import Agent, chat, otlp

@@ -5,7 +5,7 @@ import pytest
 
 from pickwatch import Monitor
 from pickwatch.exporters.history import MAX_POINTS, History, Trail
-from pickwatch.monitor.status import SeriesStatus
+from pickwatch.monitor.verdicts.status import SeriesStatus
 from support.rig import START
 from support.servers import eventually
 from support.traffic import run

@@ -1,6 +1,6 @@
 import pytest
 
-from pickwatch.collector.client import Client
+from pickwatch.collector.client.sidecar import Client
 from support.servers import http
 from support.traffic import run
 

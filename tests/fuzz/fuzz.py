@@ -15,11 +15,11 @@ with atheris.instrument_imports(include=["pickwatch"]):
 
     from pickwatch.collector import fact_wire, payloads
     from pickwatch.collector.conventions import Conventions
-    from pickwatch.collector.reader import SpanReader
+    from pickwatch.collector.otlp.reader import SpanReader
     from pickwatch.events.errors import BadInputError
     from pickwatch.monitor.batch import Batch
+    from pickwatch.monitor.config import Rules
     from pickwatch.monitor.engine import Engine
-    from pickwatch.monitor.rules import Rules
     from support.traffic import Agent, chat, gold, otlp, run, tool_run
 
 NOW = 1_800_000_000.0

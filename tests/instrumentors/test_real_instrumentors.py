@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 from instrumentors.scripted import calls_in_script, serving
 
-from pickwatch.monitor.settling import decisions_in
+from pickwatch.monitor.traces.buffer import decisions_in
 
 pytestmark = [
     pytest.mark.peers,

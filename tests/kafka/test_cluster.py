@@ -14,16 +14,16 @@ from msgspec.structs import replace
 
 from pickwatch import Decision, Kafka, SelectionSpanProcessor
 from pickwatch.collector.conventions import Conventions
-from pickwatch.collector.reader import SpanReader
+from pickwatch.collector.otlp.reader import SpanReader
 from pickwatch.monitor.batch import Batch
-from pickwatch.monitor.inboxes import add_decision
+from pickwatch.monitor.config import Rules
 from pickwatch.monitor.kafka import checkpoints, clients, messages, topics, worker
 from pickwatch.monitor.kafka.cluster import Replica
 from pickwatch.monitor.kafka.publisher import Publisher
 from pickwatch.monitor.live import LiveMonitor
-from pickwatch.monitor.pipeline import Pipeline
-from pickwatch.monitor.records import Inboxes
-from pickwatch.monitor.rules import Rules
+from pickwatch.monitor.pipeline.records import Inboxes
+from pickwatch.monitor.pipeline.routing import add_decision
+from pickwatch.monitor.pipeline.stages import Pipeline
 from support.kafka import PASSWORD, USER, call
 from support.servers import FREE_PORTS, eventually, pickwatch
 from support.traffic import Agent, chat, gold, is_wrong, otlp, run, tool_run, trace_id, unlabelled

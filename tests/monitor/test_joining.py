@@ -5,12 +5,12 @@ from msgspec.structs import replace
 
 from pickwatch import Decision, Label
 from pickwatch.monitor.batch import Batch
-from pickwatch.monitor.inboxes import (
-    add_batch,
-)
 from pickwatch.monitor.kafka.joining import ENOUGH_TRACES, Arrival, joined
 from pickwatch.monitor.kafka.messages import Work
-from pickwatch.monitor.records import Inboxes
+from pickwatch.monitor.pipeline.records import Inboxes
+from pickwatch.monitor.pipeline.routing import (
+    add_batch,
+)
 from support.rig import START, Rig
 from support.traffic import chat, otlp, tool_run, trace_id
 

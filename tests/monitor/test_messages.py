@@ -3,14 +3,14 @@
 import pytest
 
 from pickwatch.events.errors import TooLargeError
-from pickwatch.monitor.by_unit import series_key
-from pickwatch.monitor.changes import Change
-from pickwatch.monitor.inboxes import (
+from pickwatch.monitor.counts.changes import Change
+from pickwatch.monitor.kafka import messages
+from pickwatch.monitor.pipeline.by_unit import series_key
+from pickwatch.monitor.pipeline.records import Inboxes
+from pickwatch.monitor.pipeline.routing import (
     add_decision,
     decision_news,
 )
-from pickwatch.monitor.kafka import messages
-from pickwatch.monitor.records import Inboxes
 from support.rig import Rig
 from support.traffic import run
 

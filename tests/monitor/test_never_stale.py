@@ -6,9 +6,9 @@ import pytest
 from msgspec.structs import replace
 
 from pickwatch import Decision, Label
-from pickwatch.monitor.board import Board
-from pickwatch.monitor.clock import Clock
-from pickwatch.monitor.evidence import Ripening, Window, evidence_of
+from pickwatch.monitor.verdicts.clock import Clock
+from pickwatch.monitor.verdicts.evidence import Ripening, Window, evidence_of
+from pickwatch.monitor.verdicts.read_model import Board
 from support.rig import DAY, HOUR, MINUTE, Rig
 from support.traffic import TOOLS, chat, gold, run, trace_id, unlabelled
 

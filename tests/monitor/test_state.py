@@ -7,8 +7,10 @@ from msgspec.structs import replace
 
 from pickwatch import Label
 from pickwatch.events.errors import BadInputError, PickwatchError, UnavailableError
-from pickwatch.monitor import engine, pipeline, store
+from pickwatch.monitor import engine
 from pickwatch.monitor.batch import Batch
+from pickwatch.monitor.pipeline import stages as pipeline
+from pickwatch.monitor.storage import sqlite as store
 from support.rig import DAY, HOUR, START, Rig
 from support.traffic import chat, gold, run, span_id, tool_run, trace_id, unlabelled
 

@@ -7,8 +7,8 @@ from msgspec.structs import replace
 
 from pickwatch import Decision, Label, gate, judge_eps
 from pickwatch.estimators.counts import Counts
-from pickwatch.estimators.gate import compare_unpaired
-from pickwatch.monitor.settling import decisions_in
+from pickwatch.estimators.sequential.gate import compare_unpaired
+from pickwatch.monitor.traces.buffer import decisions_in
 from support.rig import DAY, HOUR, MINUTE, START, Rig
 from support.traffic import chat, gold, is_wrong, otlp, retrieval, run, tool_run, trace_id, unlabelled
 
@@ -535,7 +535,7 @@ class TestForcedAccuracy:
 
     @pytest.mark.parametrize("order", [1, -1])
     def test_skills_past_the_limit_on_names_still_count(self, monkeypatch, order):
-        monkeypatch.setattr("pickwatch.monitor.tally.MAX_NAMES", 8)
+        monkeypatch.setattr("pickwatch.monitor.counts.counters.MAX_NAMES", 8)
         rig = with_baseline()
         rig.send(run("v2", 4000, 0.05))
         for tag, forgotten in (("v1", ()), ("v2", (8, 9))):

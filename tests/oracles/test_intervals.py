@@ -7,9 +7,9 @@ import pytest
 
 from pickwatch import Decision, gate_eps, ppi_rate
 from pickwatch.estimators.counts import Counts
+from pickwatch.estimators.fixed_sample.trend import fit_trend
 from pickwatch.estimators.planning import window_size
-from pickwatch.estimators.trend import fit_trend
-from pickwatch.workbench.report import report
+from pickwatch.workbench.analysis.report import report
 
 pytestmark = pytest.mark.peers
 SEEDS = range(40)

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from pickwatch.estimators.calibration import Forecasts
+from pickwatch.estimators.calibration.metrics import Forecasts
 
 pytestmark = pytest.mark.peers
 

@@ -13,13 +13,13 @@ from captures import recorded
 from opentelemetry.proto.common.v1.common_pb2 import AnyValue, KeyValue
 
 from pickwatch.collector.conventions import STATED_FIELDS, Conventions
-from pickwatch.collector.reader import SpanReader
-from pickwatch.collector.sdk import SdkReader
+from pickwatch.collector.otlp.reader import SpanReader
+from pickwatch.collector.sdk.reader import SdkReader
 from pickwatch.events.errors import BadInputError
 from pickwatch.monitor.batch import Batch
+from pickwatch.monitor.config import Rules
 from pickwatch.monitor.engine import Engine
-from pickwatch.monitor.rules import Rules
-from pickwatch.monitor.settling import decisions_in
+from pickwatch.monitor.traces.buffer import decisions_in
 
 NOW = 1_900_000_000.0
 ODD = [

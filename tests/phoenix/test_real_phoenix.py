@@ -10,9 +10,9 @@ from captures import recorded
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
 from pickwatch import pull_phoenix
-from pickwatch.collector.reader import SpanReader
+from pickwatch.collector.otlp.reader import SpanReader
 from pickwatch.events.answers import drawn_rows
-from pickwatch.monitor.settling import decisions_in
+from pickwatch.monitor.traces.buffer import decisions_in
 from support.servers import PICKWATCH, eventually, free_port, http, pickwatch
 from support.traffic import Agent, chat, otlp, span_id, tool_run, trace_id
 

@@ -1,10 +1,10 @@
 """The engine on a clock that only the test moves."""
 
 from pickwatch.collector.conventions import Conventions
-from pickwatch.collector.reader import SpanReader
+from pickwatch.collector.otlp.reader import SpanReader
 from pickwatch.monitor.batch import Batch
+from pickwatch.monitor.config import Rules
 from pickwatch.monitor.engine import Engine
-from pickwatch.monitor.rules import Rules
 from support.traffic import Agent, otlp
 
 START = 1_800_000_000.0

@@ -10,7 +10,7 @@ import sys
 import pytest
 
 from pickwatch.workbench.output import with_progress
-from pickwatch.workbench.stories import stories
+from pickwatch.workbench.simulation.stories import stories
 from support.servers import pickwatch
 from support.terminal import command
 

@@ -11,14 +11,14 @@ from typing import Annotated, Literal
 import numpy as np
 from msgspec import Meta, Struct
 
-from pickwatch.estimators.judge import gold_looks_random
-from pickwatch.estimators.one_look import z_score
+from pickwatch.estimators.fixed_sample.intervals import z_score
+from pickwatch.estimators.sequential.judge import gold_looks_random
 from pickwatch.events.errors import BadInputError
 from pickwatch.events.model import Decision, Name
+from pickwatch.workbench.analysis.sample import Sample
 from pickwatch.workbench.inputs import without_scores
 from pickwatch.workbench.records import typed, versioned
 from pickwatch.workbench.safety.files import Fields, readable_lines
-from pickwatch.workbench.sample import Sample
 
 SCHEMA = "audit/v1"
 _ALPHA = 0.05

@@ -19,8 +19,8 @@ from pickwatch.estimators.counts import Verdict
 from pickwatch.events.errors import BadInputError
 from pickwatch.events.identity import draw, unit_of
 from pickwatch.events.model import Decision
-from pickwatch.monitor.wording import names
-from pickwatch.workbench.gate import GateResult, gate
+from pickwatch.monitor.verdicts.wording import names
+from pickwatch.workbench.analysis.gate import GateResult, gate
 from pickwatch.workbench.inputs import without_scores
 from pickwatch.workbench.records import versioned
 from pickwatch.workbench.safety.archive import Archive, Exam, Rule, Stamp, refuse_unreadable

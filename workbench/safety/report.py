@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from pickwatch.monitor.wording import names
+from pickwatch.monitor.verdicts.wording import names
 from pickwatch.workbench.safety.archive import Archive, Exam, Rule
 from pickwatch.workbench.safety.audit import Audit
 from pickwatch.workbench.safety.seeding import (

@@ -9,7 +9,7 @@ from pickwatch.estimators.counts import Verdict
 from pickwatch.events.errors import BadInputError
 from pickwatch.events.identity import draw
 from pickwatch.events.model import Decision
-from pickwatch.workbench.gate import GateResult, gate
+from pickwatch.workbench.analysis.gate import GateResult, gate
 from pickwatch.workbench.targets.fit import fit
 from pickwatch.workbench.targets.fixtures import Group
 from pickwatch.workbench.targets.rows import Target

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from statistics import fmean
 
 from pickwatch import ConfidenceModel, consensus
-from pickwatch.estimators.confidence import Resolution
-from pickwatch.estimators.signals import is_refusal
+from pickwatch.estimators.calibration.confidence import Resolution
+from pickwatch.estimators.calibration.signals import is_refusal
 from plan_agent.models import Model, Prompt
 from plan_agent.settings import Settings
 

@@ -9,7 +9,7 @@ from langchain_core.runnables import RunnableConfig
 from langgraph.checkpoint.base import BaseCheckpointSaver
 from langgraph.graph import END, START, StateGraph
 
-from pickwatch.estimators.signals import is_refusal
+from pickwatch.estimators.calibration.signals import is_refusal
 from pickwatch.events.errors import BadInputError
 from plan_agent import prompts
 from plan_agent.evidence import Witness

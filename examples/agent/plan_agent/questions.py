@@ -11,7 +11,7 @@ from huggingface_hub import hf_hub_download
 from pyarrow import parquet  # type: ignore[import-untyped]
 
 from pickwatch.events.errors import BadInputError, PickwatchError
-from pickwatch.workbench.cases import read_cases
+from pickwatch.workbench.replay.cases import read_cases
 
 DATA = Path(__file__).with_name("data")
 _NUMBER = re.compile(r"-?\d[\d,]*(?:\.\d+)?")

@@ -1,0 +1,1 @@
+"""Calls on a sidecar and on other HTTP services."""

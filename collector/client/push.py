@@ -1,0 +1,163 @@
+"""Sends a file of decisions, labels or worksheet rows to a sidecar."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from hashlib import blake2b
+from pathlib import Path
+from tempfile import SpooledTemporaryFile
+from typing import IO, Any
+
+import msgspec
+from msgspec.structs import replace
+
+from pickwatch.collector.client.sidecar import Client, Summary
+from pickwatch.events.answers import answer_in, first_gap, gap_warning, is_table, table_rows
+from pickwatch.events.errors import BadInputError
+from pickwatch.events.jsonl import numbered_lines
+from pickwatch.events.model import Decision, Label
+from pickwatch.events.parsing import LABEL_VALUES, Record, decision_from, label_from, parse_object
+from pickwatch.events.worksheet import KEY
+
+_LINES_PER_REQUEST = 2_000
+_BYTES_PER_REQUEST = 4 * 2**20
+_SPOOL_BYTES = 32 * 2**20
+_ERRORS_KEPT = 20
+
+_encode = msgspec.json.Encoder(order="deterministic").encode
+_decode_decision = msgspec.json.Decoder(Decision).decode
+_decode_label = msgspec.json.Decoder(Label).decode
+
+
+@dataclass
+class Report:
+    """What became of the lines of a file."""
+
+    accepted: int = 0
+    refused: int = 0
+    blank: int = 0  # worksheet rows with no answer
+    held: int = 0  # answers that come after such a row
+    errors: list[str] = field(default_factory=list)
+
+    def add(self, part: Summary) -> None:
+        self.accepted += part.accepted
+        self.refused += part.refused
+        self.errors += part.errors[: max(_ERRORS_KEPT - len(self.errors), 0)]
+
+
+class Contents:
+    """A file read to its end, since ids depend on all of it and a cut file must send nothing."""
+
+    def __init__(self, decisions: IO[bytes], labels: IO[bytes]) -> None:
+        self.report = Report()
+        self.answers: list[tuple[int, Label]] = []  # each with its place in the draw
+        self.derives_ids = False
+        self._decisions = decisions
+        self._labels = labels
+        # Of what the decisions say, so that line endings, spacing and other lines do not change their ids.
+        self._digest = blake2b(digest_size=12)
+
+    def add(self, number: int, line: str | Mapping[str, Any]) -> None:
+        try:
+            if isinstance(line, str):
+                self._add_line(line)
+            else:
+                self._add_row(line)
+        except BadInputError as error:
+            self.report.add(Summary(0, 1, [f"line {number}: {error}"]))
+
+    def decisions(self) -> Iterator[Decision]:
+        """Each with an id, which is the same whenever the file is read."""
+        self._decisions.seek(0)
+        digest = self._digest.hexdigest()
+        for number, decision in enumerate(map(_decode_decision, self._decisions), 1):
+            yield decision if decision.event_id else replace(decision, event_id=f"{digest}-{number}")
+
+    def labels(self) -> Iterator[Label]:
+        self._labels.seek(0)
+        return map(_decode_label, self._labels)
+
+    def _add_line(self, line: str) -> None:
+        fields = parse_object(line)
+        if KEY in fields:
+            self._add_row(fields)
+        elif fields.keys().isdisjoint(("chosen", "pool_size")) and not fields.keys().isdisjoint(LABEL_VALUES):
+            self._labels.write(_encode(label_from(fields)) + b"\n")
+        else:
+            decision = decision_from(fields)
+            self.derives_ids |= decision.event_id is None
+            tidy = _encode(decision) + b"\n"
+            self._digest.update(tidy)
+            self._decisions.write(tidy)
+
+    def _add_row(self, fields: Mapping[str, Any]) -> None:
+        row, label = answer_in(fields)
+        if label is None:
+            self.report.blank += 1
+        else:
+            self.answers.append((row.number, label))
+
+
+@contextmanager
+def contents_of(path: Path, *, as_table: bool = False) -> Iterator[Contents]:
+    lines = table_rows(path) if as_table or is_table(path) else numbered_lines(path)
+    with SpooledTemporaryFile(_SPOOL_BYTES) as decisions, SpooledTemporaryFile(_SPOOL_BYTES) as labels:
+        contents = Contents(decisions, labels)
+        for number, line in lines:
+            contents.add(number, line)
+        yield contents
+
+
+def push_file(
+    path: Path,
+    client: Client,
+    defaults: Mapping[str, str | None],
+    *,
+    as_table: bool = False,
+    allow_gaps: bool = False,
+) -> Report:
+    """Send every line that can be read, and account for the rest."""
+    defaults = {name: value for name, value in defaults.items() if value is not None}
+    with contents_of(path, as_table=as_table) as contents:
+        report = contents.report
+        if report.refused and contents.derives_ids:
+            report.errors.append(
+                "put the corrected lines in a file of their own: the others have no `event_id`,"
+                " so they would count again if this file changed"
+            )
+        answers = contents.answers if allow_gaps else _before_first_gap(contents.answers, report)
+        # Dated by the file, so that an answer which is changed and then changed back is no mere repeat.
+        saved = path.stat().st_mtime if path.is_file() else None
+        _send(contents.decisions(), defaults, client.send_events, report)
+        _send(contents.labels(), defaults, client.send_labels, report)
+        _send((replace(label, ts=saved) for _, label in answers), defaults, client.send_labels, report)
+    if report == Report():
+        report.errors.append("there is nothing in it to send")
+    return report
+
+
+def _before_first_gap(answers: list[tuple[int, Label]], report: Report) -> list[tuple[int, Label]]:
+    gap = first_gap({number for number, _ in answers})
+    unbroken = [answer for answer in answers if answer[0] < gap]
+    report.held = len(answers) - len(unbroken)
+    if report.held:
+        report.errors.append(gap_warning(gap))
+    return unbroken
+
+
+def _send(
+    records: Iterable[Record],
+    defaults: Mapping[str, str | None],
+    send: Callable[[list[bytes]], Summary],
+    report: Report,
+) -> None:
+    batch, size = [], 0
+    for record in records:
+        missing = {name: value for name, value in defaults.items() if getattr(record, name) is None}
+        batch.append(_encode(replace(record, **missing)))
+        size += len(batch[-1])
+        if len(batch) >= _LINES_PER_REQUEST or size >= _BYTES_PER_REQUEST:
+            report.add(send(batch))
+            batch, size = [], 0
+    if batch:
+        report.add(send(batch))

@@ -1,0 +1,1 @@
+"""From the bytes of an OTLP request to facts."""

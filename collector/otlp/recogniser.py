@@ -1,0 +1,60 @@
+"""Which spans are worth reading, and by which dialect."""
+
+import re
+from typing import Any, Final
+
+from pickwatch.collector.conventions import Conventions
+from pickwatch.collector.dialects.stated import StatedDialect
+from pickwatch.collector.dialects.table import CONVERSATION_KEYS, DIALECTS
+from pickwatch.collector.dialects.values import name_of
+from pickwatch.collector.otlp.view import Attributes, View
+from pickwatch.monitor.traces.facts import SpanFact
+
+_THRESHOLD: Final = re.compile(r"(?:^|,)\s*ot=(?:[^,;]*;)*th:([0-9a-f]{1,14})(?=[;,\s]|$)")
+_THRESHOLD_DIGITS: Final = 14
+# Going through this many keys of a protobuf map costs as much as looking up every mark in it.
+_FEW_ATTRIBUTES: Final = 12
+
+
+class Recogniser:
+    """It is shared between threads, and never changes."""
+
+    def __init__(self, conventions: Conventions, scores: bool) -> None:
+        self.conventions = conventions
+        self._scores = scores
+        self.stated = StatedDialect(conventions)
+        self._ranked = list(dict.fromkeys([*DIALECTS, CONVERSATION_KEYS[0], *self.stated.keys]))
+        self._marks = frozenset(self._ranked)
+
+    def marks_on(self, attributes: Attributes) -> list[str]:
+        """The keys that make a span worth reading, with the mark of its dialect first."""
+        if len(attributes) > _FEW_ATTRIBUTES:
+            return [mark for mark in self._ranked if mark in attributes]
+        marks = list(self._marks.intersection(attributes))
+        return marks if len(marks) < 2 else sorted(marks, key=self._ranked.index)
+
+    def read(self, span: View, fact: SpanFact, marks: list[str]) -> list[SpanFact]:
+        """Fill in a fact that has only the span's ids and times. Alternative responses give more."""
+        if state := span.record.trace_state:
+            fact.sampling = _threshold(state)
+        for key in CONVERSATION_KEYS:
+            if key in span.attributes:
+                fact.conversation_id = _conversation_id(span.value(key))
+                break
+        dialect = DIALECTS.get(marks[0])
+        facts = [fact] if dialect is None else dialect(span, fact, self._scores)
+        for mark in marks:
+            if mark in self.stated.keys:
+                return self.stated.read(span, facts, marks)
+        return facts
+
+
+def _conversation_id(value: Any) -> str | None:
+    name = name_of(value)
+    # Agent Framework puts the previous response's id here, which would split one conversation into many.
+    return None if name and name.startswith("resp_") else name
+
+
+def _threshold(trace_state: str | bytes) -> int | None:
+    found = _THRESHOLD.search(trace_state) if isinstance(trace_state, str) else None
+    return int(found[1].ljust(_THRESHOLD_DIGITS, "0"), 16) if found else None

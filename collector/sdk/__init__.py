@@ -1,0 +1,1 @@
+"""The span processor, which runs inside the user's agent."""

@@ -1,0 +1,1 @@
+"""Intervals and tests that hold however often they are looked at."""

@@ -1,0 +1,1 @@
+"""Passes OTLP requests on to another backend."""

@@ -1,0 +1,183 @@
+"""The metrics, built afresh from a snapshot at each scrape."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from itertools import chain
+from operator import attrgetter
+from typing import get_args
+
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
+from prometheus_client.registry import Collector
+
+from pickwatch.estimators.counts import Verdict
+from pickwatch.exporters.history import History, Present, Trail
+from pickwatch.exporters.prometheus.exposition import Gauge
+from pickwatch.monitor.pipeline.outcome import Series
+from pickwatch.monitor.traces.facts import Gap
+from pickwatch.monitor.verdicts.status import SeriesStatus
+
+# The status field behind each gauge. A field that is None gives no sample.
+_GAUGES = {
+    "epsilon_ratio": ("eps", "The share of decisions that were wrong."),
+    "epsilon_lower_ratio": ("eps_lo", "The lower end of the confidence sequence on epsilon."),
+    "epsilon_upper_ratio": ("eps_hi", "The upper end of the confidence sequence on epsilon."),
+    "epsilon_change_ratio": ("d_eps", "The rise in epsilon over the baseline."),
+    "epsilon_change_lower_ratio": ("d_eps_lo", "The lower end of the confidence sequence on the rise."),
+    "epsilon_change_upper_ratio": ("d_eps_hi", "The upper end of the confidence sequence on the rise."),
+    "drift": ("drift", "1 while epsilon is above its earlier level within this tag."),
+    "drift_epsilon_ratio": ("drift_eps", "Epsilon since the drift began."),
+    "drift_start_timestamp_seconds": ("drift_since", "About when the drift began."),
+    "selections": ("selections", "Decisions seen. A late span can retract one, so this is a gauge."),
+    "selections_labelled": ("labelled", "Decisions that have a gold label."),
+    "selections_wrong": ("wrong", "Decisions whose gold label says that they were wrong."),
+    "selections_counted": ("counted", "Labelled decisions that enter the verdict."),
+    "selections_held": ("held", "Labelled decisions that will enter the verdict after the label wait."),
+    "selections_judged": ("judged", "Decisions that have a judge's score."),
+    "unmatched_traces": ("unmatched", "Traces that have a gold target and show no decision."),
+    "invariant_violations": ("violations", "Decisions that broke their required or forbidden lists."),
+    "label_coverage_ratio": ("coverage", "The share of unforced decisions that have a gold label."),
+    "last_label_timestamp_seconds": ("last_label", "When the newest gold label was received."),
+    "labels_needed": ("labels_needed", "About how many more gold labels a verdict needs."),
+    "judge_epsilon_ratio": ("judge_eps", "The judge's mean score, which may be biased."),
+    "selections_judged_wrong": ("judged_wrong", "Counted wrong picks that also have a judge's score."),
+    "judge_recall_ratio": ("judge_recall", "The share of wrong picks that the judge calls wrong."),
+    "judge_false_block_ratio": ("judge_false_block", "The share of right picks that the judge calls wrong."),
+    "judge_calibration_error_ratio": ("judge_ece", "The judge's expected calibration error against gold."),
+    "routed_accuracy_ratio": (
+        "routed_accuracy",
+        "The share of runs that succeeded with the selector's pick.",
+    ),
+    "forced_accuracy_ratio": (
+        "forced_accuracy",
+        "The share of runs that succeeded with the right pick forced.",
+    ),
+    "wrong_pick_accuracy_ratio": (
+        "wrong_pick_accuracy",
+        "The share of runs that succeeded after a wrong pick.",
+    ),
+}
+
+_STATES = {state: state.name.lower() for state in Verdict}
+# A row holds the selector, the tag, the gauge's further labels and the value.
+Rows = Callable[[SeriesStatus], Sequence[tuple[str | float, ...]]]
+_LABELLED_GAUGES: dict[str, tuple[tuple[str, ...], Rows, str]] = {
+    "verdict": (
+        ("pickwatch_verdict",),
+        lambda s: [(s.selector, s.tag, name, state is s.decision) for state, name in _STATES.items()],
+        "1 for the current verdict and 0 for the other two.",
+    ),
+    "baseline_info": (
+        ("baseline",),
+        lambda s: [(s.selector, s.tag, s.baseline, 1)] if s.baseline else (),
+        "The tag that this one is compared with.",
+    ),
+    "diagnosis_info": (
+        ("diagnosis",),
+        lambda s: [(s.selector, s.tag, s.diagnosis, 1)] if s.diagnosis else (),
+        "Whether the skills or the selector are shown to have got worse.",
+    ),
+    "target_regressed": (
+        ("target",),
+        lambda s: [(s.selector, s.tag, target, 1) for target in s.regressed_targets[:10]],
+        "The targets whose epsilon rose over the baseline, the ten surest at most.",
+    ),
+    "confusions": (
+        ("target", "chosen"),
+        lambda s: [(s.selector, s.tag, each.target, each.chosen, each.count) for each in s.confusions],
+        "The commonest wrong picks.",
+    ),
+    "warning": (
+        ("sign",),
+        lambda s: [(s.selector, s.tag, sign, 1) for sign in s.warnings],
+        "Early signs that need no gold label: judge, margin or mix.",
+    ),
+}
+
+_TAKEN = ("accepted", "repeated", "refused")
+# For each item: the metric, its label, and the values that exist from the start.
+_COUNTERS = {
+    "spans": ("spans", "outcome", (*_TAKEN, "expired"), "Spans received."),
+    "log_records": ("log_records", "outcome", (*_TAKEN, "expired"), "Log records received."),
+    "decisions": (
+        "decisions",
+        "outcome",
+        (*_TAKEN, "expired", "revised", "retracted"),
+        "Decisions received.",
+    ),
+    "labels": ("labels_received", "outcome", _TAKEN, "Labels received apart from their decisions."),
+    "gaps": ("span_gaps", "reason", get_args(Gap), "Why spans gave no decision or no pool size."),
+    "requests": (
+        "requests",
+        "outcome",
+        ("accepted", "invalid", "unauthorized", "too_large", "unavailable", "failed"),
+        "Requests to the write ports.",
+    ),
+    "forwarded": (
+        "forwarded_requests",
+        "outcome",
+        ("sent", "partial", "rejected", "dropped"),
+        "OTLP requests passed on to the next backend.",
+    ),
+    "kafka_records": (
+        "kafka_records",
+        "outcome",
+        ("accepted", "poison", "expired"),
+        "Records read from Kafka.",
+    ),
+    "events_out": ("events_written", "outcome", ("written", "dropped"), "Events for the JSONL log."),
+}
+
+
+class SnapshotCollector(Collector):
+    """For a registry that someone else serves."""
+
+    def __init__(self, history: History) -> None:
+        self._history = history
+
+    def collect(self) -> Iterator[Metric]:
+        for metric in metrics_of(self._history.look()):
+            yield metric.family() if isinstance(metric, Gauge) else metric
+
+
+def metrics_of(present: Present) -> Iterator[Gauge | Metric]:
+    snapshot = present.snapshot
+    yield from _series_gauges(snapshot.series)
+    yield _verdict_starts(present.trails)
+    yield GaugeMetricFamily(
+        "pickwatch_ready", "1 while this replica's verdicts can be trusted.", present.unready is None
+    )
+    for item, (name, label, known, text) in _COUNTERS.items():
+        counter = CounterMetricFamily(f"pickwatch_{name}", text, labels=[label])
+        for value, count in (dict.fromkeys(known, 0) | snapshot.received.get(item, {})).items():
+            counter.add_metric([value], count)
+        yield counter
+    labels = GaugeMetricFamily("pickwatch_labels", "Labels by where each stands now.", labels=["outcome"])
+    for outcome, count in snapshot.labels.items():
+        labels.add_metric([outcome], count)
+    yield labels
+    yield GaugeMetricFamily("pickwatch_delta_ratio", "The largest rise that may ship.", snapshot.delta)
+    yield GaugeMetricFamily("pickwatch_max_epsilon_ratio", "The ceiling on epsilon.", snapshot.max_eps)
+    yield GaugeMetricFamily(
+        "pickwatch_kafka_lag_records", "Records that this replica has yet to read.", snapshot.kafka_lag
+    )
+
+
+def _verdict_starts(trails: Mapping[Series, Trail]) -> Gauge:
+    return Gauge.of_rows(
+        "pickwatch_verdict_start_timestamp_seconds",
+        "When the current verdict began, if this process saw it begin.",
+        ("selector", "tag", "pickwatch_verdict"),
+        [
+            (*series, _STATES[each.verdict], each.since)
+            for series, each in trails.items()
+            if each.saw_it_begin
+        ],
+    )
+
+
+def _series_gauges(series: list[SeriesStatus]) -> Iterator[Gauge]:
+    names = {"selector": [each.selector for each in series], "tag": [each.tag for each in series]}
+    for name, (field, text) in _GAUGES.items():
+        yield Gauge(f"pickwatch_{name}", text, names, list(map(attrgetter(field), series))).without_gaps()
+    for name, (labels, rows, text) in _LABELLED_GAUGES.items():
+        every = list(chain.from_iterable(map(rows, series)))
+        yield Gauge.of_rows(f"pickwatch_{name}", text, (*names, *labels), every)

@@ -1,0 +1,29 @@
+"""The stage keyed by a model's response id, for evaluations that name nothing else."""
+
+from typing import Final
+
+from msgspec.structs import replace
+
+from pickwatch.events.model import Label
+from pickwatch.monitor.pipeline.context import Step
+from pickwatch.monitor.pipeline.outcome import Stray
+from pickwatch.monitor.pipeline.records import ResponseNews, ResponseRecord
+
+_MAX_WAITING: Final = 100
+
+
+def update_response(record: ResponseRecord, news: ResponseNews, step: Step) -> list[Label]:
+    """Return the labels that can now be sent on to their trace, and keep the rest waiting."""
+    record.span = record.span or news.span
+    for label in news.labels:
+        if len(record.labels) >= _MAX_WAITING:
+            step.receipt.refuse("labels", f"more than {_MAX_WAITING} evaluations await one response")
+        elif label not in record.labels:
+            record.labels.append(label)
+            record.strays += step.restray([], [Stray("waiting", step.now)])
+    if record.span is None:
+        return []
+    trace_id, span_id = record.span
+    ready = [replace(label, trace_id=trace_id, span_id=span_id) for label in record.labels]
+    record.labels, record.strays = [], step.restray(record.strays, [])
+    return ready

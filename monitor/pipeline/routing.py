@@ -1,0 +1,86 @@
+"""Sorts input into the inbox of the stage that takes it."""
+
+from hashlib import blake2b
+
+import msgspec
+from msgspec.structs import replace
+
+from pickwatch.events.identity import QUERY_UNIT, span_of
+from pickwatch.events.model import Decision, Label
+from pickwatch.monitor.batch import Batch, Receipt
+from pickwatch.monitor.pipeline.by_unit import unit_key
+from pickwatch.monitor.pipeline.outcome import Outcome
+from pickwatch.monitor.pipeline.records import DecisionNews, Inboxes, ResponseNews, TraceNews, UnitNews
+from pickwatch.monitor.traces.facts import SpanFact
+
+
+def add_batch(inboxes: Inboxes, batch: Batch, receipt: Receipt, now: float, horizon: float) -> None:
+    """Sort a batch, less what is dated at or before the horizon and so cannot be told from a repeat."""
+
+    def is_timely(item: str, ts: float | None) -> bool:
+        if ts is None or not 0 < ts <= horizon:
+            return True
+        receipt.refuse(item, f"dated {(now - ts) / 86_400:.1f} days ago, beyond the retention", "expired")
+        return False
+
+    for item, cause in batch.unread:
+        receipt.refuse(item, cause)
+    for facts in batch.reading.traces if batch.reading else ():
+        if any(span.start <= horizon or span.statement for span in facts.spans):
+            facts = replace(
+                facts, spans=[span for span in facts.spans if is_timely(receipt.carrier, _date(span))]
+            )
+        trace_news(inboxes, facts.trace_id).facts.append(facts)
+    for decision in batch.decisions:
+        if is_timely("decisions", decision.ts):
+            add_decision(inboxes, decision)
+    for label in (*batch.labels, *(batch.reading.labels if batch.reading else ())):
+        add_label(inboxes, label)
+
+
+def add_decision(inboxes: Inboxes, decision: Decision) -> None:
+    event_id = decision.event_id
+    if event_id is None:
+        digest = blake2b(msgspec.msgpack.encode(decision), digest_size=12).digest()
+        inboxes.nameless.setdefault(digest, []).append(decision)
+        return
+    if span := span_of(event_id):
+        decision = replace(decision, trace_id=span[0], span_id=span[1])
+    if decision.trace_id is not None:
+        trace_news(inboxes, bytes.fromhex(decision.trace_id)).events.append(decision)
+    else:
+        decision_news(inboxes, event_id).events.append(decision)
+
+
+def add_label(inboxes: Inboxes, label: Label) -> None:
+    if label.event_id is not None and (span := span_of(label.event_id)):
+        trace_news(inboxes, bytes.fromhex(span[0])).labels.append(replace(label, span_id=span[1]))
+    elif label.event_id is not None:
+        decision_news(inboxes, label.event_id).labels.append(label)
+    elif label.trace_id is not None:
+        trace_news(inboxes, bytes.fromhex(label.trace_id)).labels.append(label)
+    elif label.response_id is not None:
+        response_news(inboxes, label.response_id).labels.append(label)
+
+
+def add_outcome(inboxes: Inboxes, outcome: Outcome, *, withdrawn: bool) -> None:
+    pick = outcome.pick
+    inbox = inboxes.queries if pick.unit and pick.unit.startswith(QUERY_UNIT) else inboxes.units
+    outcome = replace(outcome, pick=replace(pick, names=()))  # so that a unit's record stays small
+    inbox.setdefault(unit_key(pick), UnitNews()).outcomes[pick.event_id] = None if withdrawn else outcome
+
+
+def trace_news(inboxes: Inboxes, trace_id: bytes) -> TraceNews:
+    return inboxes.traces.setdefault(trace_id, TraceNews())
+
+
+def decision_news(inboxes: Inboxes, event_id: str) -> DecisionNews:
+    return inboxes.decisions.setdefault(event_id.encode(), DecisionNews())
+
+
+def response_news(inboxes: Inboxes, response_id: str) -> ResponseNews:
+    return inboxes.responses.setdefault(response_id.encode(), ResponseNews())
+
+
+def _date(span: SpanFact) -> float:
+    return span.statement.ts if span.statement and span.statement.ts else span.start

@@ -1,0 +1,152 @@
+"""Records by key. Saving moves a record to the end of its table, so the stalest ones are always first."""
+
+import sqlite3
+import sys
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Iterable, Iterator
+from random import Random
+from typing import ClassVar, Final, Generic, TypeVar
+
+import msgspec
+
+from pickwatch.monitor.storage.disk_index import as_json
+from pickwatch.monitor.storage.key_index import Locator
+
+T = TypeVar("T")
+Row = tuple[bytes, float, bytes]  # a key, when it was saved, and the packed record
+Written = list[tuple[str, Row]]  # each with the name of its shelf
+# Many rows a statement: sqlite3 gives up the GIL at each one, and a busy agent is slow to return it.
+_ROWS_PER_STATEMENT: Final = 128
+_ROWS_PER_SWEEP: Final = 2_000  # a few milliseconds, so that expiry never holds up ingestion
+_encode: Final = msgspec.msgpack.Encoder().encode
+
+
+class Shelf(ABC, Generic[T]):
+    _KEY_COLUMN: ClassVar[str] = "key BLOB NOT NULL"
+
+    def __init__(self, db: sqlite3.Connection, name: str, record: type[T], written: Written | None) -> None:
+        self._db = db
+        self._name = name
+        self._decode = msgspec.msgpack.Decoder(record).decode
+        self._written = written
+        columns = f"id INTEGER PRIMARY KEY, {self._KEY_COLUMN}, touched REAL NOT NULL, value BLOB NOT NULL"
+        db.execute(f"CREATE TABLE IF NOT EXISTS {name} ({columns})")
+
+    @abstractmethod
+    def load(self, keys: Collection[bytes]) -> dict[bytes, T]: ...
+
+    @abstractmethod
+    def put(self, rows: list[Row]) -> None:
+        """No key may come twice."""
+
+    def save(self, records: dict[bytes, T], now: float, *, limit: int = sys.maxsize) -> list[bytes]:
+        """Returns the keys of the records that take more bytes than the limit, which are not saved."""
+        rows: list[Row] = []
+        too_large: list[bytes] = []
+        for key, record in records.items():
+            if len(value := _encode(record)) <= limit:
+                rows.append((key, now, value))
+            else:
+                too_large.append(key)
+        self.put(rows)
+        if self._written is not None:
+            self._written += [(self._name, row) for row in rows]
+        return too_large
+
+    def draw(self, share: float, rng: Random) -> Iterator[T]:
+        """Each record with the same chance, at a cost that follows the number drawn."""
+        bounds = f"SELECT (SELECT min(id) FROM {self._name}), (SELECT max(id) FROM {self._name})"
+        first, last = self._db.execute(bounds).fetchone()
+        ids = range(0) if first is None else range(first, last + 1)
+        for chunk in _chunks(rng.sample(ids, min(int(share * len(ids) + rng.random()), len(ids)))):
+            yield from self._with_ids(chunk).values()
+
+    def oldest(self) -> float | None:
+        """When the stalest record was last saved."""
+        row = self._db.execute(f"SELECT touched FROM {self._name} ORDER BY id LIMIT 1").fetchone()
+        return None if row is None else float(row[0])
+
+    def sweep(self, through: float) -> float | None:
+        """Delete some of the records last saved at or before a time, and return the latest such time."""
+        if (oldest := self.oldest()) is None or oldest > through:
+            return None
+        stalest = f"SELECT id, touched FROM {self._name} ORDER BY id LIMIT {_ROWS_PER_SWEEP}"
+        query = f"SELECT max(id), max(touched) FROM ({stalest}) WHERE touched <= ?"
+        last, touched = self._db.execute(query, (through,)).fetchone()
+        self._db.execute(f"DELETE FROM {self._name} WHERE id <= ? AND touched <= ?", (last, through))
+        return float(touched)
+
+    def clear(self) -> None:
+        self._db.execute(f"DELETE FROM {self._name}")
+
+    def _with_ids(self, ids: list[int]) -> dict[bytes, T]:
+        query = f"SELECT key, value FROM {self._name} WHERE id IN (SELECT value FROM json_each(?))"
+        return self._decoded(self._db.execute(query, (as_json(ids),)))
+
+    def _decoded(self, rows: Iterable[tuple[bytes, bytes]]) -> dict[bytes, T]:
+        return {key: self._decode(value) for key, value in rows}
+
+
+class OrderedShelf(Shelf[T]):
+    """SQLite keeps its keys in order, so that it can be scanned."""
+
+    _KEY_COLUMN: ClassVar[str] = "key BLOB UNIQUE NOT NULL"
+
+    def load(self, keys: Collection[bytes]) -> dict[bytes, T]:
+        found: dict[bytes, T] = {}
+        for chunk in _chunks(list(keys)):
+            query = f"SELECT key, value FROM {self._name} WHERE key IN ({','.join('?' * len(chunk))})"
+            found |= self._decoded(self._db.execute(query, chunk))
+        return found
+
+    def put(self, rows: list[Row]) -> None:
+        for chunk in _chunks(rows):
+            statement = f"REPLACE INTO {self._name} VALUES {','.join(['(NULL,?,?,?)'] * len(chunk))}"
+            self._db.execute(statement, [column for row in chunk for column in row])
+
+    def scan(self, prefix: bytes = b"") -> dict[bytes, T]:
+        """The records whose keys begin with a prefix, by the rest of the key."""
+        query = f"SELECT key, value FROM {self._name} WHERE key BETWEEN ? AND ?"
+        rows = self._db.execute(query, (prefix, prefix + b"\xff" * 64))
+        return {key.removeprefix(prefix): self._decode(value) for key, value in rows}
+
+
+class LargeShelf(Shelf[T]):
+    """For millions of records under random keys."""
+
+    def __init__(self, db: sqlite3.Connection, name: str, record: type[T], written: Written | None) -> None:
+        super().__init__(db, name, record, written)
+        self.locator = Locator(db, name)
+
+    def load(self, keys: Collection[bytes]) -> dict[bytes, T]:
+        ids = self.locator.find(keys)
+        return self._with_ids(ids) if ids else {}
+
+    def put(self, rows: list[Row]) -> None:
+        keys = [key for key, _, _ in rows]
+        if replaced := self.locator.find(keys):
+            statement = f"DELETE FROM {self._name} WHERE id IN (SELECT value FROM json_each(?))"
+            self._db.execute(statement, (as_json(replaced),))
+        row_id = self.locator.place(keys)
+        for chunk in _chunks(rows):
+            columns: list[object] = []
+            for key, touched, value in chunk:
+                # sqlite3 looks for an adapter for each `bytes`, which costs more than this copy.
+                columns += (row_id, bytearray(key), touched, bytearray(value))
+                row_id += 1
+            # FAIL spares SQLite a journal of the statement: the whole transaction is undone anyway.
+            statement = f"INSERT OR FAIL INTO {self._name} VALUES {','.join(['(?,?,?,?)'] * len(chunk))}"
+            self._db.execute(statement, columns)
+
+    def clear(self) -> None:
+        super().clear()
+        self.locator.clear()
+
+    def sweep(self, through: float) -> float | None:
+        if (touched := super().sweep(through)) is not None:
+            self.locator.purge()
+        return touched
+
+
+def _chunks(items: list[T]) -> list[list[T]]:
+    return [items[at : at + _ROWS_PER_STATEMENT] for at in range(0, len(items), _ROWS_PER_STATEMENT)]

@@ -1,0 +1,1 @@
+"""From the facts of one trace to its decisions, and the labels that belong to each."""

@@ -1,0 +1,244 @@
+"""From the facts of one trace to its decisions: a pure function of the set of facts."""
+
+from collections.abc import Collection, Iterable
+from math import inf
+from typing import Any, Final
+
+from msgspec.structs import astuple, replace
+
+from pickwatch.events.identity import span_event_id
+from pickwatch.events.model import MAX_NAME_LENGTH, UNTAGGED, Decision, acceptable
+from pickwatch.monitor.traces.duplicate_spans import Selection, selections
+from pickwatch.monitor.traces.facts import Found, Origin, SpanFact, Statement
+from pickwatch.monitor.traces.naming import kind_of, selector_of
+from pickwatch.monitor.traces.span_tree import SELF_CONTAINED, Lineage
+from pickwatch.monitor.traces.tool_calls import attach_runs
+
+_NOTHING_STATED: Final = Statement()
+
+
+def assemble(trace_id: bytes, parents: dict[bytes, bytes], spans: Collection[SpanFact]) -> list[Found]:
+    """The decisions that these facts show, by start time and then span id."""
+    return _Assembly(trace_id.hex(), Lineage(parents, spans)).decisions()
+
+
+def origin_of(parents: dict[bytes, bytes], spans: Collection[SpanFact], span_id: bytes | None) -> Origin:
+    """The series of a trace that shows no decision, or of the part of it at and beneath a span."""
+    lineage = Lineage(parents, spans)
+    facts = lineage.facts
+    if span_id is not None:
+        beneath = [
+            fact for fact in facts if span_id == fact.span_id or span_id in lineage.ancestors(fact.span_id)
+        ]
+        facts = [*beneath, *lineage.above(span_id)] or facts
+    if not facts:
+        return Origin()
+    # The agent's own spans come first: the label may be on a span of the service that called it.
+    origin = min(facts, key=lambda fact: fact.role == "other").origin
+    stated = _merged(fact.statement for fact in facts if fact.statement)
+    return Origin(origin.service, stated.selector or origin.selector, stated.tag or origin.tag)
+
+
+class _Assembly:
+    def __init__(self, trace_id: str, lineage: Lineage) -> None:
+        self._trace_id = trace_id
+        self._lineage = lineage
+        self._by_role: dict[str, list[SpanFact]] = {}
+        self._pseudo_tools: tuple[str, ...] = ()
+        self._has_context = False
+        self._first_call: float | None = None
+        for fact in lineage.facts:
+            if fact.carrier and (own := lineage.own.get(fact.span_id)) and own.role != "model":
+                continue  # agents and tools log messages too
+            role = fact.role
+            self._by_role.setdefault("model" if role == "stated" else role, []).append(fact)
+            if fact.pseudo_tools:
+                self._pseudo_tools = tuple({*self._pseudo_tools, *fact.pseudo_tools})
+            if fact.statement or fact.conversation_id:
+                self._has_context = True
+
+    def decisions(self) -> list[Found]:
+        selections = self._selections()
+        if len(selections) > 1:
+            selections.sort(key=self._place)
+        return [self._found(each, picks) for each in selections if (picks := self._picks(each)) is not None]
+
+    def _place(self, selection: Selection) -> tuple[float, bytes]:
+        anchor = self._anchor(selection)
+        return anchor.start, anchor.span_id
+
+    def _selections(self) -> list[Selection]:
+        by_role, lineage = self._by_role, self._lineage
+        found = selections(by_role["model"], lineage) if "model" in by_role else []
+        if "tool" in by_role:
+            found += attach_runs(found, selections(by_role["tool"], lineage), lineage)
+        for role in ("retrieval", "rerank"):
+            if role in by_role:
+                found += selections(by_role[role], lineage)
+        return found
+
+    def _picks(self, selection: Selection) -> tuple[str, ...] | None:
+        """What was picked, which is empty for an abstention, or None if this is no decision."""
+        shown = selection.shown
+        if shown.statement is not None and shown.statement.has_pick:
+            return shown.picks
+        role = shown.role
+        if role == "retrieval" or role == "rerank":
+            return shown.picks
+        picks = shown.picks or ()
+        if selection.runs:
+            if not picks or shown.ending == "cut":
+                picks = self._completed(picks, selection.runs)
+        elif role == "tool":
+            name = self._name_of(shown)
+            picks = () if name is None else (name,)
+        elif not picks:
+            return () if self._abstained(selection) else None
+        elif selection.failed():
+            return None
+        if self._pseudo_tools:
+            picks = tuple(pick for pick in picks if pick not in self._pseudo_tools)
+        return picks or None
+
+    def _completed(self, listed: tuple[str, ...], runs: list[Selection]) -> tuple[str, ...]:
+        """The listed calls, and then the tools that ran though no span lists their calls."""
+        unmatched, picks = list(listed), list(listed)
+        seen: set[tuple[str | None, tuple[str, ...]]] = set()
+        for run in runs:
+            shown = run.shown
+            name = self._name_of(shown)
+            is_retry = shown.call_ids and (name, shown.call_ids) in seen
+            if name in unmatched:
+                unmatched.remove(name)
+            elif name is not None and not is_retry:
+                picks.append(name)
+            seen.add((name, shown.call_ids))
+        return tuple(picks)
+
+    def _name_of(self, run: SpanFact) -> str | None:
+        """The tool that ran, or where a handoff that hides its argument led."""
+        if picks := run.picks:
+            return picks[0]
+        agents = self._by_role.get("agent", ()) if run.handoff else ()
+        return next((agent.agent for agent in agents if agent.start >= run.start), None)
+
+    def _abstained(self, response: Selection) -> bool:
+        shown = response.shown
+        if shown.picks is None or shown.after_tool:
+            return False
+        if any(fact.after_tool or fact.ending in ("call", "cut") for fact in response.facts):
+            return False
+        if response.failed() or not self._offered(response):
+            return False
+        if any(fact.after_tool is False for fact in response.facts):
+            return True
+        # With the input hidden, only the trace can show that this is no closing answer.
+        return response.facts[0].start < self._first_call_time()
+
+    def _offered(self, response: Selection) -> bool:
+        return any(
+            fact.pool_size or (fact.pool_on_agent and self._lineage.agent_pool(fact.span_id))
+            for fact in response.facts
+        )
+
+    def _first_call_time(self) -> float:
+        if self._first_call is None:
+            calls = [fact for fact in self._by_role["model"] if fact.picks or fact.ending == "call"]
+            calls += self._by_role.get("tool", ())
+            self._first_call = min((fact.start for fact in calls), default=inf)
+        return self._first_call
+
+    def _anchor(self, selection: Selection) -> SpanFact:
+        """The span that gives the decision its id, its time and its series."""
+        shown = selection.shown
+        if selection.runs and shown.picks == ():
+            return selection.runs[0].shown  # the choice was made in text, so only the run shows it
+        return self._lineage.own.get(shown.span_id, shown) if shown.carrier and not shown.choice else shown
+
+    def _found(self, selection: Selection, picks: tuple[str, ...]) -> Found:
+        anchor, shown, facts = self._anchor(selection), selection.shown, selection.describing()
+        stated = self._stated(anchor, facts) if self._has_context else _NOTHING_STATED
+        forced = handoff = False
+        for fact in facts:
+            forced |= fact.forced
+            handoff |= fact.handoff
+        kind = stated.kind or ("handoff" if handoff else kind_of(anchor)) or "tool"
+        pool_size = self._pool_size(shown, facts, handoff) if stated.pool_size is None else stated.pool_size
+        span_id = anchor.span_id.hex()
+        event_id = span_event_id(self._trace_id, span_id, shown.choice)
+        if stated.event_id:
+            event_id = f"{stated.event_id}:{shown.choice}" if shown.choice else stated.event_id
+        decision = Decision(
+            chosen=picks[0] if picks else None,
+            pool_size=pool_size,
+            scores=stated.scores or shown.scores,
+            tag=stated.tag or anchor.origin.tag or UNTAGGED,
+            event_id=event_id[-MAX_NAME_LENGTH:],
+            query_id=stated.query_id,
+            selector=stated.selector or selector_of(anchor.origin, kind),
+            kind=kind,
+            ts=stated.ts or anchor.start or None,
+            trace_id=self._trace_id,
+            span_id=span_id,
+            conversation_id=stated.conversation_id,
+            also_chosen=picks[1:],
+            forced=forced if stated.forced is None else stated.forced,
+            required=stated.required,
+            forbidden=stated.forbidden,
+        )
+        span_ids = tuple({fact.span_id: None for fact in facts}) if len(facts) > 1 else (shown.span_id,)
+        return Found(decision, span_ids, anchor.sampling, stated.event_id is not None)
+
+    def _stated(self, anchor: SpanFact, facts: list[SpanFact]) -> Statement:
+        """What the describing spans state, with the blanks filled from the spans above them."""
+        describing = [anchor, *facts]
+        above = self._lineage.above(anchor.span_id)
+        own = [fact.statement for fact in describing if fact.statement]
+        stated = _merged(own + [_inheritable(fact.statement) for fact in above if fact.statement])
+        for fact in describing + above:
+            if fact.conversation_id and not stated.conversation_id:
+                return replace(stated, conversation_id=fact.conversation_id)
+        return stated
+
+    def _pool_size(self, shown: SpanFact, facts: list[SpanFact], handoff: bool) -> int | None:
+        for fact in facts:
+            if handoff and fact.handoff_pool is not None:
+                return fact.handoff_pool or None
+        if shown.pool_size:
+            return shown.pool_size
+        for fact in facts:
+            if fact.pool_size:
+                return fact.pool_size
+        inherited = self._pool_above(facts[0].span_id) if shown.role in ("model", "tool") else None
+        return inherited or next((fact.assumed_pool for fact in facts if fact.assumed_pool), None)
+
+    def _pool_above(self, span_id: bytes) -> int | None:
+        for fact in self._lineage.above(span_id) if self._has_context else []:
+            if fact.role in SELF_CONTAINED or fact.role == "stated":
+                break
+            if fact.statement is not None and fact.statement.pool_size is not None:
+                return fact.statement.pool_size
+        return self._lineage.agent_pool(span_id)
+
+
+def _inheritable(statement: Statement) -> Statement:
+    """What passes to the decisions beneath a span. One that states a pick speaks of that pick's selector."""
+    passed = Statement(
+        query_id=statement.query_id, tag=statement.tag, conversation_id=statement.conversation_id
+    )
+    if statement.has_pick:
+        return passed
+    return replace(
+        passed, selector=statement.selector, forced=statement.forced, forbidden=statement.forbidden
+    )
+
+
+def _merged(statements: Iterable[Statement]) -> Statement:
+    """Each field from the first statement that has it, except that no span lifts another's ban."""
+    distinct = list({id(each): each for each in statements}.values())
+    if len(distinct) <= 1:
+        return distinct[0] if distinct else _NOTHING_STATED
+    fields = zip(*map(astuple, distinct), strict=True)
+    firsts: list[Any] = [next((value for value in values if value is not None), None) for values in fields]
+    banned = {name: None for each in distinct for name in acceptable(each.forbidden or ())}
+    return replace(Statement(*firsts), forbidden=tuple(banned) or None)

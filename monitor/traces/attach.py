@@ -1,0 +1,146 @@
+"""Which decision of a trace a label is about."""
+
+from collections.abc import Collection, Iterable, Sequence
+from typing import Any, Final
+
+from msgspec.structs import replace
+
+from pickwatch.events.model import DEFAULT_SELECTOR, UNTAGGED, Label, acceptable
+from pickwatch.monitor.pipeline.labels import Slot, by_slot, says_wrong
+from pickwatch.monitor.pipeline.outcome import Filed
+from pickwatch.monitor.traces.facts import Found, SpanFact
+
+# One model response can mix the two, so a label for either kind fits both.
+_CALLS: Final = ("tool", "handoff")
+
+
+class Attached:
+    def __init__(self, decisions: int) -> None:
+        self.labels: list[list[Filed]] = [[] for _ in range(decisions)]  # for each, in the order given
+        self.ambiguous: list[Filed] = []
+        self.waiting: list[Filed] = []
+        self.unmatched: list[Filed] = []  # gold targets with no decision, one for each kind
+
+
+def labels_on(spans: list[SpanFact]) -> list[Filed]:
+    """The labels that spans state. Each is dated by its span, so the innermost one holds."""
+    return [
+        Filed(replace(span.label, span_id=span.span_id.hex(), ts=span.start), span.received, apart=False)
+        for span in spans
+        if span.label is not None
+    ]
+
+
+def attach(
+    labels: Iterable[Filed],
+    decisions: Sequence[Found],
+    parents: dict[bytes, bytes],
+    spans: Collection[SpanFact],
+) -> Attached:
+    """Give each label to its decision. `decisions` are in order of start time, then span id."""
+    attached = Attached(len(decisions))
+    homeless: list[Filed] = []
+    reach = _Reach(decisions, parents)
+    for filed in labels:
+        label = filed.label
+        places = reach.of(label)
+        if not places:
+            is_in_sight = spans and (label.span_id is None or bytes.fromhex(label.span_id) in parents)
+            (homeless if is_in_sight and _is_gold_target(label) else attached.waiting).append(filed)
+        elif len(places) > 1 and label.target is None:
+            attached.ambiguous.append(filed)
+        else:
+            first_call = next((at for at in places if decisions[at].decision.kind in _CALLS), places[0])
+            attached.labels[first_call].append(filed)
+    if homeless:
+        attached.unmatched = _misses(homeless, attached.labels)
+    for at, found in enumerate(decisions):
+        if found.decision.also_chosen and len(attached.labels[at]) > 1:
+            attached.labels[at] = _merged_calls(attached.labels[at], found, spans)
+    return attached
+
+
+def _is_gold_target(label: Label) -> bool:
+    return label.target is not None and label.label_source != "feedback"
+
+
+def _misses(homeless: list[Filed], joined: list[list[Filed]]) -> list[Filed]:
+    # A target stamped on every span of a run is found once, and its other copies are not misses.
+    met = {filed.label.target for labels in joined for filed in labels}
+    ranked = by_slot((filed for filed in homeless if filed.label.target not in met), ()).get("gold", [])
+    latest = {filed.label.kind: filed for filed in ranked}
+    return [filed for filed in latest.values() if filed.label.target]  # with [], picking nothing was right
+
+
+def _merged_calls(labels: list[Filed], found: Found, spans: Collection[SpanFact]) -> list[Filed]:
+    """Labels on the spans of parallel calls each speak of one call, so the worst of them holds for all."""
+    tools = {
+        span.span_id.hex(): span.picks or ()
+        for span in spans
+        if span.role == "tool" and span.span_id in found.span_ids
+    }
+    slots = by_slot((filed for filed in labels if filed.label.span_id in tools), found.decision.picks)
+    gold, judged = (
+        {f.label.span_id or "": f.label for f in slots.get(slot, ())} for slot in ("gold", "judge_wrong")
+    )
+    changes: dict[Slot, dict[str, Any]] = {}
+    if len(gold) > 1:
+        wrong = any(says_wrong(label, tools[span_id]) for span_id, label in gold.items())
+        union = tuple(sorted({name for label in gold.values() for name in acceptable(label.target or ())}))
+        is_whole = all(label.target is not None for label in gold.values())
+        changes["gold"] = {"target": union if is_whole else None, "wrong": wrong}
+    if len(judged) > 1:
+        changes["judge_wrong"] = {"judge_wrong": max(label.judge_wrong or 0.0 for label in judged.values())}
+    merged = []
+    for filed in labels:
+        fields = {
+            name: value for slot in changes if filed in slots[slot] for name, value in changes[slot].items()
+        }
+        merged.append(replace(filed, label=replace(filed.label, **fields)))
+    return merged
+
+
+def fits(label: Label, selector: str | None, tag: str | None) -> bool:
+    return label.selector in (None, selector or DEFAULT_SELECTOR) and label.tag in (None, tag or UNTAGGED)
+
+
+class _Reach:
+    """The positions of the decisions that an id names, a span describes, or a span encloses."""
+
+    def __init__(self, decisions: Sequence[Found], parents: dict[bytes, bytes]) -> None:
+        self._decisions = decisions
+        self._parents = parents
+        self._named: dict[str | None, list[int]] = {}
+        self._described: dict[bytes, list[int]] = {}
+        self._beneath: dict[bytes, list[int]] = {}
+        for at, found in enumerate(decisions):
+            self._named.setdefault(found.decision.event_id, []).append(at)
+            ancestors: set[bytes] = set()
+            for span_id in found.span_ids:
+                self._described.setdefault(span_id, []).append(at)
+                while (span_id := parents.get(span_id, b"")) and span_id not in ancestors:
+                    ancestors.add(span_id)
+            for ancestor in ancestors:
+                self._beneath.setdefault(ancestor, []).append(at)
+
+    def of(self, label: Label) -> list[int]:
+        named = self._fitting(label, self._named.get(label.event_id, ()))
+        if named:
+            return named[:1]
+        span_id = bytes.fromhex(label.span_id or "")
+        described = self._fitting(label, self._described.get(span_id, ()))
+        if described or label.event_id is not None:
+            return described
+        # Everything is beneath the root, even where the spans between are missing.
+        is_whole_trace = not span_id or self._parents.get(span_id) == b""
+        beneath = range(len(self._decisions)) if is_whole_trace else self._beneath.get(span_id, ())
+        return self._fitting(label, beneath)
+
+    def _fitting(self, label: Label, places: Iterable[int]) -> list[int]:
+        kinds = _CALLS if label.kind in _CALLS else (label.kind,)
+        return [
+            at
+            for at in places
+            if fits(label, (decision := self._decisions[at].decision).selector, decision.tag)
+            and (label.kind is None or decision.kind is None or decision.kind in kinds)
+        ]

@@ -1,0 +1,1 @@
+"""From counts to evidence, and from evidence to a verdict and a status."""

@@ -1,0 +1,1 @@
+"""Reports, gates and plans on logs."""

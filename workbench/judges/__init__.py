@@ -1,0 +1,1 @@
+"""Measures judges, and fits one from a selector's own scores."""

@@ -1,0 +1,247 @@
+"""Repairs a selector on one half of a log, and judges the result on the other."""
+
+import math
+from array import array
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+from msgspec import Struct
+
+from pickwatch.estimators.counts import Counts, Interval, check_alpha, check_share
+from pickwatch.estimators.fixed_sample.deferral import cheapest_margin, margin_for_target
+from pickwatch.estimators.fixed_sample.intervals import wilson
+from pickwatch.estimators.sequential.betting import Floats
+from pickwatch.events.errors import BadInputError
+from pickwatch.events.model import Decision, acceptable
+from pickwatch.workbench.analysis.sample import Sample
+from pickwatch.workbench.inputs import as_bad_input
+from pickwatch.workbench.repair.selector import Selector, margin_of
+from pickwatch.workbench.score_table import ScoreTable
+
+DEFAULT_TARGET_EPS = 0.02
+_FEWEST_DECISIONS = 20
+# A mean and spread from fewer scores would add more noise than they remove.
+_FEWEST_SCORES = 10
+_LARGEST_SCORE = 1e100  # whose square is still finite
+
+
+@dataclass(frozen=True)
+class Costs:
+    """Per held-out decision. `untuned` is the cost of the logged selector, which defers nothing."""
+
+    deferral: float
+    errors: float
+    total: float
+    untuned: float
+
+
+@dataclass(frozen=True, kw_only=True)
+class Tuning:
+    """Every rate is from the held-out half. `eps` is that of the picks that the tuned selector accepts."""
+
+    selector: Selector
+    n_calibration: int
+    n_held_out: int
+    eps_logged: Interval | None
+    eps_standardised: Interval | None
+    is_standardised: bool
+    accepted: int
+    defer_rate: float
+    eps: float | None
+    eps_lo: float | None
+    eps_hi: float | None
+    target_eps: float | None
+    meets_target: bool | None
+    shortlist_recall: Interval | None
+    costs: Costs | None
+    notes: list[str]
+
+
+class _Example(Struct, frozen=True, gc=False):
+    """`row` is that of its scores. `leaning` is 1 if the pick has the highest, and -1 if the lowest."""
+
+    row: int
+    size: int
+    target: tuple[str, ...]
+    wrong: bool
+    leaning: int
+    lacks_target: bool
+    is_partial: bool
+
+
+class _Trial(NamedTuple):
+    """For each example: the top-two margin, and the target's rank from 0, infinite if it has no score."""
+
+    margins: Floats
+    ranks: Floats
+
+    @property
+    def wrong(self) -> Floats:
+        return (self.ranks > 0).astype(float)
+
+
+def tune(
+    decisions: Iterable[Decision],
+    *,
+    target_eps: float | None = None,
+    defer_cost: float | None = None,
+    error_cost: float | None = None,
+    recall: float = 0.98,
+    lower_is_better: bool = False,
+    alpha: float = 0.05,
+) -> Tuning:
+    """Defer enough picks to keep ε within `target_eps`, or as many as pays if both costs are given."""
+    prices = _prices(target_eps, defer_cost, error_cost)
+    target_eps = DEFAULT_TARGET_EPS if target_eps is None else target_eps
+    with as_bad_input():
+        check_alpha(alpha)
+        check_share("target_eps", target_eps)
+        check_share("recall", recall)
+    table = ScoreTable()
+    examples, notes = _examples(decisions, table, lower_is_better)
+    calibration, held_out = examples[::2], examples[1::2]
+
+    raw = Selector(lower_is_better=lower_is_better)
+    standardised = _standardised(raw, calibration, table)
+    trials = ((each, _trial(each, calibration, table)) for each in (raw, standardised))
+    selector, fitted = min(trials, key=lambda pair: pair[1].wrong.sum())
+    is_standardised = selector is standardised
+    if prices:
+        margin = cheapest_margin(fitted.margins, fitted.wrong, defer_cost=prices[0], error_cost=prices[1])
+    else:
+        margin = margin_for_target(fitted.margins, fitted.wrong, target_eps, alpha=alpha)
+    selector = replace(
+        selector, min_margin=margin, shortlist_size=_shortlist_size(fitted, calibration, recall)
+    )
+
+    rescaled = _trial(standardised, held_out, table)
+    judged = rescaled if is_standardised else _trial(raw, held_out, table)
+    logged = Counts.of(np.array([each.wrong for each in held_out], dtype=float))
+    accepted = Counts.of(judged.wrong[judged.margins >= (math.inf if margin is None else margin)])
+    eps = wilson(accepted, alpha=alpha)
+    listed = (judged.ranks < (selector.shortlist_size or 0))[[bool(each.target) for each in held_out]]
+    return Tuning(
+        selector=selector,
+        n_calibration=len(calibration),
+        n_held_out=len(held_out),
+        eps_logged=wilson(logged, alpha=alpha),
+        eps_standardised=wilson(Counts.of(rescaled.wrong), alpha=alpha),
+        is_standardised=is_standardised,
+        accepted=accepted.n,
+        defer_rate=1 - accepted.n / logged.n,
+        eps=accepted.rate,
+        eps_lo=eps.lo if eps else None,
+        eps_hi=eps.hi if eps else None,
+        target_eps=None if prices else target_eps,
+        meets_target=None if prices else eps is not None and eps.estimate <= target_eps,
+        shortlist_recall=wilson(Counts.of(listed.astype(float)), alpha=alpha)
+        if selector.shortlist_size
+        else None,
+        costs=_costs(logged, accepted, *prices) if prices else None,
+        notes=notes,
+    )
+
+
+def _prices(target_eps: float | None, defer: float | None, error: float | None) -> tuple[float, float] | None:
+    if defer is None and error is None:
+        return None
+    if defer is None or error is None or target_eps is not None:
+        raise BadInputError("give --target-eps, or else both --defer-cost and --error-cost")
+    if not (0 <= defer < math.inf and 0 <= error < math.inf):
+        raise BadInputError(f"costs must be finite and at least 0, not {defer} and {error}")
+    return defer, error
+
+
+def _example(decision: Decision, table: ScoreTable) -> _Example | None:
+    scores = decision.scores
+    if not scores or decision.target is None or (wrong := decision.gold_wrong) is None:
+        return None
+    target, own = acceptable(decision.target), scores.get(decision.chosen or "")
+    ranked = sorted(scores.values())
+    return _Example(
+        table.add(scores),
+        len(scores),
+        target,
+        wrong,
+        leaning=(own == ranked[-1]) - (own == ranked[0]),
+        lacks_target=bool(target) and scores.keys().isdisjoint(target),
+        is_partial=len(scores) < (decision.pool_size or 0),
+    )
+
+
+def _examples(
+    decisions: Iterable[Decision], table: ScoreTable, lower_is_better: bool
+) -> tuple[list[_Example], list[str]]:
+    """One decision from each unit, in log order, so that no query is in both halves."""
+    every: list[_Example | None] = []
+
+    def noted(decision: Decision) -> Decision:
+        every.append(_example(decision, table))
+        return decision
+
+    sample = Sample(map(noted, decisions), "the log")
+    examples = [each for position in sample.gold.positions.tolist() if (each := every[position - 1])]
+    if len(examples) < _FEWEST_DECISIONS:
+        raise BadInputError(
+            f"tuning needs {_FEWEST_DECISIONS} decisions with `scores` and `target`, not {len(examples)}"
+        )
+    leaning = sum(each.leaning for each in examples)
+    if leaning > 0 if lower_is_better else leaning < 0:
+        advice = "drop" if lower_is_better else "for distances, pass"
+        raise BadInputError(f"the picks tend to have the worst of their `scores`: {advice} --lower-is-better")
+    counted = {
+        "decisions lack `scores` or a gold `target`, and are left out.": sum(each is None for each in every),
+        "decisions have `scores` that lack the target, and count as wrong.": sum(
+            each.lacks_target for each in examples
+        ),
+        "decisions score only part of the pool. Give `select` the same part.": sum(
+            each.is_partial for each in examples
+        ),
+    }
+    return examples, [*sample.notes(), *(f"{n:,} {what}" for what, n in counted.items() if n)]
+
+
+def _standardised(selector: Selector, examples: list[_Example], table: ScoreTable) -> Selector:
+    by_candidate = defaultdict[str, "array[float]"](lambda: array("d"))
+    for example in examples:
+        for name, score in table[example.row].items():
+            by_candidate[name].append(score)
+    pooled = np.concatenate(list(by_candidate.values()))
+    if np.abs(pooled).max() > _LARGEST_SCORE:
+        raise BadInputError("a score is too large to standardise: leave masked candidates out of `scores`")
+    default = float(pooled.mean()), float(pooled.std()) or 1.0
+    scales = {
+        name: (float(np.mean(scores)), float(np.std(scores)) if len(set(scores)) > 1 else default[1])
+        for name, scores in by_candidate.items()
+        if len(scores) >= _FEWEST_SCORES
+    }
+    return replace(selector, scales=scales, default_scale=default)
+
+
+def _trial(selector: Selector, examples: list[_Example], table: ScoreTable) -> _Trial:
+    margins, ranks = np.empty(len(examples)), np.full(len(examples), math.inf)
+    for at, example in enumerate(examples):
+        ranked = selector.ranked(table[example.row])
+        margins[at] = margin_of(ranked)
+        for rank, (name, _) in enumerate(ranked):
+            if name in example.target:
+                ranks[at] = rank
+                break
+    return _Trial(margins, ranks)
+
+
+def _shortlist_size(trial: _Trial, examples: list[_Example], recall: float) -> int | None:
+    ranks = np.sort(trial.ranks[[bool(each.target) for each in examples]])
+    size = ranks[max(math.ceil(recall * len(ranks)) - 1, 0)] + 1 if len(ranks) else math.inf
+    # A target that was added to a list of the top scores ranks last in it, however low it really was.
+    trusted = min((each.size for each in examples if each.is_partial), default=math.inf)
+    return int(size) if size <= trusted and size < math.inf else None
+
+
+def _costs(logged: Counts, accepted: Counts, defer_cost: float, error_cost: float) -> Costs:
+    deferral = defer_cost * (logged.n - accepted.n) / logged.n
+    errors = error_cost * accepted.wrong / logged.n
+    return Costs(deferral, errors, deferral + errors, error_cost * logged.wrong / logged.n)

@@ -1,0 +1,1 @@
+"""Puts stored queries to an agent, freely or with the target forced."""

@@ -1,0 +1,140 @@
+"""Chooses the queries to run again with their target forced."""
+
+from collections import Counter, defaultdict
+from collections.abc import Container, Iterable, Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+
+from pickwatch.events.errors import BadInputError
+from pickwatch.events.identity import draw
+from pickwatch.events.model import DEFAULT_SELECTOR, UNTAGGED, Decision, Target, acceptable, target_name
+from pickwatch.monitor.verdicts.wording import names
+from pickwatch.workbench.inputs import only_selector
+from pickwatch.workbench.replay.cases import Case, read_cases
+
+DEFAULT_BUDGET = 200
+
+
+@dataclass(frozen=True)
+class Probe:
+    query_id: str
+    target: Target
+
+
+@dataclass(frozen=True)
+class ProbePlan:
+    """`available` queries of the window `tag` could be probed, and `probed` have been."""
+
+    selector: str
+    tag: str
+    probes: list[Probe]
+    available: int
+    probed: int
+    notes: list[str]
+
+    def cases(self, queries: Mapping[str, Case]) -> list[Case]:
+        return [
+            replace(queries[each.query_id], target=each.target, tag=self.tag, selector=self.selector)
+            for each in self.probes
+        ]
+
+
+class _Window:
+    """What a plan needs of one tag. A probe with no `query_id` is filed under a number of its own."""
+
+    def __init__(self) -> None:
+        self.names: set[str] = set()
+        self.probed: dict[str | int, Target] = {}
+        self.unprobed: list[tuple[str | None, Target]] = []
+
+    def add(self, decision: Decision) -> None:
+        self.names.update(decision.picks, acceptable(decision.target or ()))
+        if decision.forced_ok is not None:
+            self.probed[decision.query_id or len(self.probed)] = decision.target or decision.picks
+        elif decision.target and decision.gold_wrong is not None:
+            self.unprobed.append((decision.query_id, decision.target))
+
+
+def plan_probes(
+    decisions: Iterable[Decision],
+    *,
+    budget: int = DEFAULT_BUDGET,
+    baseline: str | None = None,
+    tag: str | None = None,
+    runnable: Container[str] | None = None,
+) -> ProbePlan:
+    """Unprobed, labelled queries of one tag, on targets that `baseline` had, the least-probed target first.
+
+    An agent is one version, so its results belong to one tag: by default, the last to appear in the log.
+    """
+    if budget < 1:
+        raise BadInputError(f"the budget must be at least 1, not {budget}")
+    selector, windows = _windows(decisions, baseline, tag)
+    notes = []
+    if tag is None:
+        tag = next((each for each in reversed(windows) if each != baseline), next(iter(windows)))
+        if len(windows) > 1:
+            notes.append(f"The probes are for {tag!r}, which the agent must be. --tag chooses another.")
+    window, earlier = windows[tag], windows[baseline or tag]
+    waiting, left_out = _waiting(window, earlier.names, runnable)
+    notes += [f"{n:,} labelled decisions are left out: {why}." for why, n in left_out.items()]
+
+    # Queries that the baseline ran forced make pairs. Otherwise the order is a lot, blind to how they went.
+    order = sorted(sorted(waiting, key=draw), key=earlier.probed.__contains__, reverse=True)
+    turns = Counter(map(target_name, window.probed.values()))
+
+    def turn(query_id: str) -> int:
+        turns[name := target_name(waiting[query_id])] += 1
+        return turns[name]
+
+    first = np.argsort(list(map(turn, order)), kind="stable")[:budget]
+    probes = [Probe(order[at], waiting[order[at]]) for at in first.tolist()]
+    return ProbePlan(selector, tag, probes, len(waiting), len(window.probed), notes)
+
+
+def cases_from_log(
+    decisions: Iterable[Decision],
+    queries: str | Path | Mapping[str, Case],
+    *,
+    budget: int = DEFAULT_BUDGET,
+    baseline: str | None = None,
+    tag: str | None = None,
+) -> list[Case]:
+    """The probes of `plan_probes`, each with its input from `queries`, which may be a JSONL file."""
+    cases = queries if isinstance(queries, Mapping) else read_cases(queries)
+    return plan_probes(decisions, budget=budget, baseline=baseline, tag=tag, runnable=cases).cases(cases)
+
+
+def _windows(decisions: Iterable[Decision], *wanted: str | None) -> tuple[str, dict[str, _Window]]:
+    windows, selectors = defaultdict[str, _Window](_Window), set()
+    for decision in decisions:
+        windows[decision.tag or UNTAGGED].add(decision)
+        selectors.add(decision.selector or DEFAULT_SELECTOR)
+    selector = only_selector(selectors, "the log")
+    if selector is None:
+        raise BadInputError("the log holds no decisions")
+    for tag in wanted:
+        if tag is not None and tag not in windows:
+            raise BadInputError(f"the log has no tag {tag!r}, only {names(list(map(repr, windows)))}")
+    return selector, windows
+
+
+def _waiting(
+    window: _Window, known: set[str], runnable: Container[str] | None
+) -> tuple[dict[str, Target], Counter[str]]:
+    waiting: dict[str, Target] = {}
+    left_out: Counter[str] = Counter()
+    for query_id, target in window.unprobed:
+        if query_id in window.probed:
+            continue
+        if query_id is None:
+            left_out["they have no `query_id`"] += 1
+        elif not known.issuperset(acceptable(target)):
+            left_out["the baseline lacks their target"] += 1
+        elif runnable is not None and query_id not in runnable:
+            left_out["the queries lack their `query_id`"] += 1
+        else:
+            waiting.setdefault(query_id, target)
+    return waiting, left_out

@@ -13,7 +13,7 @@ from statistics import median, quantiles
 
 import subjects
 from driving import post, seconds
-from ingest import Case, sender
+from ingest import VerdictInput, sender
 from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 from opentelemetry.sdk.trace import ReadableSpan, SpanProcessor
@@ -83,7 +83,7 @@ def start_up() -> None:
 def delay() -> None:
     """From a label's acknowledgement to the gauge, while spans keep the sidecar busy half of the time."""
     bodies, delays = workload("A", 300_000).requests, []
-    with subjects.pickwatch() as server, sender(server, Case("A")) as send:
+    with subjects.pickwatch() as server, sender(server, VerdictInput("A")) as send:
 
         def load() -> None:
             for body in bodies:
@@ -100,15 +100,15 @@ def delay() -> None:
 
 def backlog(total: int = 10_000_000, *flags: str) -> None:
     """Ten million decisions that await labels, under random ids."""
-    random, step, rates, sizes = Random(0), 2_000, [], []
+    random, context, rates, sizes = Random(0), 2_000, [], []
     with subjects.pickwatch(*flags) as server:
         for _ in range(10):
             began = server.cpu_seconds()
-            for _ in range(total // 10 // step):
+            for _ in range(total // 10 // context):
                 post(
                     server,
                     "events",
-                    [{"chosen": "a", "event_id": random.randbytes(16).hex()} for _ in range(step)],
+                    [{"chosen": "a", "event_id": random.randbytes(16).hex()} for _ in range(context)],
                 )
             rates.append(total / 10 / (server.cpu_seconds() - began))
             sizes.append(server.resident_bytes() >> 20)

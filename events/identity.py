@@ -32,6 +32,6 @@ def unit_of(decision: Decision) -> str | None:
     return None
 
 
-def draw(event_id: str) -> bytes:
-    """A lot that ignores order and outcome: in each unit, the labelled decision with the least one counts."""
-    return blake2b(event_id.encode(), digest_size=8).digest()
+def hash_rank(name: str) -> bytes:
+    """A place in a fixed random order, which depends on neither arrival nor outcome."""
+    return blake2b(name.encode(), digest_size=8).digest()

@@ -64,7 +64,7 @@ class Row(Struct, frozen=True, array_like=True):
         raise BadInputError(f"`{KEY}` is not as `pickwatch sample` wrote it")
 
 
-def draw(decisions: Iterable[Decision], n: int, seed: int | None) -> list[Decision]:
+def random_sample(decisions: Iterable[Decision], n: int, seed: int | None) -> list[Decision]:
     """A uniform draw in random order. A decision that was logged twice has one chance, not two."""
     salt = secrets.token_hex() if seed is None else str(seed)
     drawn: dict[bytes, Decision] = {}

@@ -10,7 +10,7 @@ from pathlib import Path
 from pickwatch.events.log import DecisionLog
 from pickwatch.events.model import Decision
 from pickwatch.monitor.batch import Batch
-from pickwatch.monitor.traces.buffer import Settler, decisions_in
+from pickwatch.monitor.traces.buffer import TraceBuffer, decisions_in
 
 _INTERVAL_SECONDS = 0.5
 _MAX_BATCHES = 10_000
@@ -26,7 +26,7 @@ class EventFile:
         self._count = count
         self._retention = retention
         self._recent: OrderedDict[object, None] = OrderedDict()
-        self._settler = Settler()
+        self._buffer = TraceBuffer()
         self._batches: deque[Batch] = deque()
         self._closing = threading.Event()
         self._thread = threading.Thread(target=self._run, name="pickwatch-events-out", daemon=True)
@@ -48,8 +48,8 @@ class EventFile:
 
     def _run(self) -> None:
         while not self._closing.wait(_INTERVAL_SECONDS):
-            self._write(self._take() + self._settler.settled(time.monotonic()))
-        self._write(self._take() + self._settler.flush())
+            self._write(self._take() + self._buffer.settled(time.monotonic()))
+        self._write(self._take() + self._buffer.flush())
 
     def _take(self) -> list[Decision]:
         events: list[Decision] = []
@@ -57,7 +57,7 @@ class EventFile:
             batch = self._batches.popleft()
             events += batch.decisions
             if batch.reading is not None:
-                self._settler.add(batch.reading, time.monotonic())
+                self._buffer.add(batch.reading, time.monotonic())
         return events
 
     def _write(self, decisions: list[Decision]) -> None:

@@ -11,18 +11,18 @@ from pickwatch.events.model import Decision
 from pickwatch.monitor.batch import Batch, Receipt
 from pickwatch.monitor.config import Rules
 from pickwatch.monitor.counts.changes import Changes
-from pickwatch.monitor.counts.counters import SavedTally
-from pickwatch.monitor.counts.deltas import Ledger
+from pickwatch.monitor.counts.counters import SavedCounters
+from pickwatch.monitor.counts.deltas import Deltas
 from pickwatch.monitor.pipeline.by_unit import series_key
-from pickwatch.monitor.pipeline.context import CLOCK_SLACK, Step, after_resets
+from pickwatch.monitor.pipeline.context import CLOCK_SLACK, Context, after_resets
 from pickwatch.monitor.pipeline.outcome import Outcome, Series
-from pickwatch.monitor.pipeline.records import Inboxes, UnitRecord
+from pickwatch.monitor.pipeline.records import StageInputs, UnitRecord
 from pickwatch.monitor.pipeline.routing import (
     add_batch,
 )
 from pickwatch.monitor.pipeline.stages import QUERY_RETENTION, Pipeline
 from pickwatch.monitor.storage.sqlite import Store
-from pickwatch.monitor.verdicts.read_model import CHECKPOINT_SECONDS, Board
+from pickwatch.monitor.verdicts.read_model import CHECKPOINT_SECONDS, ReadModel
 
 FILE_NAME = "pickwatch.sqlite"
 # Without a disk, the oldest records go early once they fill this much. It holds about a million decisions.
@@ -31,15 +31,15 @@ _FORGOTTEN = b"forgotten"
 
 
 class Health(NamedTuple):
-    doubt: str | None = None  # why the board may be out of date
+    doubt: str | None = None  # why the read model may be out of date
     is_ready: bool = True  # whether to send requests here
-    lag: int | None = None  # records in Kafka that the board has yet to show
+    lag: int | None = None  # records in Kafka that the read model has yet to show
 
 
 class Backend(Protocol):
-    """What keeps a board up to date: one node's engine, or a replica's part in a cluster."""
+    """What keeps a read model up to date: one node's engine, or a replica's part in a cluster."""
 
-    board: Board
+    read_model: ReadModel
 
     def ingest(self, batches: Sequence[Batch], now: float) -> list[Receipt]:
         """Store the batches, for good by the time that this returns."""
@@ -48,7 +48,7 @@ class Backend(Protocol):
 
     def reset(self, emptied: list[Series], now: float) -> None: ...
 
-    def draw(self, share: float, rng: Random) -> list[tuple[Outcome, Decision]]: ...
+    def sample(self, share: float, rng: Random) -> list[tuple[Outcome, Decision]]: ...
 
     def maintain(self, now: float) -> bool:
         """Do a little upkeep, and say whether more is due at once."""
@@ -63,53 +63,53 @@ class Engine(Backend):
         self._rules = rules
         self.store = Store(directory / FILE_NAME if directory else None)
         self.lock = threading.Lock()
-        self.board = Board(rules, self)
+        self.read_model = ReadModel(rules, self)
         self._clock = self._checkpointed = 0.0
         with self.store.opening():
             self._pipeline = Pipeline(self.store, index_responses=index_responses)
-            self._tallies = self.store.shelf("tallies", SavedTally)
-            self._marks = self.store.shelf("marks", float)
+            self._tallies = self.store.table("tallies", SavedCounters)
+            self._marks = self.store.table("marks", float)
             # Records saved by this time may be gone, so nothing older can be told from a repeat.
             self._forgotten_through = self._marks.load([_FORGOTTEN]).get(_FORGOTTEN, 0.0)
-            self.board.load(self._tallies.scan().values(), position=0)
+            self.read_model.load(self._tallies.scan().values(), position=0)
             for position, changes in self.store.journal(Changes):
-                self.board.post(position, changes)
-        self._roster = self.board.roster(now=0.0)
+                self.read_model.post(position, changes)
+        self._registry = self.read_model.registry(now=0.0)
 
     def ingest(self, batches: Sequence[Batch], now: float) -> list[Receipt]:
         receipts = [batch.receipt() for batch in batches]
         with self.lock:
             now = self._time_of_receipt(now)
             horizon = max(now - self._rules.retention, self._forgotten_through)
-            with self._recording(now) as ledger:
+            with self._recording(now) as deltas:
                 for batch, receipt in zip(batches, receipts, strict=True):
-                    inboxes, step = Inboxes(), Step(now, horizon, self._roster, ledger, receipt)
-                    add_batch(inboxes, batch, receipt, now, horizon)
-                    while inboxes:
-                        inboxes = self._pipeline.run(inboxes, step, Inboxes())
+                    inputs, context = StageInputs(), Context(now, horizon, self._registry, deltas, receipt)
+                    add_batch(inputs, batch, receipt, now, horizon)
+                    while inputs:
+                        inputs = self._pipeline.run(inputs, context, StageInputs())
                     receipt.close(batch.reading)
         for receipt in receipts:
-            self.board.count(receipt.counts)
+            self.read_model.count(receipt.counts)
         return receipts
 
     def promote(self, changes: Changes, now: float) -> None:
-        with self.lock, self._recording(now) as ledger:
-            ledger.changes.update(changes)
+        with self.lock, self._recording(now) as deltas:
+            deltas.changes.update(changes)
 
     def reset(self, emptied: list[Series], now: float) -> None:
         with self.lock:
-            now, epochs = self._time_of_receipt(now), self._roster.epochs.copy()
+            now, epochs = self._time_of_receipt(now), self._registry.epochs.copy()
             try:
-                with self._recording(now) as ledger:
+                with self._recording(now) as deltas:
                     for series in emptied:
-                        self._roster.reset(series, now, ledger)
+                        self._registry.reset(series, now, deltas)
             except BaseException:
-                self._roster.epochs = epochs
+                self._registry.epochs = epochs
                 raise
 
-    def draw(self, share: float, rng: Random) -> list[tuple[Outcome, Decision]]:
+    def sample(self, share: float, rng: Random) -> list[tuple[Outcome, Decision]]:
         with self.lock, self.store.transaction():
-            return list(self._pipeline.draw(share, rng))
+            return list(self._pipeline.sample(share, rng))
 
     def probe_set(self, series: Series) -> dict[bytes, UnitRecord]:
         with self.lock, self.store.transaction():
@@ -119,7 +119,7 @@ class Engine(Backend):
         return self._pipeline.query_versions[series_key(series)]
 
     def maintain(self, now: float) -> bool:
-        self.board.catch_up(now)
+        self.read_model.catch_up(now)
         if abs(now - self._checkpointed) >= CHECKPOINT_SECONDS:
             self._checkpoint(now)
         with self.lock:
@@ -135,28 +135,28 @@ class Engine(Backend):
     def _time_of_receipt(self, now: float) -> float:
         """It does not go back, unless the clock was so far ahead that it must have been wrong."""
         now = self._clock if now < self._clock < now + CLOCK_SLACK else now
-        self._clock = after_resets(now, self._roster.epochs.values())
+        self._clock = after_resets(now, self._registry.epochs.values())
         return self._clock
 
     @contextmanager
-    def _recording(self, now: float) -> Iterator[Ledger]:
-        """A transaction whose ledger reaches the board only if it commits."""
-        ledger = Ledger()
+    def _recording(self, now: float) -> Iterator[Deltas]:
+        """A transaction whose deltas reach the read model only if it commits."""
+        deltas = Deltas()
         with self.store.transaction():
-            yield ledger
-            changes = ledger.closed(now, self._roster.epochs)
+            yield deltas
+            changes = deltas.closed(now, self._registry.epochs)
             position = self.store.append(changes) if changes else None
         if position is not None:
-            self.board.post(position, changes)
+            self.read_model.post(position, changes)
 
     def _checkpoint(self, now: float) -> None:
-        checkpoint, live = self.board.checkpoint(now), self.board.roster(now).live
+        checkpoint, live = self.read_model.checkpoint(now), self.read_model.registry(now).live
         with self.lock:
             with self.store.transaction():
                 self._tallies.save(checkpoint.tallies, now)
                 self.store.trim_journal(checkpoint.position)
-            self._roster.live = live
-        self.board.mark_saved(checkpoint)
+            self._registry.live = live
+        self.read_model.mark_saved(checkpoint)
         self._checkpointed = now
 
     def _expire(self, now: float) -> bool:

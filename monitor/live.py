@@ -28,7 +28,7 @@ class LiveMonitor:
 
     def __init__(self, backend: Backend, clock: Callable[[], float] = time.time) -> None:
         self._backend = backend
-        self._board = backend.board
+        self._read_model = backend.read_model
         self._clock = clock
         self._start_upkeep()
         _running.add(self)
@@ -38,26 +38,26 @@ class LiveMonitor:
 
     def count(self, item: str, outcome: str, amount: int = 1) -> None:
         """Count something that never reached the stages."""
-        self._board.count({(item, outcome): amount})
+        self._read_model.count({(item, outcome): amount})
 
     def snapshot(self, *, include_idle: bool = True) -> Snapshot:
         lag = self._backend.health().lag
-        snapshot = self._board.snapshot(self._clock(), include_idle=include_idle, doubt=self._doubt)
+        snapshot = self._read_model.snapshot(self._clock(), include_idle=include_idle, doubt=self._doubt)
         return replace(snapshot, kafka_lag=lag)
 
     def verdict(self, tag: str, *, selector: str | None = None, baseline: str | None = None) -> SeriesStatus:
         """The status of a tag. With no selector named, that of its least favourable one."""
-        return self._board.verdict(tag, selector, baseline, self._clock(), self._doubt)
+        return self._read_model.verdict(tag, selector, baseline, self._clock(), self._doubt)
 
     def promote(self, tag: str, *, selector: str | None = None) -> list[Series]:
         """Make a tag the baseline, and return the series that became one."""
-        changes = self._board.promotion(tag, selector, self._clock())
+        changes = self._read_model.promotion(tag, selector, self._clock())
         self._backend.promote(changes, self._clock())
         return list(changes)
 
     def reset(self, tag: str, *, selector: str | None = None) -> list[Series]:
         """Forget what was received for a tag, and return the series that were emptied."""
-        emptied = self._board.to_reset(tag, selector, self._clock())
+        emptied = self._read_model.to_reset(tag, selector, self._clock())
         self._backend.reset(emptied, self._clock())
         return [series for series in emptied if series[0]]
 
@@ -65,7 +65,7 @@ class LiveMonitor:
         self, tag: str, n: int, *, selector: str | None = None, seed: int | None = None
     ) -> list[Decision]:
         """Draw decisions at random, to be given gold labels."""
-        return self._board.sample(tag, n, selector, Random(seed), self._clock(), self._backend.draw)
+        return self._read_model.sample(tag, n, selector, Random(seed), self._clock(), self._backend.sample)
 
     def unready(self) -> str | None:
         """Why requests should not be sent here at present, if there is a reason."""
@@ -100,7 +100,7 @@ def _keep_up(reference: weakref.ref[LiveMonitor], closing: threading.Event) -> N
 
 
 def _locks(engine: Engine) -> list[threading.Lock]:
-    book, counts = engine.board.locks
+    book, counts = engine.read_model.locks
     return [book, engine.lock, counts]  # in the order in which they nest
 
 

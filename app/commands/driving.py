@@ -19,7 +19,7 @@ from pickwatch.collector.sdk.reader import SdkReader
 from pickwatch.events.errors import BadInputError, PickwatchError
 from pickwatch.events.jsonl import STDIN, decision_line
 from pickwatch.events.model import Decision
-from pickwatch.monitor.traces.buffer import Settler
+from pickwatch.monitor.traces.buffer import TraceBuffer
 from pickwatch.workbench.output import with_progress
 
 T = TypeVar("T")
@@ -114,6 +114,6 @@ class SpanTap(SpanProcessor):
         return self._decisions_in(self._spans.pop(trace_id, []))
 
     def _decisions_in(self, spans: list[ReadableSpan]) -> Iterator[Decision]:
-        settler = Settler()
-        settler.add(self._reader.read(spans), now=0)
-        yield from settler.flush()
+        buffer = TraceBuffer()
+        buffer.add(self._reader.read(spans), now=0)
+        yield from buffer.flush()

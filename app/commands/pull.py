@@ -10,7 +10,7 @@ from cyclopts import App, Parameter
 
 from pickwatch.collector.client.sidecar import Client
 from pickwatch.collector.conventions import Conventions
-from pickwatch.collector.pull.connectors import adjusted, window_of
+from pickwatch.collector.pull.connectors import adjusted, period_of
 from pickwatch.collector.pull.following import Follower
 from pickwatch.collector.pull.labelling import Sheet
 from pickwatch.collector.pull.langfuse import ApiVersion, Langfuse
@@ -125,22 +125,22 @@ def phoenix(
 
 
 def _run(source: Source, options: Pulling, conventions: Conventions | None) -> None:
-    window = window_of(options.since, options.until)
+    period = period_of(options.since, options.until)
     rows = drawn_rows(options.worksheet) if options.worksheet else ()
     sheet = Sheet(rows, options.answer, options.allow_gaps)
     puller = Puller(source, adjusted(conventions, None, options.pool_size), sheet, options.overlap)
     if options.follow:
         signal.signal(signal.SIGTERM, signal.default_int_handler)
         with suppress(KeyboardInterrupt):
-            _follow(puller, options, time.time() - options.overlap if window.since is None else window.since)
+            _follow(puller, options, time.time() - options.overlap if period.since is None else period.since)
         return
     if options.out is None:
         client = Client(options.server)
-        puller.feed(window, client, labels_only=options.labels_only)
+        puller.feed(period, client, labels_only=options.labels_only)
         result = f"fed {client.url}"
     else:
         with replacing(options.out) as file:
-            decisions = puller.decisions(window)
+            decisions = puller.decisions(period)
             file.writelines(map(decision_line, decisions))
         result = f"wrote {len(decisions):,} decisions"
     progress = puller.progress

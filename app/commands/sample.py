@@ -82,4 +82,4 @@ def _from_log(log: Path, tag: str | None, selector: str | None, n: int, seed: in
             and selector in (None, each.selector or DEFAULT_SELECTOR)
             and not (each.forced or each.unmatched)
         )
-        return worksheet.draw(wanted, n, seed)
+        return worksheet.random_sample(wanted, n, seed)

@@ -12,7 +12,7 @@ from pickwatch.collector.pull import langfuse_spans, phoenix_spans
 from pickwatch.collector.pull.langfuse import ApiVersion, Langfuse
 from pickwatch.collector.pull.phoenix import Phoenix
 from pickwatch.collector.pull.pulling import Puller, event_ids_of, reading_of, renamed
-from pickwatch.collector.pull.source import Moment, PulledSpan, Source, Window, seconds_of
+from pickwatch.collector.pull.source import Moment, Period, PulledSpan, Source, seconds_of
 from pickwatch.events.errors import BadInputError
 from pickwatch.events.model import Decision
 from pickwatch.monitor.traces.buffer import decisions_in
@@ -32,7 +32,7 @@ def pull_langfuse(
     secret_key: str | None = None,
     conventions: Conventions | None = None,
 ) -> tuple[list[Decision], int]:
-    """The decisions in a window, with their scores as labels, and how many observations were scanned."""
+    """The decisions in a period, with their scores as labels, and how many observations were scanned."""
     source = Langfuse(host, public_key, secret_key, api, types, environment)
     return _pull(source, since, until, adjusted(conventions, tag, pool_size))
 
@@ -50,7 +50,7 @@ def pull_phoenix(
     api_key: str | None = None,
     conventions: Conventions | None = None,
 ) -> tuple[list[Decision], int]:
-    """The decisions in a window, with their annotations as labels, and how many spans were scanned."""
+    """The decisions in a period, with their annotations as labels, and how many spans were scanned."""
     source = Phoenix(project, base_url, api_key, span_kinds, service)
     return _pull(source, since, until, adjusted(conventions, tag, pool_size))
 
@@ -85,16 +85,16 @@ def adjusted(conventions: Conventions | None, tag: str | None, pool_size: int | 
     return replace(conventions, tag=tag or conventions.tag, pool_sizes=conventions.pool_sizes | sizes)
 
 
-def window_of(since: Moment, until: Moment) -> Window:
+def period_of(since: Moment, until: Moment) -> Period:
     now = time.time()
-    return Window(seconds_of(since, now), seconds_of(until, now))
+    return Period(seconds_of(since, now), seconds_of(until, now))
 
 
 def _pull(
     source: Source, since: Moment, until: Moment, conventions: Conventions
 ) -> tuple[list[Decision], int]:
     puller = Puller(source, conventions)
-    decisions = puller.decisions(window_of(since, until))
+    decisions = puller.decisions(period_of(since, until))
     if problems := puller.progress.problems:
         warn(f"{len(problems)} records were left out, the first being {problems[0]}", stacklevel=3)
     return decisions, puller.progress.scanned

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from pickwatch.collector.client.sidecar import Client
 from pickwatch.collector.pull.pulling import Puller
-from pickwatch.collector.pull.source import PulledSpan, Window
+from pickwatch.collector.pull.source import Period, PulledSpan
 from pickwatch.events.atomic import replacing
 from pickwatch.events.errors import BadInputError
 from pickwatch.events.model import Label
@@ -44,7 +44,7 @@ class Follower:
         since = self._resume_at()
         while since < now:
             until = min(since + _STRIDE, now)
-            for spans in self._puller.spans(Window(since, until)):
+            for spans in self._puller.spans(Period(since, until)):
                 self._send([] if self._labels_only else spans)
             self.cursor = replace(self.cursor, through=max(until, self.cursor.through))
             with replacing(self.path) as file:
@@ -56,7 +56,7 @@ class Follower:
     def poll_labels(self, since: float) -> None:
         """Send the new and edited annotations on all spans since then, pulled or not."""
         if self._unrecalled is not None and since < self._unrecalled:
-            self._puller.source.recall(Window(since, self._unrecalled))
+            self._puller.source.recall(Period(since, self._unrecalled))
         self._unrecalled = None
         labels = self._puller.labels(since)
         self._puller.send_labels([label for label in labels if label not in self._sent_labels], self._client)

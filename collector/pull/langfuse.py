@@ -12,7 +12,7 @@ from pickwatch.collector.dialects.evaluations import Evaluation
 from pickwatch.collector.dialects.values import fields_of
 from pickwatch.collector.pull.api import Api, Query
 from pickwatch.collector.pull.langfuse_spans import span_from
-from pickwatch.collector.pull.source import Annotation, Page, Window, page_of, rfc3339, shaped, subject_of
+from pickwatch.collector.pull.source import Annotation, Page, Period, page_of, rfc3339, shaped, subject_of
 from pickwatch.events.errors import BadInputError
 
 ApiVersion = Literal["v1", "v2"]
@@ -76,13 +76,13 @@ class Langfuse:
         self._environment = environment
         self.place = f"{self._api.url} {public} {environment or ''}".strip()
 
-    def spans(self, window: Window) -> Iterator[Page]:
-        query = {"fromStartTime": rfc3339(window.since), "toStartTime": rfc3339(window.until)}
+    def spans(self, period: Period) -> Iterator[Page]:
+        query = {"fromStartTime": rfc3339(period.since), "toStartTime": rfc3339(period.until)}
         for kind in self._types or [""]:
             narrowed = {**query, "type": kind or None, "environment": self._environment}
             yield from (page_of(records, span_from) for records in self._pages(self._observations, narrowed))
 
-    def recall(self, window: Window) -> None:
+    def recall(self, period: Period) -> None:
         """Scores are listed by their own time, so no span need be known."""
 
     def annotations(self, since: float | None) -> Iterator[Annotation]:

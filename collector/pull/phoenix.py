@@ -12,7 +12,7 @@ from msgspec import Struct
 from pickwatch.collector.dialects.evaluations import Evaluation
 from pickwatch.collector.pull.api import Api, NotFoundError, Query
 from pickwatch.collector.pull.phoenix_spans import span_from
-from pickwatch.collector.pull.source import Annotation, Page, Window, page_of, rfc3339, shaped, subject_of
+from pickwatch.collector.pull.source import Annotation, Page, Period, page_of, rfc3339, shaped, subject_of
 
 _PAGE_SIZE = 1_000
 _IDS_PER_REQUEST = 150  # so that a request line of trace ids fits the 8 KiB that proxies allow
@@ -52,16 +52,16 @@ class Phoenix:
         self._known: dict[str, tuple[str, float]] = {}
         self.place = self._api.url + self._path
 
-    def spans(self, window: Window) -> Iterator[Page]:
-        query = {"start_time": rfc3339(window.since), "end_time": rfc3339(window.until)}
+    def spans(self, period: Period) -> Iterator[Page]:
+        query = {"start_time": rfc3339(period.since), "end_time": rfc3339(period.until)}
         for records in self._pages("spans", {**query, "span_kind": self._kinds}):
             page = page_of(records, lambda record: span_from(record, self._service))
             for span in (each.record for each in page.spans):
                 self._known[span.span_id.hex()] = span.trace_id.hex(), span.start_time_unix_nano / 1e9
             yield page
 
-    def recall(self, window: Window) -> None:
-        for _ in self.spans(window):
+    def recall(self, period: Period) -> None:
+        for _ in self.spans(period):
             pass
 
     def annotations(self, since: float | None) -> Iterator[Annotation]:

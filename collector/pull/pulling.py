@@ -1,4 +1,4 @@
-"""One pull of a window of time, into decisions or into a sidecar."""
+"""One pull of a period of time, into decisions or into a sidecar."""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
@@ -13,7 +13,7 @@ from pickwatch.collector.otlp.recogniser import Recogniser
 from pickwatch.collector.otlp.spans import Batch
 from pickwatch.collector.otlp.view import View
 from pickwatch.collector.pull.labelling import Labeller, Sheet
-from pickwatch.collector.pull.source import Page, PulledSpan, Source, Window
+from pickwatch.collector.pull.source import Page, Period, PulledSpan, Source
 from pickwatch.events.identity import span_event_id
 from pickwatch.events.model import Decision, Label
 from pickwatch.monitor.config import Duration
@@ -44,27 +44,27 @@ class Puller:
         self._with_margins = Recogniser(conventions, scores=False)
         self._labeller = Labeller(conventions, sheet or Sheet())
 
-    def decisions(self, window: Window) -> list[Decision]:
-        """Those that start in the window, oldest first, so that two windows side by side share none."""
+    def decisions(self, period: Period) -> list[Decision]:
+        """Those that start in the period, oldest first, so that two periods side by side share none."""
         event_ids: dict[str, str] = {}
         readings = []
-        for spans, is_inside in self._whole_traces(window):
+        for spans, is_inside in self._whole_traces(period):
             readings.append(self._read(spans, self._with_scores))
             event_ids |= event_ids_of(spans) if is_inside else {}
         traces = {trace.trace_id.hex() for reading in readings for trace in reading.traces}
-        labels = self.labels(self._earliest(window), traces)
+        labels = self.labels(self._earliest(period), traces)
         return renamed(decisions_in([*readings, Reading(labels=labels)]), event_ids)
 
-    def feed(self, window: Window, client: Client, *, labels_only: bool = False) -> None:
+    def feed(self, period: Period, client: Client, *, labels_only: bool = False) -> None:
         traces: set[str] = set()
-        for spans, _ in self._whole_traces(window):
+        for spans, _ in self._whole_traces(period):
             traces.update(span.record.trace_id.hex() for span in spans)
             if not labels_only:
                 self.send_spans(spans, client)
-        self.send_labels(self.labels(self._earliest(window), traces), client)
+        self.send_labels(self.labels(self._earliest(period), traces), client)
 
-    def spans(self, window: Window) -> Iterator[list[PulledSpan]]:
-        for page in self.source.spans(window):
+    def spans(self, period: Period) -> Iterator[list[PulledSpan]]:
+        for page in self.source.spans(period):
             yield self._counted(page)
 
     def labels(self, since: float | None, traces: set[str] | None = None) -> list[Label]:
@@ -87,35 +87,35 @@ class Puller:
         for at in range(0, len(labels), _LABELS_PER_REQUEST):
             self._send(Reading(labels=labels[at : at + _LABELS_PER_REQUEST]), client)
 
-    def _whole_traces(self, window: Window) -> Iterator[tuple[list[PulledSpan], bool]]:
-        """The spans inside the window, then the rest of the traces that its edges cut.
+    def _whole_traces(self, period: Period) -> Iterator[tuple[list[PulledSpan], bool]]:
+        """The spans inside the period, then the rest of the traces that its edges cut.
 
         Half a trace misleads: without the model's span, a tool's run looks like a decision of its own.
         """
         seen: set[bytes] = set()
         parents: dict[bytes, bytes] = {}  # the trace of each
         running: set[bytes] = set()
-        for spans in self.spans(window):
+        for spans in self.spans(period):
             for span in (each.record for each in spans):
                 seen.add(span.span_id)
                 parents[span.parent_span_id] = span.trace_id
-                if window.until is not None and span.end_time_unix_nano / 1e9 >= window.until:
+                if period.until is not None and span.end_time_unix_nano / 1e9 >= period.until:
                     running.add(span.trace_id)
             yield spans, True
         begun = {trace for parent, trace in parents.items() if parent and parent not in seen}
-        if begun and window.since is not None:
+        if begun and period.since is not None:
             # One that began earlier may also run on past the end.
             running |= begun
-            yield from self._parts_of(begun, window.since - self.overlap)
-        if running and window.until is not None:
-            yield from self._parts_of(running, window.until)
+            yield from self._parts_of(begun, period.since - self.overlap)
+        if running and period.until is not None:
+            yield from self._parts_of(running, period.until)
 
     def _parts_of(self, traces: set[bytes], since: float) -> Iterator[tuple[list[PulledSpan], bool]]:
-        for page in self.source.spans(Window(since, since + self.overlap)):
+        for page in self.source.spans(Period(since, since + self.overlap)):
             yield [span for span in page.spans if span.record.trace_id in traces], False
 
-    def _earliest(self, window: Window) -> float | None:
-        return None if window.since is None else window.since - self.overlap
+    def _earliest(self, period: Period) -> float | None:
+        return None if period.since is None else period.since - self.overlap
 
     def _counted(self, page: Page) -> list[PulledSpan]:
         self.progress.scanned += len(page.spans) + len(page.refusals)

@@ -24,7 +24,7 @@ _SCALARS = frozenset((str, int, float, bool))
 _HEX = re.compile("[0-9a-fA-F]+")
 
 
-class Window(Struct, frozen=True):
+class Period(Struct, frozen=True):
     """Spans that start at or after `since` and before `until`, in epoch seconds."""
 
     since: float | None = None
@@ -55,12 +55,12 @@ class Annotation(Struct, gc=False):
 class Source(Protocol):
     place: str  # tells this project from any other, and holds no secret
 
-    def spans(self, window: Window) -> Iterator[Page]: ...
+    def spans(self, period: Period) -> Iterator[Page]: ...
 
     def annotations(self, since: float | None) -> Iterator[Annotation]:
         """At least those on the spans read so far that start at or after `since`, whenever they were made."""
 
-    def recall(self, window: Window) -> None:
+    def recall(self, period: Period) -> None:
         """Make `annotations` cover spans that are not going to be read."""
 
 

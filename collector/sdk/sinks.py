@@ -8,7 +8,7 @@ from pickwatch.events.log import DecisionLog
 from pickwatch.events.model import Decision
 from pickwatch.monitor.batch import Batch, Destination
 from pickwatch.monitor.kafka.settings import Kafka
-from pickwatch.monitor.traces.buffer import Settler
+from pickwatch.monitor.traces.buffer import TraceBuffer
 from pickwatch.monitor.traces.facts import Reading
 
 # Within one process nothing waits for an export, but a streamed child can still outlast its root.
@@ -45,16 +45,16 @@ def sink_for(destination: DecisionLog | Destination | Kafka | str) -> Sink:
 class _LogSink(Sink):
     def __init__(self, log: DecisionLog) -> None:
         self._log = log
-        self._settler = Settler(_AFTER_ROOT)
+        self._buffer = TraceBuffer(_AFTER_ROOT)
         self._unwritten: list[Decision] = []
 
     def send(self, reading: Reading) -> list[str]:
         self._write()  # while the file cannot be written, readings wait in the processor's bounded queue
-        self._settler.add(reading, time.monotonic())
+        self._buffer.add(reading, time.monotonic())
         return []
 
     def settle(self, *, flush: bool) -> None:
-        self._unwritten += self._settler.flush() if flush else self._settler.settled(time.monotonic())
+        self._unwritten += self._buffer.flush() if flush else self._buffer.settled(time.monotonic())
         self._write()
 
     def _write(self) -> None:

@@ -300,7 +300,7 @@ def variable(label: str, among: str) -> dashboard.QueryVariable:
 def build() -> model.Dashboard:
     everything = model.VariableOption(True, "All", "$__all")
     selections = f"pickwatch_selections{{{INSTALLATION}"
-    board = (
+    read_model = (
         dashboard.Dashboard("pickwatch")
         .uid("pickwatch")
         .tags(["pickwatch"])
@@ -322,12 +322,12 @@ def build() -> model.Dashboard:
         )
     )
     for each in overview():
-        board.with_panel(each)
+        read_model.with_panel(each)
     for title, panels in {"Evidence": evidence(), "Labels": labels(), "Pipeline": pipeline()}.items():
-        board.with_row(dashboard.Row(title))
+        read_model.with_row(dashboard.Row(title))
         for each in panels:
-            board.with_panel(each)
-    built = board.build()
+            read_model.with_panel(each)
+    built = read_model.build()
     for panel_id, each in enumerate(built.panels or [], 1):
         each.id_val = panel_id
     return built

@@ -10,7 +10,7 @@ from collections.abc import Callable, Mapping
 from queue import SimpleQueue
 
 from pickwatch.events.errors import BadInputError
-from pickwatch.exporters.forwarding.senders import Answer, Outcome, Request, Signal, sender_for
+from pickwatch.exporters.forwarding.senders import Answer, Delivery, Request, Signal, sender_for
 
 MAX_QUEUED_BYTES = 256 * 2**20  # four requests of the largest size that OTLP recommends
 DRAIN_SECONDS = 5.0
@@ -40,7 +40,7 @@ class Forwarder:
         self._queued_bytes = 0
         self._is_open = True
         self._abandoned = threading.Event()
-        self._warned: dict[Outcome | None, float] = {}
+        self._warned: dict[Delivery | None, float] = {}
         for _ in range(_CONCURRENCY):
             threading.Thread(target=self._work, name="pickwatch-forwarder", daemon=True).start()
 

@@ -21,7 +21,7 @@ from opentelemetry.proto.collector.trace.v1 import trace_service_pb2 as traces
 from pickwatch.events.errors import BadInputError
 
 Signal = Literal["traces", "logs"]
-Outcome = Literal["sent", "partial", "rejected", "dropped"]
+Delivery = Literal["sent", "partial", "rejected", "dropped"]
 
 TIMEOUT_SECONDS = 30.0
 _MAX_REQUEST_BYTES, _MAX_REPLY_BYTES = 64 * 2**20, 4 * 2**20
@@ -41,7 +41,7 @@ class Request:
 
 @dataclass(frozen=True)
 class Answer:
-    outcome: Outcome | None  # None when another attempt may succeed
+    outcome: Delivery | None  # None when another attempt may succeed
     cause: str = ""  # never the backend's own words, which could quote a header or a prompt
     retry_after: float = 0.0
 

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 
 from pickwatch.monitor.config import WEEK, Rules
 from pickwatch.monitor.counts.changes import Changes, Promotion
-from pickwatch.monitor.counts.counters import DAY, HOUR, Milestones, SavedTally, Tally
+from pickwatch.monitor.counts.counters import DAY, HOUR, Counters, Milestones, SavedCounters
 from pickwatch.monitor.pipeline.outcome import Series
 from pickwatch.monitor.verdicts.baseline import Incumbents
 from pickwatch.monitor.verdicts.turns import in_turns
@@ -15,10 +15,10 @@ from pickwatch.monitor.verdicts.turns import in_turns
 _FINE_SPAN = 2 * HOUR
 
 
-class Book:
-    def __init__(self, rules: Rules, saved: Iterable[SavedTally]) -> None:
+class AllSeries:
+    def __init__(self, rules: Rules, saved: Iterable[SavedCounters]) -> None:
         self._rules = rules
-        self._selectors: defaultdict[str, dict[str, Tally]] = defaultdict(dict)
+        self._selectors: defaultdict[str, dict[str, Counters]] = defaultdict(dict)
         self._incumbents: dict[str, Incumbents] = {}
         self._promoted: dict[str, str] = {}
         self._unsaved: dict[Series, int] = {}  # the revision at which each last changed
@@ -26,14 +26,14 @@ class Book:
         self._changed_at: dict[str, int] = {}  # likewise for each selector
         self._minutes_through = self._hours_through = 0
         for each in saved:
-            self._selectors[each.selector][each.tag] = Tally.restored(each)
+            self._selectors[each.selector][each.tag] = Counters.restored(each)
             self._promote(each.selector, each.tag, each.marks.promotion)
 
-    def __iter__(self) -> Iterator[tuple[Series, Tally]]:
+    def __iter__(self) -> Iterator[tuple[Series, Counters]]:
         for selector, tags in self._selectors.items():
             yield from (((selector, tag), tally) for tag, tally in tags.items())
 
-    def of_tag(self, tag: str | None) -> Iterable[tuple[Series, Tally]]:
+    def of_tag(self, tag: str | None) -> Iterable[tuple[Series, Counters]]:
         """The tag's series, or with no tag, all of them."""
         if tag is None:
             return self
@@ -42,10 +42,10 @@ class Book:
     def selectors(self) -> Iterable[str]:
         return self._selectors.keys()
 
-    def tags(self, selector: str) -> dict[str, Tally]:
+    def tags(self, selector: str) -> dict[str, Counters]:
         return self._selectors.get(selector, {})
 
-    def get(self, selector: str, tag: str) -> Tally | None:
+    def get(self, selector: str, tag: str) -> Counters | None:
         tags = self._selectors.get(selector)
         return tags.get(tag) if tags else None
 
@@ -58,7 +58,7 @@ class Book:
             )
             if tag not in tags or change.epoch > tags[tag].marks.epoch:
                 earliest, promotion = (0, tags[tag].marks.promotion) if tag in tags else (earliest, None)
-                tags[tag] = Tally(Milestones(epoch=change.epoch, promotion=promotion))
+                tags[tag] = Counters(Milestones(epoch=change.epoch, promotion=promotion))
                 tags[tag].coarsen(self._minutes_through, self._hours_through)
             if change.epoch == tags[tag].marks.epoch:
                 tags[tag].apply(change)
@@ -105,7 +105,7 @@ class Book:
         self._incumbents.clear()
         self._minutes_through, self._hours_through = minutes_through, hours_through
 
-    def unsaved(self) -> list[SavedTally]:
+    def unsaved(self) -> list[SavedCounters]:
         return [
             self._selectors[selector][tag].saved(selector, tag) for selector, tag in in_turns(self._unsaved)
         ]

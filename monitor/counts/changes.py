@@ -18,9 +18,9 @@ Family = Literal[
     "confusions",  # (target, pick), with no time
     "heard",  # (): gold labels, by when they were received
     "delays",  # (delay level, wrong, corrected)
-    "counted",  # one a unit: (wrong or None, gold came apart, judge level or None, judge came apart, crowded)
-    "targets",  # (target, wrong, came apart): likewise
-    "probes",  # (target or UNNAMED, failed, came apart): likewise, for forced runs
+    "counted",  # one a unit: (wrong or None, gold delayed, judge level or None, judge delayed, crowded)
+    "targets",  # (target, wrong, delayed): likewise
+    "probes",  # (target or UNNAMED, failed, delayed): likewise, for forced runs
     "unmatched",  # (selector or None, service or None, kind or None), under ANY_SELECTOR
     "diverted",  # likewise
     "pickless",  # (): unmatched runs that were reported as events

@@ -38,14 +38,14 @@ class Milestones(Struct, array_like=True):
     incumbent: tuple[str | None] | None = None  # kept once no decision can change it
 
 
-class SavedTally(Struct, array_like=True):
+class SavedCounters(Struct, array_like=True):
     selector: str
     tag: str
     marks: Milestones
     timelines: dict[Family, dict[Key, bytes]]
 
 
-class Tally:
+class Counters:
     def __init__(self, marks: Milestones | None = None) -> None:
         self.marks = marks or Milestones()
         self.revision = 0
@@ -126,8 +126,8 @@ class Tally:
 
     def _find_span(self) -> tuple[float, float]:
         selections = self.timeline("selections")
-        strays = min(_STRAY_DECISIONS, selections.total // 100)
-        first, last = selections.first_after_gap(HOUR, skipping=strays) or math.inf, selections.last() or 0
+        unjoined = min(_STRAY_DECISIONS, selections.total // 100)
+        first, last = selections.first_after_gap(HOUR, skipping=unjoined) or math.inf, selections.last() or 0
         self._span = self._within(self.marks.first, first), self._within(self.marks.last, last)
         return self._span
 
@@ -135,15 +135,15 @@ class Tally:
         # The exact time may be that of a decision that was retracted since.
         return ts if ts < math.inf and self.bucket(tick_of(ts)) == bucket else bucket - 1
 
-    def saved(self, selector: str, tag: str) -> SavedTally:
+    def saved(self, selector: str, tag: str) -> SavedCounters:
         timelines = {
             family: {key: timeline.to_bytes() for key, timeline in timelines.items()}
             for family, timelines in self._families.items()
         }
-        return SavedTally(selector, tag, copy(self.marks), timelines)
+        return SavedCounters(selector, tag, copy(self.marks), timelines)
 
     @classmethod
-    def restored(cls, saved: SavedTally) -> Self:
+    def restored(cls, saved: SavedCounters) -> Self:
         tally = cls(saved.marks)
         for family, timelines in saved.timelines.items():
             tally._families[family] = {key: Timeline.from_bytes(packed) for key, packed in timelines.items()}

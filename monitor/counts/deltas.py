@@ -11,13 +11,13 @@ from pickwatch.monitor.counts.changes import (
     Change,
     Changes,
 )
-from pickwatch.monitor.pipeline.outcome import Gold, Grade, Outcome, Pick, Series, Stray
+from pickwatch.monitor.pipeline.outcome import Gold, MergedLabels, Outcome, Pick, Series, UnjoinedLabel
 from pickwatch.monitor.times import clamped, tick_of
 
 _DELAY_LEVELS_PER_DOUBLING: Final = 8
 
 
-class Ledger:
+class Deltas:
     def __init__(self) -> None:
         self.changes: Changes = {}
 
@@ -32,7 +32,7 @@ class Ledger:
 
     def show(self, outcome: Outcome, sign: int) -> None:
         """Enter a decision in the displayed counts, or with a sign of -1 take it out."""
-        pick, grade = outcome.pick, outcome.grade
+        pick, labels = outcome.pick, outcome.labels
         change = self._change((pick.selector, pick.tag))
         counts, when = change.counts, clamped(pick.ts, pick.received)
         tick = tick_of(when)
@@ -44,8 +44,8 @@ class Ledger:
             change.first = when
         if when > change.last:
             change.last = when
-        if grade is not None:
-            for what, amount in _shown(pick, grade):
+        if labels is not None:
+            for what, amount in _shown(pick, labels):
                 _add(counts, ("shown", (what,), 0), sign * amount)
         if pick.forced:
             _add(counts, ("shown", ("forced",), 0), sign)
@@ -58,34 +58,34 @@ class Ledger:
             _add(counts, ("margins", (pick.margin,), tick), sign)
         if pick.sampling is not None:
             _add(counts, ("sampling", (pick.sampling,), tick), sign)
-        if grade is None or grade.gold is None:
+        if labels is None or labels.gold is None:
             _add(counts, ("unlabelled", (), tick), sign)
         else:
-            _enter_gold(change, grade.gold, tick, sign)
+            _enter_gold(change, labels.gold, tick, sign)
 
     def count(self, outcome: Outcome, sign: int, *, crowded: bool = False) -> None:
         """Enter the decision that speaks for its unit in the evidence on ε."""
-        pick, grade = outcome.pick, outcome.grade
-        assert grade is not None
-        counts, tick, gold = self._change((pick.selector, pick.tag)).counts, tick_of(pick.when), grade.gold
-        level = None if grade.judge is None else judge_level(grade.judge)
-        wrong, apart = (None, False) if gold is None else (gold.wrong, gold.apart)
-        _add(counts, ("counted", (wrong, apart, level, grade.judge_apart, crowded), tick), sign)
+        pick, labels = outcome.pick, outcome.labels
+        assert labels is not None
+        counts, tick, gold = self._change((pick.selector, pick.tag)).counts, tick_of(pick.when), labels.gold
+        level = None if labels.judge is None else judge_level(labels.judge)
+        wrong, delayed = (None, False) if gold is None else (gold.wrong, gold.delayed)
+        _add(counts, ("counted", (wrong, delayed, level, labels.judge_delayed, crowded), tick), sign)
         if gold is not None and gold.target is not None:
-            _add(counts, ("targets", (gold.target, wrong, apart), tick), sign)
+            _add(counts, ("targets", (gold.target, wrong, delayed), tick), sign)
 
     def count_probe(self, outcome: Outcome, sign: int) -> None:
         """Enter the decision that speaks for its unit in the evidence on forced accuracy."""
-        pick, grade = outcome.pick, outcome.grade
-        assert grade is not None
-        key = (grade.forced_target or UNNAMED, not grade.forced_ok, grade.forced_apart)
+        pick, labels = outcome.pick, outcome.labels
+        assert labels is not None
+        key = (labels.forced_target or UNNAMED, not labels.forced_ok, labels.forced_delayed)
         _add(self._change((pick.selector, pick.tag)).counts, ("probes", key, tick_of(pick.when)), sign)
 
-    def stray(self, stray: Stray, home: Series, sign: int) -> None:
+    def loose(self, loose: UnjoinedLabel, home: Series, sign: int) -> None:
         counts = self._change(home).counts
-        _add(counts, ("strays", (stray.state,), tick_of(stray.received)), sign)
-        if stray.state == "unmatched" or stray.state == "diverted":
-            _add(counts, (stray.state, (stray.selector, stray.service, stray.kind), int(stray.settles)), sign)
+        _add(counts, ("strays", (loose.state,), tick_of(loose.received)), sign)
+        if loose.state == "unmatched" or loose.state == "diverted":
+            _add(counts, (loose.state, (loose.selector, loose.service, loose.kind), int(loose.settles)), sign)
 
     def _change(self, series: Series) -> Change:
         change = self.changes.get(series)
@@ -114,20 +114,20 @@ def _enter_gold(change: Change, gold: Gold, tick: int, sign: int) -> None:
     _add(change.counts, ("heard", (), tick_of(gold.received)), sign)
 
 
-def _shown(pick: Pick, grade: Grade) -> Iterable[tuple[str, int]]:
-    yield "joined", grade.joined - grade.replaced
-    if grade.replaced:
-        yield "replaced", grade.replaced
+def _shown(pick: Pick, labels: MergedLabels) -> Iterable[tuple[str, int]]:
+    yield "joined", labels.joined - labels.replaced
+    if labels.replaced:
+        yield "replaced", labels.replaced
     if pick.forced:
         return
-    if grade.gold is not None:
-        yield "wrong" if grade.gold.wrong else "right", 1
-    if grade.feedback_wrong is not None:
-        yield "feedback_wrong" if grade.feedback_wrong else "feedback_right", 1
-    if grade.judge is not None:
+    if labels.gold is not None:
+        yield "wrong" if labels.gold.wrong else "right", 1
+    if labels.feedback_wrong is not None:
+        yield "feedback_wrong" if labels.feedback_wrong else "feedback_right", 1
+    if labels.judge is not None:
         yield "judged", 1
-        yield "judge_sum", round(grade.judge * JUDGE_SCALE)
-    if grade.routed_ok is not None:
-        yield "routed_ok" if grade.routed_ok else "routed_failed", 1
-        if grade.gold is not None and grade.gold.wrong:
-            yield "wrong_pick_ok" if grade.routed_ok else "wrong_pick_failed", 1
+        yield "judge_sum", round(labels.judge * JUDGE_SCALE)
+    if labels.routed_ok is not None:
+        yield "routed_ok" if labels.routed_ok else "routed_failed", 1
+        if labels.gold is not None and labels.gold.wrong:
+            yield "wrong_pick_ok" if labels.routed_ok else "wrong_pick_failed", 1

@@ -35,7 +35,7 @@ class Changelog:
             TopicPartition(kafka.name(part), partition) for part in (STATE, QUERIES)
         )
         self._store = store
-        self._places = store.shelf("places", _Place)
+        self._places = store.table("places", _Place)
         self._place = self._places.load([_PLACE]).get(_PLACE) or _Place()
 
     async def restore(self) -> None:
@@ -56,7 +56,7 @@ class Changelog:
         """The rows that the open transaction has saved."""
         written = self._store.written or []
         queries = (
-            (key, pack((touched, value))) for shelf, (key, touched, value) in written if shelf == QUERIES
+            (key, pack((touched, value))) for table, (key, touched, value) in written if table == QUERIES
         )
         blocks = _blocks([named for named in written if named[0] != QUERIES])
         return [

@@ -33,9 +33,9 @@ class Checkpoints:
         if time.monotonic() - self._taken_at < CHECKPOINT_SECONDS:
             return
         self._taken_at = time.monotonic()
-        follower, book_id = self._follower, self._follower.book_id
-        checkpoint = await asyncio.to_thread(follower.board.checkpoint, time.time())
-        was_reloaded = book_id is None or book_id is not follower.book_id
+        follower, load_id = self._follower, self._follower.load_id
+        checkpoint = await asyncio.to_thread(follower.read_model.checkpoint, time.time())
+        was_reloaded = load_id is None or load_id is not follower.load_id
         if was_reloaded or checkpoint.position in self._positions:
             return
         values = {HEAD_KEY: pack(Head(checkpoint.position, follower.progress))}
@@ -43,7 +43,7 @@ class Checkpoints:
             values |= tally_parts(key, tally)
         topic = self._kafka.name(TALLIES)
         await transact(producer, [(topic, 0, key, value) for key, value in values.items()])
-        await asyncio.to_thread(follower.board.mark_saved, checkpoint)
+        await asyncio.to_thread(follower.read_model.mark_saved, checkpoint)
         self._positions.append(checkpoint.position)
         if len(self._positions) == CHECKPOINTS_KEPT:
             await self._trim_journal(through=self._positions[0])

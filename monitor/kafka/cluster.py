@@ -26,7 +26,7 @@ from pickwatch.monitor.kafka.topics import INPUT, JOURNAL, prepare_topics
 from pickwatch.monitor.kafka.worker import Worker
 from pickwatch.monitor.pipeline.context import after_resets
 from pickwatch.monitor.pipeline.outcome import Outcome, Series
-from pickwatch.monitor.pipeline.records import Inboxes
+from pickwatch.monitor.pipeline.records import StageInputs
 from pickwatch.monitor.storage.sqlite import Store
 
 # The member fetches nothing, and its heartbeats go by themselves.
@@ -50,15 +50,15 @@ class Replica(Backend):
             stack.callback(self._publisher.close)
             self._partitions = self._publisher.run(prepare_topics(kafka, rules.retention))
             self._follower = Follower(kafka, rules, self._partitions)
-            self.board = self._follower.board
+            self.read_model = self._follower.read_model
             self._publisher.run(self._start())
             stack.callback(lambda: self._publisher.run(self._stop()))
             self._stack = stack.pop_all()
 
     def ingest(self, batches: Sequence[Batch], now: float) -> list[Receipt]:
-        receipts = self._publisher.publish(batches, now, now - self.board.rules.retention)
+        receipts = self._publisher.publish(batches, now, now - self.read_model.rules.retention)
         for receipt in receipts:
-            self.board.count(receipt.counts)
+            self.read_model.count(receipt.counts)
         return receipts
 
     def promote(self, changes: Changes, now: float) -> None:
@@ -70,22 +70,22 @@ class Replica(Backend):
 
         If only some partitions get it, the others learn of it from the journal.
         """
-        epoch = after_resets(now, self._follower.roster.epochs.copy().values())
-        work = pack(Work(Inboxes(), dict.fromkeys(emptied, epoch)))
+        epoch = after_resets(now, self._follower.registry.epochs.copy().values())
+        work = pack(Work(StageInputs(), dict.fromkeys(emptied, epoch)))
         self._publisher.send((self._kafka.name(INPUT), at, None, work) for at in range(self._partitions))
 
-    def draw(self, share: float, rng: Random) -> list[tuple[Outcome, Decision]]:
+    def sample(self, share: float, rng: Random) -> list[tuple[Outcome, Decision]]:
         """From this replica's partitions, which a hash has filled with a fair share of the decisions."""
 
         async def drawn() -> list[tuple[Outcome, Decision]]:
             if not self._workers:
                 raise UnavailableError("this replica has no partition to draw from: ask another")
-            return [each for worker, _ in self._workers.values() for each in worker.draw(share, rng)]
+            return [each for worker, _ in self._workers.values() for each in worker.sample(share, rng)]
 
         return self._publisher.run(drawn())
 
     def maintain(self, now: float) -> bool:
-        self._follower.refresh_roster(now)
+        self._follower.refresh_registry(now)
         return False
 
     def health(self) -> Health:

@@ -1,4 +1,4 @@
-"""Keeps a replica's board in step with the whole cluster, and knows how far behind it is."""
+"""Keeps a replica's read model in step with the whole cluster, and knows how far behind it is."""
 
 import asyncio
 import math
@@ -18,7 +18,7 @@ from pickwatch.monitor.kafka.topics import INPUT, JOURNAL, OTLP_GROUP, QUERIES, 
 from pickwatch.monitor.pipeline.by_unit import SERIES_KEY_BYTES, series_key
 from pickwatch.monitor.pipeline.outcome import Series
 from pickwatch.monitor.pipeline.records import UnitRecord
-from pickwatch.monitor.verdicts.read_model import CHECKPOINT_SECONDS, Board
+from pickwatch.monitor.verdicts.read_model import CHECKPOINT_SECONDS, ReadModel
 
 # No ALLOW or BLOCK is given on tallies that may miss what was acknowledged longer ago than this.
 MAX_AGE_SECONDS = 10.0
@@ -33,7 +33,7 @@ class Follower:
     def __init__(self, kafka: Kafka, rules: Rules, partitions: int) -> None:
         self._kafka = kafka
         self._rules = rules
-        self.board = Board(rules, self)
+        self.read_model = ReadModel(rules, self)
         self._journal = TopicPartition(kafka.name(JOURNAL), 0)
         self._inputs = [TopicPartition(kafka.name(INPUT), at) for at in range(partitions)]
         # Only pairing needs every query on every replica.
@@ -42,9 +42,10 @@ class Follower:
         ]
         self._queries = defaultdict[bytes, dict[bytes, bytes]](dict)
         self._query_versions = Counter[bytes]()
-        self.roster = self.board.roster(now=0.0)  # the whole cluster's, which each worker starts a round from
-        self.book_id: object = None  # changes when the board is loaded, and is None meanwhile
-        self._roster_at = 0.0
+        # The whole cluster's, which each worker starts a round from.
+        self.registry = self.read_model.registry(now=0.0)
+        self.load_id: object = None  # changes when the read model is loaded, and is None meanwhile
+        self._registry_at = 0.0
         self.progress: dict[int, int] = {}  # the next offset of each input partition
         self._read: Offsets = {}  # likewise, of the topics that are followed here
         self._otlp_taken: Offsets = {}  # and of the Collector's topic
@@ -67,12 +68,12 @@ class Follower:
             f"the cluster is {age:.0f} s behind Kafka" if age > MAX_AGE_SECONDS else None, True, self._lag
         )
 
-    def refresh_roster(self, now: float) -> None:
+    def refresh_registry(self, now: float) -> None:
         """Free the places of idle series, now and then."""
-        self.board.catch_up(now)
-        if abs(now - self._roster_at) >= CHECKPOINT_SECONDS:
-            self._roster_at = now
-            self.roster.live.intersection_update(self.board.roster(now).live)
+        self.read_model.catch_up(now)
+        if abs(now - self._registry_at) >= CHECKPOINT_SECONDS:
+            self._registry_at = now
+            self.registry.live.intersection_update(self.read_model.registry(now).live)
 
     def probe_set(self, series: Series) -> dict[bytes, UnitRecord]:
         rows = self._queries.get(series_key(series), {}).copy()
@@ -130,31 +131,31 @@ class Follower:
         }
 
     async def _load_checkpoint(self, consumer: AIOKafkaConsumer) -> int:
-        self._read, self._complete_at, self.book_id = {}, -math.inf, None
+        self._read, self._complete_at, self.load_id = {}, -math.inf, None
         latest: dict[bytes, bytes] = {}
         async for records in clients.read_to_end(
             consumer, TopicPartition(self._kafka.name(TALLIES), 0), None
         ):
             latest |= {record.key: record.value for record in records}
         head = unpack(latest.pop(HEAD_KEY), Head) if HEAD_KEY in latest else Head(-1, {})
-        await asyncio.to_thread(self.board.load, tallies_in(latest), head.position)
-        self.roster = await asyncio.to_thread(self.board.roster, time.time())
-        self.progress, self.book_id = head.progress, object()
+        await asyncio.to_thread(self.read_model.load, tallies_in(latest), head.position)
+        self.registry = await asyncio.to_thread(self.read_model.registry, time.time())
+        self.progress, self.load_id = head.progress, object()
         return head.position + 1
 
     def _take(self, record: ConsumerRecord, *, is_entry: bool) -> None:
         try:
             if is_entry:
                 entry = unpack(record.value, Entry)
-                self.board.post(record.offset, entry.changes)
+                self.read_model.post(record.offset, entry.changes)
                 self.progress |= entry.progress
-                self.roster.follow(entry.changes)
+                self.registry.follow(entry.changes)
             elif self._is_paired(unpack_query(record.value)):
                 series, query = record.key[:SERIES_KEY_BYTES], record.key[SERIES_KEY_BYTES:]
                 self._queries[series][query] = record.value
                 self._query_versions[series] += 1
         except BadInputError as error:
-            self.board.count({clients.poison(record, error): 1})
+            self.read_model.count({clients.poison(record, error): 1})
 
     def _is_paired(self, record: UnitRecord) -> bool:
         return all(

@@ -25,10 +25,10 @@ def joined(arrivals: Iterable[Arrival], epochs: Mapping[Series, float]) -> Itera
     first: Arrival | None = None
     for arrival in arrivals:
         if first is not None and _can_join(arrival, first):
-            traces = first.work.inboxes.traces
-            for trace_id, news in arrival.work.inboxes.traces.items():
-                if (known := traces.setdefault(trace_id, news)) is not news:
-                    known.facts += news.facts
+            traces = first.work.inputs.traces
+            for trace_id, update in arrival.work.inputs.traces.items():
+                if (known := traces.setdefault(trace_id, update)) is not update:
+                    known.facts += update.facts
             continue
         if first is not None:
             yield first
@@ -43,13 +43,13 @@ def joined(arrivals: Iterable[Arrival], epochs: Mapping[Series, float]) -> Itera
 
 def _can_join(arrival: Arrival, first: Arrival) -> bool:
     received = first.received
-    if len(first.work.inboxes.traces) >= ENOUGH_TRACES:
+    if len(first.work.inputs.traces) >= ENOUGH_TRACES:
         return False
     if tick_of(arrival.received) != tick_of(received) or not _is_only_spans(arrival.work):
         return False
     # A date that is absent, or later than the time of receipt, is replaced by it.
-    for news in arrival.work.inboxes.traces.values():
-        for facts in news.facts:
+    for update in arrival.work.inputs.traces.values():
+        for facts in update.facts:
             for span in facts.spans:
                 if not 0 < span.start < received or (span.statement and span.statement.ts is not None):
                     return False
@@ -58,5 +58,7 @@ def _can_join(arrival: Arrival, first: Arrival) -> bool:
 
 def _is_only_spans(work: Work) -> bool:
     """Labels and events are put in order by their time of receipt."""
-    traces, *others = work.inboxes
-    return not (work.resets or any(others) or any(news.labels or news.events for news in traces.values()))
+    traces, *others = work.inputs
+    return not (
+        work.resets or any(others) or any(update.labels or update.events for update in traces.values())
+    )

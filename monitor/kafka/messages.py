@@ -13,11 +13,11 @@ from msgspec.structs import replace
 
 from pickwatch.events.errors import BadInputError, PickwatchError, TooLargeError
 from pickwatch.monitor.counts.changes import Changes
-from pickwatch.monitor.counts.counters import SavedTally
+from pickwatch.monitor.counts.counters import SavedCounters
 from pickwatch.monitor.kafka.clients import MAX_MESSAGE_BYTES
 from pickwatch.monitor.pipeline.by_unit import SERIES_KEY_BYTES
 from pickwatch.monitor.pipeline.outcome import Series
-from pickwatch.monitor.pipeline.records import Inboxes, UnitRecord
+from pickwatch.monitor.pipeline.records import StageInputs, UnitRecord
 
 T = TypeVar("T")
 FORMAT_VERSION = 1
@@ -31,7 +31,7 @@ _LARGEST_VALUE = MAX_MESSAGE_BYTES - 2**10
 class Work(Struct, array_like=True, omit_defaults=True, gc=False):
     """Input for one partition. Its time of receipt is the broker's, since a publisher's clock may be wild."""
 
-    inboxes: Inboxes
+    inputs: StageInputs
     resets: dict[Series, float] = {}  # the new epochs
 
 
@@ -74,12 +74,12 @@ def unpack_query(value: bytes | None) -> UnitRecord:
     return unpack(_HEADER + record, UnitRecord)
 
 
-def work_by_partition(inboxes: Inboxes, partitions: int) -> list[tuple[int, bytes]]:
+def work_by_partition(inputs: StageInputs, partitions: int) -> list[tuple[int, bytes]]:
     """Messages for the partitions that own the keys."""
     parts = defaultdict[int, list[tuple[int, bytes, object]]](list)
-    for stage, inbox in enumerate(inboxes):
-        for key, news in inbox.items():
-            parts[zlib.crc32(key) % partitions].append((stage, key, news))
+    for stage, updates in enumerate(inputs):
+        for key, update in updates.items():
+            parts[zlib.crc32(key) % partitions].append((stage, key, update))
     return [(partition, value) for partition, part in parts.items() for value in _packed(part, _work)]
 
 
@@ -101,7 +101,7 @@ def journal_entries(changes: Changes, progress: dict[int, int]) -> list[bytes]:
     return [*_packed(counts, entry), pack(closing)]
 
 
-def tally_parts(key: bytes, tally: SavedTally) -> dict[bytes, bytes]:
+def tally_parts(key: bytes, tally: SavedCounters) -> dict[bytes, bytes]:
     packed = zlib.compress(pack(tally), 1)
     starts = range(0, len(packed), MESSAGE_BYTES)
     return {
@@ -109,18 +109,18 @@ def tally_parts(key: bytes, tally: SavedTally) -> dict[bytes, bytes]:
     }
 
 
-def tallies_in(parts: dict[bytes, bytes]) -> Iterator[SavedTally]:
+def tallies_in(parts: dict[bytes, bytes]) -> Iterator[SavedCounters]:
     for _, keys in groupby(sorted(parts), key=lambda key: key[:SERIES_KEY_BYTES]):
         # This stops at the end of the stream, before any parts left over from a larger version.
-        yield unpack(zlib.decompressobj().decompress(b"".join(parts[key] for key in keys)), SavedTally)
+        yield unpack(zlib.decompressobj().decompress(b"".join(parts[key] for key in keys)), SavedCounters)
 
 
-def _work(news: list[tuple[int, bytes, object]]) -> Work:
-    inboxes = Inboxes()
-    stages = list(inboxes)
-    for stage, key, item in news:
+def _work(update: list[tuple[int, bytes, object]]) -> Work:
+    inputs = StageInputs()
+    stages = list(inputs)
+    for stage, key, item in update:
         stages[stage][key] = item
-    return Work(inboxes)
+    return Work(inputs)
 
 
 def _packed(items: list[T], message: Callable[[list[T]], object]) -> list[bytes]:

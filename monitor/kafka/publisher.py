@@ -16,7 +16,7 @@ from pickwatch.monitor.kafka import clients
 from pickwatch.monitor.kafka.messages import work_by_partition
 from pickwatch.monitor.kafka.settings import Kafka
 from pickwatch.monitor.kafka.topics import INPUT, input_partitions
-from pickwatch.monitor.pipeline.records import Inboxes
+from pickwatch.monitor.pipeline.records import StageInputs
 from pickwatch.monitor.pipeline.routing import (
     add_batch,
 )
@@ -59,17 +59,17 @@ class Publisher:
         self._thread.start()
 
     def publish(self, batches: Sequence[Batch], now: float, horizon: float = -math.inf) -> list[Receipt]:
-        inboxes, receipts = Inboxes(), [batch.receipt() for batch in batches]
+        inputs, receipts = StageInputs(), [batch.receipt() for batch in batches]
         for batch, receipt in zip(batches, receipts, strict=True):
-            add_batch(inboxes, batch, receipt, now, horizon)
+            add_batch(inputs, batch, receipt, now, horizon)
             receipt.close(batch.reading)
-        if inboxes:
+        if inputs:
             # Packed in this thread, whose processor still has it all in its cache.
             topic, partitions = (
                 self._kafka.name(INPUT),
                 self._partitions or self.run(self._count_partitions()),
             )
-            self.send([(topic, at, None, value) for at, value in work_by_partition(inboxes, partitions)])
+            self.send([(topic, at, None, value) for at, value in work_by_partition(inputs, partitions)])
         return receipts
 
     def send(self, messages: Iterable[Message]) -> list[int]:

@@ -17,7 +17,7 @@ from aiokafka import AIOKafkaProducer, ConsumerRecord, TopicPartition
 from pickwatch.events.errors import BadInputError
 from pickwatch.events.model import Decision
 from pickwatch.monitor.batch import Receipt
-from pickwatch.monitor.counts.deltas import Ledger
+from pickwatch.monitor.counts.deltas import Deltas
 from pickwatch.monitor.kafka import clients
 from pickwatch.monitor.kafka.changelog import Changelog
 from pickwatch.monitor.kafka.checkpoints import Checkpoints
@@ -32,9 +32,9 @@ from pickwatch.monitor.kafka.messages import (
 from pickwatch.monitor.kafka.publisher import Message, transact
 from pickwatch.monitor.kafka.settings import Kafka
 from pickwatch.monitor.kafka.topics import INPUT, JOURNAL
-from pickwatch.monitor.pipeline.context import Roster, Step, after_resets
+from pickwatch.monitor.pipeline.context import Context, SeriesRegistry, after_resets
 from pickwatch.monitor.pipeline.outcome import Outcome, Series
-from pickwatch.monitor.pipeline.records import Inboxes
+from pickwatch.monitor.pipeline.records import StageInputs
 from pickwatch.monitor.pipeline.stages import QUERY_RETENTION, Pipeline
 from pickwatch.monitor.storage.sqlite import Store
 
@@ -72,7 +72,7 @@ class Worker:
     ) -> None:
         self._kafka = kafka
         self._partition, self._partitions = partition, partitions
-        self._follower, self._board = follower, follower.board
+        self._follower, self._read_model = follower, follower.read_model
         self._path = directory / f"{kafka.prefix}-{partition}.sqlite"
         self._index_responses = index_responses
         self._pipeline: Pipeline | None = None
@@ -80,8 +80,8 @@ class Worker:
         self._next_sweep = 0.0
         self._checkpoints = Checkpoints(kafka, follower)
 
-    def draw(self, share: float, rng: Random) -> Iterable[tuple[Outcome, Decision]]:
-        return self._pipeline.draw(share, rng) if self._pipeline else ()
+    def sample(self, share: float, rng: Random) -> Iterable[tuple[Outcome, Decision]]:
+        return self._pipeline.sample(share, rng) if self._pipeline else ()
 
     async def run(self) -> None:
         store = Store(self._path, is_copy=True)
@@ -110,7 +110,7 @@ class Worker:
                 _logger.error(
                     "%s: offsets %d to %d were deleted before they were read", place, offset, first - 1
                 )
-                self._board.count({("kafka_records", "expired"): first - offset})
+                self._read_model.count({("kafka_records", "expired"): first - offset})
             consumer.seek(place, max(first, offset))
             while True:
                 records = (await consumer.getmany(timeout_ms=clients.POLL_MILLIS)).get(place, [])
@@ -134,13 +134,13 @@ class Worker:
                     tools.changelog.note_sent(rows, offsets)
             except _PoisonError as poison:
                 if not may_join:  # or the fault may be that of a message that was joined to it
-                    self._board.count({clients.poison(records.pop(poison.args[0]), poison.__cause__): 1})
+                    self._read_model.count({clients.poison(records.pop(poison.args[0]), poison.__cause__): 1})
                 # With this round's resets already known, the input before them would be dated after them.
                 may_join, self._resets = False, resets.copy()
             else:
                 break
         del receipt.counts["spans", "repeated"]  # the replica that took them has counted them as accepted
-        self._board.count(receipt.counts)
+        self._read_model.count(receipt.counts)
 
     def _process(
         self,
@@ -151,25 +151,25 @@ class Worker:
         *,
         may_join: bool,
     ) -> list[Message]:
-        ledger, onward, retention = Ledger(), Inboxes(), self._board.rules.retention
-        shared = self._follower.roster
-        roster = Roster(shared.limit, shared.live, shared.epochs.copy())
+        deltas, onward, retention = Deltas(), StageInputs(), self._read_model.rules.retention
+        shared = self._follower.registry
+        registry = SeriesRegistry(shared.limit, shared.live, shared.epochs.copy())
         for series, epoch in self._resets.items():  # until the journal shows them
-            roster.reset(series, epoch, ledger)
+            registry.reset(series, epoch, deltas)
         now, at, arrivals = 0.0, 0, _decoded(records, receipt)
         try:
-            for at, received, work in joined(arrivals, roster.epochs) if may_join else arrivals:  # noqa: B007
+            for at, received, work in joined(arrivals, registry.epochs) if may_join else arrivals:  # noqa: B007
                 for series, epoch in work.resets.items():
                     self._resets[series] = max(epoch, self._resets.get(series, 0.0))
-                    roster.reset(series, epoch, ledger)
+                    registry.reset(series, epoch, deltas)
                 now = after_resets(received, self._resets.values())
-                pipeline.run(work.inboxes, Step(now, now - retention, roster, ledger, receipt), onward)
+                pipeline.run(work.inputs, Context(now, now - retention, registry, deltas, receipt), onward)
             # If what they pass on cannot be sent, the largest is the likeliest cause.
             at = max(range(len(records)), key=lambda each: records[each].serialized_value_size, default=0)
             passed_on = work_by_partition(onward, self._partitions)
         except (BadInputError, AssertionError, OverflowError, LookupError) as error:
             raise _PoisonError(at) from error
-        entries = journal_entries(ledger.closed(now, roster.epochs), {self._partition: reached})
+        entries = journal_entries(deltas.closed(now, registry.epochs), {self._partition: reached})
         return [
             *((self._kafka.name(INPUT), partition, None, value) for partition, value in passed_on),
             *((self._kafka.name(JOURNAL), 0, None, entry) for entry in entries),
@@ -179,7 +179,7 @@ class Worker:
         """By the time of the input, since a partition that is behind has yet to see the repeats."""
         if time.monotonic() < self._next_sweep:
             return
-        retention = self._board.rules.retention + _SKEW_SECONDS
+        retention = self._read_model.rules.retention + _SKEW_SECONDS
         horizons = now - retention, now - max(retention, QUERY_RETENTION)
         with tools.store.transaction():
             is_more_due = all(tools.pipeline.sweep(*horizons)[0] for _ in range(_SWEEPS_PER_ROUND))

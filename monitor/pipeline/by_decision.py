@@ -5,84 +5,92 @@ from itertools import chain
 
 from msgspec.structs import replace
 
-from pickwatch.monitor.pipeline.context import Step
-from pickwatch.monitor.pipeline.labels import graded, inline_labels, pick_of
-from pickwatch.monitor.pipeline.outcome import Claim, Filed, Outcome, Series, Stray
-from pickwatch.monitor.pipeline.records import DecisionNews, DecisionRecord
+from pickwatch.monitor.pipeline.context import Context
+from pickwatch.monitor.pipeline.labels import inline_labels, pick_of, with_labels
+from pickwatch.monitor.pipeline.outcome import Outcome, ReceivedLabel, ReportedDecision, Series, UnjoinedLabel
+from pickwatch.monitor.pipeline.records import DecisionRecord, DecisionUpdate
 from pickwatch.monitor.traces.attach import fits
 
 
-def update_decision(record: DecisionRecord, news: DecisionNews, step: Step) -> None:
-    if record.claims:
-        _drop_stale(record, step.horizon)
-    if news.traces:
-        record.claims = [claim for claim in record.claims if claim.trace_id not in news.traces]
-        record.claims += [claim for claims in news.traces.values() for claim in claims]
-    for decision in news.events:
+def update_decision(record: DecisionRecord, update: DecisionUpdate, context: Context) -> None:
+    if record.reports:
+        _drop_stale(record, context.horizon)
+    if update.traces:
+        record.reports = [report for report in record.reports if report.trace_id not in update.traces]
+        record.reports += [report for reports in update.traces.values() for report in reports]
+    for decision in update.events:
         _merge_event(
-            record.claims, Claim(pick_of(decision, step.now), inline_labels(decision, step.now)), step
+            record.reports,
+            ReportedDecision(pick_of(decision, context.now), inline_labels(decision, context.now)),
+            context,
         )
     last_reset = (
-        step.last_reset([claim.pick.tag for claim in record.claims]) if news.labels or record.labels else 0.0
+        context.last_reset([report.pick.tag for report in record.reports])
+        if update.labels or record.labels
+        else 0.0
     )
-    if news.labels:
-        record.labels = step.file(record.labels, news.labels, last_reset)
+    if update.labels:
+        record.labels = context.file(record.labels, update.labels, last_reset)
 
-    claims: dict[Series, list[Claim]] = {}
-    for claim in record.claims:
-        if not step.was_reset(claim.pick):
-            claims.setdefault(claim.pick.series, []).append(claim)
-    labels: dict[Series, list[Filed]] = {}
-    strays = []
-    for filed in record.labels:
-        owners = [series for series in claims if fits(filed.label, *series)]
+    reports: dict[Series, list[ReportedDecision]] = {}
+    for report in record.reports:
+        if not context.was_reset(report.pick):
+            reports.setdefault(report.pick.series, []).append(report)
+    labels: dict[Series, list[ReceivedLabel]] = {}
+    unjoined = []
+    for entry in record.labels:
+        owners = [series for series in reports if fits(entry.label, *series)]
         if len(owners) == 1:
-            labels.setdefault(owners[0], []).append(filed)
-        elif filed.received > last_reset:
-            strays.append(Stray("ambiguous" if owners else "waiting", filed.received))
-    outcomes = [outcome_of(reports, labels.get(series, ()), step) for series, reports in claims.items()]
-    record.outcomes = step.revise(record.outcomes, outcomes)
-    if record.strays or strays:
-        record.strays = step.restray(record.strays, strays)
+            labels.setdefault(owners[0], []).append(entry)
+        elif entry.received > last_reset:
+            unjoined.append(UnjoinedLabel("ambiguous" if owners else "waiting", entry.received))
+    outcomes = [outcome_of(reports, labels.get(series, ()), context) for series, reports in reports.items()]
+    record.outcomes = context.revise(record.outcomes, outcomes)
+    if record.unjoined or unjoined:
+        record.unjoined = context.revise_unjoined(record.unjoined, unjoined)
 
 
-def outcome_of(claims: Sequence[Claim], posted: Sequence[Filed], step: Step) -> Outcome:
+def outcome_of(
+    reports: Sequence[ReportedDecision], posted: Sequence[ReceivedLabel], context: Context
+) -> Outcome:
     """One outcome from every report of a decision. Where they differ, the latest holds."""
-    pick = claims[0].pick
-    if len(claims) > 1:
-        pick = max((claim.pick for claim in claims), key=lambda pick: (pick.when, pick.received, repr(pick)))
-        pick = replace(pick, violates=any(claim.pick.violates for claim in claims))
-    elif not (posted or claims[0].labels):
+    pick = reports[0].pick
+    if len(reports) > 1:
+        pick = max(
+            (report.pick for report in reports), key=lambda pick: (pick.when, pick.received, repr(pick))
+        )
+        pick = replace(pick, violates=any(report.pick.violates for report in reports))
+    elif not (posted or reports[0].labels):
         return Outcome(pick)
-    epoch = step.epoch(pick.series)
-    labels = chain(*(claim.labels for claim in claims), posted)
-    return graded(pick, [filed for filed in labels if filed.received > epoch])
+    epoch = context.epoch(pick.series)
+    labels = chain(*(report.labels for report in reports), posted)
+    return with_labels(pick, [entry for entry in labels if entry.received > epoch])
 
 
-def _merge_event(claims: list[Claim], claim: Claim, step: Step) -> None:
-    said = [filed.label for filed in claim.labels]
-    for at, known in enumerate(claims):
-        is_same_pick = replace(claim.pick, received=known.pick.received) == known.pick
+def _merge_event(reports: list[ReportedDecision], report: ReportedDecision, context: Context) -> None:
+    said = [entry.label for entry in report.labels]
+    for at, known in enumerate(reports):
+        is_same_pick = replace(report.pick, received=known.pick.received) == known.pick
         if (
             is_same_pick
-            and said == [filed.label for filed in known.labels]
-            and not step.was_reset(known.pick)
+            and said == [entry.label for entry in known.labels]
+            and not context.was_reset(known.pick)
         ):
-            claims[at] = replace(known, repeated=step.now)
-            step.count("decisions", "repeated")
+            reports[at] = replace(known, repeated=context.now)
+            context.count("decisions", "repeated")
             return
-    if step.has_room("decisions", len(claims)):
-        claims.append(claim)
+    if context.has_room("decisions", len(reports)):
+        reports.append(report)
 
 
 def _drop_stale(record: DecisionRecord, horizon: float) -> None:
     """An id that recurs in each new tag keeps its record alive, so the old tags must leave it."""
-    kept = [claim for claim in record.claims if max(claim.pick.received, claim.repeated) > horizon]
-    if len(kept) < len(record.claims):
-        gone = {claim.pick.series for claim in record.claims} - {claim.pick.series for claim in kept}
-        record.claims = kept
+    kept = [report for report in record.reports if max(report.pick.received, report.repeated) > horizon]
+    if len(kept) < len(record.reports):
+        gone = {report.pick.series for report in record.reports} - {report.pick.series for report in kept}
+        record.reports = kept
         record.labels = [
-            filed
-            for filed in record.labels
-            if filed.received > horizon or not any(fits(filed.label, *s) for s in gone)
+            entry
+            for entry in record.labels
+            if entry.received > horizon or not any(fits(entry.label, *s) for s in gone)
         ]

@@ -5,25 +5,25 @@ from typing import Final
 from msgspec.structs import replace
 
 from pickwatch.events.model import Label
-from pickwatch.monitor.pipeline.context import Step
-from pickwatch.monitor.pipeline.outcome import Stray
-from pickwatch.monitor.pipeline.records import ResponseNews, ResponseRecord
+from pickwatch.monitor.pipeline.context import Context
+from pickwatch.monitor.pipeline.outcome import UnjoinedLabel
+from pickwatch.monitor.pipeline.records import ResponseRecord, ResponseUpdate
 
 _MAX_WAITING: Final = 100
 
 
-def update_response(record: ResponseRecord, news: ResponseNews, step: Step) -> list[Label]:
+def update_response(record: ResponseRecord, update: ResponseUpdate, context: Context) -> list[Label]:
     """Return the labels that can now be sent on to their trace, and keep the rest waiting."""
-    record.span = record.span or news.span
-    for label in news.labels:
+    record.span = record.span or update.span
+    for label in update.labels:
         if len(record.labels) >= _MAX_WAITING:
-            step.receipt.refuse("labels", f"more than {_MAX_WAITING} evaluations await one response")
+            context.receipt.refuse("labels", f"more than {_MAX_WAITING} evaluations await one response")
         elif label not in record.labels:
             record.labels.append(label)
-            record.strays += step.restray([], [Stray("waiting", step.now)])
+            record.unjoined += context.revise_unjoined([], [UnjoinedLabel("waiting", context.now)])
     if record.span is None:
         return []
     trace_id, span_id = record.span
     ready = [replace(label, trace_id=trace_id, span_id=span_id) for label in record.labels]
-    record.labels, record.strays = [], step.restray(record.strays, [])
+    record.labels, record.unjoined = [], context.revise_unjoined(record.unjoined, [])
     return ready

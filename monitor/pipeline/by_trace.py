@@ -13,10 +13,16 @@ from msgspec.structs import replace
 from pickwatch.events.identity import span_of
 from pickwatch.events.model import UNTAGGED, Decision
 from pickwatch.monitor.pipeline.by_decision import outcome_of
-from pickwatch.monitor.pipeline.context import MAX_PER_RECORD, Step
+from pickwatch.monitor.pipeline.context import MAX_PER_RECORD, Context
 from pickwatch.monitor.pipeline.labels import by_slot, inline_labels, pick_of, says_wrong
-from pickwatch.monitor.pipeline.outcome import NO_THRESHOLD, Claim, Filed, Stray, meant_for
-from pickwatch.monitor.pipeline.records import Event, TraceNews, TraceRecord
+from pickwatch.monitor.pipeline.outcome import (
+    NO_THRESHOLD,
+    ReceivedLabel,
+    ReportedDecision,
+    UnjoinedLabel,
+    meant_for,
+)
+from pickwatch.monitor.pipeline.records import Event, TraceRecord, TraceUpdate
 from pickwatch.monitor.traces.assembly import assemble, origin_of
 from pickwatch.monitor.traces.attach import Attached, attach, labels_on
 from pickwatch.monitor.traces.facts import Found, SpanFact, TraceFacts
@@ -29,63 +35,65 @@ MAX_LINKS: Final = 100_000
 _RECEIVED: Final = attrgetter("received")
 
 
-def update_trace(trace_id: bytes, record: TraceRecord, news: TraceNews, step: Step) -> list[Found]:
-    """Take in the news and return the trace's decisions.
+def update_trace(trace_id: bytes, record: TraceRecord, update: TraceUpdate, context: Context) -> list[Found]:
+    """Take in the update and return the trace's decisions.
 
     Labels for an id made from this trace's own ids are routed here, so such a decision is joined on the spot.
     The others are left in `record.forwarded`.
     """
     is_new = not (record.spans or record.events or record.labels)
-    last_reset = 0.0 if is_new else step.last_reset(_tags(record))
-    for facts in news.facts:
-        _merge_facts(record, facts, step, last_reset)
-    if news.events:
-        _merge_events(record, news.events, step, last_reset)
-    if news.labels:
-        record.labels = step.file(record.labels, news.labels, last_reset)
+    last_reset = 0.0 if is_new else context.last_reset(_tags(record))
+    for facts in update.facts:
+        _merge_facts(record, facts, context, last_reset)
+    if update.events:
+        _merge_events(record, update.events, context, last_reset)
+    if update.labels:
+        record.labels = context.file(record.labels, update.labels, last_reset)
 
     found = assemble(trace_id, record.parents, record.spans) if record.spans else []
-    claims = _claims(trace_id, found, record.spans, step.now if is_new else None)
+    reported = _reports(trace_id, found, record.spans, context.now if is_new else None)
     if record.events:
-        found, claims = _with_events(trace_id, found, claims, record.events)
+        found, reported = _with_events(trace_id, found, reported, record.events)
     attached = None
     if labels := labels_on(record.spans) + record.labels:
         attached = attach(labels, found, record.parents, record.spans)
-        for reports, joined in zip(claims, attached.labels, strict=True):
+        for reports, joined in zip(reported, attached.labels, strict=True):
             reports[0] = replace(reports[0], labels=(*reports[0].labels, *joined))
 
     outcomes, record.forwarded = [], []
-    for at, reports in enumerate(claims):
+    for at, reports in enumerate(reported):
         if not found[at].is_named or span_of(reports[0].pick.event_id):
-            outcomes.append(outcome_of(reports, (), step))
+            outcomes.append(outcome_of(reports, (), context))
         else:
             record.forwarded += reports
-    record.outcomes = step.revise(record.outcomes, outcomes)
-    if attached or record.strays:
-        record.strays = step.restray(record.strays, _strays(record, found, attached) if attached else [])
+    record.outcomes = context.revise(record.outcomes, outcomes)
+    if attached or record.unjoined:
+        record.unjoined = context.revise_unjoined(
+            record.unjoined, _unjoined(record, found, attached) if attached else []
+        )
     return found
 
 
 def _tags(record: TraceRecord) -> set[str | None]:
     """Every tag that the trace's decisions and labels could fall under."""
     stated = (span.statement.tag for span in record.spans if span.statement)
-    sent = [event.decision.tag for event in record.events] + [filed.label.tag for filed in record.labels]
+    sent = [event.decision.tag for event in record.events] + [entry.label.tag for entry in record.labels]
     return {UNTAGGED, *(span.origin.tag for span in record.spans), *stated, *sent}
 
 
-def _merge_facts(record: TraceRecord, facts: TraceFacts, step: Step, last_reset: float) -> None:
+def _merge_facts(record: TraceRecord, facts: TraceFacts, context: Context, last_reset: float) -> None:
     if len(record.parents) < MAX_LINKS:
         record.parents.update(facts.parents)
-    known, carrier = {key_of(span): span for span in record.spans}, step.receipt.carrier
+    known, carrier = {key_of(span): span for span in record.spans}, context.receipt.carrier
     for span in facts.spans:
         key = key_of(span)
         earlier = known.get(key)
         if earlier is not None and earlier.received > last_reset:
             span.received = earlier.received
             known[key] = span if span == earlier else max(span, earlier, key=_fullness)
-            step.count(carrier, "repeated")
-        elif len(known) < MAX_PER_RECORD or step.has_room(carrier, len(known)):
-            span.received = step.now
+            context.count(carrier, "repeated")
+        elif len(known) < MAX_PER_RECORD or context.has_room(carrier, len(known)):
+            span.received = context.now
             known[key] = span
     record.spans = list(known.values())
 
@@ -97,38 +105,40 @@ def _fullness(span: SpanFact) -> tuple[bool, bool, int, bytes]:
     return not span.pulled, span.label is not None, len(packed), packed
 
 
-def _merge_events(record: TraceRecord, arrivals: list[Decision], step: Step, last_reset: float) -> None:
+def _merge_events(record: TraceRecord, arrivals: list[Decision], context: Context, last_reset: float) -> None:
     known = {repr(event.decision): event for event in record.events}
     for decision in arrivals:
         if (key := repr(decision)) in known and known[key].received > last_reset:
-            step.count("decisions", "repeated")
-        elif step.has_room("decisions", len(known)):
-            known[key] = Event(decision, step.now)
+            context.count("decisions", "repeated")
+        elif context.has_room("decisions", len(known)):
+            known[key] = Event(decision, context.now)
     record.events = list(known.values())
 
 
-def _claims(
+def _reports(
     trace_id: bytes, found: list[Found], spans: list[SpanFact], received: float | None
-) -> list[list[Claim]]:
+) -> list[list[ReportedDecision]]:
     """A decision is received with its first span. `received` is given when all came at once."""
     times = (
         {}
         if received
         else {span.span_id: span.received for span in sorted(spans, key=_RECEIVED, reverse=True)}
     )
-    claims = []
+    reports = []
     for each in found:
         sampling = NO_THRESHOLD if each.sampling is None else each.sampling
         pick = pick_of(each.decision, received or min(map(times.__getitem__, each.span_ids)), sampling)
-        claims.append([Claim(pick, (), trace_id)])
-    return claims
+        reports.append([ReportedDecision(pick, (), trace_id)])
+    return reports
 
 
 def _with_events(
-    trace_id: bytes, assembled: list[Found], claims: list[list[Claim]], events: list[Event]
-) -> tuple[list[Found], list[list[Claim]]]:
+    trace_id: bytes, assembled: list[Found], reported: list[list[ReportedDecision]], events: list[Event]
+) -> tuple[list[Found], list[list[ReportedDecision]]]:
     """Add the decisions sent as events. One that spans describe too counts once, under the event's id."""
-    subjects: dict[object, tuple[Found, list[Claim]]] = dict(enumerate(zip(assembled, claims, strict=True)))
+    subjects: dict[object, tuple[Found, list[ReportedDecision]]] = dict(
+        enumerate(zip(assembled, reported, strict=True))
+    )
     described: dict[tuple[bytes, str | None], int] = {
         (span_id, name): at
         for at, found in enumerate(assembled)
@@ -139,53 +149,53 @@ def _with_events(
         decision, labels = event.decision, inline_labels(event.decision, event.received)
         span_ids = (bytes.fromhex(decision.span_id),) if decision.span_id else ()
         if span_ids and (twin := described.get((span_ids[0], decision.chosen))) is not None:
-            found, (claim,) = subjects[twin]
+            found, (report,) = subjects[twin]
             found.decision, found.is_named = replace(found.decision, event_id=decision.event_id), True
-            violates = claim.pick.violates or decision.violates
-            pick = replace(claim.pick, event_id=decision.event_id, violates=violates)
-            subjects[twin] = found, [replace(claim, pick=pick, labels=claim.labels + labels)]
+            violates = report.pick.violates or decision.violates
+            pick = replace(report.pick, event_id=decision.event_id, violates=violates)
+            subjects[twin] = found, [replace(report, pick=pick, labels=report.labels + labels)]
         else:
             identity = decision.selector, decision.tag, decision.event_id
             _, reports = subjects.setdefault(identity, (Found(decision, span_ids, is_named=True), []))
-            reports.append(Claim(pick_of(decision, event.received), labels, trace_id))
+            reports.append(ReportedDecision(pick_of(decision, event.received), labels, trace_id))
     ordered = sorted(
         subjects.values(), key=lambda pair: (pair[1][0].pick.when, pair[0].decision.span_id or "")
     )
     return [found for found, _ in ordered], [reports for _, reports in ordered]
 
 
-def _strays(record: TraceRecord, found: list[Found], attached: Attached) -> list[Stray]:
-    strays = [Stray("ambiguous", filed.received) for filed in attached.ambiguous]
-    strays += [Stray("waiting", filed.received) for filed in attached.waiting]
-    strays += [_unmatched(record, filed) for filed in attached.unmatched]
+def _unjoined(record: TraceRecord, found: list[Found], attached: Attached) -> list[UnjoinedLabel]:
+    unjoined = [UnjoinedLabel("ambiguous", entry.received) for entry in attached.ambiguous]
+    unjoined += [UnjoinedLabel("waiting", entry.received) for entry in attached.waiting]
+    unjoined += [_unmatched(record, entry) for entry in attached.unmatched]
     if record.spans and all(each.decision.kind in ("retrieval", "rerank") for each in found):
-        strays += _diverted(record, found, attached)[:1]
-    return strays
+        unjoined += _diverted(record, found, attached)[:1]
+    return unjoined
 
 
-def _diverted(record: TraceRecord, found: list[Found], attached: Attached) -> list[Stray]:
+def _diverted(record: TraceRecord, found: list[Found], attached: Attached) -> list[UnjoinedLabel]:
     """A version that stops calling tools must not hide behind the retrieval that then takes their targets."""
-    strays = []
+    unjoined = []
     for each, joined in zip(found, attached.labels, strict=True):
-        for filed in by_slot(joined, each.decision.picks).get("gold", [])[-1:]:
-            label = filed.label
+        for entry in by_slot(joined, each.decision.picks).get("gold", [])[-1:]:
+            label = entry.label
             names_it = label.kind or label.selector or bytes.fromhex(label.span_id or "") in each.span_ids
             if label.target and not names_it and says_wrong(label, each.decision.picks):
-                stray = _unmatched(record, filed)
-                if (tools := meant_for(None, stray.service, "tool")) != each.decision.selector:
-                    strays.append(replace(stray, state="diverted", selector=tools))
-    return strays
+                loose = _unmatched(record, entry)
+                if (tools := meant_for(None, loose.service, "tool")) != each.decision.selector:
+                    unjoined.append(replace(loose, state="diverted", selector=tools))
+    return unjoined
 
 
-def _unmatched(record: TraceRecord, filed: Filed) -> Stray:
-    label = filed.label
+def _unmatched(record: TraceRecord, entry: ReceivedLabel) -> UnjoinedLabel:
+    label = entry.label
     origin = origin_of(record.parents, record.spans, bytes.fromhex(label.span_id) if label.span_id else None)
     has_ended = label.span_id is not None or b"" in record.parents.values()
     settles = max(map(_RECEIVED, record.spans)) + (0.0 if has_ended else SETTLE_SECONDS)
-    return Stray(
+    return UnjoinedLabel(
         "unmatched",
-        filed.received,
-        max(settles, filed.received),
+        entry.received,
+        max(settles, entry.received),
         label.tag or origin.tag or UNTAGGED,
         label.selector or origin.selector,
         origin.service,

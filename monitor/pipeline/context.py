@@ -1,4 +1,4 @@
-"""What the stages share while they take in one batch: the time, the ledger and the receipt."""
+"""What the stages share while they take in one batch: the time, the deltas and the receipt."""
 
 import math
 from collections.abc import Container, Iterable, Sequence
@@ -9,8 +9,8 @@ from msgspec.structs import replace
 from pickwatch.events.model import Label
 from pickwatch.monitor.batch import Receipt
 from pickwatch.monitor.counts.changes import ANY_SELECTOR, NO_SERIES, Changes
-from pickwatch.monitor.counts.deltas import Ledger
-from pickwatch.monitor.pipeline.outcome import Filed, Outcome, Pick, Series, Stray, meant_for
+from pickwatch.monitor.counts.deltas import Deltas
+from pickwatch.monitor.pipeline.outcome import Outcome, Pick, ReceivedLabel, Series, UnjoinedLabel, meant_for
 
 # A record is read and written whole, so its size bounds the cost of a late arrival.
 MAX_PER_RECORD: Final = 10_000
@@ -18,7 +18,7 @@ MAX_PER_RECORD: Final = 10_000
 CLOCK_SLACK: Final = 3_600
 
 
-class Roster:
+class SeriesRegistry:
     """Which series are live, and when each was last reset. That time is its epoch."""
 
     def __init__(self, limit: float, live: set[Series], epochs: dict[Series, float]) -> None:
@@ -40,27 +40,29 @@ class Roster:
             if change.first < math.inf:
                 self.live.add(series)
 
-    def reset(self, series: Series, epoch: float, ledger: Ledger) -> None:
+    def reset(self, series: Series, epoch: float, deltas: Deltas) -> None:
         if epoch > self.epochs.get(series, 0.0):
             self.epochs[series] = epoch
             self.live.discard(series)
-            ledger.restart(series)
+            deltas.restart(series)
 
 
-class Step:
-    def __init__(self, now: float, horizon: float, roster: Roster, ledger: Ledger, receipt: Receipt) -> None:
+class Context:
+    def __init__(
+        self, now: float, horizon: float, registry: SeriesRegistry, deltas: Deltas, receipt: Receipt
+    ) -> None:
         self.now = now
         self.horizon = horizon  # what was received by then is beyond the retention
-        self.ledger = ledger
+        self.deltas = deltas
         self.receipt = receipt
-        self._roster = roster
-        self._regraded: list[tuple[Outcome, int]] = []
+        self._registry = registry
+        self._relabelled: list[tuple[Outcome, int]] = []
 
     def count(self, item: str, outcome: str, amount: int = 1) -> None:
         self.receipt.counts[item, outcome] += amount
 
     def epoch(self, series: Series) -> float:
-        epochs = self._roster.epochs
+        epochs = self._registry.epochs
         return epochs.get(series, 0.0) if epochs else 0.0
 
     def was_reset(self, pick: Pick) -> bool:
@@ -68,21 +70,23 @@ class Step:
 
     def last_reset(self, tags: Container[str | None]) -> float:
         """What came by then and comes again is new, since a reset may have made us forget it."""
-        return max((epoch for (_, tag), epoch in self._roster.epochs.items() if tag in tags), default=0.0)
+        return max((epoch for (_, tag), epoch in self._registry.epochs.items() if tag in tags), default=0.0)
 
     def has_room(self, item: str, held: int) -> bool:
         if held >= MAX_PER_RECORD:
             self.receipt.refuse(item, f"more than {MAX_PER_RECORD:,} {item} for one trace or event id")
         return held < MAX_PER_RECORD
 
-    def file(self, labels: list[Filed], arrivals: Sequence[Label], last_reset: float) -> list[Filed]:
+    def file(
+        self, labels: list[ReceivedLabel], arrivals: Sequence[Label], last_reset: float
+    ) -> list[ReceivedLabel]:
         """A record's labels with the posted ones. A repeat keeps the time at which it first came."""
-        known = {filed.label: filed for filed in labels}
+        known = {entry.label: entry for entry in labels}
         for label in arrivals:
             if label in known and known[label].received > last_reset:
                 self.count("labels", "repeated")
             elif self.has_room("labels", len(known)):
-                known[label] = Filed(label, self.now)
+                known[label] = ReceivedLabel(label, self.now)
                 self.count("labels", "accepted")
         return list(known.values())
 
@@ -114,42 +118,44 @@ class Step:
             self.count("decisions", "retracted")
         return standing
 
-    def restray(self, old: Sequence[Stray], new: Sequence[Stray]) -> list[Stray]:
+    def revise_unjoined(
+        self, old: Sequence[UnjoinedLabel], new: Sequence[UnjoinedLabel]
+    ) -> list[UnjoinedLabel]:
         """The same for labels that belong to no decision."""
-        for stray in old:
-            if stray.epoch == self.epoch(_home(stray)):
-                self.ledger.stray(stray, _home(stray), -1)
+        for loose in old:
+            if loose.epoch == self.epoch(_home(loose)):
+                self.deltas.loose(loose, _home(loose), -1)
         standing = []
-        for stray in new:
-            home = _home(stray)
-            if stray.received > self.epoch(home) and self._admits_stray(stray):
-                standing.append(replace(stray, epoch=self.epoch(home)))
-                self.ledger.stray(stray, home, +1)
+        for loose in new:
+            home = _home(loose)
+            if loose.received > self.epoch(home) and self._admits_loose(loose):
+                standing.append(replace(loose, epoch=self.epoch(home)))
+                self.deltas.loose(loose, home, +1)
         return standing
 
-    def take_regraded(self) -> list[tuple[Outcome, int]]:
+    def take_relabelled(self) -> list[tuple[Outcome, int]]:
         """The labelled outcomes that were entered or taken back since the last call, for the unit stage."""
-        regraded, self._regraded = self._regraded, []
-        return regraded
+        relabelled, self._relabelled = self._relabelled, []
+        return relabelled
 
     def _is_open(self, outcome: Outcome) -> bool:
         """Whether it can be taken back: neither did it go with a reset, nor is it final by the retention."""
         return outcome.epoch == self.epoch(outcome.pick.series) and outcome.pick.received > self.horizon
 
     def _enter(self, outcome: Outcome, sign: int) -> None:
-        self.ledger.show(outcome, sign)
-        if outcome.grade is not None:
-            self._regraded.append((outcome, sign))
+        self.deltas.show(outcome, sign)
+        if outcome.labels is not None:
+            self._relabelled.append((outcome, sign))
 
-    def _admits_stray(self, stray: Stray) -> bool:
-        shown_as = meant_for(stray.selector, stray.service, stray.kind), stray.tag
-        return stray.state != "unmatched" or self._admits("labels", shown_as)
+    def _admits_loose(self, loose: UnjoinedLabel) -> bool:
+        shown_as = meant_for(loose.selector, loose.service, loose.kind), loose.tag
+        return loose.state != "unmatched" or self._admits("labels", shown_as)
 
     def _admits(self, item: str, series: Series) -> bool:
-        if series in self._roster.live or self._roster.admit(series):
+        if series in self._registry.live or self._registry.admit(series):
             return True
         self.receipt.refuse(
-            item, f"tag {series[1]!r} would pass the limit of {self._roster.limit:.0f} series"
+            item, f"tag {series[1]!r} would pass the limit of {self._registry.limit:.0f} series"
         )
         return False
 
@@ -165,5 +171,5 @@ def _identity(pick: Pick) -> tuple[str, str, str]:
     return pick.selector, pick.tag, pick.event_id
 
 
-def _home(stray: Stray) -> Series:
-    return (ANY_SELECTOR, stray.tag) if stray.state in ("unmatched", "diverted") else NO_SERIES
+def _home(loose: UnjoinedLabel) -> Series:
+    return (ANY_SELECTOR, loose.tag) if loose.state in ("unmatched", "diverted") else NO_SERIES

@@ -1,4 +1,4 @@
-"""From a decision to its pick, and from the labels of a pick to its grade."""
+"""From a decision to its pick, and from the labels of a pick to its merged labels."""
 
 import math
 from collections.abc import Iterable, Sequence
@@ -15,7 +15,7 @@ from pickwatch.events.model import (
     misses,
     target_name,
 )
-from pickwatch.monitor.pipeline.outcome import Filed, Gold, Grade, Outcome, Pick
+from pickwatch.monitor.pipeline.outcome import Gold, MergedLabels, Outcome, Pick, ReceivedLabel
 
 NOTHING: Final = target_name(())
 _MARGIN_LEVELS: Final = 24  # powers of two, each side of 1
@@ -56,7 +56,7 @@ def decision_of(pick: Pick, trace_id: bytes) -> Decision:
     )
 
 
-def inline_labels(decision: Decision, received: float) -> tuple[Filed, ...]:
+def inline_labels(decision: Decision, received: float) -> tuple[ReceivedLabel, ...]:
     """The label that an event carries on itself, if any."""
     label = Label(
         ts=decision.ts,
@@ -67,7 +67,7 @@ def inline_labels(decision: Decision, received: float) -> tuple[Filed, ...]:
         routed_ok=decision.routed_ok,
         forced_ok=decision.forced_ok,
     )
-    return (Filed(label, received, apart=False),) if slots_of(label) else ()
+    return (ReceivedLabel(label, received, delayed=False),) if slots_of(label) else ()
 
 
 def slots_of(label: Label) -> list[Slot]:
@@ -85,12 +85,12 @@ def slots_of(label: Label) -> list[Slot]:
     return slots
 
 
-def by_slot(labels: Iterable[Filed], names: tuple[str, ...]) -> dict[Slot, list[Filed]]:
+def by_slot(labels: Iterable[ReceivedLabel], names: tuple[str, ...]) -> dict[Slot, list[ReceivedLabel]]:
     """The labels of each slot, with the one that holds last."""
-    slots: dict[Slot, list[Filed]] = {}
-    for filed in labels:
-        for slot in slots_of(filed.label):
-            slots.setdefault(slot, []).append(filed)
+    slots: dict[Slot, list[ReceivedLabel]] = {}
+    for entry in labels:
+        for slot in slots_of(entry.label):
+            slots.setdefault(slot, []).append(entry)
     for rivals in slots.values():
         if len(rivals) > 1:
             # In a tie the worse news holds, and the text settles the rest, so that order never matters.
@@ -98,39 +98,39 @@ def by_slot(labels: Iterable[Filed], names: tuple[str, ...]) -> dict[Slot, list[
     return slots
 
 
-def graded(pick: Pick, labels: Sequence[Filed]) -> Outcome:
+def with_labels(pick: Pick, labels: Sequence[ReceivedLabel]) -> Outcome:
     if not labels or pick.unmatched:
         return Outcome(pick)
     slots = by_slot(labels, pick.names)
     holding = holders(slots)
-    apart = {slot for slot, rivals in slots.items() if all(filed.apart for filed in rivals)}
-    gold = _gold(pick, slots["gold"], "gold" in apart) if "gold" in slots else None
+    delayed = {slot for slot, rivals in slots.items() if all(entry.delayed for entry in rivals)}
+    gold = _gold(pick, slots["gold"], "gold" in delayed) if "gold" in slots else None
     pinned = target_name(pick.names) if pick.forced else gold.target if gold else None
-    grade = Grade(
+    merged = MergedLabels(
         joined=len(labels),
         gold=gold,
         replaced=len(labels) - len({id(rivals[-1]) for rivals in slots.values()}),
         judge=holding["judge_wrong"].judge_wrong,
-        judge_apart="judge_wrong" in apart,
+        judge_delayed="judge_wrong" in delayed,
         feedback_wrong=says_wrong(holding["feedback"], pick.names) if "feedback" in slots else None,
         routed_ok=holding["routed_ok"].routed_ok,
         forced_ok=holding["forced_ok"].forced_ok,
-        forced_apart="forced_ok" in apart,
+        forced_delayed="forced_ok" in delayed,
         forced_target=pinned if "forced_ok" in slots else None,
     )
-    return Outcome(pick, grade)
+    return Outcome(pick, merged)
 
 
-def holders(slots: dict[Slot, list[Filed]]) -> dict[Slot, Label]:
+def holders(slots: dict[Slot, list[ReceivedLabel]]) -> dict[Slot, Label]:
     """The label that holds in each slot, which says nothing where there is none."""
     return _NO_HOLDERS | {slot: rivals[-1].label for slot, rivals in slots.items()}
 
 
-def _gold(pick: Pick, rivals: list[Filed], apart: bool) -> Gold:
+def _gold(pick: Pick, rivals: list[ReceivedLabel], delayed: bool) -> Gold:
     holder = rivals[-1]
     target = holder.label.target
     wrong = says_wrong(holder.label, pick.names)
-    agreeing = [filed for filed in rivals if says_wrong(filed.label, pick.names) == wrong]
+    agreeing = [entry for entry in rivals if says_wrong(entry.label, pick.names) == wrong]
     mistaken_for = None
     if target is not None and wrong:
         mistaken_for = next((name for name in pick.names if name not in acceptable(target)), NOTHING)
@@ -140,9 +140,9 @@ def _gold(pick: Pick, rivals: list[Filed], apart: bool) -> Gold:
         wrong=wrong,
         target=None if target is None else target_name(target),
         mistaken_for=mistaken_for,
-        received=min(filed.received for filed in agreeing),
-        apart=apart,
-        delay=min(_delay(filed, pick) for filed in agreeing),
+        received=min(entry.received for entry in agreeing),
+        delayed=delayed,
+        delay=min(_delay(entry, pick) for entry in agreeing),
         corrected=len(agreeing) < len(rivals),
     )
 
@@ -151,9 +151,9 @@ def says_wrong(label: Label, names: tuple[str, ...]) -> bool:
     return bool(label.wrong) or (label.target is not None and misses(names, label.target))
 
 
-def _delay(filed: Filed, pick: Pick) -> float:
+def _delay(entry: ReceivedLabel, pick: Pick) -> float:
     # A label is late if it was made late or if it reached us late.
-    return max(filed.when - pick.when, filed.received - pick.received, 0.0) if filed.apart else 0.0
+    return max(entry.when - pick.when, entry.received - pick.received, 0.0) if entry.delayed else 0.0
 
 
 def _margin(scores: dict[str, float], chosen: str | None) -> int | None:

@@ -1,4 +1,4 @@
-"""A decision on its way to being counted: reported as claims, graded by its labels, tallied as an outcome.
+"""A decision on its way to being counted: as it was reported, and as an outcome with its labels merged.
 
 These records are stored as msgpack arrays, so a new field goes last and has a default.
 """
@@ -20,12 +20,12 @@ Series = tuple[str, str]  # selector and tag
 NO_THRESHOLD = -1  # a span that says nothing of how it was sampled
 
 
-class Filed(Struct, frozen=True, array_like=True, omit_defaults=True, gc=False):
+class ReceivedLabel(Struct, frozen=True, array_like=True, omit_defaults=True, gc=False):
     """A label, and when it was first received."""
 
     label: Label
     received: float
-    apart: bool = True  # it did not come with its decision
+    delayed: bool = True  # it did not come with its decision
 
     @property
     def when(self) -> float:
@@ -57,12 +57,12 @@ class Pick(Struct, frozen=True, array_like=True, omit_defaults=True, gc=False):
         return self.selector, self.tag
 
 
-class Claim(Struct, frozen=True, array_like=True, omit_defaults=True, gc=False):
+class ReportedDecision(Struct, frozen=True, array_like=True, omit_defaults=True, gc=False):
     """One report of a decision, with the labels found beside it."""
 
     pick: Pick
-    labels: tuple[Filed, ...] = ()
-    trace_id: bytes = b""  # the trace that made the claim, and may revise it
+    labels: tuple[ReceivedLabel, ...] = ()
+    trace_id: bytes = b""  # the trace that made the report, and may revise it
     repeated: float = 0.0  # when it last came again
 
 
@@ -71,33 +71,33 @@ class Gold(Struct, frozen=True, array_like=True, omit_defaults=True, gc=False):
     target: str | None  # None when a bare `wrong` left it unknown
     mistaken_for: str | None
     received: float
-    apart: bool = False
+    delayed: bool = False
     delay: float = 0.0
     corrected: bool = False
 
 
-class Grade(Struct, frozen=True, array_like=True, omit_defaults=True, gc=False):
+class MergedLabels(Struct, frozen=True, array_like=True, omit_defaults=True, gc=False):
     """The labels of one decision, merged."""
 
     joined: int
     gold: Gold | None = None
     replaced: int = 0
     judge: float | None = None
-    judge_apart: bool = False
+    judge_delayed: bool = False
     feedback_wrong: bool | None = None
     routed_ok: bool | None = None
     forced_ok: bool | None = None
-    forced_apart: bool = False
+    forced_delayed: bool = False
     forced_target: str | None = None
 
 
 class Outcome(Struct, frozen=True, array_like=True, omit_defaults=True, gc=False):
     pick: Pick
-    grade: Grade | None = None
+    labels: MergedLabels | None = None
     epoch: float = 0.0  # the series' last reset, when this was entered in its tallies
 
 
-class Stray(Struct, frozen=True, array_like=True, omit_defaults=True, gc=False):
+class UnjoinedLabel(Struct, frozen=True, array_like=True, omit_defaults=True, gc=False):
     """A label that has no one decision to belong to. An unmatched one says which series it counts against.
 
     So does a diverted one, which went to a retrieval that it does not fit because no tool was picked.

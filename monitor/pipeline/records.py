@@ -1,4 +1,4 @@
-"""What each stage keeps under a key, and the news that it takes for that key.
+"""What each stage keeps under a key, and the update that it takes for that key.
 
 They are stored and sent as msgpack arrays, so a new field goes last and has a default.
 """
@@ -10,7 +10,7 @@ from msgspec import Struct, field
 from msgspec.structs import astuple
 
 from pickwatch.events.model import Decision, Label
-from pickwatch.monitor.pipeline.outcome import Claim, Filed, Outcome, Stray
+from pickwatch.monitor.pipeline.outcome import Outcome, ReceivedLabel, ReportedDecision, UnjoinedLabel
 from pickwatch.monitor.traces.facts import SpanFact, TraceFacts
 
 
@@ -25,13 +25,13 @@ class TraceRecord(Struct, array_like=True, omit_defaults=True, gc=False):
     parents: dict[bytes, bytes] = field(default_factory=dict)
     spans: list[SpanFact] = field(default_factory=list)
     outcomes: list[Outcome] = field(default_factory=list)
-    labels: list[Filed] = field(default_factory=list)
-    strays: list[Stray] = field(default_factory=list)
+    labels: list[ReceivedLabel] = field(default_factory=list)
+    unjoined: list[UnjoinedLabel] = field(default_factory=list)
     events: list[Event] = field(default_factory=list)
-    forwarded: list[Claim] = field(default_factory=list)  # to the stage keyed by event id
+    forwarded: list[ReportedDecision] = field(default_factory=list)  # to the stage keyed by event id
 
 
-class TraceNews(Struct, array_like=True, gc=False):
+class TraceUpdate(Struct, array_like=True, gc=False):
     facts: list[TraceFacts] = field(default_factory=list)
     events: list[Decision] = field(default_factory=list)
     labels: list[Label] = field(default_factory=list)
@@ -44,10 +44,10 @@ class TraceNews(Struct, array_like=True, gc=False):
 class ResponseRecord(Struct, array_like=True, omit_defaults=True, gc=False):
     span: tuple[str, str] | None = None  # the trace and span ids of its first decision
     labels: list[Label] = field(default_factory=list)
-    strays: list[Stray] = field(default_factory=list)
+    unjoined: list[UnjoinedLabel] = field(default_factory=list)
 
 
-class ResponseNews(Struct, array_like=True, gc=False):
+class ResponseUpdate(Struct, array_like=True, gc=False):
     span: tuple[str, str] | None = None
     labels: list[Label] = field(default_factory=list)
 
@@ -55,16 +55,17 @@ class ResponseNews(Struct, array_like=True, gc=False):
 class DecisionRecord(Struct, array_like=True, omit_defaults=True, gc=False):
     """All that is known under one event id, which may recur in several series."""
 
-    claims: list[Claim] = field(default_factory=list)
+    reports: list[ReportedDecision] = field(default_factory=list)
     outcomes: list[Outcome] = field(default_factory=list)
-    labels: list[Filed] = field(default_factory=list)
-    strays: list[Stray] = field(default_factory=list)
+    labels: list[ReceivedLabel] = field(default_factory=list)
+    unjoined: list[UnjoinedLabel] = field(default_factory=list)
 
 
-class DecisionNews(Struct, array_like=True, gc=False):
+class DecisionUpdate(Struct, array_like=True, gc=False):
     events: list[Decision] = field(default_factory=list)
     labels: list[Label] = field(default_factory=list)
-    traces: dict[bytes, list[Claim]] = field(default_factory=dict)  # each replaces what that trace claimed
+    # Each list replaces what that trace reported before.
+    traces: dict[bytes, list[ReportedDecision]] = field(default_factory=dict)
 
     def items(self, carrier: str) -> list[str]:
         return ["decisions"] * (len(self.events) + len(self.traces)) + ["labels"] * len(self.labels)
@@ -79,19 +80,19 @@ class UnitRecord(Struct, array_like=True, omit_defaults=True, gc=False):
     epoch: float = 0.0
 
 
-class UnitNews(Struct, array_like=True, gc=False):
+class UnitUpdate(Struct, array_like=True, gc=False):
     outcomes: dict[str, Outcome | None] = field(default_factory=dict)  # by event id; None withdraws it
 
 
-class Inboxes(Struct, array_like=True, gc=False):
+class StageInputs(Struct, array_like=True, gc=False):
     """News by the stage that takes it, and by its key there. Kafka splits it by the same keys."""
 
-    traces: dict[bytes, TraceNews] = field(default_factory=dict)
+    traces: dict[bytes, TraceUpdate] = field(default_factory=dict)
     nameless: dict[bytes, list[Decision]] = field(default_factory=dict)  # by a digest of their content
-    responses: dict[bytes, ResponseNews] = field(default_factory=dict)
-    decisions: dict[bytes, DecisionNews] = field(default_factory=dict)
-    units: dict[bytes, UnitNews] = field(default_factory=dict)
-    queries: dict[bytes, UnitNews] = field(default_factory=dict)
+    responses: dict[bytes, ResponseUpdate] = field(default_factory=dict)
+    decisions: dict[bytes, DecisionUpdate] = field(default_factory=dict)
+    units: dict[bytes, UnitUpdate] = field(default_factory=dict)
+    queries: dict[bytes, UnitUpdate] = field(default_factory=dict)
 
     def __bool__(self) -> bool:
         return any(astuple(self))

@@ -1,4 +1,4 @@
-"""Sorts input into the inbox of the stage that takes it."""
+"""Sorts input by the stage that takes it, and by its key there."""
 
 from hashlib import blake2b
 
@@ -10,11 +10,17 @@ from pickwatch.events.model import Decision, Label
 from pickwatch.monitor.batch import Batch, Receipt
 from pickwatch.monitor.pipeline.by_unit import unit_key
 from pickwatch.monitor.pipeline.outcome import Outcome
-from pickwatch.monitor.pipeline.records import DecisionNews, Inboxes, ResponseNews, TraceNews, UnitNews
+from pickwatch.monitor.pipeline.records import (
+    DecisionUpdate,
+    ResponseUpdate,
+    StageInputs,
+    TraceUpdate,
+    UnitUpdate,
+)
 from pickwatch.monitor.traces.facts import SpanFact
 
 
-def add_batch(inboxes: Inboxes, batch: Batch, receipt: Receipt, now: float, horizon: float) -> None:
+def add_batch(inputs: StageInputs, batch: Batch, receipt: Receipt, now: float, horizon: float) -> None:
     """Sort a batch, less what is dated at or before the horizon and so cannot be told from a repeat."""
 
     def is_timely(item: str, ts: float | None) -> bool:
@@ -30,56 +36,56 @@ def add_batch(inboxes: Inboxes, batch: Batch, receipt: Receipt, now: float, hori
             facts = replace(
                 facts, spans=[span for span in facts.spans if is_timely(receipt.carrier, _date(span))]
             )
-        trace_news(inboxes, facts.trace_id).facts.append(facts)
+        trace_update(inputs, facts.trace_id).facts.append(facts)
     for decision in batch.decisions:
         if is_timely("decisions", decision.ts):
-            add_decision(inboxes, decision)
+            add_decision(inputs, decision)
     for label in (*batch.labels, *(batch.reading.labels if batch.reading else ())):
-        add_label(inboxes, label)
+        add_label(inputs, label)
 
 
-def add_decision(inboxes: Inboxes, decision: Decision) -> None:
+def add_decision(inputs: StageInputs, decision: Decision) -> None:
     event_id = decision.event_id
     if event_id is None:
         digest = blake2b(msgspec.msgpack.encode(decision), digest_size=12).digest()
-        inboxes.nameless.setdefault(digest, []).append(decision)
+        inputs.nameless.setdefault(digest, []).append(decision)
         return
     if span := span_of(event_id):
         decision = replace(decision, trace_id=span[0], span_id=span[1])
     if decision.trace_id is not None:
-        trace_news(inboxes, bytes.fromhex(decision.trace_id)).events.append(decision)
+        trace_update(inputs, bytes.fromhex(decision.trace_id)).events.append(decision)
     else:
-        decision_news(inboxes, event_id).events.append(decision)
+        decision_update(inputs, event_id).events.append(decision)
 
 
-def add_label(inboxes: Inboxes, label: Label) -> None:
+def add_label(inputs: StageInputs, label: Label) -> None:
     if label.event_id is not None and (span := span_of(label.event_id)):
-        trace_news(inboxes, bytes.fromhex(span[0])).labels.append(replace(label, span_id=span[1]))
+        trace_update(inputs, bytes.fromhex(span[0])).labels.append(replace(label, span_id=span[1]))
     elif label.event_id is not None:
-        decision_news(inboxes, label.event_id).labels.append(label)
+        decision_update(inputs, label.event_id).labels.append(label)
     elif label.trace_id is not None:
-        trace_news(inboxes, bytes.fromhex(label.trace_id)).labels.append(label)
+        trace_update(inputs, bytes.fromhex(label.trace_id)).labels.append(label)
     elif label.response_id is not None:
-        response_news(inboxes, label.response_id).labels.append(label)
+        response_update(inputs, label.response_id).labels.append(label)
 
 
-def add_outcome(inboxes: Inboxes, outcome: Outcome, *, withdrawn: bool) -> None:
+def add_outcome(inputs: StageInputs, outcome: Outcome, *, withdrawn: bool) -> None:
     pick = outcome.pick
-    inbox = inboxes.queries if pick.unit and pick.unit.startswith(QUERY_UNIT) else inboxes.units
+    updates = inputs.queries if pick.unit and pick.unit.startswith(QUERY_UNIT) else inputs.units
     outcome = replace(outcome, pick=replace(pick, names=()))  # so that a unit's record stays small
-    inbox.setdefault(unit_key(pick), UnitNews()).outcomes[pick.event_id] = None if withdrawn else outcome
+    updates.setdefault(unit_key(pick), UnitUpdate()).outcomes[pick.event_id] = None if withdrawn else outcome
 
 
-def trace_news(inboxes: Inboxes, trace_id: bytes) -> TraceNews:
-    return inboxes.traces.setdefault(trace_id, TraceNews())
+def trace_update(inputs: StageInputs, trace_id: bytes) -> TraceUpdate:
+    return inputs.traces.setdefault(trace_id, TraceUpdate())
 
 
-def decision_news(inboxes: Inboxes, event_id: str) -> DecisionNews:
-    return inboxes.decisions.setdefault(event_id.encode(), DecisionNews())
+def decision_update(inputs: StageInputs, event_id: str) -> DecisionUpdate:
+    return inputs.decisions.setdefault(event_id.encode(), DecisionUpdate())
 
 
-def response_news(inboxes: Inboxes, response_id: str) -> ResponseNews:
-    return inboxes.responses.setdefault(response_id.encode(), ResponseNews())
+def response_update(inputs: StageInputs, response_id: str) -> ResponseUpdate:
+    return inputs.responses.setdefault(response_id.encode(), ResponseUpdate())
 
 
 def _date(span: SpanFact) -> float:

@@ -13,27 +13,27 @@ from pickwatch.monitor.pipeline.by_decision import update_decision
 from pickwatch.monitor.pipeline.by_response import update_response
 from pickwatch.monitor.pipeline.by_trace import update_trace
 from pickwatch.monitor.pipeline.by_unit import SERIES_KEY_BYTES, count_alone, is_evidence, update_unit
-from pickwatch.monitor.pipeline.context import Step
+from pickwatch.monitor.pipeline.context import Context
 from pickwatch.monitor.pipeline.labels import decision_of
-from pickwatch.monitor.pipeline.outcome import Claim, Outcome
+from pickwatch.monitor.pipeline.outcome import Outcome, ReportedDecision
 from pickwatch.monitor.pipeline.records import (
-    DecisionNews,
     DecisionRecord,
-    Inboxes,
+    DecisionUpdate,
     ResponseRecord,
-    TraceNews,
+    StageInputs,
     TraceRecord,
+    TraceUpdate,
     UnitRecord,
 )
 from pickwatch.monitor.pipeline.routing import (
     add_decision,
     add_label,
     add_outcome,
-    decision_news,
-    response_news,
+    decision_update,
+    response_update,
 )
 from pickwatch.monitor.storage.sqlite import Store
-from pickwatch.monitor.storage.tables import Shelf
+from pickwatch.monitor.storage.tables import Table
 from pickwatch.monitor.traces.facts import Found
 
 Record = TypeVar("Record")
@@ -49,14 +49,14 @@ MAX_RECORD_BYTES = 8 * 2**20
 class Pipeline:
     def __init__(self, store: Store, *, index_responses: object) -> None:
         self._index_responses = bool(index_responses)
-        self._traces = store.large_shelf("traces", TraceRecord)
-        self._lookalikes = store.large_shelf("lookalikes", int)
-        self._responses = store.large_shelf("responses", ResponseRecord)
-        self._decisions = store.large_shelf("decisions", DecisionRecord)
-        self._units = store.large_shelf("units", UnitRecord)
-        self.queries = store.shelf("queries", UnitRecord)  # units too, but kept longer
+        self._traces = store.large_table("traces", TraceRecord)
+        self._lookalikes = store.large_table("lookalikes", int)
+        self._responses = store.large_table("responses", ResponseRecord)
+        self._decisions = store.large_table("decisions", DecisionRecord)
+        self._units = store.large_table("units", UnitRecord)
+        self.queries = store.table("queries", UnitRecord)  # units too, but kept longer
         self.query_versions = Counter[bytes]()  # by series
-        self._shelves: list[Shelf[Any]] = [
+        self._tables: list[Table[Any]] = [
             self._traces,
             self._lookalikes,
             self._responses,
@@ -64,118 +64,120 @@ class Pipeline:
             self._units,
         ]
 
-    def run(self, inboxes: Inboxes, step: Step, onward: Inboxes) -> Inboxes:
+    def run(self, inputs: StageInputs, context: Context, onward: StageInputs) -> StageInputs:
         """Give each stage its input. Returns `onward`, with what the stages pass on to each other."""
-        if inboxes.traces:
-            self._by_trace(inboxes.traces, step, onward)
-        if inboxes.nameless:
-            self._name(inboxes.nameless, step, onward)
-        for labels in _update(self._responses, ResponseRecord, update_response, inboxes.responses, step):
+        if inputs.traces:
+            self._by_trace(inputs.traces, context, onward)
+        if inputs.nameless:
+            self._name(inputs.nameless, context, onward)
+        for labels in _update(self._responses, ResponseRecord, update_response, inputs.responses, context):
             for label in labels:
                 add_label(onward, label)
-        if inboxes.decisions:
-            self._by_decision(inboxes.decisions, step)
-        _update(self._units, UnitRecord, update_unit, inboxes.units, step)
-        _update(self.queries, UnitRecord, update_unit, inboxes.queries, step)
-        self.query_versions.update(key[:SERIES_KEY_BYTES] for key in inboxes.queries)
-        for outcome, sign in step.take_regraded():
+        if inputs.decisions:
+            self._by_decision(inputs.decisions, context)
+        _update(self._units, UnitRecord, update_unit, inputs.units, context)
+        _update(self.queries, UnitRecord, update_unit, inputs.queries, context)
+        self.query_versions.update(key[:SERIES_KEY_BYTES] for key in inputs.queries)
+        for outcome, sign in context.take_relabelled():
             if is_evidence(outcome) and outcome.pick.unit is None:
-                count_alone(outcome, step.ledger, sign)
+                count_alone(outcome, context.deltas, sign)
             elif is_evidence(outcome):
                 add_outcome(onward, outcome, withdrawn=sign < 0)
         return onward
 
     def sweep(self, horizon: float, query_horizon: float) -> tuple[bool, float]:
         """Delete some stale records. Returns whether there were any, and the newest but for queries."""
-        swept = [touched for shelf in self._shelves if (touched := shelf.sweep(horizon)) is not None]
+        swept = [touched for table in self._tables if (touched := table.sweep(horizon)) is not None]
         return self.queries.sweep(query_horizon) is not None or bool(swept), max(swept, default=0.0)
 
     def oldest(self) -> float | None:
-        return min(filter(None, (shelf.oldest() for shelf in (*self._shelves, self.queries))), default=None)
+        return min(filter(None, (table.oldest() for table in (*self._tables, self.queries))), default=None)
 
-    def draw(self, share: float, rng: Random) -> Iterator[tuple[Outcome, Decision]]:
+    def sample(self, share: float, rng: Random) -> Iterator[tuple[Outcome, Decision]]:
         """Each stored decision with the same chance."""
-        for trace in self._traces.draw(share, rng):
+        for trace in self._traces.sample(share, rng):
             yield from ((outcome, decision_of(outcome.pick, b"")) for outcome in trace.outcomes)
-        for record in self._decisions.draw(share, rng):
-            traces = {claim.pick.series: claim.trace_id for claim in record.claims}
+        for record in self._decisions.sample(share, rng):
+            traces = {report.pick.series: report.trace_id for report in record.reports}
             yield from ((each, decision_of(each.pick, traces[each.pick.series])) for each in record.outcomes)
 
-    def _name(self, nameless: dict[bytes, list[Decision]], step: Step, onward: Inboxes) -> None:
+    def _name(self, nameless: dict[bytes, list[Decision]], context: Context, onward: StageInputs) -> None:
         """An event with no id gets its content, and how many came before with the same."""
         seen = self._lookalikes.load(nameless)
         for digest, decisions in nameless.items():
             for decision in decisions:
                 seen[digest] = seen.get(digest, 0) + 1
                 add_decision(onward, replace(decision, event_id=f"{digest.hex()}-{seen[digest]}"))
-        self._lookalikes.save(seen, step.now)
+        self._lookalikes.save(seen, context.now)
 
-    def _by_trace(self, inbox: dict[bytes, TraceNews], step: Step, onward: Inboxes) -> None:
-        records, passing = self._traces.load(inbox), []
-        for trace_id, news in inbox.items():
+    def _by_trace(self, updates: dict[bytes, TraceUpdate], context: Context, onward: StageInputs) -> None:
+        records, passing = self._traces.load(updates), []
+        for trace_id, update in updates.items():
             record = records[trace_id] = records.get(trace_id) or TraceRecord()
             withdrawn = record.forwarded
-            found = update_trace(trace_id, record, news, step)
+            found = update_trace(trace_id, record, update, context)
             if withdrawn != record.forwarded or self._index_responses:
                 passing.append((trace_id, withdrawn, found))
-        refused = _save(self._traces, TraceRecord, records, inbox, step)
+        refused = _save(self._traces, TraceRecord, records, updates, context)
         for trace_id, withdrawn, found in passing:
             if trace_id not in refused and withdrawn != records[trace_id].forwarded:
                 _forward(trace_id, withdrawn, records[trace_id].forwarded, onward)
-            if trace_id not in refused and self._index_responses and inbox[trace_id].facts:
+            if trace_id not in refused and self._index_responses and updates[trace_id].facts:
                 _note_responses(trace_id, records[trace_id], found, onward)
 
-    def _by_decision(self, inbox: dict[bytes, DecisionNews], step: Step) -> None:
-        records = self._decisions.load(inbox)
-        for key, news in inbox.items():
-            update_decision(records.setdefault(key, DecisionRecord()), news, step)
-        _save(self._decisions, DecisionRecord, records, inbox, step)
+    def _by_decision(self, updates: dict[bytes, DecisionUpdate], context: Context) -> None:
+        records = self._decisions.load(updates)
+        for key, update in updates.items():
+            update_decision(records.setdefault(key, DecisionRecord()), update, context)
+        _save(self._decisions, DecisionRecord, records, updates, context)
 
 
 def _save(
-    shelf: Shelf[Counted],
+    table: Table[Counted],
     blank: Callable[[], Counted],
     records: dict[bytes, Counted],
-    inbox: Mapping[bytes, TraceNews | DecisionNews],
-    step: Step,
+    updates: Mapping[bytes, TraceUpdate | DecisionUpdate],
+    context: Context,
 ) -> list[bytes]:
-    """A record that has grown too large stays as it was, and only its own news is refused."""
-    refused = shelf.save(records, step.now, limit=MAX_RECORD_BYTES)
+    """A record that has grown too large stays as it was, and only its own update is refused."""
+    refused = table.save(records, context.now, limit=MAX_RECORD_BYTES)
     for key in refused:
-        kept = shelf.load([key]).get(key) or blank()
-        step.revise(records[key].outcomes, kept.outcomes)
-        step.restray(records[key].strays, kept.strays)
-        for item in inbox[key].items(step.receipt.carrier):
-            step.receipt.refuse(
+        kept = table.load([key]).get(key) or blank()
+        context.revise(records[key].outcomes, kept.outcomes)
+        context.revise_unjoined(records[key].unjoined, kept.unjoined)
+        for item in updates[key].items(context.receipt.carrier):
+            context.receipt.refuse(
                 item, f"one trace or event id would take more than {MAX_RECORD_BYTES >> 20} MiB"
             )
     return refused
 
 
 def _update(
-    shelf: Shelf[Record],
+    table: Table[Record],
     blank: Callable[[], Record],
-    stage: Callable[[Record, News, Step], Any],
-    inbox: dict[bytes, News],
-    step: Step,
+    stage: Callable[[Record, News, Context], Any],
+    updates: dict[bytes, News],
+    context: Context,
 ) -> list[Any]:
-    if not inbox:
+    if not updates:
         return []
-    records = shelf.load(inbox)
-    results = [stage(records.setdefault(key, blank()), news, step) for key, news in inbox.items()]
-    shelf.save(records, step.now)
+    records = table.load(updates)
+    results = [stage(records.setdefault(key, blank()), update, context) for key, update in updates.items()]
+    table.save(records, context.now)
     return results
 
 
-def _forward(trace_id: bytes, withdrawn: list[Claim], claims: list[Claim], onward: Inboxes) -> None:
-    for claim in (*withdrawn, *claims):
-        decision_news(onward, claim.pick.event_id).traces[trace_id] = []
-    for claim in claims:
-        decision_news(onward, claim.pick.event_id).traces[trace_id].append(claim)
+def _forward(
+    trace_id: bytes, withdrawn: list[ReportedDecision], reports: list[ReportedDecision], onward: StageInputs
+) -> None:
+    for report in (*withdrawn, *reports):
+        decision_update(onward, report.pick.event_id).traces[trace_id] = []
+    for report in reports:
+        decision_update(onward, report.pick.event_id).traces[trace_id].append(report)
 
 
-def _note_responses(trace_id: bytes, record: TraceRecord, found: list[Found], onward: Inboxes) -> None:
+def _note_responses(trace_id: bytes, record: TraceRecord, found: list[Found], onward: StageInputs) -> None:
     deciding = {span_id for each in found for span_id in each.span_ids}
     for span in record.spans:
         if span.response_id is not None and span.span_id in deciding:
-            response_news(onward, span.response_id).span = trace_id.hex(), span.span_id.hex()
+            response_update(onward, span.response_id).span = trace_id.hex(), span.span_id.hex()

@@ -13,7 +13,7 @@ _BITS_PER_ENTRY: Final = 8  # at least, so that it lets through about a tenth of
 _MOST_BITS: Final = 28  # 32 MB
 
 
-class Sieve:
+class BloomFilter:
     def __init__(self, entries: int) -> None:
         size = min((_BITS_PER_ENTRY * (entries + 1)).bit_length(), _MOST_BITS)
         self._shift = CHECKSUM_BITS - size

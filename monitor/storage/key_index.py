@@ -1,8 +1,8 @@
-"""Finds the rows of a large shelf by key, without writing a page of an index for each new row.
+"""Finds the rows of a large table by key, without writing a page of an index for each new row.
 
 Keys are random, so an ordinary index dirties a page for every row that it takes. Here the latest rows are
 located in memory, and enter the index on disk many at a time, in its own order. What is in memory is read
-again from the shelf after a start or a rollback.
+again from the table after a start or a rollback.
 """
 
 import sqlite3
@@ -12,7 +12,7 @@ from zlib import crc32
 
 import numpy as np
 
-from pickwatch.monitor.storage.disk_index import Index
+from pickwatch.monitor.storage.disk_index import DiskIndex
 
 # A page of the index holds about 250 entries, so one row in this many gives it eight at each write.
 _ROWS_PER_RECENT: Final = 32
@@ -22,18 +22,18 @@ ENTRIES_AT_ONCE = 256
 _NO_ROW: Final = -1
 
 
-class Locator:
-    def __init__(self, db: sqlite3.Connection, shelf: str) -> None:
+class KeyIndex:
+    def __init__(self, db: sqlite3.Connection, table: str) -> None:
         self._db = db
-        self._shelf = shelf
+        self._table = table
         db.execute("CREATE TABLE IF NOT EXISTS indexed (shelf TEXT PRIMARY KEY, through INTEGER NOT NULL)")
         self.reload()
 
     def reload(self) -> None:
-        marked = self._db.execute("SELECT through FROM indexed WHERE shelf = ?", (self._shelf,)).fetchone()
+        marked = self._db.execute("SELECT through FROM indexed WHERE shelf = ?", (self._table,)).fetchone()
         through: int = marked[0] if marked else 0
-        unindexed = self._db.execute(f"SELECT key, id FROM {self._shelf} WHERE id > ?", (through,))
-        self._index = Index(self._db, self._shelf)
+        unindexed = self._db.execute(f"SELECT key, id FROM {self._table} WHERE id > ?", (through,))
+        self._index = DiskIndex(self._db, self._table)
         self._recent: dict[bytes, int] = dict(unindexed)
         self._sealed: dict[bytes, int] = {}  # those before, on their way into the index
         self._sealed_through = through
@@ -78,7 +78,7 @@ class Locator:
             self._index.purge(self._live_from, (self._live_from - before) / (self._last_id + 1 - before))
 
     def clear(self) -> None:
-        """The shelf has been emptied."""
+        """The table has been emptied."""
         self._index.clear()
         self.reload()
 
@@ -91,7 +91,7 @@ class Locator:
             self._index.add(self._entries[:ENTRIES_AT_ONCE], self._rows)
             self._entries, count = self._entries[ENTRIES_AT_ONCE:], count - ENTRIES_AT_ONCE
             if not len(self._entries):
-                self._db.execute("REPLACE INTO indexed VALUES (?, ?)", (self._shelf, self._sealed_through))
+                self._db.execute("REPLACE INTO indexed VALUES (?, ?)", (self._table, self._sealed_through))
                 self._sealed = {}
 
     def _seal(self) -> None:
@@ -103,4 +103,4 @@ class Locator:
         self._entries = np.column_stack([checksums, ids])[checksums.argsort()]
 
     def _first_id(self) -> int:
-        return int(self._db.execute(f"SELECT min(id) FROM {self._shelf}").fetchone()[0] or self._last_id + 1)
+        return int(self._db.execute(f"SELECT min(id) FROM {self._table}").fetchone()[0] or self._last_id + 1)

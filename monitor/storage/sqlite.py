@@ -1,4 +1,4 @@
-"""SQLite behind the stages: a shelf of keyed records for each, and a journal of changes to the tallies."""
+"""SQLite behind the stages: a table of keyed records for each, and a journal of changes to the tallies."""
 
 import ctypes
 import os
@@ -11,8 +11,8 @@ from typing import Any, Final, TypeVar
 import msgspec
 
 from pickwatch.events.errors import PickwatchError, UnavailableError
-from pickwatch.monitor.storage.key_index import Locator
-from pickwatch.monitor.storage.tables import LargeShelf, OrderedShelf, Row, Shelf, Written
+from pickwatch.monitor.storage.key_index import KeyIndex
+from pickwatch.monitor.storage.tables import LargeTable, OrderedTable, Row, Table, Written
 
 FORMAT_VERSION: Final = 2
 _APPLICATION_ID: Final = int.from_bytes(b"pick")
@@ -33,8 +33,8 @@ class Store:
         self.written: Written | None = [] if is_copy else None
         self._owner = os.getpid()
         self._place = str(path or ":memory:")
-        self._shelves: dict[str, Shelf[Any]] = {}
-        self._locators: list[Locator] = []
+        self._tables: dict[str, Table[Any]] = {}
+        self._key_indexes: list[KeyIndex] = []
         self._was_undone = False
         if path is not None:
             path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -80,14 +80,14 @@ class Store:
                 cause = "another pickwatch is using it"
             raise PickwatchError(f"cannot open {self._place}: {cause}") from None
 
-    def shelf(self, name: str, record: type[T]) -> OrderedShelf[T]:
-        self._shelves[name] = shelf = OrderedShelf(self._db, name, record, self.written)
-        return shelf
+    def table(self, name: str, record: type[T]) -> OrderedTable[T]:
+        self._tables[name] = table = OrderedTable(self._db, name, record, self.written)
+        return table
 
-    def large_shelf(self, name: str, record: type[T]) -> LargeShelf[T]:
-        self._shelves[name] = shelf = LargeShelf(self._db, name, record, self.written)
-        self._locators.append(shelf.locator)
-        return shelf
+    def large_table(self, name: str, record: type[T]) -> LargeTable[T]:
+        self._tables[name] = table = LargeTable(self._db, name, record, self.written)
+        self._key_indexes.append(table.key_index)
+        return table
 
     def restore(self, rows: Iterable[tuple[str, Row]]) -> None:
         latest: dict[str, dict[bytes, Row]] = {}
@@ -96,11 +96,11 @@ class Store:
             by_key.pop(row[0], None)  # so that the stalest stay first
             by_key[row[0]] = row
         for name, by_key in latest.items():
-            self._shelves[name].put(list(by_key.values()))
+            self._tables[name].put(list(by_key.values()))
 
     def clear(self) -> None:
-        for shelf in self._shelves.values():
-            shelf.clear()
+        for table in self._tables.values():
+            table.clear()
 
     @contextmanager
     def transaction(self) -> Iterator[None]:
@@ -112,8 +112,8 @@ class Store:
         try:
             with self._db:
                 self._db.execute("BEGIN")
-                for locator in self._locators if self._was_undone else ():
-                    locator.reload()
+                for key_index in self._key_indexes if self._was_undone else ():
+                    key_index.reload()
                 self._was_undone = True  # unless the commit is reached
                 yield
             self._was_undone = False

@@ -10,18 +10,18 @@ from typing import ClassVar, Final, Generic, TypeVar
 import msgspec
 
 from pickwatch.monitor.storage.disk_index import as_json
-from pickwatch.monitor.storage.key_index import Locator
+from pickwatch.monitor.storage.key_index import KeyIndex
 
 T = TypeVar("T")
 Row = tuple[bytes, float, bytes]  # a key, when it was saved, and the packed record
-Written = list[tuple[str, Row]]  # each with the name of its shelf
+Written = list[tuple[str, Row]]  # each with the name of its table
 # Many rows a statement: sqlite3 gives up the GIL at each one, and a busy agent is slow to return it.
 _ROWS_PER_STATEMENT: Final = 128
 _ROWS_PER_SWEEP: Final = 2_000  # a few milliseconds, so that expiry never holds up ingestion
 _encode: Final = msgspec.msgpack.Encoder().encode
 
 
-class Shelf(ABC, Generic[T]):
+class Table(ABC, Generic[T]):
     _KEY_COLUMN: ClassVar[str] = "key BLOB NOT NULL"
 
     def __init__(self, db: sqlite3.Connection, name: str, record: type[T], written: Written | None) -> None:
@@ -53,7 +53,7 @@ class Shelf(ABC, Generic[T]):
             self._written += [(self._name, row) for row in rows]
         return too_large
 
-    def draw(self, share: float, rng: Random) -> Iterator[T]:
+    def sample(self, share: float, rng: Random) -> Iterator[T]:
         """Each record with the same chance, at a cost that follows the number drawn."""
         bounds = f"SELECT (SELECT min(id) FROM {self._name}), (SELECT max(id) FROM {self._name})"
         first, last = self._db.execute(bounds).fetchone()
@@ -87,7 +87,7 @@ class Shelf(ABC, Generic[T]):
         return {key: self._decode(value) for key, value in rows}
 
 
-class OrderedShelf(Shelf[T]):
+class OrderedTable(Table[T]):
     """SQLite keeps its keys in order, so that it can be scanned."""
 
     _KEY_COLUMN: ClassVar[str] = "key BLOB UNIQUE NOT NULL"
@@ -111,23 +111,23 @@ class OrderedShelf(Shelf[T]):
         return {key.removeprefix(prefix): self._decode(value) for key, value in rows}
 
 
-class LargeShelf(Shelf[T]):
+class LargeTable(Table[T]):
     """For millions of records under random keys."""
 
     def __init__(self, db: sqlite3.Connection, name: str, record: type[T], written: Written | None) -> None:
         super().__init__(db, name, record, written)
-        self.locator = Locator(db, name)
+        self.key_index = KeyIndex(db, name)
 
     def load(self, keys: Collection[bytes]) -> dict[bytes, T]:
-        ids = self.locator.find(keys)
+        ids = self.key_index.find(keys)
         return self._with_ids(ids) if ids else {}
 
     def put(self, rows: list[Row]) -> None:
         keys = [key for key, _, _ in rows]
-        if replaced := self.locator.find(keys):
+        if replaced := self.key_index.find(keys):
             statement = f"DELETE FROM {self._name} WHERE id IN (SELECT value FROM json_each(?))"
             self._db.execute(statement, (as_json(replaced),))
-        row_id = self.locator.place(keys)
+        row_id = self.key_index.place(keys)
         for chunk in _chunks(rows):
             columns: list[object] = []
             for key, touched, value in chunk:
@@ -140,11 +140,11 @@ class LargeShelf(Shelf[T]):
 
     def clear(self) -> None:
         super().clear()
-        self.locator.clear()
+        self.key_index.clear()
 
     def sweep(self, through: float) -> float | None:
         if (touched := super().sweep(through)) is not None:
-            self.locator.purge()
+            self.key_index.purge()
         return touched
 
 

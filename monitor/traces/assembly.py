@@ -11,7 +11,7 @@ from pickwatch.events.model import MAX_NAME_LENGTH, UNTAGGED, Decision, acceptab
 from pickwatch.monitor.traces.duplicate_spans import Selection, selections
 from pickwatch.monitor.traces.facts import Found, Origin, SpanFact, Statement
 from pickwatch.monitor.traces.naming import kind_of, selector_of
-from pickwatch.monitor.traces.span_tree import SELF_CONTAINED, Lineage
+from pickwatch.monitor.traces.span_tree import SELF_CONTAINED, SpanTree
 from pickwatch.monitor.traces.tool_calls import attach_runs
 
 _NOTHING_STATED: Final = Statement()
@@ -19,18 +19,18 @@ _NOTHING_STATED: Final = Statement()
 
 def assemble(trace_id: bytes, parents: dict[bytes, bytes], spans: Collection[SpanFact]) -> list[Found]:
     """The decisions that these facts show, by start time and then span id."""
-    return _Assembly(trace_id.hex(), Lineage(parents, spans)).decisions()
+    return _Assembly(trace_id.hex(), SpanTree(parents, spans)).decisions()
 
 
 def origin_of(parents: dict[bytes, bytes], spans: Collection[SpanFact], span_id: bytes | None) -> Origin:
     """The series of a trace that shows no decision, or of the part of it at and beneath a span."""
-    lineage = Lineage(parents, spans)
-    facts = lineage.facts
+    tree = SpanTree(parents, spans)
+    facts = tree.facts
     if span_id is not None:
         beneath = [
-            fact for fact in facts if span_id == fact.span_id or span_id in lineage.ancestors(fact.span_id)
+            fact for fact in facts if span_id == fact.span_id or span_id in tree.ancestors(fact.span_id)
         ]
-        facts = [*beneath, *lineage.above(span_id)] or facts
+        facts = [*beneath, *tree.above(span_id)] or facts
     if not facts:
         return Origin()
     # The agent's own spans come first: the label may be on a span of the service that called it.
@@ -40,15 +40,15 @@ def origin_of(parents: dict[bytes, bytes], spans: Collection[SpanFact], span_id:
 
 
 class _Assembly:
-    def __init__(self, trace_id: str, lineage: Lineage) -> None:
+    def __init__(self, trace_id: str, tree: SpanTree) -> None:
         self._trace_id = trace_id
-        self._lineage = lineage
+        self._tree = tree
         self._by_role: dict[str, list[SpanFact]] = {}
         self._pseudo_tools: tuple[str, ...] = ()
         self._has_context = False
         self._first_call: float | None = None
-        for fact in lineage.facts:
-            if fact.carrier and (own := lineage.own.get(fact.span_id)) and own.role != "model":
+        for fact in tree.facts:
+            if fact.carrier and (own := tree.own.get(fact.span_id)) and own.role != "model":
                 continue  # agents and tools log messages too
             role = fact.role
             self._by_role.setdefault("model" if role == "stated" else role, []).append(fact)
@@ -68,13 +68,13 @@ class _Assembly:
         return anchor.start, anchor.span_id
 
     def _selections(self) -> list[Selection]:
-        by_role, lineage = self._by_role, self._lineage
-        found = selections(by_role["model"], lineage) if "model" in by_role else []
+        by_role, tree = self._by_role, self._tree
+        found = selections(by_role["model"], tree) if "model" in by_role else []
         if "tool" in by_role:
-            found += attach_runs(found, selections(by_role["tool"], lineage), lineage)
+            found += attach_runs(found, selections(by_role["tool"], tree), tree)
         for role in ("retrieval", "rerank"):
             if role in by_role:
-                found += selections(by_role[role], lineage)
+                found += selections(by_role[role], tree)
         return found
 
     def _picks(self, selection: Selection) -> tuple[str, ...] | None:
@@ -137,7 +137,7 @@ class _Assembly:
 
     def _offered(self, response: Selection) -> bool:
         return any(
-            fact.pool_size or (fact.pool_on_agent and self._lineage.agent_pool(fact.span_id))
+            fact.pool_size or (fact.pool_on_agent and self._tree.agent_pool(fact.span_id))
             for fact in response.facts
         )
 
@@ -153,7 +153,7 @@ class _Assembly:
         shown = selection.shown
         if selection.runs and shown.picks == ():
             return selection.runs[0].shown  # the choice was made in text, so only the run shows it
-        return self._lineage.own.get(shown.span_id, shown) if shown.carrier and not shown.choice else shown
+        return self._tree.own.get(shown.span_id, shown) if shown.carrier and not shown.choice else shown
 
     def _found(self, selection: Selection, picks: tuple[str, ...]) -> Found:
         anchor, shown, facts = self._anchor(selection), selection.shown, selection.describing()
@@ -192,7 +192,7 @@ class _Assembly:
     def _stated(self, anchor: SpanFact, facts: list[SpanFact]) -> Statement:
         """What the describing spans state, with the blanks filled from the spans above them."""
         describing = [anchor, *facts]
-        above = self._lineage.above(anchor.span_id)
+        above = self._tree.above(anchor.span_id)
         own = [fact.statement for fact in describing if fact.statement]
         stated = _merged(own + [_inheritable(fact.statement) for fact in above if fact.statement])
         for fact in describing + above:
@@ -213,12 +213,12 @@ class _Assembly:
         return inherited or next((fact.assumed_pool for fact in facts if fact.assumed_pool), None)
 
     def _pool_above(self, span_id: bytes) -> int | None:
-        for fact in self._lineage.above(span_id) if self._has_context else []:
+        for fact in self._tree.above(span_id) if self._has_context else []:
             if fact.role in SELF_CONTAINED or fact.role == "stated":
                 break
             if fact.statement is not None and fact.statement.pool_size is not None:
                 return fact.statement.pool_size
-        return self._lineage.agent_pool(span_id)
+        return self._tree.agent_pool(span_id)
 
 
 def _inheritable(statement: Statement) -> Statement:

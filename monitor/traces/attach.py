@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from pickwatch.events.model import DEFAULT_SELECTOR, UNTAGGED, Label, acceptable
 from pickwatch.monitor.pipeline.labels import Slot, by_slot, says_wrong
-from pickwatch.monitor.pipeline.outcome import Filed
+from pickwatch.monitor.pipeline.outcome import ReceivedLabel
 from pickwatch.monitor.traces.facts import Found, SpanFact
 
 # One model response can mix the two, so a label for either kind fits both.
@@ -15,43 +15,47 @@ _CALLS: Final = ("tool", "handoff")
 
 
 class Attached:
+    """`labels` has a list for each decision, in the order given."""
+
     def __init__(self, decisions: int) -> None:
-        self.labels: list[list[Filed]] = [[] for _ in range(decisions)]  # for each, in the order given
-        self.ambiguous: list[Filed] = []
-        self.waiting: list[Filed] = []
-        self.unmatched: list[Filed] = []  # gold targets with no decision, one for each kind
+        self.labels: list[list[ReceivedLabel]] = [[] for _ in range(decisions)]
+        self.ambiguous: list[ReceivedLabel] = []
+        self.waiting: list[ReceivedLabel] = []
+        self.unmatched: list[ReceivedLabel] = []  # gold targets with no decision, one for each kind
 
 
-def labels_on(spans: list[SpanFact]) -> list[Filed]:
+def labels_on(spans: list[SpanFact]) -> list[ReceivedLabel]:
     """The labels that spans state. Each is dated by its span, so the innermost one holds."""
     return [
-        Filed(replace(span.label, span_id=span.span_id.hex(), ts=span.start), span.received, apart=False)
+        ReceivedLabel(
+            replace(span.label, span_id=span.span_id.hex(), ts=span.start), span.received, delayed=False
+        )
         for span in spans
         if span.label is not None
     ]
 
 
 def attach(
-    labels: Iterable[Filed],
+    labels: Iterable[ReceivedLabel],
     decisions: Sequence[Found],
     parents: dict[bytes, bytes],
     spans: Collection[SpanFact],
 ) -> Attached:
     """Give each label to its decision. `decisions` are in order of start time, then span id."""
     attached = Attached(len(decisions))
-    homeless: list[Filed] = []
+    homeless: list[ReceivedLabel] = []
     reach = _Reach(decisions, parents)
-    for filed in labels:
-        label = filed.label
+    for entry in labels:
+        label = entry.label
         places = reach.of(label)
         if not places:
             is_in_sight = spans and (label.span_id is None or bytes.fromhex(label.span_id) in parents)
-            (homeless if is_in_sight and _is_gold_target(label) else attached.waiting).append(filed)
+            (homeless if is_in_sight and _is_gold_target(label) else attached.waiting).append(entry)
         elif len(places) > 1 and label.target is None:
-            attached.ambiguous.append(filed)
+            attached.ambiguous.append(entry)
         else:
             first_call = next((at for at in places if decisions[at].decision.kind in _CALLS), places[0])
-            attached.labels[first_call].append(filed)
+            attached.labels[first_call].append(entry)
     if homeless:
         attached.unmatched = _misses(homeless, attached.labels)
     for at, found in enumerate(decisions):
@@ -64,22 +68,24 @@ def _is_gold_target(label: Label) -> bool:
     return label.target is not None and label.label_source != "feedback"
 
 
-def _misses(homeless: list[Filed], joined: list[list[Filed]]) -> list[Filed]:
+def _misses(homeless: list[ReceivedLabel], joined: list[list[ReceivedLabel]]) -> list[ReceivedLabel]:
     # A target stamped on every span of a run is found once, and its other copies are not misses.
-    met = {filed.label.target for labels in joined for filed in labels}
-    ranked = by_slot((filed for filed in homeless if filed.label.target not in met), ()).get("gold", [])
-    latest = {filed.label.kind: filed for filed in ranked}
-    return [filed for filed in latest.values() if filed.label.target]  # with [], picking nothing was right
+    met = {entry.label.target for labels in joined for entry in labels}
+    ranked = by_slot((entry for entry in homeless if entry.label.target not in met), ()).get("gold", [])
+    latest = {entry.label.kind: entry for entry in ranked}
+    return [entry for entry in latest.values() if entry.label.target]  # with [], picking nothing was right
 
 
-def _merged_calls(labels: list[Filed], found: Found, spans: Collection[SpanFact]) -> list[Filed]:
+def _merged_calls(
+    labels: list[ReceivedLabel], found: Found, spans: Collection[SpanFact]
+) -> list[ReceivedLabel]:
     """Labels on the spans of parallel calls each speak of one call, so the worst of them holds for all."""
     tools = {
         span.span_id.hex(): span.picks or ()
         for span in spans
         if span.role == "tool" and span.span_id in found.span_ids
     }
-    slots = by_slot((filed for filed in labels if filed.label.span_id in tools), found.decision.picks)
+    slots = by_slot((entry for entry in labels if entry.label.span_id in tools), found.decision.picks)
     gold, judged = (
         {f.label.span_id or "": f.label for f in slots.get(slot, ())} for slot in ("gold", "judge_wrong")
     )
@@ -92,11 +98,11 @@ def _merged_calls(labels: list[Filed], found: Found, spans: Collection[SpanFact]
     if len(judged) > 1:
         changes["judge_wrong"] = {"judge_wrong": max(label.judge_wrong or 0.0 for label in judged.values())}
     merged = []
-    for filed in labels:
+    for entry in labels:
         fields = {
-            name: value for slot in changes if filed in slots[slot] for name, value in changes[slot].items()
+            name: value for slot in changes if entry in slots[slot] for name, value in changes[slot].items()
         }
-        merged.append(replace(filed, label=replace(filed.label, **fields)))
+        merged.append(replace(entry, label=replace(entry.label, **fields)))
     return merged
 
 

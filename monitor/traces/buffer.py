@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from pickwatch.events.model import UNTAGGED, Decision, Label, misses
 from pickwatch.monitor.pipeline.labels import by_slot, holders, says_wrong
-from pickwatch.monitor.pipeline.outcome import Filed, meant_for
+from pickwatch.monitor.pipeline.outcome import ReceivedLabel, meant_for
 from pickwatch.monitor.traces.assembly import assemble, origin_of
 from pickwatch.monitor.traces.attach import attach, labels_on
 from pickwatch.monitor.traces.facts import Reading, SpanFact
@@ -32,7 +32,7 @@ class _Trace(Struct):
     written: set[bytes] = field(default_factory=set)  # the spans of the decisions given out
 
 
-class Settler:
+class TraceBuffer:
     """Holds traces until they fall quiet, and gives out each decision once."""
 
     def __init__(self, after_root: float = AFTER_ROOT) -> None:
@@ -68,8 +68,8 @@ class Settler:
         if len(self._written) > MAX_WRITTEN_TRACES:
             self._written.popitem(last=False)
         found = assemble(trace_id, trace.parents, trace.spans.values())
-        labels = [Filed(label, math.inf) for label in trace.labels]
-        labels += [replace(filed, received=math.inf) for filed in labels_on(list(trace.spans.values()))]
+        labels = [ReceivedLabel(label, math.inf) for label in trace.labels]
+        labels += [replace(entry, received=math.inf) for entry in labels_on(list(trace.spans.values()))]
         attached = attach(labels, found, trace.parents, trace.spans.values())
         fresh = [
             _labelled(each.decision, joined) if joined else each.decision
@@ -77,22 +77,22 @@ class Settler:
             if trace.written.isdisjoint(each.span_ids)
         ]
         trace.written.update(*(each.span_ids for each in found))
-        for filed in attached.unmatched:
-            if (mark := f"unmatched {filed.label.kind or 'target'}".encode()) not in trace.written:
+        for entry in attached.unmatched:
+            if (mark := f"unmatched {entry.label.kind or 'target'}".encode()) not in trace.written:
                 trace.written.add(mark)
-                fresh.append(_unmatched(trace_id, trace, filed.label))
+                fresh.append(_unmatched(trace_id, trace, entry.label))
         return fresh
 
 
 def decisions_in(readings: Iterable[Reading]) -> list[Decision]:
     """Every decision in a closed set of spans and log records, with its labels."""
-    settler = Settler()
+    buffer = TraceBuffer()
     labels: list[Label] = []
     for reading in readings:
-        settler.add(Reading(reading.traces), now=0.0)
+        buffer.add(Reading(reading.traces), now=0.0)
         labels += reading.labels
-    settler.add(Reading(labels=labels), now=0.0)
-    return settler.flush()
+    buffer.add(Reading(labels=labels), now=0.0)
+    return buffer.flush()
 
 
 def _by_span(labels: list[Label], traces: dict[bytes, _Trace]) -> list[Label]:
@@ -128,7 +128,7 @@ def _unmatched(trace_id: bytes, trace: _Trace, label: Label) -> Decision:
     )
 
 
-def _labelled(decision: Decision, labels: list[Filed]) -> Decision:
+def _labelled(decision: Decision, labels: list[ReceivedLabel]) -> Decision:
     slots = by_slot(labels, decision.picks)
     holding = holders(slots)
     # A line has one source, so feedback shows only where there is no gold.

@@ -9,7 +9,7 @@ from typing import Final
 
 from pickwatch.monitor.traces.facts import CONTENT_HASH, Role, SpanFact
 from pickwatch.monitor.traces.naming import FactKey, key_of
-from pickwatch.monitor.traces.span_tree import Lineage
+from pickwatch.monitor.traces.span_tree import SpanTree
 
 # How many of the latest selections are tried for a span that has no id and no parent in common with them.
 _OVERLAP_WINDOW: Final = 16
@@ -41,19 +41,19 @@ class Selection:
         return True
 
 
-def selections(facts: list[SpanFact], lineage: Lineage) -> list[Selection]:
+def selections(facts: list[SpanFact], tree: SpanTree) -> list[Selection]:
     """Group facts of like roles, which are given in order of time. The groups come in that order too."""
-    if len(facts) == 1 or _are_plainly_apart(facts, lineage):
+    if len(facts) == 1 or _are_plainly_apart(facts, tree):
         return [Selection(fact) for fact in facts]
     roles = {fact.role for fact in facts}
-    outer = {key_of(fact): _outer(fact, roles, lineage) for fact in facts}
+    outer = {key_of(fact): _outer(fact, roles, tree) for fact in facts}
     groups: list[Selection] = []
     known: dict[object, Selection] = {}  # the latest group with each span, call id and response id
     # Outer spans go first, whatever their clocks say.
     for fact in sorted(facts, key=lambda fact: _depth(fact, outer)):
         around = outer[key_of(fact)]
         group = known.get((around.span_id, fact.choice)) if around else None
-        if group is None or not _is_within(fact, group, lineage):
+        if group is None or not _is_within(fact, group, tree):
             group = next((each for each in _beside(fact, groups, known) if _is_beside(fact, each)), None)
         if group is None:
             groups.append(group := Selection(fact))
@@ -63,18 +63,18 @@ def selections(facts: list[SpanFact], lineage: Lineage) -> list[Selection]:
     return sorted(groups, key=lambda group: group.facts[0].start)
 
 
-def _are_plainly_apart(facts: list[SpanFact], lineage: Lineage) -> bool:
+def _are_plainly_apart(facts: list[SpanFact], tree: SpanTree) -> bool:
     library = facts[0].library
     for fact in facts:
-        holder = lineage.holder(fact.span_id)
+        holder = tree.holder(fact.span_id)
         if fact.library != library or fact.carrier or (holder is not None and holder.role != "agent"):
             return False
     return True
 
 
-def _outer(fact: SpanFact, roles: set[Role], lineage: Lineage) -> SpanFact | None:
+def _outer(fact: SpanFact, roles: set[Role], tree: SpanTree) -> SpanFact | None:
     """The span that a log record is about, or the like span that a span is directly beneath."""
-    outer = lineage.own.get(fact.span_id) if fact.carrier else lineage.holder(fact.span_id)
+    outer = tree.own.get(fact.span_id) if fact.carrier else tree.holder(fact.span_id)
     return outer if outer is not None and outer.role in roles else None
 
 
@@ -104,7 +104,7 @@ def _have_other_ids(fact: SpanFact, group: Selection) -> bool:
     return bool(fact.call_ids and group.shown.call_ids and fact.call_ids[0] not in group.shown.call_ids)
 
 
-def _is_within(fact: SpanFact, group: Selection, lineage: Lineage) -> bool:
+def _is_within(fact: SpanFact, group: Selection, tree: SpanTree) -> bool:
     """Whether a fact repeats the selection whose span it is about, or is directly beneath."""
     first = group.facts[0]
     if fact.carrier:
@@ -115,7 +115,7 @@ def _is_within(fact: SpanFact, group: Selection, lineage: Lineage) -> bool:
         # A framework's retriever and the store beneath it may give one document two names.
         return _agree(fact, group.shown) or (fact.role != "tool" and fact.library != first.library)
     # A span that wraps several attempts or steps is the same response as one of them only.
-    ancestors = lineage.ancestors(fact.span_id)
+    ancestors = tree.ancestors(fact.span_id)
     has_sibling = any(
         each.library == fact.library and each.span_id not in ancestors and each.ending != "failed"
         for each in group.facts

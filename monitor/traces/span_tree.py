@@ -15,7 +15,7 @@ SELF_CONTAINED: Final = ("tool", "retrieval", "rerank")
 _ORDER: Final = attrgetter("start", "span_id", "carrier", "choice")
 
 
-class Lineage:
+class SpanTree:
     def __init__(self, parents: dict[bytes, bytes], spans: Collection[SpanFact]) -> None:
         self.parents = parents
         self.facts = list(spans)

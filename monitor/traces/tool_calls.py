@@ -8,17 +8,17 @@ from bisect import bisect_right
 from typing import Final
 
 from pickwatch.monitor.traces.duplicate_spans import Selection
-from pickwatch.monitor.traces.span_tree import SELF_CONTAINED, Lineage
+from pickwatch.monitor.traces.span_tree import SELF_CONTAINED, SpanTree
 
 # Calls of one tool that may await their runs. Older ones never ran, and searching them would be quadratic.
 _MAX_WAITING: Final = 64
 
 
-def attach_runs(responses: list[Selection], runs: list[Selection], lineage: Lineage) -> list[Selection]:
+def attach_runs(responses: list[Selection], runs: list[Selection], tree: SpanTree) -> list[Selection]:
     """Put each run under its response, and return the runs that have none. Both are in order of time."""
     if not responses:
         return runs
-    causes = _Causes(responses, lineage)
+    causes = _Responses(responses, tree)
     alone: list[Selection] = []
     for run in runs:
         cause = causes.of(run)
@@ -26,7 +26,7 @@ def attach_runs(responses: list[Selection], runs: list[Selection], lineage: Line
     return alone
 
 
-def hides_calls(response: Selection, lineage: Lineage) -> bool:
+def hides_calls(response: Selection, tree: SpanTree) -> bool:
     """Whether it may have made calls that its spans do not list."""
     shown = response.shown
     if shown.picks:
@@ -38,13 +38,13 @@ def hides_calls(response: Selection, lineage: Lineage) -> bool:
     if any(fact.pool_size or fact.pool_on_agent for fact in response.facts):
         return shown.picks is None
     # An agent that has tools and offers the model none takes the choice from the model's text.
-    return bool(lineage.agent_pool(shown.span_id))
+    return bool(tree.agent_pool(shown.span_id))
 
 
-class _Causes:
-    def __init__(self, responses: list[Selection], lineage: Lineage) -> None:
+class _Responses:
+    def __init__(self, responses: list[Selection], tree: SpanTree) -> None:
         self._responses = responses
-        self._lineage = lineage
+        self._tree = tree
         self._started = 0
         self._by_id: dict[str, Selection] = {}
         self._waiting: dict[str, list[Selection]] = {}  # a response is listed once for each call not yet run
@@ -104,7 +104,7 @@ class _Causes:
             nearest = latest[-1]
             if any(response is nearest for response in waiting):
                 return nearest
-            if hides_calls(nearest, self._lineage):
+            if hides_calls(nearest, self._tree):
                 return None if self._is_ambiguous(latest) else nearest
         if waiting:
             return waiting[-1]
@@ -117,7 +117,7 @@ class _Causes:
     def _is_ambiguous(self, latest: list[Selection]) -> bool:
         """Two hidden responses at the same time: the run could be from either."""
         overlap = len(latest) > 1 and latest[0].facts[0].end > latest[1].facts[0].start
-        return overlap and not latest[0].runs and hides_calls(latest[0], self._lineage)
+        return overlap and not latest[0].runs and hides_calls(latest[0], self._tree)
 
     def _nearest(self, run: Selection) -> list[Selection]:
         """The last two responses before the run, beneath its nearest ancestor that has any."""
@@ -134,9 +134,9 @@ class _Causes:
 
     def _reach(self, selection: Selection, walls: tuple[str, ...]) -> list[bytes]:
         """The ancestors up to the first that has one of these roles."""
-        ancestors = self._lineage.ancestors(selection.facts[0].span_id)
+        ancestors = self._tree.ancestors(selection.facts[0].span_id)
         for count, ancestor in enumerate(ancestors, 1):
-            fact = self._lineage.own.get(ancestor)
+            fact = self._tree.own.get(ancestor)
             if fact is not None and fact.role in walls:
                 return ancestors[:count]
         return ancestors

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from pickwatch.events.model import UNTAGGED
 from pickwatch.monitor.counts.buckets import Timeline
-from pickwatch.monitor.counts.counters import HOUR, Tally
+from pickwatch.monitor.counts.counters import HOUR, Counters
 from pickwatch.monitor.times import tick_of
 
 
@@ -17,7 +17,7 @@ class _Rival(NamedTuple):
 
 
 class Incumbents:
-    def __init__(self, tags: dict[str, Tally]) -> None:
+    def __init__(self, tags: dict[str, Counters]) -> None:
         self._tags = tags
         self._known: dict[str, str | None] = {}
         self._starts: dict[str, float] = {}

@@ -11,16 +11,16 @@ from pickwatch.estimators.calibration.judge_quality import judge_quality
 from pickwatch.estimators.counts import Counts, Interval
 from pickwatch.monitor.config import Rules
 from pickwatch.monitor.counts.changes import JUDGE_SCALE, Family
-from pickwatch.monitor.counts.counters import Tally
+from pickwatch.monitor.counts.counters import Counters
 from pickwatch.monitor.pipeline.outcome import Series
 from pickwatch.monitor.verdicts.memo import Memo
 from pickwatch.monitor.verdicts.status import Confusion, SeriesStatus
-from pickwatch.monitor.verdicts.verdict import Case, Ruling
+from pickwatch.monitor.verdicts.verdict import Ruling, VerdictInput
 from pickwatch.monitor.verdicts.warnings import judge_warning, margin_warning, mix_warning
 
 CONFUSIONS_SHOWN = 5
 # What each sign is read from, and how.
-_EARLY_SIGNS: dict[str, tuple[tuple[Family, ...], Callable[[Tally, float], str | None]]] = {
+_EARLY_SIGNS: dict[str, tuple[tuple[Family, ...], Callable[[Counters, float], str | None]]] = {
     "judge": (("counted",), judge_warning),
     "margin": (("margins",), margin_warning),
     "mix": (("picks", "selections"), mix_warning),
@@ -28,7 +28,13 @@ _EARLY_SIGNS: dict[str, tuple[tuple[Family, ...], Callable[[Tally, float], str |
 
 
 def describe(
-    series: Series, tally: Tally, other: Tally, case: Case, ruling: Ruling, rules: Rules, memo: Memo
+    series: Series,
+    tally: Counters,
+    other: Counters,
+    case: VerdictInput,
+    ruling: Ruling,
+    rules: Rules,
+    memo: Memo,
 ) -> SeriesStatus:
     """`other` is the baseline's tally, and empty if there is none."""
     # Most decisions have no label, and change only what is filled in here.
@@ -44,7 +50,7 @@ def describe(
 
 
 def _from_labels(
-    series: Series, tally: Tally, other: Tally, case: Case, ruling: Ruling, rules: Rules
+    series: Series, tally: Counters, other: Counters, case: VerdictInput, ruling: Ruling, rules: Rules
 ) -> SeriesStatus:
     shown, evidence, drift = tally.shown, case.candidate.evidence, case.drift
     effects = _attribution(case, other, tally)
@@ -95,7 +101,7 @@ def _from_labels(
     )
 
 
-def _warnings(tally: Tally, alpha: float, memo: Memo) -> dict[str, str]:
+def _warnings(tally: Counters, alpha: float, memo: Memo) -> dict[str, str]:
     return {
         name: text
         for name, (families, check) in _EARLY_SIGNS.items()
@@ -110,7 +116,7 @@ def _diagnosis(ruling: Ruling, tolerance: float) -> str | None:
     return None if found is forgetting.Diagnosis.STABLE and is_open else found
 
 
-def _attribution(case: Case, other: Tally, tally: Tally) -> forgetting.Attribution | None:
+def _attribution(case: VerdictInput, other: Counters, tally: Counters) -> forgetting.Attribution | None:
     if case.baseline is None or not case.old_candidates:
         return None
     before, after = case.baseline.evidence, case.candidate.evidence
@@ -123,12 +129,12 @@ def _attribution(case: Case, other: Tally, tally: Tally) -> forgetting.Attributi
     return forgetting.attribute(*windows)
 
 
-def _confusions(tally: Tally) -> tuple[Confusion, ...]:
+def _confusions(tally: Counters) -> tuple[Confusion, ...]:
     top = nsmallest(CONFUSIONS_SHOWN, ((-line.total, key) for key, line in tally.family("confusions")))
     return tuple(Confusion(target, chosen, -negated) for negated, (target, chosen) in top)
 
 
-def _wrong_pick_accuracy(tally: Tally) -> float | None:
+def _wrong_pick_accuracy(tally: Counters) -> float | None:
     return _ratio(
         tally.shown("wrong_pick_ok"), tally.shown("wrong_pick_ok") + tally.shown("wrong_pick_failed")
     )

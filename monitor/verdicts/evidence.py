@@ -12,7 +12,7 @@ from pickwatch.estimators.counts import JUDGE_LEVELS, Counts, Judged, Pairs
 from pickwatch.estimators.fixed_sample.lateness import wrong_comes_late
 from pickwatch.monitor.counts.buckets import Ints, Timeline
 from pickwatch.monitor.counts.changes import Family
-from pickwatch.monitor.counts.counters import Tally
+from pickwatch.monitor.counts.counters import Counters
 from pickwatch.monitor.counts.deltas import delay_level, longest_delay
 from pickwatch.monitor.pipeline.outcome import Outcome
 from pickwatch.monitor.pipeline.records import UnitRecord
@@ -23,14 +23,14 @@ GRADED: tuple[Family, ...] = ("counted", "targets", "probes", "delays")
 _NO_JUDGE = Judged()
 
 
-class Window(Struct, frozen=True, gc=False):
+class TimeRange(Struct, frozen=True, gc=False):
     """Decisions after `since` count. Labels that came apart from theirs count only up to `ripe`."""
 
     since: float
     ripe: float
 
-    def admits(self, outcome: Outcome, *, apart: bool) -> bool:
-        return self.since < tick_of(outcome.pick.when) <= (self.ripe if apart else math.inf)
+    def admits(self, outcome: Outcome, *, delayed: bool) -> bool:
+        return self.since < tick_of(outcome.pick.when) <= (self.ripe if delayed else math.inf)
 
 
 class Evidence(Struct, frozen=True, gc=False):
@@ -59,14 +59,14 @@ class Lateness(Struct, frozen=True, gc=False):
     of_corrections: float
 
 
-def window_of(tally: Tally, clock: Clock, label_wait: float, since: float = 0.0) -> Window:
+def window_of(tally: Counters, clock: Clock, label_wait: float, since: float = 0.0) -> TimeRange:
     # Up to the first unlabelled decision, no label can be missing because it is slow.
     first_unlabelled = tally.timeline("unlabelled").first() or math.inf
     ripe = max(math.floor(clock.now - label_wait), first_unlabelled - 1)
     # Once everything is ripe the window stays the same, and so does whatever is cached under it.
     newest = tally.bucket(tally.timeline("selections").last() or 0, "targets")
     clock.wake_at(newest + label_wait)
-    return Window(since, math.inf if ripe >= newest else ripe)
+    return TimeRange(since, math.inf if ripe >= newest else ripe)
 
 
 class Ripening:
@@ -76,7 +76,7 @@ class Ripening:
         self._version: object = None
         self._passed = self._next = math.inf
 
-    def steadied(self, tally: Tally, window: Window, clock: Clock, label_wait: float) -> Window:
+    def steadied(self, tally: Counters, window: TimeRange, clock: Clock, label_wait: float) -> TimeRange:
         """A window with the same counts in it, which stays the same for as long as they do."""
         if window.ripe == math.inf:
             return window
@@ -88,18 +88,18 @@ class Ripening:
             self._next = min((line.next(window.ripe) or math.inf for line in lines), default=math.inf)
             self._version = version
         clock.wake_at(self._next + label_wait)
-        return Window(window.since, self._passed if self._next < math.inf else math.inf)
+        return TimeRange(window.since, self._passed if self._next < math.inf else math.inf)
 
 
-def evidence_of(tally: Tally, window: Window) -> Evidence:
+def evidence_of(tally: Counters, window: TimeRange) -> Evidence:
     cells = Counter[tuple[bool | None, int | None, bool]]()
     held = 0
-    for (wrong, gold_apart, level, judge_apart, crowded), timeline in tally.family("counted"):
-        unripe = timeline.between(max(window.since, window.ripe)) if gold_apart or judge_apart else 0
+    for (wrong, gold_delayed, level, judge_delayed, crowded), timeline in tally.family("counted"):
+        unripe = timeline.between(max(window.since, window.ripe)) if gold_delayed or judge_delayed else 0
         cells[wrong, level, crowded] += timeline.between(window.since) - unripe
         # A decision whose gold is held still counts as one that only the judge has seen.
-        cells[None if gold_apart else wrong, None if judge_apart else level, crowded] += unripe
-        held += unripe if gold_apart else 0
+        cells[None if gold_delayed else wrong, None if judge_delayed else level, crowded] += unripe
+        held += unripe if gold_delayed else 0
     right, wrong = (sum(n for cell, n in cells.items() if cell[0] is side) for side in (False, True))
 
     def histograms(*crowded: bool) -> Judged:
@@ -109,7 +109,9 @@ def evidence_of(tally: Tally, window: Window) -> Evidence:
         return Judged(*(tuple(sum(cells[side, at, c] for c in crowded) for at in levels) for side in sides))
 
     judged, scored = histograms(False), histograms(False, True)
-    held_probes = sum(line.between(window.ripe) for (_, _, apart), line in tally.family("probes") if apart)
+    held_probes = sum(
+        line.between(window.ripe) for (_, _, delayed), line in tally.family("probes") if delayed
+    )
     targets, probes = _by_name(tally, "targets", window), _by_name(tally, "probes", window)
     labelled = sum(timeline.between(window.since) for _, timeline in tally.family("delays"))
     thinning = min((right + wrong) / labelled, 1.0) if labelled else 0.0
@@ -118,16 +120,16 @@ def evidence_of(tally: Tally, window: Window) -> Evidence:
     )
 
 
-def gold_buckets(tally: Tally, window: Window) -> tuple[Ints, Ints, Ints]:
+def gold_buckets(tally: Counters, window: TimeRange) -> tuple[Ints, Ints, Ints]:
     parts = [
-        (timeline, window.ripe if apart else math.inf, wrong)
-        for (wrong, apart, *_), timeline in tally.family("counted")
+        (timeline, window.ripe if delayed else math.inf, wrong)
+        for (wrong, delayed, *_), timeline in tally.family("counted")
         if wrong is not None
     ]
     return buckets(tally, parts)
 
 
-def buckets(tally: Tally, parts: Iterable[tuple[Timeline, float, bool]]) -> tuple[Ints, Ints, Ints]:
+def buckets(tally: Counters, parts: Iterable[tuple[Timeline, float, bool]]) -> tuple[Ints, Ints, Ints]:
     """Starts, counts and flagged counts, from timelines, each read up to a time and flagged or not."""
     ticks, counts, flags = array("q"), array("q"), array("q")
     for timeline, through, flagged in parts:
@@ -145,7 +147,9 @@ def buckets(tally: Tally, parts: Iterable[tuple[Timeline, float, bool]]) -> tupl
 
 
 def replay_of(
-    before: Mapping[bytes, UnitRecord], after: Mapping[bytes, UnitRecord], windows: tuple[Window, Window]
+    before: Mapping[bytes, UnitRecord],
+    after: Mapping[bytes, UnitRecord],
+    windows: tuple[TimeRange, TimeRange],
 ) -> Replay:
     flips = Counter[tuple[str | None, bool, bool]]()
     probe_flips = Counter[tuple[bool, bool]]()
@@ -167,7 +171,7 @@ def replay_of(
     )
 
 
-def lateness_of(tally: Tally, since: float, label_wait: float) -> Lateness:
+def lateness_of(tally: Counters, since: float, label_wait: float) -> Lateness:
     counts = [(key, n) for key, timeline in tally.family("delays") if (n := timeline.between(since))]
     wait = delay_level(label_wait)
     overdue = [(level, n, n * wrong, corrected) for (level, wrong, corrected), n in counts if level > wait]
@@ -192,29 +196,29 @@ def _longest_wrong_delay(latest_first: list[tuple[int, int, int, bool]], every: 
     return 0.0
 
 
-def _by_name(tally: Tally, family: Family, window: Window) -> dict[str, Counts]:
+def _by_name(tally: Counters, family: Family, window: TimeRange) -> dict[str, Counts]:
     seen: dict[str, int] = {}
     wrong: dict[str, int] = {}
     since, ripe = window.since, max(window.since, window.ripe)
-    for (name, is_wrong, apart), timeline in tally.family(family):
-        n = timeline.between(since, ripe if apart else math.inf)
+    for (name, is_wrong, delayed), timeline in tally.family(family):
+        n = timeline.between(since, ripe if delayed else math.inf)
         seen[name] = seen.get(name, 0) + n
         if is_wrong:
             wrong[name] = wrong.get(name, 0) + n
     return {name: Counts(n, wrong.get(name, 0)) for name, n in sorted(seen.items()) if n}
 
 
-def _ripe_gold(record: UnitRecord, window: Window) -> tuple[bool, str | None] | None:
+def _ripe_gold(record: UnitRecord, window: TimeRange) -> tuple[bool, str | None] | None:
     for outcome in record.gold[:1]:
-        if outcome.grade and (gold := outcome.grade.gold) and window.admits(outcome, apart=gold.apart):
+        if outcome.labels and (gold := outcome.labels.gold) and window.admits(outcome, delayed=gold.delayed):
             return gold.wrong, gold.target
     return None
 
 
-def _ripe_probe_failed(record: UnitRecord, window: Window) -> bool | None:
+def _ripe_probe_failed(record: UnitRecord, window: TimeRange) -> bool | None:
     for outcome in record.probed[:1]:
-        if outcome.grade and window.admits(outcome, apart=outcome.grade.forced_apart):
-            return not outcome.grade.forced_ok
+        if outcome.labels and window.admits(outcome, delayed=outcome.labels.forced_delayed):
+            return not outcome.labels.forced_ok
     return None
 
 

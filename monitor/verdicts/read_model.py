@@ -18,11 +18,11 @@ from pickwatch.estimators.counts import Verdict
 from pickwatch.events.errors import BadInputError
 from pickwatch.events.model import Decision
 from pickwatch.monitor.config import WEEK, Rules
-from pickwatch.monitor.counts.all_series import Book
+from pickwatch.monitor.counts.all_series import AllSeries
 from pickwatch.monitor.counts.changes import ANY_SELECTOR, Change, Changes, Promotion
-from pickwatch.monitor.counts.counters import SavedTally
+from pickwatch.monitor.counts.counters import SavedCounters
 from pickwatch.monitor.pipeline.by_unit import series_key
-from pickwatch.monitor.pipeline.context import Roster
+from pickwatch.monitor.pipeline.context import SeriesRegistry
 from pickwatch.monitor.pipeline.outcome import Outcome, Series
 from pickwatch.monitor.verdicts.snapshot import Assessor, ProbeSets
 from pickwatch.monitor.verdicts.status import SeriesStatus, Snapshot
@@ -39,12 +39,12 @@ class Checkpoint(Struct):
     """The tallies that changed since the last one, as they stand after a position in the journal."""
 
     position: int
-    tallies: dict[bytes, SavedTally]
-    book: Book
+    tallies: dict[bytes, SavedCounters]
+    book: AllSeries
     revision: int
 
 
-class Board:
+class ReadModel:
     def __init__(self, rules: Rules, probe_sets: ProbeSets) -> None:
         self.rules = rules
         self._probe_sets = probe_sets
@@ -54,10 +54,10 @@ class Board:
         self._received = Counter[tuple[str, str]]()
         self.load((), position=-1)
 
-    def load(self, saved: Iterable[SavedTally], position: int) -> None:
+    def load(self, saved: Iterable[SavedCounters], position: int) -> None:
         """Start again from a checkpoint."""
         with self._book_lock:
-            self._book = Book(self.rules, saved)
+            self._book = AllSeries(self.rules, saved)
             self._assessor = Assessor(self._book, self.rules, self._probe_sets)
             self._posted: deque[tuple[int, Changes]] = deque()
             self._position = position
@@ -130,11 +130,11 @@ class Board:
                 return rng.sample(drawn, min(n, len(drawn)))
             share *= 2
 
-    def roster(self, now: float) -> Roster:
+    def registry(self, now: float) -> SeriesRegistry:
         with self._reading(now):
             live = {series for series in self._assessor.known_series(math.inf) if self._is_live(series, now)}
             epochs = {series: tally.marks.epoch for series, tally in self._book if tally.marks.epoch}
-        return Roster(self.rules.max_series, live, epochs)
+        return SeriesRegistry(self.rules.max_series, live, epochs)
 
     def catch_up(self, now: float) -> None:
         """Take in the queue, which would otherwise grow for as long as nobody reads."""

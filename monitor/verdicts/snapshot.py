@@ -12,10 +12,10 @@ from msgspec import Struct
 from pickwatch.estimators.sequential.drift import detect_drift
 from pickwatch.events.model import KINDS, Kind
 from pickwatch.monitor.config import WEEK, Rules
-from pickwatch.monitor.counts.all_series import Book
+from pickwatch.monitor.counts.all_series import AllSeries
 from pickwatch.monitor.counts.buckets import rounded_up
 from pickwatch.monitor.counts.changes import ANY_SELECTOR, NO_SERIES
-from pickwatch.monitor.counts.counters import HOUR, Tally
+from pickwatch.monitor.counts.counters import HOUR, Counters
 from pickwatch.monitor.pipeline.context import CLOCK_SLACK
 from pickwatch.monitor.pipeline.outcome import Series, meant_for
 from pickwatch.monitor.pipeline.records import UnitRecord
@@ -29,7 +29,7 @@ from pickwatch.monitor.verdicts.evidence import (
     Lateness,
     Replay,
     Ripening,
-    Window,
+    TimeRange,
     evidence_of,
     gold_buckets,
     lateness_of,
@@ -39,9 +39,9 @@ from pickwatch.monitor.verdicts.evidence import (
 from pickwatch.monitor.verdicts.memo import Memo
 from pickwatch.monitor.verdicts.status import SeriesStatus
 from pickwatch.monitor.verdicts.turns import in_turns
-from pickwatch.monitor.verdicts.verdict import Case, Side, rule_each
+from pickwatch.monitor.verdicts.verdict import Arm, VerdictInput, rule_each
 
-_NO_TALLY = Tally()
+_NO_TALLY = Counters()
 
 
 class ProbeSets(Protocol):
@@ -57,10 +57,10 @@ class _Match(Struct, gc=False):
 
     series: Series
     baseline: str | None
-    tally: Tally  # one that does not exist is empty
-    other: Tally
-    of_tag: Tally  # what ANY_SELECTOR has under the two tags
-    of_other_tag: Tally
+    tally: Counters  # one that does not exist is empty
+    other: Counters
+    of_tag: Counters  # what ANY_SELECTOR has under the two tags
+    of_other_tag: Counters
     lateness: Lateness
     revisions: tuple[int, ...]
 
@@ -71,11 +71,11 @@ class _Kept(Struct, gc=False):
     status: SeriesStatus
 
 
-_EvidenceOf = Callable[[Tally, Window], Evidence]
+_EvidenceOf = Callable[[Counters, TimeRange], Evidence]
 
 
 class Assessor:
-    def __init__(self, book: Book, rules: Rules, probe_sets: ProbeSets) -> None:
+    def __init__(self, book: AllSeries, rules: Rules, probe_sets: ProbeSets) -> None:
         self._book = book
         self._rules = rules
         self._probe_sets = probe_sets
@@ -115,8 +115,8 @@ class Assessor:
 
     def labels(self, now: float) -> dict[str, int]:
         """How many labels stand where."""
-        strays = self._book.get(*NO_SERIES) or _NO_TALLY
-        waiting = strays.timeline("strays", "waiting")
+        unjoined = self._book.get(*NO_SERIES) or _NO_TALLY
+        waiting = unjoined.timeline("strays", "waiting")
         overdue, horizon = now - self._rules.label_wait, now - self._rules.retention
         settled = [self._settled_labels(selector) for selector in self._book.selectors()]
         joined, replaced, unmatched = map(sum, zip((0, 0, 0), *settled, strict=True))
@@ -126,7 +126,7 @@ class Assessor:
             "pending": waiting.between(overdue),
             "orphaned": waiting.between(horizon, overdue),
             "expired": waiting.between(0, horizon),
-            "ambiguous": strays.timeline("strays", "ambiguous").total,
+            "ambiguous": unjoined.timeline("strays", "ambiguous").total,
             "unmatched": unmatched,
         }
 
@@ -174,7 +174,7 @@ class Assessor:
             status = describe(match.series, match.tally, match.other, case, ruling, self._rules, memo)
             self._kept[match.series] = _Kept(match, clock, status)
 
-    def _case(self, match: _Match, clock: Clock, evidence_of: _EvidenceOf) -> Case:
+    def _case(self, match: _Match, clock: Clock, evidence_of: _EvidenceOf) -> VerdictInput:
         series, baseline, tally, other = match.series, match.baseline, match.tally, match.other
         rules, (selector, tag), memo = self._rules, series, self._memos[series]
         is_paired, wait = rules.pairs(selector), rules.label_wait
@@ -182,7 +182,7 @@ class Assessor:
         steady = self._ripenings[series].steadied(tally, window, clock, wait)
         evidence = memo("own", (tally.version(*GRADED), steady), partial(evidence_of, tally, steady))
         unmatched = _unmatched(selector, tally, match.of_tag, window, clock)
-        candidate = Side(tag, evidence, unmatched, _has_mixed_sampling(tally, window))
+        candidate = Arm(tag, evidence, unmatched, _has_mixed_sampling(tally, window))
         rival = replay = drift = None
         if baseline is not None and baseline != tag:
             windows = window_of(other, clock, wait, _baseline_since(tally, clock)), window
@@ -198,7 +198,7 @@ class Assessor:
             )
         heard = tally.timeline("heard")
         last_heard = heard.last(clock.edge_in(heard, ahead=CLOCK_SLACK)) or 0
-        return Case(
+        return VerdictInput(
             candidate=candidate,
             baseline=rival,
             is_baseline=baseline == tag,
@@ -211,7 +211,9 @@ class Assessor:
             violations=tally.shown("violations"),
         )
 
-    def _rival(self, match: _Match, tag: str, window: Window, clock: Clock, evidence_of: _EvidenceOf) -> Side:
+    def _rival(
+        self, match: _Match, tag: str, window: TimeRange, clock: Clock, evidence_of: _EvidenceOf
+    ) -> Arm:
         selector, tally, memo = match.series[0], match.other, self._memos[match.series]
         # Any name may be asked for as a baseline, and one that has no tally must leave nothing behind.
         ripening = Ripening() if tally is _NO_TALLY else self._ripenings[selector, tag]
@@ -219,14 +221,18 @@ class Assessor:
         evidence = memo("baseline", (tally.version(*GRADED), steady), partial(evidence_of, tally, steady))
         # Unmatched traces are not drawn by unit. In full, the baseline's could excuse the candidate's.
         unmatched = int(_unmatched(selector, tally, match.of_other_tag, window, clock) * evidence.thinning)
-        return Side(tag, evidence, unmatched, _has_mixed_sampling(tally, window))
+        return Arm(tag, evidence, unmatched, _has_mixed_sampling(tally, window))
 
     def _replay(
-        self, series: Series, baseline: str, tallies: tuple[Tally, Tally], windows: tuple[Window, Window]
+        self,
+        series: Series,
+        baseline: str,
+        tallies: tuple[Counters, Counters],
+        windows: tuple[TimeRange, TimeRange],
     ) -> Replay:
         sides = list(zip(((series[0], baseline), series), tallies, strict=True))
 
-        def queries(side: Series, tally: Tally) -> dict[bytes, UnitRecord]:
+        def queries(side: Series, tally: Counters) -> dict[bytes, UnitRecord]:
             records = self._probe_sets.probe_set(side).items()
             return {query: record for query, record in records if record.epoch == tally.marks.epoch}
 
@@ -241,7 +247,7 @@ class Assessor:
         """A new tag has had no time to show late labels, so every tag of its selector is asked."""
         since = rounded_up(now - self._rules.retention, HOUR) - HOUR
 
-        def of(tag: str, tally: Tally) -> Lateness:
+        def of(tag: str, tally: Counters) -> Lateness:
             key = tally.version("delays"), since
             return self._memos[selector, tag](
                 "late", key, lambda: lateness_of(tally, since, self._rules.label_wait)
@@ -254,7 +260,7 @@ class Assessor:
         return self._selector_memos[selector]("late", (self._book.version(selector), since), longest)
 
 
-def _baseline_since(candidate: Tally, clock: Clock) -> int:
+def _baseline_since(candidate: Counters, clock: Clock) -> int:
     """On the hour, so that no bucket straddles it."""
     since = rounded_up(min(candidate.began(), clock.now) - WEEK, HOUR)
     if candidate.began() > clock.now:
@@ -262,7 +268,7 @@ def _baseline_since(candidate: Tally, clock: Clock) -> int:
     return since
 
 
-def _unmatched(selector: str, tally: Tally, of_tag: Tally, window: Window, clock: Clock) -> int:
+def _unmatched(selector: str, tally: Counters, of_tag: Counters, window: TimeRange, clock: Clock) -> int:
     unmatched = tally.timeline("pickless").between(window.since)
     for key, line in of_tag.family("unmatched") + of_tag.family("diverted"):
         if _could_own(selector, *key):
@@ -270,7 +276,7 @@ def _unmatched(selector: str, tally: Tally, of_tag: Tally, window: Window, clock
     return unmatched
 
 
-def _has_mixed_sampling(tally: Tally, window: Window) -> bool:
+def _has_mixed_sampling(tally: Counters, window: TimeRange) -> bool:
     rates = tally.family("sampling")
     return len(rates) > 1 and sum(line.between(window.since) > 0 for _, line in rates) > 1
 
@@ -285,7 +291,7 @@ def _could_own(selector: str, named: str | None, service: str | None, kind: Kind
     return prefix == service and (kind is None or selector == selector_of(Origin(service), kind))
 
 
-def _outstanding_delay(tally: Tally, lateness: Lateness, clock: Clock) -> float:
+def _outstanding_delay(tally: Counters, lateness: Lateness, clock: Clock) -> float:
     # With every decision labelled, only a correction can still be on its way.
     delay = lateness.of_any if tally.timeline("unlabelled").total else lateness.of_corrections
     return delay if clock.age_of(tally.ended(), limit=delay) < delay else 0.0

@@ -44,7 +44,7 @@ Question = TypeVar("Question")
 Answer = TypeVar("Answer")
 
 
-class Side(Struct, frozen=True, gc=False):
+class Arm(Struct, frozen=True, gc=False):
     """One tag's part in a comparison."""
 
     tag: str
@@ -53,11 +53,11 @@ class Side(Struct, frozen=True, gc=False):
     mixed_sampling: bool
 
 
-class Case(Struct, frozen=True, gc=False):
+class VerdictInput(Struct, frozen=True, gc=False):
     """All that a verdict depends on."""
 
-    candidate: Side
-    baseline: Side | None
+    candidate: Arm
+    baseline: Arm | None
     is_baseline: bool
     side_by_side: bool
     replay: Replay | None  # set when the selector is paired
@@ -85,7 +85,7 @@ class Ruling(Struct, frozen=True, gc=False):
     regressed: tuple[str, ...]
 
 
-def rule_each(memos: Sequence[Memo], cases: Sequence[Case], rules: Rules) -> list[Ruling]:
+def rule_each(memos: Sequence[Memo], cases: Sequence[VerdictInput], rules: Rules) -> list[Ruling]:
     """The intervals are most of the cost. They are computed together, and only where the counts are new."""
     alpha = rules.alpha
     rates = _estimates(
@@ -120,7 +120,7 @@ def _estimates(
     return Memo.of_each(slot, memos, questions, answers)
 
 
-def _rule(case: Case, rate: Interval | None, comparison: Comparison | None, rules: Rules) -> Ruling:
+def _rule(case: VerdictInput, rate: Interval | None, comparison: Comparison | None, rules: Rules) -> Ruling:
     forced = _forced(case, rules)
     regressed = _regressed(case, rules.alpha)
     findings = [
@@ -161,20 +161,22 @@ _forced_check = lru_cache(maxsize=4096)(forced_check)
 _looks_random = lru_cache(maxsize=4096)(gold_looks_random)
 
 
-def _sample(side: Side, alpha: float, *, with_unmatched: bool) -> Sample:
+def _sample(side: Arm, alpha: float, *, with_unmatched: bool) -> Sample:
     evidence, unmatched = side.evidence, side.unmatched * with_unmatched
     counts = evidence.gold + Counts(unmatched, unmatched) if unmatched else evidence.gold
     return counts, evidence.judged if _looks_random(evidence.judged, alpha=alpha) else _NO_JUDGE
 
 
-def _unpaired_samples(case: Case, alpha: float, *, with_unmatched: bool) -> tuple[Sample, Sample] | None:
+def _unpaired_samples(
+    case: VerdictInput, alpha: float, *, with_unmatched: bool
+) -> tuple[Sample, Sample] | None:
     if case.baseline is None or case.replay is not None:
         return None
     before = _sample(case.baseline, alpha, with_unmatched=with_unmatched)
     return before, _sample(case.candidate, alpha, with_unmatched=with_unmatched)
 
 
-def _paired(case: Case, rules: Rules, *, with_unmatched: bool) -> Comparison | None:
+def _paired(case: VerdictInput, rules: Rules, *, with_unmatched: bool) -> Comparison | None:
     if case.baseline is None or case.replay is None:
         return None
     broken, fixed = case.candidate.unmatched * with_unmatched, case.baseline.unmatched * with_unmatched
@@ -182,20 +184,20 @@ def _paired(case: Case, rules: Rules, *, with_unmatched: bool) -> Comparison | N
     return _compare_paired(pairs, delta=rules.delta, alpha=rules.alpha)
 
 
-def _comparison_with_unmatched(case: Case, rules: Rules) -> Comparison | None:
+def _comparison_with_unmatched(case: VerdictInput, rules: Rules) -> Comparison | None:
     if samples := _unpaired_samples(case, rules.alpha, with_unmatched=True):
         return _compare_unpaired(*samples[0], *samples[1], delta=rules.delta, alpha=rules.alpha)
     return _paired(case, rules, with_unmatched=True)
 
 
-def _ceiling_with_unmatched(case: Case, rules: Rules) -> Comparison | None:
+def _ceiling_with_unmatched(case: VerdictInput, rules: Rules) -> Comparison | None:
     if rules.max_eps is None:
         return None
     sample = _sample(case.candidate, rules.alpha, with_unmatched=True)
     return _against_ceiling(*sample, rules.max_eps, alpha=rules.alpha)
 
 
-def _forced(case: Case, rules: Rules) -> Comparison | None:
+def _forced(case: VerdictInput, rules: Rules) -> Comparison | None:
     if case.baseline is None:
         return None
     if case.replay is not None and case.replay.probes.n:
@@ -205,7 +207,7 @@ def _forced(case: Case, rules: Rules) -> Comparison | None:
     return _forced_check(before, after, tolerance=rules.forced_tol, alpha=rules.alpha)
 
 
-def _regressed(case: Case, alpha: float) -> tuple[str, ...]:
+def _regressed(case: VerdictInput, alpha: float) -> tuple[str, ...]:
     if case.baseline is None:
         return ()
     if case.replay is not None:
@@ -215,7 +217,7 @@ def _regressed(case: Case, alpha: float) -> tuple[str, ...]:
     )
 
 
-def _method(case: Case, alpha: float) -> str:
+def _method(case: VerdictInput, alpha: float) -> str:
     if case.replay is not None:
         return "paired"
     sides = filter(None, (case.candidate, case.baseline))
@@ -234,7 +236,7 @@ def _drift_sentence(drift: Drift) -> str:
     return f"ε drifted from {before} to {now} at about {moment(drift.since)}."
 
 
-def _change_findings(case: Case, comparison: Comparison | None, rules: Rules) -> list[Finding]:
+def _change_findings(case: VerdictInput, comparison: Comparison | None, rules: Rules) -> list[Finding]:
     if comparison is None or case.baseline is None:
         return []
     baseline = case.baseline
@@ -256,7 +258,7 @@ def _change_findings(case: Case, comparison: Comparison | None, rules: Rules) ->
     return [Finding(comparison.verdict, sentence, comparison.labels_needed)]
 
 
-def _ceiling_findings(case: Case, rate: Interval | None, rules: Rules) -> list[Finding]:
+def _ceiling_findings(case: VerdictInput, rate: Interval | None, rules: Rules) -> list[Finding]:
     if rules.max_eps is None or (rate is None and case.baseline is not None):
         return []
     ceiling = ceiling_verdict(rate, case.candidate.evidence.gold, rules.max_eps, alpha=rules.alpha)
@@ -267,7 +269,7 @@ def _ceiling_findings(case: Case, rate: Interval | None, rules: Rules) -> list[F
     return [Finding(ceiling.verdict, sentence, ceiling.labels_needed)]
 
 
-def _forced_findings(case: Case, forced: Comparison | None, rules: Rules) -> list[Finding]:
+def _forced_findings(case: VerdictInput, forced: Comparison | None, rules: Rules) -> list[Finding]:
     if forced is None or forced.change is None:
         before = case.baseline and case.baseline.evidence
         after = case.candidate.evidence
@@ -286,7 +288,7 @@ def _forced_findings(case: Case, forced: Comparison | None, rules: Rules) -> lis
     return [Finding(forced.verdict, sentence, forced.labels_needed)]
 
 
-def _objections(case: Case, rules: Rules) -> list[str]:
+def _objections(case: VerdictInput, rules: Rules) -> list[str]:
     """Why evidence that looks good enough cannot be trusted."""
     objections = []
     if case.candidate.unmatched:
@@ -311,7 +313,7 @@ def _objections(case: Case, rules: Rules) -> list[str]:
     return objections
 
 
-def _nothing_to_compare(case: Case) -> str:
+def _nothing_to_compare(case: VerdictInput) -> str:
     if case.is_baseline:
         return "This is the baseline."
     missing = "" if case.candidate.evidence.gold.n else f"{_no_labels(case.candidate.evidence)} "
@@ -325,7 +327,7 @@ def _no_labels(evidence: Evidence) -> str:
 
 
 def _remarks(
-    case: Case, verdict: Verdict, needed: int | None, regressed: tuple[str, ...], rules: Rules
+    case: VerdictInput, verdict: Verdict, needed: int | None, regressed: tuple[str, ...], rules: Rules
 ) -> list[str]:
     remarks, candidate = [], case.candidate
     if needed:

@@ -7,7 +7,7 @@ from pickwatch.estimators.counts import JUDGE_LEVELS
 from pickwatch.estimators.sequential.drift import detect_drift, mix_shift
 from pickwatch.monitor.config import HOUR, WEEK
 from pickwatch.monitor.counts.buckets import Timeline
-from pickwatch.monitor.counts.counters import Tally
+from pickwatch.monitor.counts.counters import Counters
 from pickwatch.monitor.verdicts.evidence import buckets
 from pickwatch.monitor.verdicts.wording import moment, names, percent
 
@@ -15,7 +15,7 @@ from pickwatch.monitor.verdicts.wording import moment, names, percent
 _CLOSE_SHARE = 0.2
 
 
-def judge_warning(tally: Tally, alpha: float) -> str | None:
+def judge_warning(tally: Counters, alpha: float) -> str | None:
     parts = [
         (timeline, math.inf, level >= JUDGE_LEVELS // 2)
         for (_, _, level, *_), timeline in tally.family("counted")
@@ -24,7 +24,7 @@ def judge_warning(tally: Tally, alpha: float) -> str | None:
     return _rise("picks that the judge calls wrong", tally, parts, alpha)
 
 
-def margin_warning(tally: Tally, alpha: float) -> str | None:
+def margin_warning(tally: Counters, alpha: float) -> str | None:
     levels = sorted(tally.family("margins"), key=lambda entry: entry[0])
     if len(levels) < 2:
         return None
@@ -34,7 +34,7 @@ def margin_warning(tally: Tally, alpha: float) -> str | None:
     return _rise("close calls between the top two scores", tally, parts, alpha)
 
 
-def mix_warning(tally: Tally, alpha: float) -> str | None:
+def mix_warning(tally: Counters, alpha: float) -> str | None:
     selections = tally.timeline("selections")
     first, last = selections.first() or 0, selections.last() or 0
     split = max(last - HOUR, (first + last) // 2)
@@ -48,7 +48,7 @@ def mix_warning(tally: Tally, alpha: float) -> str | None:
     return f"{percent(shift.distance)} of picks have moved to other names{toward}."
 
 
-def _rise(what: str, tally: Tally, parts: list[tuple[Timeline, float, bool]], alpha: float) -> str | None:
+def _rise(what: str, tally: Counters, parts: list[tuple[Timeline, float, bool]], alpha: float) -> str | None:
     drift = detect_drift(*buckets(tally, parts), alpha=alpha) if parts else None
     if drift is None:
         return None

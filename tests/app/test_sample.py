@@ -16,7 +16,7 @@ from pickwatch.collector.client.sidecar import Client
 from pickwatch.commands.sample import sample
 from pickwatch.events.answers import answer_in, drawn_rows
 from pickwatch.events.errors import BadInputError
-from pickwatch.events.worksheet import KEY, Row, as_csv, draw
+from pickwatch.events.worksheet import KEY, Row, as_csv, random_sample
 from support.servers import pickwatch
 from support.traffic import Agent, chat, otlp, run, trace_id, unlabelled
 
@@ -96,13 +96,13 @@ def test_a_log_without_ids_is_labelled_under_those_that_push_gives_it(sidecar, t
 def test_every_decision_is_as_likely_in_every_row_however_often_it_was_logged():
     decisions = run("v1", 20, 0.0)
     log = decisions + decisions[:5] * 3
-    draws = [[each.event_id for each in draw(log, 3, seed)] for seed in range(1_000)]
+    draws = [[each.event_id for each in random_sample(log, 3, seed)] for seed in range(1_000)]
     assert all(len(set(each)) == 3 for each in draws)
     for row in zip(*draws, strict=True):
         seen = Counter(row)
         assert chisquare([seen[each.event_id] for each in decisions]).pvalue > 0.001
-    assert draw(log, 9, 4) == draw(reversed(log), 9, 4)
-    assert draw(log, 20, None) != draw(log, 20, None)
+    assert random_sample(log, 9, 4) == random_sample(reversed(log), 9, 4)
+    assert random_sample(log, 20, None) != random_sample(log, 20, None)
 
 
 @pytest.mark.parametrize("delimiter", ",;\t")

@@ -11,10 +11,10 @@ from pickwatch import Conventions, from_langfuse_observation, from_phoenix_span,
 from pickwatch.collector.client.push import push_file
 from pickwatch.collector.client.sidecar import Client
 from pickwatch.collector.otlp.reader import SpanReader
-from pickwatch.collector.pull.connectors import window_of
+from pickwatch.collector.pull.connectors import period_of
 from pickwatch.collector.pull.langfuse import Langfuse
 from pickwatch.collector.pull.pulling import Puller
-from pickwatch.collector.pull.source import Window
+from pickwatch.collector.pull.source import Period
 from pickwatch.events.errors import BadInputError, PickwatchError, UnavailableError
 from pickwatch.events.log import DecisionLog
 from pickwatch.monitor.traces.buffer import decisions_in
@@ -105,7 +105,7 @@ def test_a_decision_counts_once_whichever_ways_it_comes(langfuse, sidecar, tmp_p
     log.extend(pull_langfuse(conventions=conventions)[0])
     ways = {
         "otlp": lambda: sidecar.post("/v1/traces", otlp(spans), "application/x-protobuf"),
-        "feed": lambda: Puller(Langfuse(), conventions).feed(Window(), client),
+        "feed": lambda: Puller(Langfuse(), conventions).feed(Period(), client),
         "file": lambda: push_file(log.path, client, {}),
     }
     for way in order.split():
@@ -116,7 +116,7 @@ def test_a_decision_counts_once_whichever_ways_it_comes(langfuse, sidecar, tmp_p
 
 def test_a_fed_trace_with_a_target_and_no_decision_is_unmatched(langfuse, sidecar):
     langfuse.ingest(otlp(Agent().trace(target="search")))
-    Puller(Langfuse(), Conventions()).feed(Window(), Client(sidecar.http))
+    Puller(Langfuse(), Conventions()).feed(Period(), Client(sidecar.http))
     assert sidecar.monitor.snapshot().labels["unmatched"] == 1
 
 
@@ -217,7 +217,7 @@ def test_a_page_that_never_turns_is_an_error(langfuse):
 
 
 def test_times_may_be_dates_or_have_offsets():
-    assert window_of("1970-01-02", "1970-01-03T01:00:00+01:00") == Window(86_400, 172_800)
+    assert period_of("1970-01-02", "1970-01-03T01:00:00+01:00") == Period(86_400, 172_800)
 
 
 def test_old_ids_of_any_shape_still_join(langfuse):
@@ -274,7 +274,7 @@ def test_a_pulled_copy_never_moves_a_decision_out_of_its_series(langfuse, sideca
     langfuse.ingest(body)
     ways = [
         lambda: sidecar.post("/v1/traces", body, "application/x-protobuf"),
-        lambda: Puller(Langfuse(), Conventions(tag="a-guess")).feed(Window(), Client(sidecar.http)),
+        lambda: Puller(Langfuse(), Conventions(tag="a-guess")).feed(Period(), Client(sidecar.http)),
     ]
     for way in ways if otlp_first else reversed(ways):
         way()

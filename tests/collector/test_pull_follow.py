@@ -9,7 +9,7 @@ from pickwatch.collector.pull.following import Follower
 from pickwatch.collector.pull.labelling import Sheet
 from pickwatch.collector.pull.langfuse import Langfuse
 from pickwatch.collector.pull.pulling import Puller
-from pickwatch.collector.pull.source import Window, rfc3339
+from pickwatch.collector.pull.source import Period, rfc3339
 from pickwatch.events.answers import drawn_rows
 from pickwatch.events.errors import BadInputError, PickwatchError
 from pickwatch.events.worksheet import as_csv
@@ -125,7 +125,7 @@ def drawn(langfuse, sidecar, tmp_path):
 
 def feed(sidecar, sheet):
     puller = Puller(Langfuse(), Conventions(), sheet)
-    puller.feed(Window(), Client(sidecar.http), labels_only=True)
+    puller.feed(Period(), Client(sidecar.http), labels_only=True)
     return puller.progress
 
 

@@ -56,7 +56,7 @@ def one_input(data):
     except BadInputError:
         pass
     else:
-        msgspec.json.encode(engine.board.snapshot(NOW))
+        msgspec.json.encode(engine.read_model.snapshot(NOW))
         engine.maintain(NOW)
     engine.close()
 

@@ -21,7 +21,7 @@ from pickwatch.monitor.kafka import checkpoints, clients, messages, topics, work
 from pickwatch.monitor.kafka.cluster import Replica
 from pickwatch.monitor.kafka.publisher import Publisher
 from pickwatch.monitor.live import LiveMonitor
-from pickwatch.monitor.pipeline.records import Inboxes
+from pickwatch.monitor.pipeline.records import StageInputs
 from pickwatch.monitor.pipeline.routing import add_decision
 from pickwatch.monitor.pipeline.stages import Pipeline
 from support.kafka import PASSWORD, USER, call
@@ -132,7 +132,7 @@ def test_an_empty_disk_is_rebuilt_after_the_input_and_the_journal_are_gone(clust
         written = call(clients.consumer(settings), lambda consumer: consumer.end_offsets([journal]))[journal]
 
         def is_trimmed():
-            monitor.promote("v1")  # a checkpoint is taken only when there is news
+            monitor.promote("v1")  # a checkpoint is taken only when something has changed
             return (
                 call(clients.consumer(settings), lambda c: c.beginning_offsets([journal]))[journal] >= written
             )
@@ -222,11 +222,11 @@ def test_a_message_that_the_stages_cannot_take_does_not_cost_those_joined_to_it(
     traces = [Agent(clock=lambda: time.time() - 60).trace(tool_run("search")) for _ in range(40)]
     bad, run_stages, refused = bytes.fromhex(trace_id(traces[20][0])), Pipeline.run, []
 
-    def run_or_fail(pipeline, inboxes, *rest):
-        if bad in inboxes.traces:
-            refused.append(len(inboxes.traces))
+    def run_or_fail(pipeline, inputs, *rest):
+        if bad in inputs.traces:
+            refused.append(len(inputs.traces))
             raise LookupError
-        return run_stages(pipeline, inboxes, *rest)
+        return run_stages(pipeline, inputs, *rest)
 
     monkeypatch.setattr(Pipeline, "run", run_or_fail)
     monkeypatch.setattr("pickwatch.monitor.kafka.joining.tick_of", lambda _: 0)
@@ -242,15 +242,15 @@ def test_a_message_that_the_stages_cannot_take_does_not_cost_those_joined_to_it(
 def test_a_poison_message_does_not_undo_a_reset_in_its_round(settings, monkeypatch):
     run_stages = Pipeline.run
 
-    def run_or_fail(pipeline, inboxes, *rest):
-        if b"poison" in inboxes.decisions:
+    def run_or_fail(pipeline, inputs, *rest):
+        if b"poison" in inputs.decisions:
             raise LookupError
-        return run_stages(pipeline, inboxes, *rest)
+        return run_stages(pipeline, inputs, *rest)
 
     def event(event_id):
-        inboxes = Inboxes()
-        add_decision(inboxes, Decision("a", tag="v1", event_id=event_id))
-        return messages.Work(inboxes)
+        inputs = StageInputs()
+        add_decision(inputs, Decision("a", tag="v1", event_id=event_id))
+        return messages.Work(inputs)
 
     monkeypatch.setattr(Pipeline, "run", run_or_fail)
     settings = changed(settings, partitions=1)
@@ -258,7 +258,7 @@ def test_a_poison_message_does_not_undo_a_reset_in_its_round(settings, monkeypat
         closing(LiveMonitor(Replica(settings, Rules(), None))) as monitor,
         closing(Publisher(settings)) as out,
     ):
-        reset = messages.Work(Inboxes(), {("default", "v1"): time.time() + 30})
+        reset = messages.Work(StageInputs(), {("default", "v1"): time.time() + 30})
         works = event("before"), reset, event("poison"), event("after")
         out.send([(settings.name(topics.INPUT), 0, None, messages.pack(work)) for work in works])
         eventually(lambda: monitor.snapshot().received.get("kafka_records") == {"accepted": 3, "poison": 1})
@@ -271,9 +271,9 @@ def test_records_go_after_the_retention_and_the_tallies_stay(settings, monkeypat
     with closing(LiveMonitor(replica)) as monitor:
         monitor.ingest([Batch(decisions=run("v1", 100, 0))])
         eventually(lambda: monitor.verdict("v1").selections == 100)
-        eventually(lambda: len(replica.draw(1, Random())) == 100)
+        eventually(lambda: len(replica.sample(1, Random())) == 100)
         monkeypatch.setattr(worker, "_SKEW_SECONDS", 0)
-        eventually(lambda: not replica.draw(1, Random()))
+        eventually(lambda: not replica.sample(1, Random()))
         assert monitor.verdict("v1").selections == 100
 
 
@@ -334,7 +334,7 @@ def test_a_reset_that_reaches_one_partition_is_completed_by_the_others(cluster, 
     produce(
         settings,
         settings.name("input"),
-        messages.pack(messages.Work(Inboxes(), {("default", "v1"): time.time()})),
+        messages.pack(messages.Work(StageInputs(), {("default", "v1"): time.time()})),
     )
     eventually(lambda: count(replica, "v1") is None)
     replica.post_lines("/v1/events", run("v1", 200, 0))

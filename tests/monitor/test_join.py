@@ -44,21 +44,21 @@ def test_a_pick_outside_the_target_is_wrong(picks, target, wrong):
 def test_a_label_may_come_before_its_decision_or_days_after():
     rig = Rig()
     rig.label(on("early", target="refund"))
-    assert rig.strays() == {"pending": 1}
+    assert rig.unjoined() == {"pending": 1}
     rig.send([replace(PICK, event_id="early"), replace(PICK, event_id="late")])
     rig.wait(6 * DAY)
     rig.label(on("late", target="search"))
     assert counts(rig.status("v1")) == (2, 2, 1)
-    assert rig.strays() == {}
+    assert rig.unjoined() == {}
 
 
 def test_a_label_with_no_decision_is_pending_then_orphaned_then_expired():
     rig = Rig()
     rig.label(on(target="search"))
     rig.wait(2 * HOUR)
-    assert rig.strays() == {"orphaned": 1}
+    assert rig.unjoined() == {"orphaned": 1}
     rig.wait(8 * DAY)
-    assert rig.strays() == {"expired": 1}
+    assert rig.unjoined() == {"expired": 1}
 
 
 def test_repeats_change_nothing():
@@ -118,7 +118,7 @@ def test_neither_feedback_nor_a_judge_erases_gold():
 def test_a_recurring_id_needs_its_tag():
     rig = Rig()
     rig.send([PICK, replace(PICK, tag="v2")], [on(target="refund")])
-    assert rig.strays() == {"ambiguous": 1}
+    assert rig.unjoined() == {"ambiguous": 1}
     rig.label(on(target="refund", tag="v2"))
     assert (rig.status("v1").labelled, rig.status("v2").wrong) == (0, 1)
 
@@ -177,7 +177,7 @@ def test_a_bare_wrong_over_several_decisions_is_not_guessed():
     assert counts(rig.status("v1")) == (1, 1, 1)
     rig.spans(spans[2:])
     assert counts(rig.status("v1")) == (2, 0, 0)
-    assert rig.strays() == {"ambiguous": 1}
+    assert rig.unjoined() == {"ambiguous": 1}
 
 
 def test_a_span_can_give_its_decision_an_id_to_be_labelled_by():
@@ -194,7 +194,7 @@ def test_an_event_that_names_its_trace_takes_the_labels_of_that_trace():
     rig.label(Label(trace_id=trace, target="refund", label_source="gold"))
     rig.send([replace(PICK, trace_id=trace)])
     assert counts(rig.status("v1")) == (1, 1, 1)
-    assert rig.strays() == {}
+    assert rig.unjoined() == {}
 
 
 @pytest.mark.parametrize("spans_first", [True, False])
@@ -220,7 +220,7 @@ def test_an_evaluation_may_name_only_the_response(label_first):
     for arrive in arrivals if label_first else reversed(arrivals):
         arrive()
     assert counts(rig.status("v1")) == (1, 1, 1)
-    assert rig.strays() == {}
+    assert rig.unjoined() == {}
 
 
 def test_the_commonest_confusions_follow_corrections():

@@ -7,7 +7,7 @@ from pickwatch import Decision, Label
 from pickwatch.monitor.batch import Batch
 from pickwatch.monitor.kafka.joining import ENOUGH_TRACES, Arrival, joined
 from pickwatch.monitor.kafka.messages import Work
-from pickwatch.monitor.pipeline.records import Inboxes
+from pickwatch.monitor.pipeline.records import StageInputs
 from pickwatch.monitor.pipeline.routing import (
     add_batch,
 )
@@ -22,9 +22,9 @@ def trace(start=START - 60, **stated):
 
 
 def work(spans=(), **more):
-    batch, inboxes = Batch(Rig().reader.read_traces(otlp(spans)), **more), Inboxes()
-    add_batch(inboxes, batch, batch.receipt(), START, 0)
-    return Work(inboxes)
+    batch, inputs = Batch(Rig().reader.read_traces(otlp(spans)), **more), StageInputs()
+    add_batch(inputs, batch, batch.receipt(), START, 0)
+    return Work(inputs)
 
 
 def arrivals(*works, every=0.1):
@@ -39,8 +39,8 @@ def test_spans_are_joined_and_a_trace_keeps_all_of_its_parts():
     split, whole = trace(), trace()
     (only,) = joined(arrivals(work(split[:1]), work(whole), work(split[1:])), {})
     parts = {
-        key.hex(): [len(each.parents) for each in news.facts]
-        for key, news in only.work.inboxes.traces.items()
+        key.hex(): [len(each.parents) for each in update.facts]
+        for key, update in only.work.inputs.traces.items()
     }
     assert (only.received, parts) == (START, {trace_id(split[0]): [1, 2], trace_id(whole[0]): [3]})
 

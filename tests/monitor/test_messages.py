@@ -6,10 +6,10 @@ from pickwatch.events.errors import TooLargeError
 from pickwatch.monitor.counts.changes import Change
 from pickwatch.monitor.kafka import messages
 from pickwatch.monitor.pipeline.by_unit import series_key
-from pickwatch.monitor.pipeline.records import Inboxes
+from pickwatch.monitor.pipeline.records import StageInputs
 from pickwatch.monitor.pipeline.routing import (
     add_decision,
-    decision_news,
+    decision_update,
 )
 from support.rig import Rig
 from support.traffic import run
@@ -22,17 +22,17 @@ def small_messages(monkeypatch):
 
 
 def test_work_is_split_by_key_and_one_key_that_cannot_fit_is_refused():
-    inboxes = Inboxes()
+    inputs = StageInputs()
     for decision in run("v1", 50, 0):
-        add_decision(inboxes, decision)
+        add_decision(inputs, decision)
     parts = [
-        messages.unpack(value, messages.Work).inboxes for _, value in messages.work_by_partition(inboxes, 2)
+        messages.unpack(value, messages.Work).inputs for _, value in messages.work_by_partition(inputs, 2)
     ]
     assert len(parts) > 2
-    assert {key: news for part in parts for key, news in part.decisions.items()} == inboxes.decisions
-    decision_news(inboxes, "v1-0").events *= 20
+    assert {key: update for part in parts for key, update in part.decisions.items()} == inputs.decisions
+    decision_update(inputs, "v1-0").events *= 20
     with pytest.raises(TooLargeError):
-        messages.work_by_partition(inboxes, 2)
+        messages.work_by_partition(inputs, 2)
 
 
 def test_the_parts_of_an_entry_add_up_and_only_the_last_moves_the_offset():
@@ -50,7 +50,7 @@ def test_a_tally_is_read_back_past_the_parts_of_a_larger_one():
     rig, key, versions = Rig(), series_key(("default", "v1")), []
     for size in (500, 1):
         rig.send(run("v1", size, 0, start=rig.now - 5000, every=7))
-        versions.append(rig.engine.board.checkpoint(rig.now).tallies[key])
+        versions.append(rig.engine.read_model.checkpoint(rig.now).tallies[key])
         rig.reset("v1")
     large, small = (messages.tally_parts(key, tally) for tally in versions)
     assert len(large) > len(small)

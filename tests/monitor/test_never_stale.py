@@ -1,4 +1,4 @@
-"""What a board has kept from earlier looks never shows: it says what one that has just been loaded says."""
+"""What a read model keeps between looks never shows: it says what one that has just been loaded says."""
 
 import random
 
@@ -7,8 +7,8 @@ from msgspec.structs import replace
 
 from pickwatch import Decision, Label
 from pickwatch.monitor.verdicts.clock import Clock
-from pickwatch.monitor.verdicts.evidence import Ripening, Window, evidence_of
-from pickwatch.monitor.verdicts.read_model import Board
+from pickwatch.monitor.verdicts.evidence import Ripening, TimeRange, evidence_of
+from pickwatch.monitor.verdicts.read_model import ReadModel
 from support.rig import DAY, HOUR, MINUTE, Rig
 from support.traffic import TOOLS, chat, gold, run, trace_id, unlabelled
 
@@ -16,9 +16,12 @@ RULES = {"label_wait": 20, "stale_after": 45, "max_eps": 0.6, "paired": "probes"
 
 
 def afresh(rig):
-    board, book = Board(rig.engine.board.rules, rig.engine), rig.engine.board.checkpoint(rig.now).book
-    board.load([tally.saved(*series) for series, tally in book], position=0)
-    return board
+    read_model, book = (
+        ReadModel(rig.engine.read_model.rules, rig.engine),
+        rig.engine.read_model.checkpoint(rig.now).book,
+    )
+    read_model.load([tally.saved(*series) for series, tally in book], position=0)
+    return read_model
 
 
 def look(rig):
@@ -79,8 +82,8 @@ def test_a_steadied_window_holds_the_same_evidence(says):
     rig, ripening = Rig(), Ripening()
     decisions = unlabelled(run("v1", 10, 0, start=rig.now - 40, every=3))
     rig.send(decisions, [Label(event_id=each.event_id, label_source="gold", **says) for each in decisions])
-    ((_, tally),) = rig.engine.board.checkpoint(rig.now).book
-    windows = [Window(0, rig.now - age) for age in (*range(50), *range(50, 0, -1))]
+    ((_, tally),) = rig.engine.read_model.checkpoint(rig.now).book
+    windows = [TimeRange(0, rig.now - age) for age in (*range(50), *range(50, 0, -1))]
     steadied = [ripening.steadied(tally, window, Clock(rig.now), HOUR) for window in windows]
     assert [evidence_of(tally, each) for each in steadied] == [evidence_of(tally, each) for each in windows]
     assert len(set(steadied)) == 11

@@ -96,7 +96,7 @@ def test_an_idle_series_leaves_the_metrics_and_frees_its_place_but_a_baseline_st
     rig.send(run("v1", 1, 0) + run("v2", 1, 0))
     rig.wait(8 * DAY)
     assert rig.send(run("v3", 1, 0)).refusals == []
-    assert [each.tag for each in rig.engine.board.snapshot(rig.now, include_idle=False).series] == [
+    assert [each.tag for each in rig.engine.read_model.snapshot(rig.now, include_idle=False).series] == [
         "v1",
         "v3",
     ]
@@ -191,7 +191,7 @@ def test_a_reset_forgets_labels_too_and_new_ones_may_come_first(as_spans):
     for labels in ([label], [], [label]):
         rig.label(*labels)
         send()
-        seen.append((rig.status("v1").selections, rig.status("v1").wrong, rig.strays()))
+        seen.append((rig.status("v1").selections, rig.status("v1").wrong, rig.unjoined()))
         rig.reset("v1")
     assert seen == [(1, 1, {}), (1, 0, {}), (1, 1, {})]
 
@@ -248,7 +248,7 @@ def test_input_after_a_reset_is_kept_though_the_clock_has_gone_back(tmp_path):
     assert rig.status("v1").selections == 5
 
 
-def test_a_record_that_grows_too_large_costs_only_its_own_news(monkeypatch):
+def test_a_record_that_grows_too_large_costs_only_its_own_update(monkeypatch):
     monkeypatch.setattr(pipeline, "MAX_RECORD_BYTES", 2_000)
     rig = Rig()
     first, *rest = rig.agent().trace(

@@ -266,10 +266,10 @@ class TestUnmatched:
         rig.spans([span for trace in traces for span in trace])
 
     @pytest.mark.parametrize("step", [lambda: tool_run("search"), lambda: {"pickwatch.chosen": "search"}])
-    def test_a_version_that_stops_calling_tools_does_not_look_perfect(self, step):
+    def test_a_version_that_stops_calling_tools_does_not_look_perfect(self, context):
         rig = Rig(baseline="v1")
-        self.send(rig, "v1", 700, silent=0, step=step)
-        self.send(rig, "v2", 1000, silent=0.3, step=step)
+        self.send(rig, "v1", 700, silent=0, step=context)
+        self.send(rig, "v2", 1000, silent=0.3, step=context)
         _, status = rig.snapshot().series
         assert (status.eps, status.unmatched) == (0, 300)
         assert (naive(rig.status("v1"), status), status.decision) == ("ALLOW", WAIT)
@@ -334,7 +334,7 @@ class TestUnmatched:
     def test_picking_nothing_is_right_when_the_target_is_empty(self):
         rig = Rig()
         self.send(rig, "v1", 5, silent=1, target=[])
-        assert rig.strays() == {}
+        assert rig.unjoined() == {}
 
     def test_a_trace_under_way_is_not_unmatched_until_it_settles(self):
         rig = Rig()

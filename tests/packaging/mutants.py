@@ -112,7 +112,7 @@ def fate(read):
     engine = Engine(Rules(retention="99999d"), index_responses=True)
     receipts = [engine.ingest([Batch(reading)], NOW)[0] for reading in held * 2]
     series = [
-        (s.selector, s.tag, s.selections, s.labelled, s.wrong) for s in engine.board.snapshot(NOW).series
+        (s.selector, s.tag, s.selections, s.labelled, s.wrong) for s in engine.read_model.snapshot(NOW).series
     ]
     counts = [(each.refusals, sorted((+each.counts).items())) for each in receipts]
     return [each.traces for each in held], decisions_in(held), counts, series

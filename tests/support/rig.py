@@ -35,18 +35,18 @@ class Rig:
             pass
 
     def status(self, tag, selector=None, baseline=None):
-        return self.engine.board.verdict(tag, selector, baseline, self.now)
+        return self.engine.read_model.verdict(tag, selector, baseline, self.now)
 
     def snapshot(self):
-        return self.engine.board.snapshot(self.now)
+        return self.engine.read_model.snapshot(self.now)
 
     def promote(self, tag):
-        self.engine.promote(self.engine.board.promotion(tag, None, self.now), self.now)
+        self.engine.promote(self.engine.read_model.promotion(tag, None, self.now), self.now)
 
     def reset(self, tag, selector=None):
-        self.engine.reset(self.engine.board.to_reset(tag, selector, self.now), self.now)
+        self.engine.reset(self.engine.read_model.to_reset(tag, selector, self.now), self.now)
 
-    def strays(self):
+    def unjoined(self):
         """The labels that have no decision, by state."""
         return {
             state: n

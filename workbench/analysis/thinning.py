@@ -1,4 +1,4 @@
-"""Keeps one label from each unit, by the live monitor's draw, a bucket of whole units at a time."""
+"""Keeps one label from each unit, by the live monitor's hash_rank, a bucket of whole units at a time."""
 
 from array import array
 from itertools import count
@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pickwatch.estimators.sequential.betting import Floats, Indices
-from pickwatch.events.identity import draw
+from pickwatch.events.identity import hash_rank
 from pickwatch.workbench.analysis.outcomes import Catalogue
 from pickwatch.workbench.analysis.tickets import NO_SCORE, Tickets
 
@@ -108,7 +108,9 @@ def _lots(tickets: Tickets, units: Indices, is_entered: NDArray[np.bool]) -> NDA
     rivals = np.flatnonzero(is_entered & (np.bincount(units, is_entered)[units] > 1))
     places = zip(rivals.tolist(), tickets.figures["position"][rivals].tolist(), strict=True)
     event_ids, lots = tickets.event_ids, np.zeros(len(units), np.uint64)
-    lots[rivals] = np.frombuffer(b"".join([draw(event_ids[row] or str(at)) for row, at in places]), ">u8")
+    lots[rivals] = np.frombuffer(
+        b"".join([hash_rank(event_ids[row] or str(at)) for row, at in places]), ">u8"
+    )
     return lots
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from pickwatch.events.errors import BadInputError
-from pickwatch.events.identity import draw
+from pickwatch.events.identity import hash_rank
 from pickwatch.events.model import DEFAULT_SELECTOR, UNTAGGED, Decision, Target, acceptable, target_name
 from pickwatch.monitor.verdicts.wording import names
 from pickwatch.workbench.inputs import only_selector
@@ -41,7 +41,7 @@ class ProbePlan:
         ]
 
 
-class _Window:
+class _TagProbes:
     """What a plan needs of one tag. A probe with no `query_id` is filed under a number of its own."""
 
     def __init__(self) -> None:
@@ -82,7 +82,7 @@ def plan_probes(
     notes += [f"{n:,} labelled decisions are left out: {why}." for why, n in left_out.items()]
 
     # Queries that the baseline ran forced make pairs. Otherwise the order is a lot, blind to how they went.
-    order = sorted(sorted(waiting, key=draw), key=earlier.probed.__contains__, reverse=True)
+    order = sorted(sorted(waiting, key=hash_rank), key=earlier.probed.__contains__, reverse=True)
     turns = Counter(map(target_name, window.probed.values()))
 
     def turn(query_id: str) -> int:
@@ -107,8 +107,8 @@ def cases_from_log(
     return plan_probes(decisions, budget=budget, baseline=baseline, tag=tag, runnable=cases).cases(cases)
 
 
-def _windows(decisions: Iterable[Decision], *wanted: str | None) -> tuple[str, dict[str, _Window]]:
-    windows, selectors = defaultdict[str, _Window](_Window), set()
+def _windows(decisions: Iterable[Decision], *wanted: str | None) -> tuple[str, dict[str, _TagProbes]]:
+    windows, selectors = defaultdict[str, _TagProbes](_TagProbes), set()
     for decision in decisions:
         windows[decision.tag or UNTAGGED].add(decision)
         selectors.add(decision.selector or DEFAULT_SELECTOR)
@@ -122,7 +122,7 @@ def _windows(decisions: Iterable[Decision], *wanted: str | None) -> tuple[str, d
 
 
 def _waiting(
-    window: _Window, known: set[str], runnable: Container[str] | None
+    window: _TagProbes, known: set[str], runnable: Container[str] | None
 ) -> tuple[dict[str, Target], Counter[str]]:
     waiting: dict[str, Target] = {}
     left_out: Counter[str] = Counter()

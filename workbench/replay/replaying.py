@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from msgspec.structs import replace
 
 from pickwatch.events.errors import BadInputError
-from pickwatch.events.identity import draw
+from pickwatch.events.identity import hash_rank
 from pickwatch.events.model import Decision
 from pickwatch.events.parsing import decision_from
 from pickwatch.monitor.verdicts.wording import names
@@ -35,7 +35,9 @@ def replay_each(
 ) -> Generator[Replayed]:
     """`traced` gives the decisions in a trace, in order of time. They serve where no hook saw a pick."""
     # Files are often grouped by skill, and a verdict may be read midway, so any first part must be random.
-    jobs = [(case, Run(selector=selector)) for case in sorted(cases, key=lambda case: draw(case.query_id))]
+    jobs = [
+        (case, Run(selector=selector)) for case in sorted(cases, key=lambda case: hash_rank(case.query_id))
+    ]
     for attempt in attempts(jobs, agent, grade or matches_expected, workers=workers):
         in_spans = traced(attempt.trace_id)
         try:

@@ -17,7 +17,7 @@ from msgspec import Struct
 
 from pickwatch.estimators.counts import Verdict
 from pickwatch.events.errors import BadInputError
-from pickwatch.events.identity import draw, unit_of
+from pickwatch.events.identity import hash_rank, unit_of
 from pickwatch.events.model import Decision
 from pickwatch.monitor.verdicts.wording import names
 from pickwatch.workbench.analysis.gate import GateResult, gate
@@ -129,7 +129,7 @@ def _identified(decisions: Iterable[Decision]) -> Iterator[tuple[set[str], Decis
         # A replay with no query ids has new traces, but is paired by its event ids.
         ids = {unit_of(decision), None if decision.query_id else decision.event_id}
         # With no id, only its place tells it apart: a log that has grown is then fresh past its old end.
-        yield {draw(each).hex() for each in ids if each} or {f"line:{position}"}, decision
+        yield {hash_rank(each).hex() for each in ids if each} or {f"line:{position}"}, decision
 
 
 def _noting(decisions: Iterable[Decision], evidence: set[str]) -> Iterator[Decision]:

@@ -7,7 +7,7 @@ from statistics import fmean
 
 from pickwatch.estimators.counts import Verdict
 from pickwatch.events.errors import BadInputError
-from pickwatch.events.identity import draw
+from pickwatch.events.identity import hash_rank
 from pickwatch.events.model import Decision
 from pickwatch.workbench.analysis.gate import GateResult, gate
 from pickwatch.workbench.targets.fit import fit
@@ -33,11 +33,11 @@ class Judging:
 
     def holds_out(self, family: str) -> bool:
         # By hash, so that a family stays on its side as more are added.
-        return int.from_bytes(draw(f"held-out:{family}")) < self.held_out * 2**64
+        return int.from_bytes(hash_rank(f"held-out:{family}")) < self.held_out * 2**64
 
 
 @dataclass(frozen=True)
-class Outcome:
+class Trial:
     """How one selection did. `utility` is the sum over the optional groups that it kept."""
 
     decision: Decision
@@ -93,7 +93,7 @@ class _Trial:
         self._worth = {row.group_id: 0.0 if row.flags else row.marginal_utility or 0.0 for row in rows}
         self.best = best_selection(self.groups, list(self._worth.values()), self.budget)
 
-    def outcome(self, tag: str, kept: list[str], regret: float) -> Outcome:
+    def trial(self, tag: str, kept: list[str], regret: float) -> Trial:
         best, shown = self.best, set(kept)
         utility, most = self._utility(kept), self._utility(best.kept)
         tokens = sum(group.tokens for group in self.groups if group.id in shown)
@@ -109,7 +109,7 @@ class _Trial:
             query_id=self._first.family,
         )
         # What only overspending could buy is no bar for a policy that keeps to the budget.
-        return Outcome(decision, min(utility, most), tokens, breaks, overspends)
+        return Trial(decision, min(utility, most), tokens, breaks, overspends)
 
     def _utility(self, kept: list[str]) -> float:
         return sum(self._worth[group_id] for group_id in kept)
@@ -125,9 +125,9 @@ def train(targets: Iterable[Target], judging: Judging) -> Training:
             f"of {len(held_out):,} held-out fixtures, none has a `heuristic` and an ablation of each optional"
             " group, so the selector cannot be judged"
         )
-    old = [each.outcome("heuristic", each.heuristic, judging.regret) for each in trials]
+    old = [each.trial("heuristic", each.heuristic, judging.regret) for each in trials]
     new = [
-        each.outcome("selector", selector.select(each.groups, each.budget).kept, judging.regret)
+        each.trial("selector", selector.select(each.groups, each.budget).kept, judging.regret)
         for each in trials
     ]
     logs = {"heuristic": [each.decision for each in old], "selector": [each.decision for each in new]}
@@ -173,11 +173,11 @@ def _can_judge(rows: list[Target]) -> bool:
     )
 
 
-def _record(outcomes: list[Outcome]) -> Record:
+def _record(trials: list[Trial]) -> Record:
     return Record(
-        wrong=sum(bool(each.decision.wrong) for each in outcomes),
-        mean_utility=fmean(each.utility for each in outcomes),
-        mean_tokens=fmean(each.tokens for each in outcomes),
-        broke_invariants=sum(each.breaks_invariant for each in outcomes),
-        overspent=sum(each.overspends for each in outcomes),
+        wrong=sum(bool(each.decision.wrong) for each in trials),
+        mean_utility=fmean(each.utility for each in trials),
+        mean_tokens=fmean(each.tokens for each in trials),
+        broke_invariants=sum(each.breaks_invariant for each in trials),
+        overspent=sum(each.overspends for each in trials),
     )

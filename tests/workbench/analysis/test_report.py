@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from pickwatch import Decision, gate
 from pickwatch.events.errors import BadInputError
-from pickwatch.events.identity import draw
+from pickwatch.events.identity import hash_rank
 from pickwatch.workbench.analysis import tickets
 from pickwatch.workbench.analysis.budget import library_budget
 from pickwatch.workbench.analysis.outcomes import Catalogue
@@ -42,7 +42,7 @@ def test_the_draw_survives_being_spilled_to_disk(monkeypatch):
     ]
     for decision in decisions:
         units[decision.conversation_id].append(decision)
-    drawn = [min(unit, key=lambda each: draw(each.event_id)).gold_wrong for unit in units.values()]
+    drawn = [min(unit, key=lambda each: hash_rank(each.event_id)).gold_wrong for unit in units.values()]
     assert report(decisions).eps == gate(decisions, decisions).eps_before == sum(drawn) / len(drawn)
 
 
@@ -50,7 +50,7 @@ def test_the_draw_survives_being_spilled_to_disk(monkeypatch):
 def test_each_kind_of_evidence_has_its_own_draw_in_each_tag(monkeypatch, spilled):
     if spilled:
         monkeypatch.setattr(tickets, "_TICKETS_HELD", 1)
-    first, second, third = sorted(("e1", "e2", "e3"), key=draw)
+    first, second, third = sorted(("e1", "e2", "e3"), key=hash_rank)
     unit = [
         Decision("a", event_id=first, forced_ok=False, forced=True),
         Decision("a", event_id=second, target="b", forced_ok=True, ts=math.nan),

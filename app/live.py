@@ -10,7 +10,7 @@ from msgspec.structs import asdict
 
 from pickwatch.events.errors import BadInputError
 from pickwatch.events.model import Decision
-from pickwatch.events.parsing import consistent, decision_from, label_from
+from pickwatch.events.parsing import decision_from, label_from
 from pickwatch.exporters.history import History
 from pickwatch.monitor.batch import Batch
 from pickwatch.monitor.config import Rules
@@ -53,11 +53,11 @@ class Monitor(LiveMonitor):
     def record(self, chosen: str | int | None, pool_size: int | None = None, **fields: Any) -> None:
         """Take in one decision, given by the fields of selection/v1."""
         decision = decision_from({"chosen": chosen, "pool_size": pool_size, **fields})
-        self._take(Batch(decisions=[consistent(decision)]))
+        self._take(Batch(decisions=[decision]))
 
     def extend(self, decisions: Iterable[Decision]) -> None:
         """Take in many decisions, such as those of a `DecisionLog`."""
-        self._take(Batch(decisions=[consistent(decision_from(asdict(each))) for each in decisions]))
+        self._take(Batch(decisions=[decision_from(asdict(each)) for each in decisions]))
 
     def label(self, **fields: Any) -> None:
         """Take in one label, as in `label(event_id="q17", target="search", label_source="gold")`."""

@@ -8,7 +8,9 @@ from pickwatch.events.model import MAX_NAME_LENGTH, Decision
 
 EvaluationUse = Literal["gold", "feedback", "judge", "gold-inverted", "feedback-inverted", "judge-inverted"]
 STATED_FIELDS = tuple(
-    name for name in Decision.__struct_fields__ if name not in ("trace_id", "span_id", "unmatched")
+    name
+    for name in Decision.__struct_fields__
+    if name not in ("trace_id", "span_id", "unmatched", "sample_rate")
 )
 MAX_POOL_SIZE = 2**53
 

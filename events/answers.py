@@ -14,7 +14,7 @@ from msgspec.structs import replace
 from pickwatch.events.errors import BadInputError
 from pickwatch.events.jsonl import numbered_lines, read_lines
 from pickwatch.events.model import Label, Target, acceptable, misses
-from pickwatch.events.parsing import convert, parse_object
+from pickwatch.events.parsing import parse_object, record_from
 from pickwatch.events.worksheet import CORRECT, KEY, NOTHING, SEPARATOR, TARGET, TEXT_MARK, Row
 
 _WRONG = {
@@ -78,7 +78,7 @@ def target_in(answer: Any) -> Target | None:
     """The acceptable names, from `a | b`, `(nothing)` or a JSON list."""
     if isinstance(answer, str):
         answer = _listed(answer.strip()) if answer.strip() else None
-    return convert({TARGET: answer}, Label).target
+    return record_from({TARGET: answer}, Label).target
 
 
 def check_spelling(target: Target, picks: tuple[str, ...]) -> None:

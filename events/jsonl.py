@@ -4,7 +4,6 @@ import gzip
 import sys
 import zlib
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any, TypeVar
 
@@ -12,7 +11,7 @@ import msgspec
 
 from pickwatch.events.errors import BadInputError
 from pickwatch.events.model import Decision
-from pickwatch.events.parsing import parser_for
+from pickwatch.events.parsing import decision_from
 
 T = TypeVar("T")
 STDIN = "-"
@@ -20,52 +19,32 @@ STDIN = "-"
 
 def read_decisions(path: str | Path) -> Iterator[Decision]:
     """The decisions of a log, plain or `.gz`, or of standard input for "-"."""
-    parse = None
-    with _opened(path) as lines:  # not through `read_lines`, whose layers would add half to the time
-        for number, line in enumerate(lines, 1):
-            if not line.isspace():
-                parse = parse or parser_for(line)
-                try:
-                    yield parse(line)
-                except BadInputError as error:
-                    raise _placed(error, path, number) from None
+    return (decision for _, decision in read_lines(path, decision_from))
 
 
 def read_lines(path: str | Path, parse: Callable[[str], T]) -> Iterator[tuple[int, T]]:
     """Each line that is not blank, parsed, with its number. An error names the file and the line."""
-    for number, line in numbered_lines(path):
-        try:
-            yield number, parse(line)
-        except BadInputError as error:
-            raise _placed(error, path, number) from None
+    try:
+        with _open(path) as lines:
+            for number, line in enumerate(lines, 1):
+                if not line.isspace():
+                    yield number, parse(line)
+    except BadInputError as error:
+        raise BadInputError(f"{path}, line {number}: {error}") from None
+    except UnicodeDecodeError as error:
+        raise BadInputError(f"{path} is not UTF-8 text ({error.reason}): save it as UTF-8") from None
+    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
+        raise BadInputError(f"{path}: {error}") from None
 
 
 def numbered_lines(path: str | Path) -> Iterator[tuple[int, str]]:
-    with _opened(path) as lines:
-        for number, line in enumerate(lines, 1):
-            if not line.isspace():
-                yield number, line
+    return read_lines(path, str)
 
 
 def decision_line(decision: Decision, /, **extra: Any) -> bytes:
     # `pool_size` is always written, since readers of selection/v1 expect the key.
     fields = {"chosen": decision.chosen, "pool_size": None, **msgspec.to_builtins(decision), **extra}
     return msgspec.json.encode(fields) + b"\n"
-
-
-def _placed(error: BadInputError, path: str | Path, number: int) -> BadInputError:
-    return BadInputError(f"{path}, line {number}: {error}")
-
-
-@contextmanager
-def _opened(path: str | Path) -> Iterator[IO[str]]:
-    try:
-        with _open(path) as lines:
-            yield lines
-    except UnicodeDecodeError as error:
-        raise BadInputError(f"{path} is not UTF-8 text ({error.reason}): save it as UTF-8") from None
-    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
-        raise BadInputError(f"{path}: {error}") from None
 
 
 def _open(path: str | Path) -> IO[str]:

@@ -5,10 +5,12 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
+from msgspec.structs import asdict
+
 from pickwatch.events.errors import BadInputError
 from pickwatch.events.jsonl import decision_line, read_decisions
 from pickwatch.events.model import Decision
-from pickwatch.events.parsing import consistent, decision_from
+from pickwatch.events.parsing import decision_from
 
 
 class DecisionLog:
@@ -23,13 +25,13 @@ class DecisionLog:
 
     def record(self, chosen: str | int | None, pool_size: int | None = None, **fields: Any) -> Decision:
         """Check one decision and append it. Fields that selection/v1 does not define are written too."""
-        decision = consistent(decision_from({"chosen": chosen, "pool_size": pool_size, **fields}))
+        decision = decision_from({"chosen": chosen, "pool_size": pool_size, **fields})
         extra = {name: value for name, value in fields.items() if name not in Decision.__struct_fields__}
         self._append(decision_line(decision, **extra))
         return decision
 
     def extend(self, decisions: Iterable[Decision]) -> None:
-        self._append(b"".join(map(decision_line, map(consistent, decisions))))
+        self._append(b"".join(decision_line(decision_from(asdict(each))) for each in decisions))
 
     def __iter__(self) -> Iterator[Decision]:
         return read_decisions(self.path)

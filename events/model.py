@@ -41,6 +41,10 @@ class Label(Struct, frozen=True, omit_defaults=True, gc=False):
     forced_ok: bool | None = None
 
 
+# What a label says. The fields before them name its decision, its time and its source.
+LABEL_VALUES = Label.__struct_fields__[Label.__struct_fields__.index("target") :]
+
+
 class Decision(Struct, frozen=True, omit_defaults=True, gc=False):
     """One pick by a selector. `chosen` is None when it abstained."""
 
@@ -67,6 +71,7 @@ class Decision(Struct, frozen=True, omit_defaults=True, gc=False):
     required: Target | None = None
     forbidden: Target | None = None
     unmatched: bool = False  # no decision at all: a run that had a target and showed no pick
+    sample_rate: Probability | None = None  # the share of traces that its sampler kept
 
     @property
     def violates(self) -> bool:

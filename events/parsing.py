@@ -3,78 +3,52 @@
 import math
 from collections.abc import Callable, Mapping
 from datetime import datetime
-from typing import Any, TypeVar
+from typing import Any, Final, TypeVar
 
 import msgspec
 
 from pickwatch.events.errors import BadInputError
-from pickwatch.events.model import Decision, Label, misses
+from pickwatch.events.model import (
+    LABEL_VALUES,
+    Decision,
+    Label,
+    Name,
+    Probability,
+    Score,
+    SpanId,
+    Target,
+    Timestamp,
+    TraceId,
+    misses,
+)
 
 Record = TypeVar("Record", Decision, Label)
-LABEL_VALUES = ("target", "wrong", "judge_wrong", "routed_ok", "forced_ok")
-_COLLECTIONS = (list, tuple, set)
+Text = str | bytes | msgspec.Raw
+_TEXTS: Final = (str, bytes, msgspec.Raw)
+_COLLECTIONS: Final = (list, tuple, set)
 
-_decode_decision = msgspec.json.Decoder(Decision).decode
-_decode_object = msgspec.json.Decoder(dict[str, Any]).decode
-_decode_time = msgspec.json.Decoder(datetime, strict=False).decode
-
-
-def parse_decision(text: str | bytes | msgspec.Raw) -> Decision:
-    try:
-        decision = _decode_decision(text)
-    except (ValueError, RecursionError):
-        decision = convert(parse_object(text), Decision)
-    return consistent(decision)
+_DECODERS: Final[dict[type, Any]] = {kind: msgspec.json.Decoder(kind).decode for kind in (Decision, Label)}
+_decode_object: Final = msgspec.json.Decoder(dict[str, Any]).decode
+_decode_time: Final = msgspec.json.Decoder(datetime, strict=False).decode
 
 
-def parser_for(example: str) -> Callable[[str], Decision]:
-    """`parse_decision`, made quick for lines in which the same fields need tidying as in this one."""
-    try:
-        fields = parse_object(example)
-        untidy = [(name, tidy) for name, tidy in _TIDY.items() if tidy(fields.get(name)) != fields.get(name)]
-    except BadInputError:
-        return parse_decision
-
-    def parse(text: str) -> Decision:
-        try:
-            fields = _decode_object(text)
-            for name, tidy in untidy:
-                if name in fields:
-                    fields[name] = tidy(fields[name])
-            decision = decision_from(fields)
-        except (ValueError, RecursionError):
-            return parse_decision(text)
-        return consistent(decision)
-
-    return parse if untidy else parse_decision
+def decision_from(source: Text | Mapping[str, Any]) -> Decision:
+    decision = record_from(source, Decision)
+    wrong, target = decision.wrong, decision.target
+    if wrong is not None and target is not None and wrong != misses(decision.picks, target):
+        raise BadInputError("`wrong` contradicts `target`")
+    return decision
 
 
-def parse_label(text: str | bytes | msgspec.Raw) -> Label:
-    return label_from(parse_object(text))
-
-
-def parse_object(text: str | bytes | msgspec.Raw) -> dict[str, Any]:
-    try:
-        return _decode_object(text)
-    except (ValueError, RecursionError) as error:
-        raise BadInputError(str(error)) from None
-
-
-def decision_from(fields: Mapping[str, Any]) -> Decision:
-    try:  # several times faster, and the model refuses whatever tidying would change
-        return msgspec.convert(fields, Decision)
-    except msgspec.ValidationError:
-        return convert(fields, Decision)
-
-
-def label_from(fields: Mapping[str, Any]) -> Label:
+def label_from(source: Text | Mapping[str, Any]) -> Label:
     """A label sent apart from its decision, which must say what it is about and where it is from."""
-    label = convert(fields, Label)
+    label = record_from(source, Label)
     if label.event_id is None and label.trace_id is None:
         raise BadInputError("a label must name its decision by `event_id` or `trace_id`")
-    if all(getattr(label, name) is None for name in LABEL_VALUES):
-        raise BadInputError(f"a label must carry one of {', '.join(LABEL_VALUES)}")
-    if label.label_source is None and (label.target is not None or label.wrong is not None):
+    if label.target is None and label.wrong is None:
+        if all(getattr(label, name) is None for name in LABEL_VALUES):
+            raise BadInputError(f"a label must carry one of {', '.join(LABEL_VALUES)}")
+    elif label.label_source is None:
         raise BadInputError(
             "a label must state its `label_source`: gold (complete, or a random sample)"
             " or feedback (someone chose what to report)"
@@ -82,24 +56,31 @@ def label_from(fields: Mapping[str, Any]) -> Label:
     return label
 
 
-def convert(fields: Mapping[str, Any], record: type[Record]) -> Record:
+def record_from(source: Text | Mapping[str, Any], kind: type[Record]) -> Record:
     """Accept each unambiguous spelling of a field, such as 17 for "17" or 1 for true, and refuse the rest."""
+    try:  # the model refuses whatever tidying would change
+        if isinstance(source, _TEXTS):
+            record: Record = _DECODERS[kind](source)
+            return record
+        return msgspec.convert(source, kind)
+    except (ValueError, RecursionError):
+        fields = parse_object(source) if isinstance(source, _TEXTS) else source
     tidied = {
         name: _TIDY[name](value) if name in _TIDY else value
         for name, value in fields.items()
         if value is not None or name == "chosen"
     }
     try:
-        return msgspec.convert(tidied, record, strict=False)
+        return msgspec.convert(tidied, kind, strict=False)
     except msgspec.ValidationError as error:
         raise BadInputError(str(error).replace("`$.", "`")) from None
 
 
-def consistent(decision: Decision) -> Decision:
-    wrong, target = decision.wrong, decision.target
-    if wrong is not None and target is not None and wrong != misses(decision.picks, target):
-        raise BadInputError("`wrong` contradicts `target`")
-    return decision
+def parse_object(text: Text) -> dict[str, Any]:
+    try:
+        return _decode_object(text)
+    except (ValueError, RecursionError) as error:
+        raise BadInputError(str(error)) from None
 
 
 def _name(value: Any) -> Any:
@@ -141,16 +122,16 @@ def _epoch_seconds(value: Any) -> Any:
     return value.timestamp()
 
 
-_TIDY: dict[str, Callable[[Any], Any]] = {
-    **dict.fromkeys(("tag", "selector", "event_id", "query_id", "conversation_id"), _optional_name),
-    "chosen": _name,
-    "target": _names,
-    "also_chosen": _names,
-    "required": _names,
-    "forbidden": _names,
-    "trace_id": _hex_id,
-    "span_id": _hex_id,
-    "scores": _scores,
-    "judge_wrong": lambda value: float(value) if isinstance(value, bool) else value,
-    "ts": _epoch_seconds,
+_BY_TYPE: Final[dict[object, Callable[[Any], Any]]] = {
+    Name | None: _optional_name,
+    Target | None: _names,
+    tuple[Name, ...]: _names,
+    TraceId | None: _hex_id,
+    SpanId | None: _hex_id,
+    dict[Name, Score] | None: _scores,
+    Probability | None: lambda value: float(value) if isinstance(value, bool) else value,
+    Timestamp | None: _epoch_seconds,
 }
+_TIDY: Final = {
+    field.name: _BY_TYPE[field.type] for field in msgspec.structs.fields(Decision) if field.type in _BY_TYPE
+} | {"chosen": _name}  # an empty pick is a mistake, and no abstention

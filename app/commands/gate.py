@@ -46,7 +46,7 @@ def _gate(
     after: Annotated[Path | None, Parameter(allow_leading_hyphen=True)] = None,
     /,
     *,
-    delta: Annotated[float, Parameter(alias="--eps-tol")] = 0.02,
+    delta: float = 0.02,
     alpha: float = 0.05,
     mode: Mode = "anytime",
     paired: bool = False,

@@ -4,11 +4,8 @@ import os
 from collections.abc import Mapping
 from typing import Any
 
-import urllib3
-
+from pickwatch.collector.client.http import RETRY, Service, authorization
 from pickwatch.collector.dialects.values import fields_of, parsed
-from pickwatch.collector.pull.api import RETRY, Api
-from pickwatch.events.errors import UnavailableError
 
 KEY_VARIABLE = "PICKWATCH_JUDGE_KEY"
 _HINTS = {
@@ -16,30 +13,15 @@ _HINTS = {
     401: f"set {KEY_VARIABLE} to a key that it accepts",
     404: "check --protocol and --model, and whether the address should end in /v1",
 }
-_RETRY = RETRY.new(total=4, allowed_methods=None)  # asking twice does no harm
 
 
-class JudgeApi(Api):
+class JudgeApi(Service):
     def __init__(self, url: str, timeout: float) -> None:
-        key = os.environ.get(KEY_VARIABLE, "").strip()
-        super().__init__("the judge", url, f"Bearer {key}" if key else None, _HINTS)
-        self._timeout = timeout
+        self._headers = authorization("Bearer", os.environ.get(KEY_VARIABLE), KEY_VARIABLE)
+        super().__init__("the judge", url, _HINTS, retries=RETRY.new(total=4), timeout=timeout)
 
     def call(self, path: str, body: Mapping[str, Any] | None) -> Mapping[str, Any]:
-        try:
-            response = self._pool.request(
-                "GET" if body is None else "POST",
-                self.url + path,
-                json=body,
-                headers=self._headers,
-                redirect=False,
-                retries=_RETRY,
-                timeout=self._timeout,
-            )
-        except urllib3.exceptions.HTTPError as error:
-            raise UnavailableError(
-                f"no answer from {self._place}: {getattr(error, 'reason', error)}"
-            ) from None
+        response = self.request("GET" if body is None else "POST", path, json=body, headers=self._headers)
         if response.status != 200:
-            raise self._failure(response.status, path)
+            raise self.failure(response.status, path)
         return fields_of(parsed(response.data.decode(errors="replace")))

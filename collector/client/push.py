@@ -12,12 +12,12 @@ import msgspec
 from msgspec.structs import replace
 
 from pickwatch.collector.client.sidecar import Client, Summary
-from pickwatch.events.answers import answer_in, first_gap, gap_warning, is_table, table_rows
+from pickwatch.events.answers import first_gap, gap_warning, is_table, table_rows
 from pickwatch.events.errors import BadInputError
 from pickwatch.events.jsonl import numbered_lines
 from pickwatch.events.model import Decision, Label
-from pickwatch.events.parsing import LABEL_VALUES, Record, decision_from, label_from, parse_object
-from pickwatch.events.worksheet import KEY
+from pickwatch.events.parsing import Record
+from pickwatch.events.records import Answer, answer_from, parse_record
 
 _LINES_PER_REQUEST = 2_000
 _BYTES_PER_REQUEST = 4 * 2**20
@@ -59,10 +59,7 @@ class Contents:
 
     def add(self, number: int, line: str | Mapping[str, Any]) -> None:
         try:
-            if isinstance(line, str):
-                self._add_line(line)
-            else:
-                self._add_row(line)
+            self._add(parse_record(line) if isinstance(line, str) else answer_from(line))
         except BadInputError as error:
             self.report.add(Summary(0, 1, [f"line {number}: {error}"]))
 
@@ -77,25 +74,18 @@ class Contents:
         self._labels.seek(0)
         return map(_decode_label, self._labels)
 
-    def _add_line(self, line: str) -> None:
-        fields = parse_object(line)
-        if KEY in fields:
-            self._add_row(fields)
-        elif fields.keys().isdisjoint(("chosen", "pool_size")) and not fields.keys().isdisjoint(LABEL_VALUES):
-            self._labels.write(_encode(label_from(fields)) + b"\n")
-        else:
-            decision = decision_from(fields)
-            self.derives_ids |= decision.event_id is None
-            tidy = _encode(decision) + b"\n"
+    def _add(self, record: Decision | Label | Answer) -> None:
+        if isinstance(record, Decision):
+            self.derives_ids |= record.event_id is None
+            tidy = _encode(record) + b"\n"
             self._digest.update(tidy)
             self._decisions.write(tidy)
-
-    def _add_row(self, fields: Mapping[str, Any]) -> None:
-        row, label = answer_in(fields)
-        if label is None:
+        elif isinstance(record, Label):
+            self._labels.write(_encode(record) + b"\n")
+        elif record.label is None:
             self.report.blank += 1
         else:
-            self.answers.append((row.number, label))
+            self.answers.append((record.number, record.label))
 
 
 @contextmanager

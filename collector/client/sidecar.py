@@ -5,11 +5,10 @@ from collections.abc import Iterable, Mapping
 from typing import TypeVar
 
 import msgspec
-import urllib3
 from msgspec import Struct
 
 from pickwatch.collector.client import fact_wire
-from pickwatch.events.errors import BadInputError, PickwatchError, UnavailableError
+from pickwatch.collector.client.http import RETRY, Service, authorization
 from pickwatch.events.model import Decision
 from pickwatch.monitor.traces.facts import Reading
 from pickwatch.monitor.verdicts.status import SeriesStatus, Snapshot
@@ -37,30 +36,19 @@ class _Problem(Struct):
     message: str
 
 
-class Client:
+class Client(Service):
     """One port of a sidecar, as a URL or HOST:PORT. Writes that have ids are safe to retry.
 
     The tokens are PICKWATCH_TOKEN and PICKWATCH_ADMIN_TOKEN, and PICKWATCH_CA names authorities to trust.
     """
 
     def __init__(self, server: str, *, retries: int = 4, timeout: float = 60.0) -> None:
-        self.url = (server if "://" in server else f"http://{server}").rstrip("/")
-        try:
-            parts = urllib3.util.parse_url(self.url)
-        except ValueError:
-            parts = urllib3.util.Url()
-        if parts.scheme not in ("http", "https") or not parts.host or parts.auth:
-            raise BadInputError("a sidecar's address must look like http://HOST:PORT")
-        retry = urllib3.Retry(
-            retries,
-            backoff_factor=0.25,
-            status_forcelist=_RETRYABLE,
-            allowed_methods=None,
-            raise_on_status=False,
+        retry = RETRY.new(
+            total=retries, connect=None, read=None, backoff_factor=0.25, status_forcelist=_RETRYABLE
         )
-        self._pool = urllib3.PoolManager(
-            retries=retry, timeout=timeout, ca_certs=os.environ.get("PICKWATCH_CA")
-        )
+        options = {"retries": retry, "timeout": timeout, "ca_certs": os.environ.get("PICKWATCH_CA")}
+        url = server if "://" in server else f"http://{server}"
+        super().__init__("a sidecar", url, {}, use_proxy=False, **options)
 
     def send_events(self, lines: Iterable[bytes]) -> Summary:
         return self._ask("/v1/events", Summary, b"\n".join(lines), "application/x-ndjson")
@@ -104,28 +92,17 @@ class Client:
         query: Mapping[str, str | None] | None = None,
         token: str = "PICKWATCH_TOKEN",
     ) -> T:
-        try:
-            if body is None:
-                fields = {name: value for name, value in (query or {}).items() if value is not None}
-                response = self._pool.request("GET", self.url + path, fields=fields, redirect=False)
-            else:
-                headers = {"Content-Type": content_type, **_authorization(token)}
-                response = self._pool.request(
-                    "POST", self.url + path, body=body, headers=headers, redirect=False
-                )
-        except urllib3.exceptions.HTTPError as error:
-            cause = getattr(error, "reason", error)
-            raise UnavailableError(
-                f"no answer from a sidecar at {self.url}: {cause.__cause__ or cause}"
-            ) from None
+        if body is None:
+            fields = {name: value for name, value in (query or {}).items() if value is not None}
+            response = self.request("GET", path, fields=fields)
+        else:
+            headers = {"Content-Type": content_type, **authorization("Bearer", os.environ.get(token), token)}
+            response = self.request("POST", path, body=body, headers=headers)
         # A write of which every line was refused is a 400 that still has a summary.
         if response.status in (200, 400) and (decoded := _decoded(response.data, answer)) is not None:
             return decoded
         problem = _decoded(response.data, _Problem)
-        kind = UnavailableError if response.status in _RETRYABLE else PickwatchError
-        raise kind(
-            f"{self.url} answered {response.status}: {problem.message if problem else 'not a sidecar?'}"
-        )
+        raise self.failure(response.status, path, problem.message if problem else "not a sidecar?")
 
 
 def _decoded(body: bytes, shape: type[T]) -> T | None:
@@ -133,10 +110,3 @@ def _decoded(body: bytes, shape: type[T]) -> T | None:
         return msgspec.json.decode(body, type=shape)
     except ValueError:
         return None
-
-
-def _authorization(variable: str) -> dict[str, str]:
-    token = os.environ.get(variable, "").strip()
-    if not (token.isascii() and token.isprintable()):  # or the HTTP library's error would quote it
-        raise BadInputError(f"{variable} must be printable ASCII")
-    return {"Authorization": f"Bearer {token}"} if token else {}

@@ -1,20 +1,23 @@
 """Our own dialect: any span may state any field of selection/v1 as `pickwatch.<field>`."""
 
 from collections.abc import Collection
+from operator import attrgetter
 from typing import Any, Final
 
 import msgspec
+from msgspec.structs import replace
 
 from pickwatch.collector.conventions import STATED_FIELDS, Conventions
 from pickwatch.collector.dialects.outcomes import MAX_PICKS
 from pickwatch.collector.dialects.values import is_list, name_of, parsed
 from pickwatch.collector.otlp.view import View
 from pickwatch.events.errors import BadInputError
-from pickwatch.events.model import KINDS, MAX_NAME_LENGTH, Decision, Label
-from pickwatch.events.parsing import LABEL_VALUES, decision_from
+from pickwatch.events.model import KINDS, LABEL_VALUES, MAX_NAME_LENGTH, Decision, Label
+from pickwatch.events.parsing import record_from
 from pickwatch.monitor.traces.facts import Origin, SpanFact, Statement
 
 _STRUCTURED_FIELDS: Final = ("target", "also_chosen", "scores", "required", "forbidden")
+_stated_values: Final = attrgetter(*Statement.__struct_fields__[1:])
 _MAX_SERVICE_LENGTH: Final = MAX_NAME_LENGTH - max(len(f"/{kind}") for kind in KINDS)
 
 
@@ -41,20 +44,9 @@ class StatedDialect:
         fields = {field: span.value(key) for key, field in self._fields if key in keys}
         decision = checked(fields)
         states_pick = "chosen" in fields
-        statement = Statement(
-            states_pick,
-            decision.pool_size,
-            decision.query_id,
-            decision.event_id,
-            decision.selector,
-            decision.tag,
-            decision.conversation_id,
-            decision.kind,
-            decision.forced if "forced" in fields else None,
-            decision.ts,
-            decision.scores,
-            decision.required,
-            decision.forbidden,
+        statement = replace(
+            Statement(states_pick, *_stated_values(decision)),
+            forced=decision.forced if "forced" in fields else None,
         )
         first = facts[0]
         first.label = label_in(decision)
@@ -85,7 +77,7 @@ def checked(fields: dict[str, Any]) -> Decision:
     if is_list(picks := given["chosen"]):
         given["chosen"], given["also_chosen"] = (picks[0] if picks else None), picks[1:]
     try:
-        decision = decision_from(given)
+        decision = record_from(given, Decision)
         msgspec.msgpack.encode(decision)  # fails on half a surrogate pair, which no store could take
     except (BadInputError, UnicodeEncodeError) as error:
         raise BadInputError(f"a stated field is invalid: {error}") from None

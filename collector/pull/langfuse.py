@@ -8,6 +8,7 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
+from pickwatch.collector.client.http import authorization
 from pickwatch.collector.dialects.evaluations import Evaluation
 from pickwatch.collector.dialects.values import fields_of
 from pickwatch.collector.pull.api import Api, Query
@@ -70,7 +71,8 @@ class Langfuse:
             raise BadInputError("set LANGFUSE_PUBLIC_KEY and LANGFUSE_SECRET_KEY")
         if api not in _ROUTES:
             raise BadInputError(f"api must be v1 or v2, not {api!r}")
-        self._api = Api("Langfuse", url, f"Basic {b64encode(f'{public}:{secret}'.encode()).decode()}", _HINTS)
+        keys = b64encode(f"{public}:{secret}".encode()).decode()
+        self._api = Api("Langfuse", url, authorization("Basic", keys, "a key for Langfuse"), _HINTS)
         self._observations, self._scores = _ROUTES[api]
         self._types = [each.strip().upper() for listed in types for each in listed.split(",")]
         self._environment = environment

@@ -9,8 +9,9 @@ from urllib.parse import quote
 
 from msgspec import Struct
 
+from pickwatch.collector.client.http import NotFoundError, authorization
 from pickwatch.collector.dialects.evaluations import Evaluation
-from pickwatch.collector.pull.api import Api, NotFoundError, Query
+from pickwatch.collector.pull.api import Api, Query
 from pickwatch.collector.pull.phoenix_spans import span_from
 from pickwatch.collector.pull.source import Annotation, Page, Period, page_of, rfc3339, shaped, subject_of
 
@@ -44,7 +45,7 @@ class Phoenix:
     ) -> None:
         url = base_url or os.environ.get("PHOENIX_BASE_URL") or "http://localhost:6006"
         key = (api_key or os.environ.get("PHOENIX_API_KEY", "")).strip()
-        self._api = Api("Phoenix", url, f"Bearer {key}" if key else None, _HINTS)
+        self._api = Api("Phoenix", url, authorization("Bearer", key, "the key for Phoenix"), _HINTS)
         self._path = f"/v1/projects/{quote(project, safe='')}"
         self._kinds = [kind.strip().upper() for listed in span_kinds for kind in listed.split(",")]
         self._service = service or project  # Phoenix keeps nothing of a span's resource

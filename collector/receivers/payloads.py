@@ -11,7 +11,7 @@ import msgspec
 from isal import igzip, isal_zlib
 
 from pickwatch.events.errors import BadInputError, TooLargeError
-from pickwatch.events.parsing import parse_decision, parse_label
+from pickwatch.events.parsing import decision_from, label_from
 from pickwatch.monitor.batch import Batch
 
 T = TypeVar("T")
@@ -44,12 +44,12 @@ def decompressed(body: bytes, encoding: str) -> bytes:
 
 
 def events_batch(body: bytes, *, is_lines: bool) -> Batch:
-    decisions, refusals = _records(body, parse_decision, is_lines)
+    decisions, refusals = _records(body, decision_from, is_lines)
     return Batch(decisions=decisions, unread=[("decisions", cause) for cause in refusals])
 
 
 def labels_batch(body: bytes, *, is_lines: bool) -> Batch:
-    labels, refusals = _records(body, parse_label, is_lines)
+    labels, refusals = _records(body, label_from, is_lines)
     return Batch(labels=labels, unread=[("labels", cause) for cause in refusals])
 
 

@@ -10,20 +10,13 @@ import pytest
 from pickwatch import Decision, DecisionLog
 from pickwatch.events.errors import BadInputError
 from pickwatch.events.jsonl import read_decisions
-from pickwatch.events.parsing import parse_label, parser_for
+from pickwatch.events.parsing import decision_from, label_from
 
 CLEAN = Decision(
     "7", 12, target=("7", "8"), routed_ok=True, query_id="17", ts=1767225600.0, trace_id="ab" * 16
 )
 FIELDS = {"chosen": "7", "pool_size": 12, "target": ["7", "8"], "routed_ok": True, "query_id": "17"}
 FIELDS |= {"ts": 1767225600, "trace_id": "ab" * 16}
-UNTIDY = {"chosen": 7, "target": [7], "query_id": 17, "ts": "2026-01-01T00:00:00Z", "trace_id": "AB" * 16}
-UNTIDY |= {"scores": {"a": None}, "tag": ""}
-
-
-@pytest.fixture(params=[FIELDS, UNTIDY], ids=["after a tidy line", "after an untidy line"])
-def parse(request):
-    return parser_for(json.dumps(request.param))
 
 
 @pytest.mark.parametrize(
@@ -38,8 +31,8 @@ def parse(request):
         {"trace_id": "AB" * 16, "tag": "", "forced": None, "also_chosen": None, "unknown": {"a": 1}},
     ],
 )
-def test_each_spelling_gives_the_same_decision(spelling, parse):
-    assert parse(json.dumps(FIELDS | spelling)) == CLEAN
+def test_each_spelling_gives_the_same_decision(spelling):
+    assert decision_from(json.dumps(FIELDS | spelling)) == CLEAN
 
 
 def test_a_time_may_be_text_from_an_array(tmp_path):
@@ -47,10 +40,10 @@ def test_a_time_may_be_text_from_an_array(tmp_path):
     assert DecisionLog(tmp_path / "log.jsonl").record("a", ts=ts).ts == CLEAN.ts
 
 
-def test_a_line_need_not_be_like_the_first(parse):
-    assert parse('{"chosen": "a", "unknown": 1e999}') == Decision("a")
+def test_an_unknown_field_is_not_read_and_a_missing_pick_is_named():
+    assert decision_from('{"chosen": "a", "unknown": 1e999}') == Decision("a")
     with pytest.raises(BadInputError, match="missing required field `chosen`"):
-        parse('{"query_id": 1}')
+        decision_from('{"query_id": 1}')
 
 
 @pytest.mark.parametrize(
@@ -69,9 +62,9 @@ def test_a_line_need_not_be_like_the_first(parse):
         ({"scores": {"a": "nan"}}, "scores"),
     ],
 )
-def test_an_unclear_field_is_named(fields, cause, parse):
+def test_an_unclear_field_is_named(fields, cause):
     with pytest.raises(BadInputError, match=cause):
-        parse(json.dumps(FIELDS | fields))
+        decision_from(json.dumps(FIELDS | fields))
 
 
 @pytest.mark.parametrize(
@@ -84,7 +77,7 @@ def test_an_unclear_field_is_named(fields, cause, parse):
 )
 def test_a_label_must_be_complete(fields, cause):
     with pytest.raises(BadInputError, match=cause):
-        parse_label(json.dumps(fields))
+        label_from(json.dumps(fields))
 
 
 @pytest.mark.parametrize(("name", "pack"), [("log.jsonl", bytes), ("log.jsonl.gz", gzip.compress)])

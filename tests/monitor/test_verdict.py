@@ -266,10 +266,10 @@ class TestUnmatched:
         rig.spans([span for trace in traces for span in trace])
 
     @pytest.mark.parametrize("step", [lambda: tool_run("search"), lambda: {"pickwatch.chosen": "search"}])
-    def test_a_version_that_stops_calling_tools_does_not_look_perfect(self, context):
+    def test_a_version_that_stops_calling_tools_does_not_look_perfect(self, step):
         rig = Rig(baseline="v1")
-        self.send(rig, "v1", 700, silent=0, step=context)
-        self.send(rig, "v2", 1000, silent=0.3, step=context)
+        self.send(rig, "v1", 700, silent=0, step=step)
+        self.send(rig, "v2", 1000, silent=0.3, step=step)
         _, status = rig.snapshot().series
         assert (status.eps, status.unmatched) == (0, 300)
         assert (naive(rig.status("v1"), status), status.decision) == ("ALLOW", WAIT)

@@ -21,7 +21,7 @@ def test_gate_exits_with_its_verdict(rows, write, n, wrong, code, decision):
     [
         ((), "requires an argument"),
         (("log", "log", "--bogus"), "--bogus"),
-        (("log", "log", "--eps-tol", "2"), "delta must be"),
+        (("log", "log", "--delta", "2"), "delta must be"),
         (("log", "missing"), "No such file"),
         (("log", "broken"), "broken, line 2"),
         (("log", "empty"), "empty holds no decisions"),

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from pickwatch.events.errors import BadInputError
 from pickwatch.events.jsonl import read_lines
 from pickwatch.events.model import DEFAULT_SELECTOR, UNTAGGED, Decision, Target, acceptable, target_name
-from pickwatch.events.parsing import parse_decision
+from pickwatch.events.parsing import decision_from
 from pickwatch.workbench.inputs import without_scores
 from pickwatch.workbench.output import write_lines
 from pickwatch.workbench.replay.cases import Case, Grader, matches_expected
@@ -80,7 +80,7 @@ def merge_file(log: str | Path, results: Iterable[ProbeResult], out: str | Path)
 
 
 def log_lines(path: str | Path) -> Iterator[Line]:
-    return (line for _, line in read_lines(path, lambda text: (text, without_scores(parse_decision(text)))))
+    return (line for _, line in read_lines(path, lambda text: (text, without_scores(decision_from(text)))))
 
 
 def merged_lines(lines: Iterable[Line], results: Iterable[ProbeResult]) -> Iterator[bytes]:

@@ -60,8 +60,6 @@ def _summary(result: GateResult) -> list[str]:
     if result.d_eps is not None and result.d_eps_lo is not None and result.d_eps_hi is not None:
         change = change_in_points(Interval(estimate=result.d_eps, lo=result.d_eps_lo, hi=result.d_eps_hi))
     sentences = [result.reason, *result.notes]
-    if result.labels_needed:
-        sentences.append(f"Each log needs about {result.labels_needed:,} more labels.")
     return [
         f"## pickwatch: {result.decision}",
         "",

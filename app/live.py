@@ -72,7 +72,7 @@ class Monitor(LiveMonitor):
 
         from pickwatch.exporters.prometheus.metrics import SnapshotCollector
 
-        (registry or REGISTRY).register(SnapshotCollector(self._history))
+        (registry or REGISTRY).register(SnapshotCollector(self._history.look))
 
     def serve(self, address: str = METRICS_ADDRESS, *collectors: "Collector") -> str:
         """Serve the live page, /metrics and the other read routes from a thread. Returns the HOST:PORT."""

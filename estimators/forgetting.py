@@ -7,7 +7,7 @@ it is for ε.
 from dataclasses import dataclass, fields
 from enum import StrEnum
 
-from pickwatch.estimators.counts import Counts, Interval, Pairs, Verdict
+from pickwatch.estimators.counts import Counts, Interval, Pairs
 from pickwatch.estimators.sequential.gate import check_gate, compare_paired, compare_unpaired
 from pickwatch.estimators.verdict import Comparison, Mode, Spread, decide, pair_spreads, window_spreads
 
@@ -80,14 +80,6 @@ def _beyond(
     if rise is None:
         return None
     return decide(rise, spreads, allow_below=tolerance, block_above=tolerance, alpha=alpha, mode=mode)
-
-
-def with_forced_check(eps: Verdict, forced: Comparison | None) -> Verdict:
-    """Either check can BLOCK, and ALLOW needs both."""
-    verdicts = {eps, forced.verdict} if forced else {eps}
-    if Verdict.BLOCK in verdicts:
-        return Verdict.BLOCK
-    return Verdict.ALLOW if verdicts == {Verdict.ALLOW} else Verdict.NEED_MORE_DATA
 
 
 def diagnosis(

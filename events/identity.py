@@ -4,10 +4,16 @@ import re
 from hashlib import blake2b
 from typing import Final
 
+import msgspec
+from msgspec.structs import replace
+
 from pickwatch.events.model import Decision
 
 QUERY_UNIT: Final = "query:"
+EVENT_UNIT: Final = "event:"
+_SPAN_ID_LENGTH: Final = 49
 _FROM_SPAN: Final = re.compile(r"([0-9a-f]{32}):([0-9a-f]{16})(?::\d+)?")
+_encode: Final = msgspec.msgpack.Encoder(enc_hook=str).encode  # for the strings that numpy makes
 
 
 def span_event_id(trace_id: str, span_id: str, choice: int = 0) -> str:
@@ -17,8 +23,17 @@ def span_event_id(trace_id: str, span_id: str, choice: int = 0) -> str:
 
 def span_of(event_id: str) -> tuple[str, str] | None:
     """The trace and span ids inside an id that `span_event_id` made."""
-    found = _FROM_SPAN.fullmatch(event_id)
+    found = _FROM_SPAN.fullmatch(event_id) if len(event_id) >= _SPAN_ID_LENGTH else None
     return (found[1], found[2]) if found else None
+
+
+def content_digest(decision: Decision) -> bytes:
+    """What names a decision that has no id, together with how many before it had the same content."""
+    return blake2b(_encode(decision), digest_size=12).digest()
+
+
+def numbered(decision: Decision, digest: bytes, occurrence: int) -> Decision:
+    return replace(decision, event_id=f"{digest.hex()}-{occurrence}")
 
 
 def unit_of(decision: Decision) -> str | None:

@@ -19,7 +19,8 @@ STDIN = "-"
 
 def read_decisions(path: str | Path) -> Iterator[Decision]:
     """The decisions of a log, plain or `.gz`, or of standard input for "-"."""
-    return (decision for _, decision in read_lines(path, decision_from))
+    for _, decision in read_lines(path, decision_from):
+        yield decision
 
 
 def read_lines(path: str | Path, parse: Callable[[str], T]) -> Iterator[tuple[int, T]]:

@@ -18,13 +18,14 @@ from pickwatch.estimators.counts import Verdict
 from pickwatch.monitor.live import LiveMonitor
 from pickwatch.monitor.pipeline.outcome import Series
 from pickwatch.monitor.verdicts.status import SeriesStatus, Snapshot
-from pickwatch.monitor.verdicts.turns import in_turns
 
 # About one for every three pixels of a chart. At 5,000 series they fill 27 MB.
 MAX_POINTS = 96
 _figures = attrgetter("eps", "eps_lo", "eps_hi", "d_eps", "d_eps_lo", "d_eps_hi")
 _COLUMNS = 7
 _ROW = struct.Struct(f"{_COLUMNS}d")
+MAX_AGE_SECONDS = 1.0
+FEW_SERIES = 100
 _LEAST_PAUSE_SECONDS = 1.0
 _SHARE_OF_A_CORE = 0.02
 _logger = logging.getLogger("pickwatch")
@@ -84,24 +85,34 @@ class Present:
 
 
 class History:
-    """Lasts as long as the process. Each look replaces the trails whole, so readers need no lock."""
+    """Lasts as long as the process. It takes the snapshots, which all readers share."""
 
     def __init__(self, monitor: LiveMonitor) -> None:
         self._monitor = monitor
         self._trails: dict[Series, Trail] = {}
         self._watching = False
+        self._lock = threading.Lock()
+        self._latest: Present | None = None
+        self._taken_at = 0.0
         self._closing = threading.Event()
         self._follower = threading.Thread(target=self._follow, name="pickwatch-history", daemon=True)
 
     def look(self) -> Present:
+        """A large snapshot is shared while it is recent. A small one costs too little to be kept."""
+        with self._lock:
+            now, latest = time.monotonic(), self._latest
+            is_large = latest is not None and len(latest.snapshot.series) > FEW_SERIES
+            if latest is None or not is_large or now - self._taken_at >= MAX_AGE_SECONDS:
+                self._latest, self._taken_at = (latest := self._take()), now
+            return latest
+
+    def _take(self) -> Present:
         unready = self._monitor.unready()
         snapshot = self._monitor.snapshot(include_idle=False)
         if unready is not None:  # a replica that is catching up passes through verdicts that never held
             self._watching = False
             return Present(snapshot, {}, unready)
-        trails = {
-            (each.selector, each.tag): self._trail(each, snapshot.time) for each in in_turns(snapshot.series)
-        }
+        trails = {(each.selector, each.tag): self._trail(each, snapshot.time) for each in snapshot.series}
         self._trails, self._watching = trails, True
         return Present(snapshot, trails, None)
 

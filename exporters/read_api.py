@@ -23,7 +23,6 @@ from pickwatch.exporters import flagger
 from pickwatch.exporters.history import History
 from pickwatch.exporters.page import view
 from pickwatch.exporters.prometheus.exposition import MetricsApp
-from pickwatch.exporters.prometheus.metrics import metrics_of
 from pickwatch.monitor.live import LiveMonitor
 
 T = TypeVar("T")
@@ -64,7 +63,7 @@ class _Route(NamedTuple):
 class ReadApi:
     def __init__(self, monitor: LiveMonitor, history: History, *collectors: Collector) -> None:
         self._monitor = monitor
-        self._metrics = MetricsApp(lambda: metrics_of(history.look()), *collectors)
+        self._metrics = MetricsApp(history, *collectors)
         self._routes = {
             "/": _Route(lambda _: _Reply(view.render(history.look()), "text/html; charset=utf-8")),
             "/healthz": _Route(lambda _: _json({"status": "ok"})),

@@ -7,10 +7,10 @@ from rich.text import Text
 
 from pickwatch.estimators.counts import Verdict
 from pickwatch.monitor.verdicts.status import SeriesStatus, Snapshot
-from pickwatch.monitor.verdicts.wording import percent
+from pickwatch.monitor.verdicts.wording import percent, printable
 
 _COLOURS = {Verdict.ALLOW: "bold green", Verdict.BLOCK: "bold red", Verdict.NEED_MORE_DATA: "yellow"}
-_STRAYS = ("pending", "orphaned", "expired", "ambiguous", "unmatched")
+_UNJOINED = ("pending", "orphaned", "expired", "ambiguous", "unmatched")
 
 
 def status_table(snapshot: Snapshot) -> RenderableType:
@@ -21,14 +21,16 @@ def status_table(snapshot: Snapshot) -> RenderableType:
         parts.append(
             Text("No decisions yet. Send OTLP spans to the sidecar, or a log with `pickwatch push`.")
         )
-    if strays := [f"{snapshot.labels[state]:,} {state}" for state in _STRAYS if snapshot.labels.get(state)]:
-        parts.append(Text(f"Labels with no decision: {', '.join(strays)}."))
+    if unjoined := [
+        f"{snapshot.labels[state]:,} {state}" for state in _UNJOINED if snapshot.labels.get(state)
+    ]:
+        parts.append(Text(f"Labels with no decision: {', '.join(unjoined)}."))
     return Group(*parts)
 
 
 def plain(text: str, style: str = "") -> Text:
-    """Names come from spans, so they may hold neither markup nor terminal escapes."""
-    return Text("".join(char if char.isprintable() else "\N{REPLACEMENT CHARACTER}" for char in text), style)
+    """Names come from spans, so they are never read as markup."""
+    return Text(printable(text), style)
 
 
 def _selector_table(selector: str, snapshot: Snapshot) -> RenderableType:

@@ -30,9 +30,7 @@ class Duration(float):
         return f"{self / _SECONDS[unit]:.3g}{unit}"
 
 
-HOUR = Duration("1h")
-DAY = Duration("1d")
-WEEK = Duration("7d")
+HOUR, DAY, WEEK = map(Duration, ("1h", "1d", "7d"))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -56,7 +54,7 @@ class Rules:
     stale_after: Duration = DAY
     """An ALLOW with no new gold label for this long falls back to NEED MORE DATA."""
     retention: Duration = WEEK
-    """How long a decision can be labelled or corrected. Tallies are kept for good."""
+    """How long a decision can be labelled or corrected. Counts are kept for good."""
     max_series: int = 5_000
     """How many pairs of selector and tag may be live at once."""
 
@@ -66,9 +64,9 @@ class Rules:
         if isinstance(self.paired, str):
             object.__setattr__(self, "paired", (self.paired,))
         for name in ("delta", "alpha", "max_eps", "forced_tol"):
-            value = getattr(self, name)
-            if value is not None and not 0 < value < 1:
-                raise BadInputError(f"{name} must lie between 0 and 1, not {value}")
+            value, is_tolerance = getattr(self, name), name in ("delta", "forced_tol")
+            if value is not None and not (0 < value < 1 or (is_tolerance and value == 0)):
+                raise BadInputError(f"{name} must be between 0 and 1 (0.02 is two points), not {value}")
         if self.retention <= self.label_wait:
             raise BadInputError(f"retention ({self.retention}) must exceed label_wait ({self.label_wait})")
         if self.max_series < 1:

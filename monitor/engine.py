@@ -1,7 +1,7 @@
 """A monitor on one node, with no clock and no sockets: it is handed its input and the time."""
 
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from random import Random
@@ -10,11 +10,11 @@ from typing import NamedTuple, Protocol
 from pickwatch.events.model import Decision
 from pickwatch.monitor.batch import Batch, Receipt
 from pickwatch.monitor.config import Rules
-from pickwatch.monitor.counts.changes import Changes
-from pickwatch.monitor.counts.counters import SavedCounters
+from pickwatch.monitor.counts.changes import Changes, SavedCounters
 from pickwatch.monitor.counts.deltas import Deltas
+from pickwatch.monitor.counts.registry import after_resets
 from pickwatch.monitor.pipeline.by_unit import series_key
-from pickwatch.monitor.pipeline.context import CLOCK_SLACK, Context, after_resets
+from pickwatch.monitor.pipeline.context import Context
 from pickwatch.monitor.pipeline.outcome import Outcome, Series
 from pickwatch.monitor.pipeline.records import StageInputs, UnitRecord
 from pickwatch.monitor.pipeline.routing import (
@@ -22,6 +22,7 @@ from pickwatch.monitor.pipeline.routing import (
 )
 from pickwatch.monitor.pipeline.stages import QUERY_RETENTION, Pipeline
 from pickwatch.monitor.storage.sqlite import Store
+from pickwatch.monitor.times import CLOCK_SLACK
 from pickwatch.monitor.verdicts.read_model import CHECKPOINT_SECONDS, ReadModel
 
 FILE_NAME = "pickwatch.sqlite"
@@ -67,11 +68,11 @@ class Engine(Backend):
         self._clock = self._checkpointed = 0.0
         with self.store.opening():
             self._pipeline = Pipeline(self.store, index_responses=index_responses)
-            self._tallies = self.store.table("tallies", SavedCounters)
+            self._counters = self.store.table("tallies", SavedCounters)
             self._marks = self.store.table("marks", float)
             # Records saved by this time may be gone, so nothing older can be told from a repeat.
             self._forgotten_through = self._marks.load([_FORGOTTEN]).get(_FORGOTTEN, 0.0)
-            self.read_model.load(self._tallies.scan().values(), position=0)
+            self.read_model.load(self._counters.scan().values(), position=0)
             for position, changes in self.store.journal(Changes):
                 self.read_model.post(position, changes)
         self._registry = self.read_model.registry(now=0.0)
@@ -83,7 +84,10 @@ class Engine(Backend):
             horizon = max(now - self._rules.retention, self._forgotten_through)
             with self._recording(now) as deltas:
                 for batch, receipt in zip(batches, receipts, strict=True):
-                    inputs, context = StageInputs(), Context(now, horizon, self._registry, deltas, receipt)
+                    inputs, context = (
+                        StageInputs(),
+                        Context(now, horizon, self._registry, deltas, receipt, self._rules.pairs),
+                    )
                     add_batch(inputs, batch, receipt, now, horizon)
                     while inputs:
                         inputs = self._pipeline.run(inputs, context, StageInputs())
@@ -111,15 +115,15 @@ class Engine(Backend):
         with self.lock, self.store.transaction():
             return list(self._pipeline.sample(share, rng))
 
-    def probe_set(self, series: Series) -> dict[bytes, UnitRecord]:
+    def queries(self, series: Series) -> Iterable[UnitRecord]:
         with self.lock, self.store.transaction():
-            return self._pipeline.queries.scan(series_key(series))
+            return self._pipeline.queries.scan(series_key(series)).values()
 
-    def probe_set_version(self, series: Series) -> int:
+    def queries_version(self, series: Series) -> int:
         return self._pipeline.query_versions[series_key(series)]
 
     def maintain(self, now: float) -> bool:
-        self.read_model.catch_up(now)
+        self.read_model.counts(now)
         if abs(now - self._checkpointed) >= CHECKPOINT_SECONDS:
             self._checkpoint(now)
         with self.lock:
@@ -153,7 +157,7 @@ class Engine(Backend):
         checkpoint, live = self.read_model.checkpoint(now), self.read_model.registry(now).live
         with self.lock:
             with self.store.transaction():
-                self._tallies.save(checkpoint.tallies, now)
+                self._counters.save(checkpoint.changed, now)
                 self.store.trim_journal(checkpoint.position)
             self._registry.live = live
         self.read_model.mark_saved(checkpoint)

@@ -10,12 +10,14 @@ from random import Random
 
 from msgspec.structs import replace
 
+from pickwatch.events.errors import BadInputError
 from pickwatch.events.model import Decision
 from pickwatch.monitor.batch import Batch, Receipt
 from pickwatch.monitor.engine import Backend, Engine
 from pickwatch.monitor.pipeline.outcome import Series
 from pickwatch.monitor.verdicts.status import SeriesStatus, Snapshot
 
+MAX_SAMPLE = 10_000
 _UPKEEP_SECONDS = 1.0
 _logger = logging.getLogger("pickwatch")
 _running: weakref.WeakSet["LiveMonitor"] = weakref.WeakSet()
@@ -65,7 +67,23 @@ class LiveMonitor:
         self, tag: str, n: int, *, selector: str | None = None, seed: int | None = None
     ) -> list[Decision]:
         """Draw decisions at random, to be given gold labels."""
-        return self._read_model.sample(tag, n, selector, Random(seed), self._clock(), self._backend.sample)
+        if not 0 < n <= MAX_SAMPLE:
+            raise BadInputError(f"a sample holds 1 to {MAX_SAMPLE:,} decisions, not {n}")
+        rng, now = Random(seed), self._clock()
+        counts, since = self._read_model.counts(now), now - self._read_model.rules.retention
+        wanted = {series: counts[series] for series in self._read_model.series_of(tag, selector, now)}
+        share = 1.5 * n / max(sum(each.selections.between(since) for each in wanted.values()), 1)
+        while True:
+            drawn = [
+                decision
+                for outcome, decision in self._backend.sample(share, rng)
+                if (counters := wanted.get(outcome.pick.series))
+                and outcome.epoch == counters.marks.epoch
+                and not (outcome.pick.forced or outcome.pick.unmatched)
+            ]
+            if len(drawn) >= n or share >= 1:
+                return rng.sample(drawn, min(n, len(drawn)))
+            share *= 2
 
     def unready(self) -> str | None:
         """Why requests should not be sent here at present, if there is a reason."""
@@ -100,8 +118,8 @@ def _keep_up(reference: weakref.ref[LiveMonitor], closing: threading.Event) -> N
 
 
 def _locks(engine: Engine) -> list[threading.Lock]:
-    book, counts = engine.read_model.locks
-    return [book, engine.lock, counts]  # in the order in which they nest
+    queue, counts = engine.read_model.locks
+    return [queue, engine.lock, counts]  # in the order in which they nest
 
 
 def _before_fork() -> None:

@@ -1,8 +1,7 @@
 """What callers hand to the workbench: logs to choose decisions from, flags and settings."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
-from itertools import chain, islice
 from pathlib import Path
 
 import numpy as np
@@ -11,52 +10,33 @@ from numpy.typing import ArrayLike
 
 from pickwatch.estimators.sequential.betting import Floats
 from pickwatch.events.errors import BadInputError
-from pickwatch.events.jsonl import STDIN, read_decisions
+from pickwatch.events.jsonl import read_decisions
 from pickwatch.events.model import DEFAULT_SELECTOR, UNTAGGED, Decision
 from pickwatch.monitor.verdicts.wording import names
 from pickwatch.workbench.output import with_progress
 
-_BATCH = 1_024  # few enough decisions to stay in the processor's cache
-
 
 def read_window(path: Path, *, selector: str | None = None, tag: str | None = None) -> Iterator[Decision]:
-    """The decisions of a log, or those of one selector or tag, which must then be in it."""
-    return chain.from_iterable(_batches_of_window(path, selector, tag))
-
-
-def _batches_of_window(path: Path, selector: str | None, tag: str | None) -> Iterator[list[Decision]]:
+    """The decisions of a log as they were written, or those of one selector or tag, which must be in it."""
     found, others = False, set()
-    for batch in in_batches(with_progress(read_decisions(path), "Reading")):
-        kept = batch if selector is tag is None else [each for each in batch if is_in(each, selector, tag)]
-        found = found or bool(kept)
-        if not found:
-            others |= {(each.selector or DEFAULT_SELECTOR, each.tag or UNTAGGED) for each in batch}
-        yield kept
-    # An export that failed must not pass for one that needs more data, which a pipeline may let through.
-    if not found and not others:
-        raise BadInputError(f"{path} holds no decisions")
+    for decision in with_progress(read_decisions(path), "Reading"):
+        if is_in(decision, selector, tag):
+            found = True
+            yield decision
+        else:
+            others.add((decision.selector or DEFAULT_SELECTOR, decision.tag or UNTAGGED))
     if not found:
-        wanted = " and ".join(
-            f"{k} {v!r}" for k, v in (("selector", selector), ("tag", tag)) if v is not None
-        )
-        held = [f"selector {each!r} with tag {its_tag!r}" for each, its_tag in sorted(others)]
-        raise BadInputError(f"{path} has no decision with {wanted}, only {names(held)}")
+        raise nothing_found(path, selector, tag, others)
 
 
-def read_windows(
-    before: Path, after: Path | None, *, selector: str | None, baseline: str | None, current: str | None
-) -> tuple[Iterator[Decision], Iterator[Decision]]:
-    """Two windows from two logs, or from two tags of one."""
-    if after is None and (baseline is None or current is None):
-        raise BadInputError("give two logs, or one with both --baseline and --current")
-    if after is None and baseline == current:
-        raise BadInputError(f"--baseline and --current are both {baseline!r}")
-    after = after or before
-    if str(before) == str(after) == STDIN:
-        raise BadInputError("standard input can hold only one of the two windows")
-    return read_window(before, selector=selector, tag=baseline), read_window(
-        after, selector=selector, tag=current
-    )
+def nothing_found(
+    path: Path, selector: str | None, tag: str | None, series: Collection[tuple[str, str]]
+) -> BadInputError:
+    if not series:
+        return BadInputError(f"{path} holds no decisions")
+    wanted = " and ".join(f"{k} {v!r}" for k, v in (("selector", selector), ("tag", tag)) if v is not None)
+    held = [f"selector {each!r} with tag {its_tag!r}" for each, its_tag in sorted(series)]
+    return BadInputError(f"{path} has no decision with {wanted}, only {names(held)}")
 
 
 def is_in(decision: Decision, selector: str | None, tag: str | None) -> bool:
@@ -70,11 +50,6 @@ def is_in(decision: Decision, selector: str | None, tag: str | None) -> bool:
 def without_scores(decision: Decision) -> Decision:
     """For holding a whole log, most of whose memory they would be."""
     return replace(decision, scores=None)
-
-
-def in_batches(decisions: Iterable[Decision]) -> Iterator[list[Decision]]:
-    stream = iter(decisions)
-    return iter(lambda: list(islice(stream, _BATCH)), [])
 
 
 def only_selector(selectors: set[str], name: str) -> str | None:

@@ -6,7 +6,7 @@ from pickwatch.commands.reading import Alpha, Json, Log, OnlySelector
 from pickwatch.monitor.verdicts.wording import percent, rate_in_percent
 from pickwatch.workbench.analysis.budget import candidate_budget, library_budget
 from pickwatch.workbench.display import print_json, print_table
-from pickwatch.workbench.inputs import read_window
+from pickwatch.workbench.logs import read_log
 
 budget = App(name="budget", help_epilogue="Example: pickwatch budget library decisions.jsonl --target 0.8")
 
@@ -54,7 +54,7 @@ def library(
         a_forced: Accuracy after a right pick. The default is measured from the log.
         a_wrong: Accuracy after a wrong pick. The default is measured from the log.
     """
-    decisions = read_window(log, selector=selector)
+    decisions = read_log(log, selector=selector)
     result = library_budget(decisions, target, a_forced=a_forced, a_wrong=a_wrong, alpha=alpha)
     if json:
         print_json(result)

@@ -47,8 +47,9 @@ def calibrate(
     if out is not None and out.exists() and log.exists() and out.samefile(log):
         raise BadInputError(f"--out would overwrite the log, {log}")
     names = [name.strip() for name in signals.split(",") if name.strip()]
-    rows = read_rows(log, selector=selector, tag=tag)
-    model, report = workbench.calibrate(rows, signals=names, latent=latent, alpha=alpha, seed=seed)
+    model, report = workbench.calibrate(
+        read_rows(log), selector=selector, tag=tag, signals=names, latent=latent, alpha=alpha, seed=seed
+    )
     if out is not None:
         model.save(out)
     if json:

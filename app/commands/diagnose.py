@@ -11,7 +11,7 @@ from pickwatch.estimators.verdict import Mode
 from pickwatch.monitor.verdicts.wording import change_in_points, points
 from pickwatch.workbench.analysis import diagnose as workbench
 from pickwatch.workbench.display import percent_or_dash, print_json, print_table
-from pickwatch.workbench.inputs import read_windows
+from pickwatch.workbench.logs import read_logs
 
 
 def diagnose(
@@ -44,7 +44,7 @@ def diagnose(
         selector: Read only this selector's decisions.
         json: Print the whole result as JSON.
     """
-    windows = read_windows(log, current_log, selector=selector, baseline=baseline, current=current)
+    windows = read_logs(log, current_log, selector=selector, baseline=baseline, current=current)
     result = workbench.diagnose(*windows, tol=tol, alpha=alpha, mode=mode, paired=paired)
     if json:
         print_json(result)

@@ -8,7 +8,7 @@ from cyclopts import Parameter
 
 from pickwatch.estimators.counts import Verdict
 from pickwatch.workbench.display import print_json
-from pickwatch.workbench.inputs import read_windows
+from pickwatch.workbench.logs import read_logs
 from pickwatch.workbench.safety.exam import MAX_FLAGS, examine
 
 
@@ -49,7 +49,7 @@ def exam(
         json: Print the whole result as JSON.
     """
     current = current or (rule if after is None else None)
-    windows = read_windows(before, after, selector=selector, baseline=baseline, current=current)
+    windows = read_logs(before, after, selector=selector, baseline=baseline, current=current)
     result = examine(archive, rule, *windows, max_flags=max_flags, delta=delta, alpha=alpha, paired=paired)
     if json:
         print_json(result)

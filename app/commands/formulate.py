@@ -16,7 +16,6 @@ from pickwatch.collector.client.judge import JudgeApi
 from pickwatch.events.atomic import replacing
 from pickwatch.events.errors import BadInputError, PickwatchError
 from pickwatch.workbench.display import print_json, print_table
-from pickwatch.workbench.inputs import read_window
 from pickwatch.workbench.judges.formulate import files, render, tau
 from pickwatch.workbench.judges.formulate.answers import Section
 from pickwatch.workbench.judges.formulate.expect import Expectations
@@ -30,6 +29,7 @@ from pickwatch.workbench.judges.formulate.report import (
     require_overlap,
 )
 from pickwatch.workbench.judges.formulate.scan import Service
+from pickwatch.workbench.logs import read_log
 from pickwatch.workbench.records import write_records
 
 formulate = App(
@@ -211,7 +211,7 @@ def replay(
 
 
 def _read_log(log: Path, options: FromLog) -> tuple[dict[str, bool | None], files.Recordings]:
-    decisions = read_window(log, selector=options.selector, tag=options.tag)
+    decisions = read_log(log, selector=options.selector, tag=options.tag)
     labels, recordings = files.from_log(decisions, str(log), options.cut)
     require_decidable(labels)
     if not 0 <= options.cut <= 1:

@@ -12,7 +12,7 @@ from pickwatch.events.errors import BadInputError
 from pickwatch.monitor.config import Duration
 from pickwatch.workbench.analysis import gate as workbench
 from pickwatch.workbench.display import percent_or_dash, print_json, print_table
-from pickwatch.workbench.inputs import read_windows
+from pickwatch.workbench.logs import read_logs
 
 _FOR_A_SIDECAR = {"server", "tag", "wait", "timeout"}
 _FOR_EITHER = {"selector", "baseline", "json"}
@@ -92,7 +92,7 @@ def _gate(
     if before is None:
         raise BadInputError("gate requires an argument: the logs to compare, or --server with --tag")
     result = workbench.gate(
-        *read_windows(before, after, selector=selector, baseline=baseline, current=current),
+        *read_logs(before, after, selector=selector, baseline=baseline, current=current),
         delta=delta,
         alpha=alpha,
         mode=mode,
@@ -114,8 +114,6 @@ def _show(result: workbench.GateResult) -> None:
         ("Candidate", f"{result.n_after:,}", percent_or_dash(result.eps_after)),
     ]
     sentences = [result.reason]
-    if result.labels_needed:
-        sentences.append(f"Each window needs about {result.labels_needed:,} more labels.")
     if result.confusions:
         mistakes = (f"{each.chosen!r} for {each.target!r} ({each.count:,})" for each in result.confusions)
         sentences.append(f"The candidate most often picks {', '.join(mistakes)}.")

@@ -9,7 +9,7 @@ from pickwatch.estimators.counts import Interval
 from pickwatch.monitor.verdicts.wording import percent, rate_in_percent
 from pickwatch.workbench.analysis.ppi import PpiResult, judge_eps
 from pickwatch.workbench.display import print_json, print_table
-from pickwatch.workbench.inputs import read_window
+from pickwatch.workbench.logs import read_log
 
 
 def ppi(
@@ -32,7 +32,7 @@ def ppi(
         tag: Read only this tag's decisions.
         json: Print the whole result as JSON.
     """
-    result = judge_eps(read_window(log, selector=selector, tag=tag), alpha=alpha)
+    result = judge_eps(read_log(log, selector=selector, tag=tag), alpha=alpha)
     if json:
         print_json(result)
     else:

@@ -8,7 +8,7 @@ from pickwatch.commands.reading import Alpha, Json, Log, OnlySelector, OnlyTag, 
 from pickwatch.monitor.verdicts.wording import percent
 from pickwatch.workbench.analysis import report as workbench
 from pickwatch.workbench.display import percent_or_dash, print_json, print_table
-from pickwatch.workbench.inputs import read_window
+from pickwatch.workbench.logs import read_log
 from pickwatch.workbench.output import write_lines
 
 _MOST_ROWS = 40
@@ -32,7 +32,7 @@ def report(
         html: Also write one self-contained page with plots.
     """
     refuse_to_overwrite(log, "the log", html)
-    result = workbench.report(read_window(log, selector=selector, tag=tag), alpha=alpha)
+    result = workbench.report(read_log(log, selector=selector, tag=tag), alpha=alpha)
     if html:
         from pickwatch.exporters.report.view import render  # jinja2 is slow to import
 

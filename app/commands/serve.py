@@ -55,3 +55,5 @@ def tune_memory() -> None:
     # A batch makes many short-lived objects and no cycles.
     gc.freeze()
     gc.set_threshold(50_000)
+    # A write needs the interpreter's lock about ten times, and a long read would keep it for 5 ms each time.
+    sys.setswitchinterval(0.0003)

@@ -8,7 +8,7 @@ from pickwatch.commands.reading import Alpha, Json, Log, OnlySelector, OnlyTag, 
 from pickwatch.estimators.counts import Interval
 from pickwatch.monitor.verdicts.wording import percent, rate_in_percent
 from pickwatch.workbench.display import print_json, print_table
-from pickwatch.workbench.inputs import read_window
+from pickwatch.workbench.logs import read_log
 from pickwatch.workbench.output import write_lines
 from pickwatch.workbench.repair import tune as workbench
 
@@ -42,7 +42,7 @@ def tune(
     """
     refuse_to_overwrite(log, "the log", out)
     result = workbench.tune(
-        read_window(log, selector=selector, tag=tag),
+        read_log(log, selector=selector, tag=tag),
         target_eps=target_eps,
         defer_cost=defer_cost,
         error_cost=error_cost,

@@ -1,4 +1,4 @@
-"""The gauges of an archive's safety case, which is made afresh at each scrape."""
+"""The gauges of an archive's safety case, which is made afresh for each snapshot that is scraped."""
 
 import logging
 from collections.abc import Callable, Iterator, Sequence

@@ -1,17 +1,13 @@
-"""The metrics, built afresh from a snapshot at each scrape."""
+"""The metrics of a snapshot."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from itertools import chain
-from operator import attrgetter
-from typing import get_args
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any, get_args
 
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
 from pickwatch.estimators.counts import Verdict
-from pickwatch.exporters.history import History, Present, Trail
-from pickwatch.exporters.prometheus.exposition import Gauge
-from pickwatch.monitor.pipeline.outcome import Series
+from pickwatch.exporters.history import Present
 from pickwatch.monitor.traces.facts import Gap
 from pickwatch.monitor.verdicts.status import SeriesStatus
 
@@ -57,37 +53,37 @@ _GAUGES = {
 }
 
 _STATES = {state: state.name.lower() for state in Verdict}
-# A row holds the selector, the tag, the gauge's further labels and the value.
+# A row holds the gauge's further labels and the value.
 Rows = Callable[[SeriesStatus], Sequence[tuple[str | float, ...]]]
 _LABELLED_GAUGES: dict[str, tuple[tuple[str, ...], Rows, str]] = {
     "verdict": (
         ("pickwatch_verdict",),
-        lambda s: [(s.selector, s.tag, name, state is s.decision) for state, name in _STATES.items()],
+        lambda s: [(name, state is s.decision) for state, name in _STATES.items()],
         "1 for the current verdict and 0 for the other two.",
     ),
     "baseline_info": (
         ("baseline",),
-        lambda s: [(s.selector, s.tag, s.baseline, 1)] if s.baseline else (),
+        lambda s: [(s.baseline, 1)] if s.baseline else (),
         "The tag that this one is compared with.",
     ),
     "diagnosis_info": (
         ("diagnosis",),
-        lambda s: [(s.selector, s.tag, s.diagnosis, 1)] if s.diagnosis else (),
+        lambda s: [(s.diagnosis, 1)] if s.diagnosis else (),
         "Whether the skills or the selector are shown to have got worse.",
     ),
     "target_regressed": (
         ("target",),
-        lambda s: [(s.selector, s.tag, target, 1) for target in s.regressed_targets[:10]],
+        lambda s: [(target, 1) for target in s.regressed_targets[:10]],
         "The targets whose epsilon rose over the baseline, the ten surest at most.",
     ),
     "confusions": (
         ("target", "chosen"),
-        lambda s: [(s.selector, s.tag, each.target, each.chosen, each.count) for each in s.confusions],
+        lambda s: [(each.target, each.chosen, each.count) for each in s.confusions],
         "The commonest wrong picks.",
     ),
     "warning": (
         ("sign",),
-        lambda s: [(s.selector, s.tag, sign, 1) for sign in s.warnings],
+        lambda s: [(sign, 1) for sign in s.warnings],
         "Early signs that need no gold label: judge, margin or mix.",
     ),
 }
@@ -128,20 +124,32 @@ _COUNTERS = {
 
 
 class SnapshotCollector(Collector):
-    """For a registry that someone else serves."""
-
-    def __init__(self, history: History) -> None:
-        self._history = history
+    def __init__(self, look: Callable[[], Present]) -> None:
+        self._look = look
 
     def collect(self) -> Iterator[Metric]:
-        for metric in metrics_of(self._history.look()):
-            yield metric.family() if isinstance(metric, Gauge) else metric
+        return _metrics_of(self._look())
 
 
-def metrics_of(present: Present) -> Iterator[Gauge | Metric]:
+def _metrics_of(present: Present) -> Iterator[Metric]:
     snapshot = present.snapshot
-    yield from _series_gauges(snapshot.series)
-    yield _verdict_starts(present.trails)
+    for name, (field, text) in _GAUGES.items():
+        values = ((each.selector, each.tag, getattr(each, field)) for each in snapshot.series)
+        yield _gauge(name, text, (), (row for row in values if row[2] is not None))
+    for name, (further, rows, text) in _LABELLED_GAUGES.items():
+        yield _gauge(
+            name, text, further, ((s.selector, s.tag, *row) for s in snapshot.series for row in rows(s))
+        )
+    yield _gauge(
+        "verdict_start_timestamp_seconds",
+        "When the current verdict began, if this process saw it begin.",
+        ("pickwatch_verdict",),
+        (
+            (*s, _STATES[trail.verdict], trail.since)
+            for s, trail in present.trails.items()
+            if trail.saw_it_begin
+        ),
+    )
     yield GaugeMetricFamily(
         "pickwatch_ready", "1 while this replica's verdicts can be trusted.", present.unready is None
     )
@@ -161,23 +169,9 @@ def metrics_of(present: Present) -> Iterator[Gauge | Metric]:
     )
 
 
-def _verdict_starts(trails: Mapping[Series, Trail]) -> Gauge:
-    return Gauge.of_rows(
-        "pickwatch_verdict_start_timestamp_seconds",
-        "When the current verdict began, if this process saw it begin.",
-        ("selector", "tag", "pickwatch_verdict"),
-        [
-            (*series, _STATES[each.verdict], each.since)
-            for series, each in trails.items()
-            if each.saw_it_begin
-        ],
-    )
-
-
-def _series_gauges(series: list[SeriesStatus]) -> Iterator[Gauge]:
-    names = {"selector": [each.selector for each in series], "tag": [each.tag for each in series]}
-    for name, (field, text) in _GAUGES.items():
-        yield Gauge(f"pickwatch_{name}", text, names, list(map(attrgetter(field), series))).without_gaps()
-    for name, (labels, rows, text) in _LABELLED_GAUGES.items():
-        every = list(chain.from_iterable(map(rows, series)))
-        yield Gauge.of_rows(f"pickwatch_{name}", text, (*names, *labels), every)
+def _gauge(name: str, text: str, further: Sequence[str], rows: Iterable[Sequence[Any]]) -> Metric:
+    """Each row holds a selector, a tag, the further labels and the value."""
+    gauge = GaugeMetricFamily(f"pickwatch_{name}", text, labels=["selector", "tag", *further])
+    for *labels, value in rows:
+        gauge.add_metric(labels, value)
+    return gauge

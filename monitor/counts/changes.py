@@ -1,36 +1,22 @@
-"""Changes to the tallies, as the journal holds them."""
+"""The counts as they are stored: changes in the journal, and each series' counters in a checkpoint."""
 
 import math
-from typing import Any, Literal
+from collections.abc import Iterable
+from typing import Any
 
+import msgspec
 from msgspec import Struct, field
 
+from pickwatch.monitor.counts.keys import AnyKey
 from pickwatch.monitor.pipeline.outcome import Series
 
-Key = tuple[Any, ...]
-Family = Literal[
-    "selections",  # ()
-    "unlabelled",  # ()
-    "picks",  # (name,)
-    "margins",  # (level,)
-    "sampling",  # (threshold,)
-    "shown",  # (what,): the displayed counts, which include everything and have no time
-    "confusions",  # (target, pick), with no time
-    "heard",  # (): gold labels, by when they were received
-    "delays",  # (delay level, wrong, corrected)
-    "counted",  # one a unit: (wrong or None, gold delayed, judge level or None, judge delayed, crowded)
-    "targets",  # (target, wrong, delayed): likewise
-    "probes",  # (target or UNNAMED, failed, delayed): likewise, for forced runs
-    "unmatched",  # (selector or None, service or None, kind or None), under ANY_SELECTOR
-    "diverted",  # likewise
-    "pickless",  # (): unmatched runs that were reported as events
-    "strays",  # (state,), under NO_SERIES or ANY_SELECTOR
-]
-
 # No real name is empty.
-ANY_SELECTOR = UNNAMED = ""
+ANY_SELECTOR = ""
 NO_SERIES: Series = ("", "")
-JUDGE_SCALE = 1_000_000  # scores are summed as integers, which cancel exactly
+
+Amounts = dict[int, int]  # by the end of a second, or under 0 for a count that has no time
+# State format 2 and topic format 1 have maps in place of lists, and a key is its tag and a tuple of fields.
+_Fields = tuple[Any, ...]
 
 
 class Promotion(Struct, frozen=True, array_like=True, gc=False):
@@ -41,12 +27,48 @@ class Promotion(Struct, frozen=True, array_like=True, gc=False):
 class Change(Struct, array_like=True, gc=False):
     """What one transaction did to one series."""
 
-    counts: dict[tuple[Family, Key, int], int] = field(default_factory=dict)
+    counts: list[tuple[AnyKey, Amounts]] | dict[tuple[str, _Fields, int], int] = field(default_factory=list)
     first: float = math.inf
     last: float = 0.0
     touched: float = 0.0
-    epoch: float = 0.0  # a later one than the tally's empties it first, and an earlier one is void
+    epoch: float = 0.0  # a later one than the counters' empties them first, and an earlier one is void
     promotion: Promotion | None = None
+
+    def entries(self) -> Iterable[tuple[AnyKey, Amounts]]:
+        if isinstance(self.counts, list):
+            return self.counts
+        return [(_upgraded(tag, fields), {tick: n}) for (tag, fields, tick), n in self.counts.items()]
 
 
 Changes = dict[Series, Change]
+
+
+class Milestones(Struct, frozen=True, array_like=True):
+    """What is known of a series besides its counts."""
+
+    first: float = math.inf  # the times of its first and last decisions
+    last: float = 0.0
+    touched: float = 0.0
+    epoch: float = 0.0  # when it was last reset
+    promotion: Promotion | None = None
+    minutes_through: int = 0  # buckets that end by these times are this wide
+    hours_through: int = 0
+    incumbent: tuple[str | None] | None = None  # kept once no decision can change it
+
+
+class SavedCounters(Struct, array_like=True):
+    selector: str
+    tag: str
+    marks: Milestones
+    timelines: list[tuple[AnyKey, bytes]] | dict[str, dict[_Fields, bytes]]
+
+    def entries(self) -> Iterable[tuple[AnyKey, bytes]]:
+        if isinstance(self.timelines, list):
+            return self.timelines
+        families = self.timelines.items()
+        return [(_upgraded(tag, fields), packed) for tag, each in families for fields, packed in each.items()]
+
+
+def _upgraded(tag: str, fields: _Fields) -> AnyKey:
+    key: AnyKey = msgspec.convert((tag, *fields), AnyKey)
+    return key

@@ -2,164 +2,164 @@
 
 import math
 from collections import defaultdict
-from copy import copy
+from collections.abc import Iterable, Mapping
+from functools import cached_property
 from heapq import nlargest
-from itertools import product
-from typing import Self
+from typing import Any, Self, TypeVar
 
 import numpy as np
-from msgspec import Struct
+from msgspec.structs import replace
 
-from pickwatch.monitor.counts.buckets import Ints, Timeline, rounded_up
-from pickwatch.monitor.counts.changes import UNNAMED, Change, Family, Key, Promotion
-from pickwatch.monitor.times import tick_of
+from pickwatch.monitor.counts import keys
+from pickwatch.monitor.counts.buckets import EMPTY, Ints, Timeline, summed, timeline_from
+from pickwatch.monitor.counts.changes import Amounts, Change, Milestones, SavedCounters
+from pickwatch.monitor.times import DAY, HOUR, MINUTE, rounded_up, tick_of
 
-MINUTE, HOUR, DAY = 60, 3_600, 86_400
+K = TypeVar("K", bound=keys.Key)
+Family = dict[Any, Timeline]
 # Above any real tool library. A retriever's documents pass it, and their later names are not told apart.
 MAX_NAMES = 2_000
-_BY_NAME: tuple[Family, ...] = ("picks", "targets", "probes")
-# These have many keys and are read only over long windows, so their old buckets are wider still.
-_COARSE: tuple[Family, ...] = (*_BY_NAME, "delays", "sampling")
-_WIDTHS: Ints = np.array([HOUR, MINUTE, 1])
-_STRAY_DECISIONS = 10
-_EMPTY = Timeline()
-
-
-class Milestones(Struct, array_like=True):
-    """What is known of a series besides its counts."""
-
-    first: float = math.inf  # the times of its first and last decisions
-    last: float = 0.0
-    touched: float = 0.0
-    epoch: float = 0.0  # when it was last reset
-    promotion: Promotion | None = None
-    minutes_through: int = 0  # buckets that end by these times are this wide
-    hours_through: int = 0
-    incumbent: tuple[str | None] | None = None  # kept once no decision can change it
-
-
-class SavedCounters(Struct, array_like=True):
-    selector: str
-    tag: str
-    marks: Milestones
-    timelines: dict[Family, dict[Key, bytes]]
+_EARLY_DECISIONS = 10
 
 
 class Counters:
-    def __init__(self, marks: Milestones | None = None) -> None:
-        self.marks = marks or Milestones()
-        self.revision = 0
-        self._changed_at: defaultdict[Family, int] = defaultdict(int)
-        self._span: tuple[float, float] | None = None
-        self._families: defaultdict[Family, dict[Key, Timeline]] = defaultdict(dict)
-        self._names: defaultdict[Family, set[str]] = defaultdict(set)
+    """It never changes, so any thread may read it, and the same object always means the same counts."""
 
-    def apply(self, change: Change) -> None:
-        marks = self.marks
-        marks.first, marks.last = min(marks.first, change.first), max(marks.last, change.last)
-        marks.touched = max(marks.touched, change.touched)
-        self.revision, self._span = self.revision + 1, None
-        for (family, key, tick), count in change.counts.items():
-            self._changed_at[family] = self.revision
-            if family == "probes" and not self._admits(family, key, count):
-                key = (UNNAMED, *key[1:])  # it is evidence for the verdict all the same
-            timeline = self._families[family].get(key)
-            if timeline is None and self._admits(family, key, count):
-                timeline = self._families[family][key] = Timeline()
-            if timeline is not None:
-                timeline.add(tick if tick > marks.minutes_through else self.bucket(tick, family), count)
-        if len(confusions := self._families["confusions"]) > 2 * MAX_NAMES:
-            self._families["confusions"] = dict(nlargest(MAX_NAMES, confusions.items(), lambda c: c[1].total))
+    def __init__(self, marks: Milestones, families: Mapping[type, Family]) -> None:
+        self.marks = marks
+        self._families = families
 
-    def bucket(self, tick: int, family: Family = "selections") -> int:
+    def family(self, kind: type[K]) -> list[tuple[K, Timeline]]:
+        return [entry for entry in self._families.get(kind, {}).items() if entry[1].total > 0]
+
+    def __getitem__(self, key: keys.Key) -> Timeline:
+        return self._families.get(type(key), {}).get(key, EMPTY)
+
+    def total(self, *names: str) -> int:
+        return sum(self[keys.Total(name)].total for name in names)
+
+    @cached_property
+    def selections(self) -> Timeline:
+        return self[keys.Selections()]
+
+    @cached_property
+    def span(self) -> tuple[float, float]:
+        """When it began and ended, but for a few decisions long before the rest, as from a bad clock."""
+        early = min(_EARLY_DECISIONS, self.selections.total // 100)
+        first = self.selections.first_after_gap(HOUR, skipping=early) or math.inf
+        return self._exact(self.marks.first, first), self._exact(self.marks.last, self.selections.last() or 0)
+
+    @cached_property
+    def has_delayed_labels(self) -> bool:
+        is_delayed = (key.gold_delayed or key.judge_delayed for key, _ in self.family(keys.Counted))
+        return any(is_delayed) or any(key.delayed for key, _ in self.family(keys.Probed))
+
+    @cached_property
+    def names(self) -> frozenset[str] | None:
+        """The candidates that were ever picked, a target or probed. None if there are too many to know."""
+        kinds: list[type[keys.NamedKey]] = [keys.Picked, keys.Targeted, keys.Probed]
+        if any(len(_names_in(self._families.get(kind, {}))) >= MAX_NAMES for kind in kinds):
+            return None
+        return frozenset(key.name for kind in kinds for key, _ in self.family(kind))
+
+    def bucket(self, tick: int, kind: type[keys.Key] = keys.Selections) -> int:
         """The end of the bucket that now holds a second."""
-        if tick > self.marks.minutes_through:
-            return tick
-        middling, widest = _widths(family)
-        return rounded_up(tick, widest if tick <= self.marks.hours_through else middling)
+        widths = (width for through, width in _widths(self.marks, kind) if tick <= through)
+        return rounded_up(tick, next(widths, 1))
 
-    def starts(self, ends: Ints) -> Ints:
+    def buckets(self, parts: Iterable[tuple[Ints, bool]]) -> tuple[Ints, Ints, Ints]:
+        """Starts, counts and flagged counts, from the columns of timelines, each flagged or not."""
+        rows = [np.vstack([columns, columns[1] * is_flagged]) for columns, is_flagged in parts]
+        ends, n, flagged = summed(np.hstack([np.empty((3, 0), np.int64), *rows]))
         limits = np.array([self.marks.hours_through, self.marks.minutes_through])
-        return ends - _WIDTHS[limits.searchsorted(ends)]
+        return ends - np.array([HOUR, MINUTE, 1])[limits.searchsorted(ends)], n, flagged
 
-    def coarsen(self, minutes_through: int, hours_through: int) -> None:
-        marks = self.marks
-        marks.minutes_through = max(marks.minutes_through, minutes_through)
-        marks.hours_through = max(marks.hours_through, hours_through)
-        self.revision, self._span = self.revision + 1, None
-        for family, timelines in self._families.items():
-            self._changed_at[family] = self.revision
-            middling, widest = _widths(family)
-            for timeline in timelines.values():
-                timeline.coarsen(marks.hours_through, widest)
-                timeline.coarsen(marks.minutes_through, middling)
+    def plus(self, changes: Iterable[Change]) -> Self:
+        marks, added = self.marks, defaultdict[type, dict[Any, Amounts]](dict)
+        for change in changes:
+            first, last = min(marks.first, change.first), max(marks.last, change.last)
+            marks = replace(marks, first=first, last=last, touched=max(marks.touched, change.touched))
+            for key, amounts in change.entries():
+                _add(added[type(key)], key, amounts)
+        families = {kind: self._family_plus(kind, each) for kind, each in added.items()}
+        return type(self)(marks, {**self._families, **families})
 
-    def family(self, family: Family) -> list[tuple[Key, Timeline]]:
-        timelines = self._families[family]
-        return [entry for entry in timelines.items() if entry[1].total > 0] if timelines else []
+    def marked(self, **marks: Any) -> Self:
+        return type(self)(replace(self.marks, **marks), self._families)
 
-    def timeline(self, family: Family, *key: object) -> Timeline:
-        return self._families[family].get(key, _EMPTY)
-
-    def version(self, *families: Family) -> object:
-        """Changes whenever one of the families does."""
-        return self, sum(map(self._changed_at.__getitem__, families))
-
-    def shown(self, what: str) -> int:
-        return self._families["shown"].get((what,), _EMPTY).total
-
-    def knows(self, name: str) -> bool:
-        """Whether a candidate was ever picked, a target or probed, or may have been."""
-        if name == UNNAMED or any(len(names) >= MAX_NAMES for names in self._names.values()):
-            return True
-        return self.timeline("picks", name).total > 0 or any(
-            self.timeline("targets", name, *key).total or self.timeline("probes", name, *key).total
-            for key in product((False, True), repeat=2)
-        )
-
-    def began(self) -> float:
-        """The time of its first decision, but for a few long before the rest, as from a bad clock."""
-        return (self._span or self._find_span())[0]
-
-    def ended(self) -> float:
-        return (self._span or self._find_span())[1]
-
-    def _find_span(self) -> tuple[float, float]:
-        selections = self.timeline("selections")
-        unjoined = min(_STRAY_DECISIONS, selections.total // 100)
-        first, last = selections.first_after_gap(HOUR, skipping=unjoined) or math.inf, selections.last() or 0
-        self._span = self._within(self.marks.first, first), self._within(self.marks.last, last)
-        return self._span
-
-    def _within(self, ts: float, bucket: float) -> float:
-        # The exact time may be that of a decision that was retracted since.
-        return ts if ts < math.inf and self.bucket(tick_of(ts)) == bucket else bucket - 1
+    def aged(self, minutes_through: int, hours_through: int) -> Self:
+        if minutes_through <= self.marks.minutes_through:
+            return self
+        hours_through = max(hours_through, self.marks.hours_through)
+        marks = replace(self.marks, minutes_through=minutes_through, hours_through=hours_through)
+        families = {
+            kind: {key: _coarsened(timeline, marks, kind) for key, timeline in family.items()}
+            for kind, family in self._families.items()
+        }
+        return type(self)(marks, families)
 
     def saved(self, selector: str, tag: str) -> SavedCounters:
-        timelines = {
-            family: {key: timeline.to_bytes() for key, timeline in timelines.items()}
-            for family, timelines in self._families.items()
-        }
-        return SavedCounters(selector, tag, copy(self.marks), timelines)
+        timelines = [(key, line.to_bytes()) for each in self._families.values() for key, line in each.items()]
+        return SavedCounters(selector, tag, self.marks, timelines)
 
     @classmethod
     def restored(cls, saved: SavedCounters) -> Self:
-        tally = cls(saved.marks)
-        for family, timelines in saved.timelines.items():
-            tally._families[family] = {key: Timeline.from_bytes(packed) for key, packed in timelines.items()}
-        tally._names.update(
-            {family: {key[0] for key in tally._families[family]} - {UNNAMED} for family in _BY_NAME}
-        )
-        return tally
+        families = defaultdict[type, Family](dict)
+        for key, packed in saved.entries():
+            families[type(key)][key] = timeline_from(packed)
+        return cls(saved.marks, dict(families))
 
-    def _admits(self, family: Family, key: Key, count: int) -> bool:
-        # A name is never dropped, so one that was turned away stays out and has nothing to take back.
-        if family in _BY_NAME and key[0] != UNNAMED and key[0] not in (names := self._names[family]):
-            if len(names) >= MAX_NAMES:
-                return False
-            names.add(key[0])
-        return count > 0 or family != "confusions"
+    def _family_plus(self, kind: type[keys.Key], added: dict[Any, Amounts]) -> Family:
+        family = dict(self._families.get(kind, {}))
+        if issubclass(kind, keys.NamedKey) and len(family) + len(added) > MAX_NAMES:
+            added = _within_limit(added, _names_in(family))
+        for key, amounts in added.items():
+            timeline = family.get(key, EMPTY).plus(amounts)
+            is_old = min(amounts) <= self.marks.minutes_through
+            family[key] = _coarsened(timeline, self.marks, kind) if is_old else timeline
+        if kind is keys.Confused and len(family) > 2 * MAX_NAMES:
+            return dict(nlargest(MAX_NAMES, family.items(), key=lambda entry: entry[1].total))
+        return family
+
+    def _exact(self, ts: float, bucket: float) -> float:
+        # The exact time may be that of a decision that was retracted since.
+        return ts if ts < math.inf and self.bucket(tick_of(ts)) == bucket else bucket - 1
 
 
-def _widths(family: Family) -> tuple[int, int]:
-    return (HOUR, DAY) if family in _COARSE else (MINUTE, HOUR)
+NO_COUNTERS = Counters(Milestones(), {})
+
+
+def _add(added: dict[Any, Amounts], key: keys.Key, amounts: Amounts) -> None:
+    if (known := added.get(key)) is None:
+        added[key] = dict(amounts)
+    else:
+        known.update({tick: known.get(tick, 0) + n for tick, n in amounts.items()})
+
+
+def _names_in(family: Family) -> set[str]:
+    return {key.name for key in family} - {keys.UNNAMED}
+
+
+def _within_limit(added: dict[Any, Amounts], names: set[str]) -> dict[Any, Amounts]:
+    """A name is never dropped, so one that was turned away stays out and has nothing to take back."""
+    kept: dict[Any, Amounts] = {}
+    for key, amounts in added.items():
+        if len(names) < MAX_NAMES and key.name != keys.UNNAMED:
+            names.add(key.name)
+        if key.name in names:
+            kept[key] = amounts
+        elif key.counts_unnamed:
+            _add(kept, replace(key, name=keys.UNNAMED), amounts)
+    return kept
+
+
+def _widths(marks: Milestones, kind: type[keys.Key]) -> list[tuple[int, int]]:
+    """Up to which time buckets are how wide, the widest first."""
+    widest, middling = (DAY, HOUR) if kind.is_coarse else (HOUR, MINUTE)
+    return [(marks.hours_through, widest), (marks.minutes_through, middling)]
+
+
+def _coarsened(timeline: Timeline, marks: Milestones, kind: type[keys.Key]) -> Timeline:
+    for through, width in _widths(marks, kind):
+        timeline = timeline.coarsened(through, width)
+    return timeline

@@ -1,133 +1,164 @@
-"""What each outcome adds to the tallies. A correction takes back the old entries and adds the new."""
+"""What each outcome adds to the counts. A correction takes back the old entries and adds the new."""
 
 import math
-from collections.abc import Iterable, Mapping
+from collections import Counter, defaultdict
+from collections.abc import Mapping
+from functools import cache
 from typing import Any, Final
 
 from pickwatch.estimators.counts import judge_level
-from pickwatch.monitor.counts.changes import (
-    JUDGE_SCALE,
-    UNNAMED,
-    Change,
-    Changes,
-)
+from pickwatch.monitor.counts import keys
+from pickwatch.monitor.counts.changes import Change, Changes
 from pickwatch.monitor.pipeline.outcome import Gold, MergedLabels, Outcome, Pick, Series, UnjoinedLabel
-from pickwatch.monitor.times import clamped, tick_of
+from pickwatch.monitor.times import clamped, delay_level, tick_of
 
-_DELAY_LEVELS_PER_DOUBLING: Final = 8
+_SELECTIONS: Final = keys.Selections()
+_UNLABELLED: Final = keys.Unlabelled()
+_HEARD: Final = keys.Heard()
+_total: Final = cache(keys.Total)
+
+
+class _Entries:
+    """What is added to one series, or what is taken back from it."""
+
+    def __init__(self) -> None:
+        self.ticks: defaultdict[Any, list[int]] = defaultdict(list)
+        self.untimed: defaultdict[Any, int] = defaultdict(int)
+        self.totals: defaultdict[str, int] = defaultdict(int)
+        self.first = math.inf
+        self.last = 0.0
 
 
 class Deltas:
+    """A sign of +1 enters something, and -1 takes it back."""
+
     def __init__(self) -> None:
-        self.changes: Changes = {}
+        self._entries: dict[tuple[str, str, int], _Entries] = {}
+        self.changes: Changes = {}  # resets and promotions, to which the entries are added at the close
 
     def restart(self, series: Series) -> None:
         self.changes[series] = Change()
+        for sign in (+1, -1):
+            self._entries.pop((series[0], series[1], sign), None)
 
     def closed(self, now: float, epochs: Mapping[Series, float]) -> Changes:
+        counts: dict[Series, defaultdict[Any, Counter[int]]] = {}
+        for (selector, tag, sign), entries in self._entries.items():
+            change = self.changes.setdefault((selector, tag), Change())
+            change.first, change.last = min(change.first, entries.first), max(change.last, entries.last)
+            amounts = counts.setdefault((selector, tag), defaultdict(Counter))
+            for key, ticks in entries.ticks.items():
+                (amounts[key].update if sign > 0 else amounts[key].subtract)(ticks)
+            for key, n in entries.untimed.items():
+                amounts[key][0] += sign * n
+            for what, n in entries.totals.items():
+                amounts[_total(what)][0] += sign * n
         for series, change in self.changes.items():
-            change.counts = {entry: count for entry, count in change.counts.items() if count}
+            change.counts = [
+                (key, each) for key, each in counts.get(series, {}).items() if any(each.values())
+            ]
             change.touched, change.epoch = now, epochs.get(series, 0.0)
         return self.changes
 
     def show(self, outcome: Outcome, sign: int) -> None:
-        """Enter a decision in the displayed counts, or with a sign of -1 take it out."""
+        """Enter a decision in the counts that include every decision."""
         pick, labels = outcome.pick, outcome.labels
-        change = self._change((pick.selector, pick.tag))
-        counts, when = change.counts, clamped(pick.ts, pick.received)
+        entries = self._of(pick.selector, pick.tag, sign)
+        ticks, when = entries.ticks, clamped(pick.ts, pick.received)
         tick = tick_of(when)
         if pick.unmatched:
-            _add(counts, ("pickless", (), tick), sign)
+            ticks[keys.Pickless()].append(tick)
             return
-        _add(counts, ("selections", (), tick), sign)
-        if when < change.first:
-            change.first = when
-        if when > change.last:
-            change.last = when
+        ticks[_SELECTIONS].append(tick)
+        if when < entries.first:
+            entries.first = when
+        if when > entries.last:
+            entries.last = when
         if labels is not None:
-            for what, amount in _shown(pick, labels):
-                _add(counts, ("shown", (what,), 0), sign * amount)
+            _add_totals(entries.totals, pick, labels)
         if pick.forced:
-            _add(counts, ("shown", ("forced",), 0), sign)
+            entries.totals["forced"] += 1
             return
         if pick.violates:
-            _add(counts, ("shown", ("violations",), 0), sign)
+            entries.totals["violations"] += 1
         if names := pick.names:
-            _add(counts, ("picks", (names[0],), tick), sign)
+            ticks[keys.Picked(names[0])].append(tick)
         if pick.margin is not None:
-            _add(counts, ("margins", (pick.margin,), tick), sign)
+            ticks[keys.Margin(pick.margin)].append(tick)
         if pick.sampling is not None:
-            _add(counts, ("sampling", (pick.sampling,), tick), sign)
-        if labels is None or labels.gold is None:
-            _add(counts, ("unlabelled", (), tick), sign)
+            ticks[keys.Sampled(pick.sampling)].append(tick)
+        gold = None if labels is None else labels.gold
+        if gold is None:
+            ticks[_UNLABELLED].append(tick)
         else:
-            _enter_gold(change, labels.gold, tick, sign)
+            _add_gold(entries, gold, tick)
+        wrong, routed_ok = None if gold is None else gold.wrong, None if labels is None else labels.routed_ok
+        entries.untimed[keys.ByPoolSize(_pool(pick), "all", wrong, routed_ok)] += 1
 
-    def count(self, outcome: Outcome, sign: int, *, crowded: bool = False) -> None:
-        """Enter the decision that speaks for its unit in the evidence on ε."""
+    def count(self, outcome: Outcome, sign: int, crowded: bool) -> None:
+        """Enter the decision that stands for its unit in the evidence on ε."""
         pick, labels = outcome.pick, outcome.labels
         assert labels is not None
-        counts, tick, gold = self._change((pick.selector, pick.tag)).counts, tick_of(pick.when), labels.gold
+        entries, gold = self._of(pick.selector, pick.tag, sign), labels.gold
+        tick = tick_of(clamped(pick.ts, pick.received))
         level = None if labels.judge is None else judge_level(labels.judge)
         wrong, delayed = (None, False) if gold is None else (gold.wrong, gold.delayed)
-        _add(counts, ("counted", (wrong, delayed, level, labels.judge_delayed, crowded), tick), sign)
-        if gold is not None and gold.target is not None:
-            _add(counts, ("targets", (gold.target, wrong, delayed), tick), sign)
+        entries.ticks[keys.Counted(wrong, delayed, level, labels.judge_delayed, crowded)].append(tick)
+        if gold is not None:
+            entries.untimed[keys.ByPoolSize(_pool(pick), "counted", wrong, labels.routed_ok)] += 1
+            if gold.target is not None:
+                entries.ticks[keys.Targeted(gold.target, gold.wrong, delayed)].append(tick)
 
     def count_probe(self, outcome: Outcome, sign: int) -> None:
-        """Enter the decision that speaks for its unit in the evidence on forced accuracy."""
+        """Enter the decision that stands for its unit in the evidence on forced accuracy."""
         pick, labels = outcome.pick, outcome.labels
         assert labels is not None
-        key = (labels.forced_target or UNNAMED, not labels.forced_ok, labels.forced_delayed)
-        _add(self._change((pick.selector, pick.tag)).counts, ("probes", key, tick_of(pick.when)), sign)
+        entries, failed = self._of(pick.selector, pick.tag, sign), not labels.forced_ok
+        key = keys.Probed(labels.forced_target or keys.UNNAMED, failed, labels.forced_delayed)
+        entries.ticks[key].append(tick_of(pick.when))
+        entries.untimed[keys.ByPoolSize(_pool(pick), "probes", failed)] += 1
 
-    def loose(self, loose: UnjoinedLabel, home: Series, sign: int) -> None:
-        counts = self._change(home).counts
-        _add(counts, ("strays", (loose.state,), tick_of(loose.received)), sign)
-        if loose.state == "unmatched" or loose.state == "diverted":
-            _add(counts, (loose.state, (loose.selector, loose.service, loose.kind), int(loose.settles)), sign)
+    def unjoined(self, label: UnjoinedLabel, home: Series, sign: int) -> None:
+        ticks = self._of(home[0], home[1], sign).ticks
+        ticks[keys.Unjoined(label.state)].append(tick_of(label.received))
+        if label.state == "unmatched" or label.state == "diverted":
+            family = keys.Unmatched if label.state == "unmatched" else keys.Diverted
+            ticks[family(label.selector, label.service, label.kind)].append(int(label.settles))
 
-    def _change(self, series: Series) -> Change:
-        change = self.changes.get(series)
-        if change is None:
-            change = self.changes[series] = Change()
-        return change
-
-
-def _add(counts: dict[Any, int], entry: object, amount: int) -> None:
-    counts[entry] = counts.get(entry, 0) + amount
-
-
-def delay_level(seconds: float) -> int:
-    """Level 0 holds the delays just over an hour, the default wait, and each level is 9% longer."""
-    return math.ceil(math.log2(max(seconds, 0.001) / 3600) * _DELAY_LEVELS_PER_DOUBLING) - 1
+    def _of(self, selector: str, tag: str, sign: int) -> _Entries:
+        entries = self._entries.get((selector, tag, sign))
+        if entries is None:
+            entries = self._entries[selector, tag, sign] = _Entries()
+        return entries
 
 
-def longest_delay(level: int) -> float:
-    return float(3600 * 2 ** ((level + 1) / _DELAY_LEVELS_PER_DOUBLING))
+def _pool(pick: Pick) -> str:
+    size = pick.pool_size
+    return keys.UNNAMED if size is None else str(size)
 
 
-def _enter_gold(change: Change, gold: Gold, tick: int, sign: int) -> None:
-    _add(change.counts, ("delays", (delay_level(gold.delay), gold.wrong, gold.corrected), tick), sign)
-    if gold.mistaken_for is not None:
-        _add(change.counts, ("confusions", (gold.target, gold.mistaken_for), 0), sign)
-    _add(change.counts, ("heard", (), tick_of(gold.received)), sign)
+def _add_gold(entries: _Entries, gold: Gold, tick: int) -> None:
+    entries.ticks[keys.Delay(delay_level(gold.delay), gold.wrong, gold.corrected)].append(tick)
+    entries.ticks[_HEARD].append(tick_of(gold.received))
+    if gold.mistaken_for is not None and gold.target is not None:
+        entries.untimed[keys.Confused(gold.target, gold.mistaken_for)] += 1
 
 
-def _shown(pick: Pick, labels: MergedLabels) -> Iterable[tuple[str, int]]:
-    yield "joined", labels.joined - labels.replaced
+def _add_totals(totals: defaultdict[str, int], pick: Pick, labels: MergedLabels) -> None:
+    totals["joined"] += labels.joined - labels.replaced
     if labels.replaced:
-        yield "replaced", labels.replaced
+        totals["replaced"] += labels.replaced
     if pick.forced:
         return
-    if labels.gold is not None:
-        yield "wrong" if labels.gold.wrong else "right", 1
+    gold = labels.gold
+    if gold is not None:
+        totals["wrong" if gold.wrong else "right"] += 1
     if labels.feedback_wrong is not None:
-        yield "feedback_wrong" if labels.feedback_wrong else "feedback_right", 1
+        totals["feedback_wrong" if labels.feedback_wrong else "feedback_right"] += 1
     if labels.judge is not None:
-        yield "judged", 1
-        yield "judge_sum", round(labels.judge * JUDGE_SCALE)
+        totals["judged"] += 1
+        totals["judge_sum"] += round(labels.judge * keys.JUDGE_SCALE)
     if labels.routed_ok is not None:
-        yield "routed_ok" if labels.routed_ok else "routed_failed", 1
-        if labels.gold is not None and labels.gold.wrong:
-            yield "wrong_pick_ok" if labels.routed_ok else "wrong_pick_failed", 1
+        totals["routed_ok" if labels.routed_ok else "routed_failed"] += 1
+        if gold is not None and gold.wrong:
+            totals["wrong_pick_ok" if labels.routed_ok else "wrong_pick_failed"] += 1

@@ -1,4 +1,4 @@
-"""Saves the cluster's tallies, so that the journal can be trimmed. The owner of partition 0 does it."""
+"""Saves the cluster's counts, so that the journal can be trimmed. The owner of partition 0 does it."""
 
 import asyncio
 import logging
@@ -11,7 +11,7 @@ from aiokafka.errors import KafkaError
 
 from pickwatch.monitor.kafka import clients
 from pickwatch.monitor.kafka.follower import Follower
-from pickwatch.monitor.kafka.messages import HEAD_KEY, Head, pack, tally_parts
+from pickwatch.monitor.kafka.messages import HEAD_KEY, Head, counters_parts, pack
 from pickwatch.monitor.kafka.publisher import transact
 from pickwatch.monitor.kafka.settings import Kafka
 from pickwatch.monitor.kafka.topics import JOURNAL, TALLIES
@@ -39,8 +39,8 @@ class Checkpoints:
         if was_reloaded or checkpoint.position in self._positions:
             return
         values = {HEAD_KEY: pack(Head(checkpoint.position, follower.progress))}
-        for key, tally in checkpoint.tallies.items():
-            values |= tally_parts(key, tally)
+        for key, counters in checkpoint.changed.items():
+            values |= counters_parts(key, counters)
         topic = self._kafka.name(TALLIES)
         await transact(producer, [(topic, 0, key, value) for key, value in values.items()])
         await asyncio.to_thread(follower.read_model.mark_saved, checkpoint)

@@ -1,4 +1,4 @@
-"""One replica: it takes any input, works on its share of the partitions, and follows all the tallies."""
+"""One replica: it takes any input, works on its share of the partitions, and follows all the counts."""
 
 import asyncio
 from collections.abc import Awaitable, Callable, Collection, Iterable, Sequence
@@ -16,6 +16,7 @@ from pickwatch.events.model import Decision
 from pickwatch.monitor.batch import Batch, Receipt
 from pickwatch.monitor.config import Rules
 from pickwatch.monitor.counts.changes import Changes
+from pickwatch.monitor.counts.registry import after_resets
 from pickwatch.monitor.engine import Backend, Health
 from pickwatch.monitor.kafka import clients
 from pickwatch.monitor.kafka.follower import Follower
@@ -24,7 +25,6 @@ from pickwatch.monitor.kafka.publisher import Publisher
 from pickwatch.monitor.kafka.settings import Kafka
 from pickwatch.monitor.kafka.topics import INPUT, JOURNAL, prepare_topics
 from pickwatch.monitor.kafka.worker import Worker
-from pickwatch.monitor.pipeline.context import after_resets
 from pickwatch.monitor.pipeline.outcome import Outcome, Series
 from pickwatch.monitor.pipeline.records import StageInputs
 from pickwatch.monitor.storage.sqlite import Store

@@ -4,6 +4,7 @@ import asyncio
 import math
 import time
 from collections import Counter, defaultdict, deque
+from collections.abc import Iterable
 from itertools import count
 
 from aiokafka import AIOKafkaConsumer, ConsumerRecord, TopicPartition
@@ -12,7 +13,7 @@ from pickwatch.events.errors import BadInputError
 from pickwatch.monitor.config import Rules
 from pickwatch.monitor.engine import Health
 from pickwatch.monitor.kafka import clients
-from pickwatch.monitor.kafka.messages import HEAD_KEY, Entry, Head, tallies_in, unpack, unpack_query
+from pickwatch.monitor.kafka.messages import HEAD_KEY, Entry, Head, counters_in, unpack, unpack_query
 from pickwatch.monitor.kafka.settings import Kafka
 from pickwatch.monitor.kafka.topics import INPUT, JOURNAL, OTLP_GROUP, QUERIES, TALLIES, partitions_of
 from pickwatch.monitor.pipeline.by_unit import SERIES_KEY_BYTES, series_key
@@ -20,7 +21,7 @@ from pickwatch.monitor.pipeline.outcome import Series
 from pickwatch.monitor.pipeline.records import UnitRecord
 from pickwatch.monitor.verdicts.read_model import CHECKPOINT_SECONDS, ReadModel
 
-# No ALLOW or BLOCK is given on tallies that may miss what was acknowledged longer ago than this.
+# No ALLOW or BLOCK is given on counts that may miss what was acknowledged longer ago than this.
 MAX_AGE_SECONDS = 10.0
 # Otherwise each round of each partition would wake every replica.
 _GATHER_MILLIS = 200
@@ -70,16 +71,16 @@ class Follower:
 
     def refresh_registry(self, now: float) -> None:
         """Free the places of idle series, now and then."""
-        self.read_model.catch_up(now)
+        self.read_model.counts(now)
         if abs(now - self._registry_at) >= CHECKPOINT_SECONDS:
             self._registry_at = now
             self.registry.live.intersection_update(self.read_model.registry(now).live)
 
-    def probe_set(self, series: Series) -> dict[bytes, UnitRecord]:
+    def queries(self, series: Series) -> Iterable[UnitRecord]:
         rows = self._queries.get(series_key(series), {}).copy()
-        return {query: unpack_query(value) for query, value in rows.items()}
+        return map(unpack_query, rows.values())
 
-    def probe_set_version(self, series: Series) -> int:
+    def queries_version(self, series: Series) -> int:
         return self._query_versions[series_key(series)]
 
     async def reach(self, offset: int | None = None) -> None:
@@ -138,7 +139,7 @@ class Follower:
         ):
             latest |= {record.key: record.value for record in records}
         head = unpack(latest.pop(HEAD_KEY), Head) if HEAD_KEY in latest else Head(-1, {})
-        await asyncio.to_thread(self.read_model.load, tallies_in(latest), head.position)
+        await asyncio.to_thread(self.read_model.load, counters_in(latest), head.position)
         self.registry = await asyncio.to_thread(self.read_model.registry, time.time())
         self.progress, self.load_id = head.progress, object()
         return head.position + 1

@@ -12,15 +12,14 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from pickwatch.events.errors import BadInputError, PickwatchError, TooLargeError
-from pickwatch.monitor.counts.changes import Changes
-from pickwatch.monitor.counts.counters import SavedCounters
+from pickwatch.monitor.counts.changes import Changes, SavedCounters
 from pickwatch.monitor.kafka.clients import MAX_MESSAGE_BYTES
 from pickwatch.monitor.pipeline.by_unit import SERIES_KEY_BYTES
 from pickwatch.monitor.pipeline.outcome import Series
 from pickwatch.monitor.pipeline.records import StageInputs, UnitRecord
 
 T = TypeVar("T")
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 HEAD_KEY = b"head"
 _MAGIC = b"pkw"
 _HEADER = _MAGIC + bytes([FORMAT_VERSION])
@@ -36,7 +35,7 @@ class Work(Struct, array_like=True, omit_defaults=True, gc=False):
 
 
 class Entry(Struct, array_like=True, omit_defaults=True, gc=False):
-    """One line of the journal: changes to the tallies, and the offset that they bring a partition to."""
+    """One line of the journal: changes to the counts, and the offset that they bring a partition to."""
 
     changes: Changes
     progress: dict[int, int] = {}
@@ -88,28 +87,31 @@ def journal_entries(changes: Changes, progress: dict[int, int]) -> list[bytes]:
     if len(whole := pack(Entry(changes, progress))) <= _LARGEST_VALUE:
         return [whole]
 
-    def entry(counts: list[tuple[Series, Any, int]]) -> Entry:
-        part = {series: replace(changes[series], counts={}) for series, _, _ in counts}
-        for series, key, count in counts:
-            part[series].counts[key] = count
-        return Entry(part)
+    def entry(counts: list[tuple[Series, Any, int, int]]) -> Entry:
+        part = defaultdict[Series, list[Any]](list)
+        for series, key, tick, count in counts:
+            part[series].append((key, {tick: count}))
+        return Entry({series: replace(changes[series], counts=each) for series, each in part.items()})
 
     counts = [
-        (series, key, count) for series, change in changes.items() for key, count in change.counts.items()
+        (series, key, *amount)
+        for series, change in changes.items()
+        for key, amounts in change.entries()
+        for amount in amounts.items()
     ]
-    closing = Entry({series: replace(change, counts={}) for series, change in changes.items()}, progress)
+    closing = Entry({series: replace(change, counts=[]) for series, change in changes.items()}, progress)
     return [*_packed(counts, entry), pack(closing)]
 
 
-def tally_parts(key: bytes, tally: SavedCounters) -> dict[bytes, bytes]:
-    packed = zlib.compress(pack(tally), 1)
+def counters_parts(key: bytes, counters: SavedCounters) -> dict[bytes, bytes]:
+    packed = zlib.compress(pack(counters), 1)
     starts = range(0, len(packed), MESSAGE_BYTES)
     return {
         key + part.to_bytes(4): packed[start : start + MESSAGE_BYTES] for part, start in enumerate(starts)
     }
 
 
-def tallies_in(parts: dict[bytes, bytes]) -> Iterator[SavedCounters]:
+def counters_in(parts: dict[bytes, bytes]) -> Iterator[SavedCounters]:
     for _, keys in groupby(sorted(parts), key=lambda key: key[:SERIES_KEY_BYTES]):
         # This stops at the end of the stream, before any parts left over from a larger version.
         yield unpack(zlib.decompressobj().decompress(b"".join(parts[key] for key in keys)), SavedCounters)

@@ -9,10 +9,10 @@ from aiokafka.admin import AIOKafkaAdminClient, NewTopic
 from aiokafka.admin.config_resource import ConfigResource, ConfigResourceType
 
 from pickwatch.events.errors import PickwatchError, UnavailableError
-from pickwatch.monitor.config import DAY, HOUR
 from pickwatch.monitor.kafka import clients
 from pickwatch.monitor.kafka.settings import Kafka
 from pickwatch.monitor.pipeline.stages import QUERY_RETENTION
+from pickwatch.monitor.times import DAY, HOUR
 
 INPUT, STATE, QUERIES, JOURNAL, TALLIES = "input", "state", "queries", "journal", "tallies"
 OTLP_GROUP = "otlp"

@@ -1,7 +1,7 @@
 """The owner of one partition.
 
 Each round is one Kafka transaction: the records that changed, the work that goes on to other partitions, and
-an entry in the journal with the changes to the tallies and the new offset. All of it happens or none does.
+an entry in the journal with the changes to the counts and the new offset. All of it happens or none does.
 Every partition has its own transactional id, so a new owner fences the old, even one that was only paused.
 """
 
@@ -18,6 +18,7 @@ from pickwatch.events.errors import BadInputError
 from pickwatch.events.model import Decision
 from pickwatch.monitor.batch import Receipt
 from pickwatch.monitor.counts.deltas import Deltas
+from pickwatch.monitor.counts.registry import SeriesRegistry, after_resets
 from pickwatch.monitor.kafka import clients
 from pickwatch.monitor.kafka.changelog import Changelog
 from pickwatch.monitor.kafka.checkpoints import Checkpoints
@@ -32,7 +33,7 @@ from pickwatch.monitor.kafka.messages import (
 from pickwatch.monitor.kafka.publisher import Message, transact
 from pickwatch.monitor.kafka.settings import Kafka
 from pickwatch.monitor.kafka.topics import INPUT, JOURNAL
-from pickwatch.monitor.pipeline.context import Context, SeriesRegistry, after_resets
+from pickwatch.monitor.pipeline.context import Context
 from pickwatch.monitor.pipeline.outcome import Outcome, Series
 from pickwatch.monitor.pipeline.records import StageInputs
 from pickwatch.monitor.pipeline.stages import QUERY_RETENTION, Pipeline
@@ -151,7 +152,7 @@ class Worker:
         *,
         may_join: bool,
     ) -> list[Message]:
-        deltas, onward, retention = Deltas(), StageInputs(), self._read_model.rules.retention
+        deltas, onward, rules = Deltas(), StageInputs(), self._read_model.rules
         shared = self._follower.registry
         registry = SeriesRegistry(shared.limit, shared.live, shared.epochs.copy())
         for series, epoch in self._resets.items():  # until the journal shows them
@@ -163,7 +164,11 @@ class Worker:
                     self._resets[series] = max(epoch, self._resets.get(series, 0.0))
                     registry.reset(series, epoch, deltas)
                 now = after_resets(received, self._resets.values())
-                pipeline.run(work.inputs, Context(now, now - retention, registry, deltas, receipt), onward)
+                pipeline.run(
+                    work.inputs,
+                    Context(now, now - rules.retention, registry, deltas, receipt, rules.pairs),
+                    onward,
+                )
             # If what they pass on cannot be sent, the largest is the likeliest cause.
             at = max(range(len(records)), key=lambda each: records[each].serialized_value_size, default=0)
             passed_on = work_by_partition(onward, self._partitions)

@@ -5,8 +5,9 @@ from itertools import chain
 
 from msgspec.structs import replace
 
+from pickwatch.events.model import Decision
 from pickwatch.monitor.pipeline.context import Context
-from pickwatch.monitor.pipeline.labels import inline_labels, pick_of, with_labels
+from pickwatch.monitor.pipeline.labels import inline_labels, merged, pick_of
 from pickwatch.monitor.pipeline.outcome import Outcome, ReceivedLabel, ReportedDecision, Series, UnjoinedLabel
 from pickwatch.monitor.pipeline.records import DecisionRecord, DecisionUpdate
 from pickwatch.monitor.traces.attach import fits
@@ -30,21 +31,21 @@ def update_decision(record: DecisionRecord, update: DecisionUpdate, context: Con
         else 0.0
     )
     if update.labels:
-        record.labels = context.file(record.labels, update.labels, last_reset)
+        record.labels = context.receive(record.labels, update.labels, last_reset)
 
-    reports: dict[Series, list[ReportedDecision]] = {}
+    by_series: dict[Series, list[ReportedDecision]] = {}
     for report in record.reports:
         if not context.was_reset(report.pick):
-            reports.setdefault(report.pick.series, []).append(report)
+            by_series.setdefault(report.pick.series, []).append(report)
     labels: dict[Series, list[ReceivedLabel]] = {}
     unjoined = []
     for entry in record.labels:
-        owners = [series for series in reports if fits(entry.label, *series)]
+        owners = [series for series in by_series if fits(entry.label, *series)]
         if len(owners) == 1:
             labels.setdefault(owners[0], []).append(entry)
         elif entry.received > last_reset:
             unjoined.append(UnjoinedLabel("ambiguous" if owners else "waiting", entry.received))
-    outcomes = [outcome_of(reports, labels.get(series, ()), context) for series, reports in reports.items()]
+    outcomes = [outcome_of(reports, labels.get(series, ()), context) for series, reports in by_series.items()]
     record.outcomes = context.revise(record.outcomes, outcomes)
     if record.unjoined or unjoined:
         record.unjoined = context.revise_unjoined(record.unjoined, unjoined)
@@ -60,11 +61,19 @@ def outcome_of(
             (report.pick for report in reports), key=lambda pick: (pick.when, pick.received, repr(pick))
         )
         pick = replace(pick, violates=any(report.pick.violates for report in reports))
+        if len({report.pick.unit for report in reports} - {None}) > 1:
+            context.count("decisions", "conflicting")
     elif not (posted or reports[0].labels):
         return Outcome(pick)
     epoch = context.epoch(pick.series)
     labels = chain(*(report.labels for report in reports), posted)
-    return with_labels(pick, [entry for entry in labels if entry.received > epoch])
+    return Outcome(pick, merged(pick, [entry for entry in labels if entry.received > epoch]))
+
+
+def outcome_alone(decision: Decision, now: float) -> Outcome:
+    """The outcome of a decision that came once, and that no label names."""
+    pick = pick_of(decision, now)
+    return Outcome(pick, merged(pick, inline_labels(decision, now)))
 
 
 def _merge_event(reports: list[ReportedDecision], report: ReportedDecision, context: Context) -> None:

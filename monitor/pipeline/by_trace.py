@@ -13,10 +13,9 @@ from msgspec.structs import replace
 from pickwatch.events.identity import span_of
 from pickwatch.events.model import UNTAGGED, Decision
 from pickwatch.monitor.pipeline.by_decision import outcome_of
-from pickwatch.monitor.pipeline.context import MAX_PER_RECORD, Context
+from pickwatch.monitor.pipeline.context import Context
 from pickwatch.monitor.pipeline.labels import by_slot, inline_labels, pick_of, says_wrong
 from pickwatch.monitor.pipeline.outcome import (
-    NO_THRESHOLD,
     ReceivedLabel,
     ReportedDecision,
     UnjoinedLabel,
@@ -34,6 +33,8 @@ SETTLE_SECONDS: Final = 30.0
 MAX_LINKS: Final = 100_000
 _RECEIVED: Final = attrgetter("received")
 
+Reports = list[list[ReportedDecision]]  # for each decision, all that report it
+
 
 def update_trace(trace_id: bytes, record: TraceRecord, update: TraceUpdate, context: Context) -> list[Found]:
     """Take in the update and return the trace's decisions.
@@ -41,25 +42,7 @@ def update_trace(trace_id: bytes, record: TraceRecord, update: TraceUpdate, cont
     Labels for an id made from this trace's own ids are routed here, so such a decision is joined on the spot.
     The others are left in `record.forwarded`.
     """
-    is_new = not (record.spans or record.events or record.labels)
-    last_reset = 0.0 if is_new else context.last_reset(_tags(record))
-    for facts in update.facts:
-        _merge_facts(record, facts, context, last_reset)
-    if update.events:
-        _merge_events(record, update.events, context, last_reset)
-    if update.labels:
-        record.labels = context.file(record.labels, update.labels, last_reset)
-
-    found = assemble(trace_id, record.parents, record.spans) if record.spans else []
-    reported = _reports(trace_id, found, record.spans, context.now if is_new else None)
-    if record.events:
-        found, reported = _with_events(trace_id, found, reported, record.events)
-    attached = None
-    if labels := labels_on(record.spans) + record.labels:
-        attached = attach(labels, found, record.parents, record.spans)
-        for reports, joined in zip(reported, attached.labels, strict=True):
-            reports[0] = replace(reports[0], labels=(*reports[0].labels, *joined))
-
+    found, reported, unjoined = join_trace(trace_id, record, update, context)
     outcomes, record.forwarded = [], []
     for at, reports in enumerate(reported):
         if not found[at].is_named or span_of(reports[0].pick.event_id):
@@ -67,11 +50,35 @@ def update_trace(trace_id: bytes, record: TraceRecord, update: TraceUpdate, cont
         else:
             record.forwarded += reports
     record.outcomes = context.revise(record.outcomes, outcomes)
-    if attached or record.unjoined:
-        record.unjoined = context.revise_unjoined(
-            record.unjoined, _unjoined(record, found, attached) if attached else []
-        )
+    if unjoined or record.unjoined:
+        record.unjoined = context.revise_unjoined(record.unjoined, unjoined)
     return found
+
+
+def join_trace(
+    trace_id: bytes, record: TraceRecord, update: TraceUpdate, context: Context
+) -> tuple[list[Found], Reports, list[UnjoinedLabel]]:
+    """Merge the update. Returns the decisions, their reports with their labels, and the other labels."""
+    is_new = not (record.spans or record.events or record.labels)
+    last_reset = 0.0 if is_new else context.last_reset(_tags(record))
+    for facts in update.facts:
+        _merge_facts(record, facts, context, last_reset)
+    if update.events:
+        _merge_events(record, update.events, context, last_reset)
+    if update.labels:
+        record.labels = context.receive(record.labels, update.labels, last_reset)
+
+    found = assemble(trace_id, record.parents, record.spans) if record.spans else []
+    reported = _reports(trace_id, found, record.spans, context.now if is_new else None)
+    if record.events:
+        found, reported = _with_events(trace_id, found, reported, record.events)
+    labels = labels_on(record.spans) + record.labels
+    if not labels:
+        return found, reported, []
+    attached = attach(labels, found, record.parents, record.spans)
+    for reports, joined in zip(reported, attached.labels, strict=True):
+        reports[0] = replace(reports[0], labels=(*reports[0].labels, *joined))
+    return found, reported, _unjoined(record, found, attached)
 
 
 def _tags(record: TraceRecord) -> set[str | None]:
@@ -92,7 +99,7 @@ def _merge_facts(record: TraceRecord, facts: TraceFacts, context: Context, last_
             span.received = earlier.received
             known[key] = span if span == earlier else max(span, earlier, key=_fullness)
             context.count(carrier, "repeated")
-        elif len(known) < MAX_PER_RECORD or context.has_room(carrier, len(known)):
+        elif context.has_room(carrier, len(known)):
             span.received = context.now
             known[key] = span
     record.spans = list(known.values())
@@ -115,9 +122,7 @@ def _merge_events(record: TraceRecord, arrivals: list[Decision], context: Contex
     record.events = list(known.values())
 
 
-def _reports(
-    trace_id: bytes, found: list[Found], spans: list[SpanFact], received: float | None
-) -> list[list[ReportedDecision]]:
+def _reports(trace_id: bytes, found: list[Found], spans: list[SpanFact], received: float | None) -> Reports:
     """A decision is received with its first span. `received` is given when all came at once."""
     times = (
         {}
@@ -126,15 +131,14 @@ def _reports(
     )
     reports = []
     for each in found:
-        sampling = NO_THRESHOLD if each.sampling is None else each.sampling
-        pick = pick_of(each.decision, received or min(map(times.__getitem__, each.span_ids)), sampling)
+        pick = pick_of(each.decision, received or min(map(times.__getitem__, each.span_ids)), each.sampling)
         reports.append([ReportedDecision(pick, (), trace_id)])
     return reports
 
 
 def _with_events(
-    trace_id: bytes, assembled: list[Found], reported: list[list[ReportedDecision]], events: list[Event]
-) -> tuple[list[Found], list[list[ReportedDecision]]]:
+    trace_id: bytes, assembled: list[Found], reported: Reports, events: list[Event]
+) -> tuple[list[Found], Reports]:
     """Add the decisions sent as events. One that spans describe too counts once, under the event's id."""
     subjects: dict[object, tuple[Found, list[ReportedDecision]]] = dict(
         enumerate(zip(assembled, reported, strict=True))
@@ -181,9 +185,9 @@ def _diverted(record: TraceRecord, found: list[Found], attached: Attached) -> li
             label = entry.label
             names_it = label.kind or label.selector or bytes.fromhex(label.span_id or "") in each.span_ids
             if label.target and not names_it and says_wrong(label, each.decision.picks):
-                loose = _unmatched(record, entry)
-                if (tools := meant_for(None, loose.service, "tool")) != each.decision.selector:
-                    unjoined.append(replace(loose, state="diverted", selector=tools))
+                unmatched = _unmatched(record, entry)
+                if (tools := meant_for(None, unmatched.service, "tool")) != each.decision.selector:
+                    unjoined.append(replace(unmatched, state="diverted", selector=tools))
     return unjoined
 
 
@@ -200,4 +204,5 @@ def _unmatched(record: TraceRecord, entry: ReceivedLabel) -> UnjoinedLabel:
         label.selector or origin.selector,
         origin.service,
         label.kind,
+        target=label.target,
     )

@@ -2,7 +2,10 @@
 
 import math
 from collections.abc import Iterable, Sequence
+from operator import attrgetter
 from typing import Final, Literal, get_args
+
+from msgspec.structs import replace
 
 from pickwatch.events.identity import span_of, unit_of
 from pickwatch.events.model import (
@@ -15,29 +18,72 @@ from pickwatch.events.model import (
     misses,
     target_name,
 )
-from pickwatch.monitor.pipeline.outcome import Gold, MergedLabels, Outcome, Pick, ReceivedLabel
+from pickwatch.monitor.pipeline.outcome import (
+    NO_THRESHOLD,
+    Gold,
+    Line,
+    MergedLabels,
+    Outcome,
+    Pick,
+    ReceivedLabel,
+)
 
 NOTHING: Final = target_name(())
 _MARGIN_LEVELS: Final = 24  # powers of two, each side of 1
 Slot = Literal["gold", "feedback", "judge_wrong", "routed_ok", "forced_ok"]
+_THRESHOLDS: Final = 2**56  # a sampler keeps the traces whose random number is at least its threshold
+_NO_SUBJECT: Final = (None,) * Label.__struct_fields__.index("ts")
+_inline_values: Final = attrgetter(*Label.__struct_fields__[len(_NO_SUBJECT) :])
 _NO_HOLDERS: Final[dict[Slot, Label]] = dict.fromkeys(get_args(Slot), Label())
 
 
-def pick_of(decision: Decision, received: float, sampling: int | None = None) -> Pick:
-    assert decision.event_id is not None
+def pick_of(decision: Decision, received: float, threshold: int | None = None) -> Pick:
+    chosen, scores = decision.chosen, decision.scores
+    if decision.sample_rate is not None:
+        threshold = _THRESHOLDS - round(decision.sample_rate * _THRESHOLDS)
+    elif threshold is None and decision.span_id is not None:
+        threshold = NO_THRESHOLD
     return Pick(
         decision.selector or DEFAULT_SELECTOR,
         decision.tag or UNTAGGED,
-        decision.event_id,
-        decision.picks,
+        decision.event_id or "",
+        (chosen,) if chosen and not decision.also_chosen else decision.picks,
         decision.ts,
         received,
         unit_of(decision),
-        sampling,
-        _margin(decision.scores, decision.chosen) if decision.scores else None,
+        threshold,
+        _margin(scores, chosen) if scores else None,
         decision.forced,
-        decision.violates,
+        decision.violates if decision.required or decision.forbidden else False,
         decision.unmatched,
+        decision.pool_size,
+        decision if isinstance(decision, Line) and decision.number else None,
+    )
+
+
+def as_line(decision: Decision, outcome: Outcome) -> Decision:
+    """The decision with all that its outcome needs in order to be counted again from a file."""
+    threshold, labels = outcome.pick.sampling, outcome.labels
+    if threshold is not None and threshold != NO_THRESHOLD:
+        decision = replace(decision, sample_rate=(_THRESHOLDS - threshold) / _THRESHOLDS)
+    if labels is None:
+        return decision
+    source: LabelSource | None = None
+    wrong = None
+    if labels.gold is not None:
+        source, wrong = "gold", labels.gold.wrong
+    elif labels.feedback_wrong is not None and labels.routed_ok is labels.forced_ok is None:
+        source, wrong = "feedback", labels.feedback_wrong  # a line has one source, and feedback gives way
+    # The joined targets of parallel calls can hold every pick, though one call was wrong.
+    has_target = labels.stated is not None and wrong == misses(decision.picks, labels.stated)
+    return replace(
+        decision,
+        target=labels.stated if has_target else None,
+        wrong=None if has_target else wrong,
+        label_source=source,
+        judge_wrong=labels.judge,
+        routed_ok=labels.routed_ok,
+        forced_ok=labels.forced_ok,
     )
 
 
@@ -58,15 +104,7 @@ def decision_of(pick: Pick, trace_id: bytes) -> Decision:
 
 def inline_labels(decision: Decision, received: float) -> tuple[ReceivedLabel, ...]:
     """The label that an event carries on itself, if any."""
-    label = Label(
-        ts=decision.ts,
-        label_source=decision.label_source,
-        target=decision.target,
-        wrong=decision.wrong,
-        judge_wrong=decision.judge_wrong,
-        routed_ok=decision.routed_ok,
-        forced_ok=decision.forced_ok,
-    )
+    label = Label(*_NO_SUBJECT, *_inline_values(decision))
     return (ReceivedLabel(label, received, delayed=False),) if slots_of(label) else ()
 
 
@@ -98,57 +136,53 @@ def by_slot(labels: Iterable[ReceivedLabel], names: tuple[str, ...]) -> dict[Slo
     return slots
 
 
-def with_labels(pick: Pick, labels: Sequence[ReceivedLabel]) -> Outcome:
+def merged(pick: Pick, labels: Sequence[ReceivedLabel]) -> MergedLabels | None:
     if not labels or pick.unmatched:
-        return Outcome(pick)
+        return None
     slots = by_slot(labels, pick.names)
-    holding = holders(slots)
-    delayed = {slot for slot, rivals in slots.items() if all(entry.delayed for entry in rivals)}
-    gold = _gold(pick, slots["gold"], "gold" in delayed) if "gold" in slots else None
+    holding = _NO_HOLDERS | {slot: rivals[-1].label for slot, rivals in slots.items()}
+    gold = _gold(pick, slots["gold"]) if "gold" in slots else None
     pinned = target_name(pick.names) if pick.forced else gold.target if gold else None
-    merged = MergedLabels(
-        joined=len(labels),
-        gold=gold,
-        replaced=len(labels) - len({id(rivals[-1]) for rivals in slots.values()}),
-        judge=holding["judge_wrong"].judge_wrong,
-        judge_delayed="judge_wrong" in delayed,
-        feedback_wrong=says_wrong(holding["feedback"], pick.names) if "feedback" in slots else None,
-        routed_ok=holding["routed_ok"].routed_ok,
-        forced_ok=holding["forced_ok"].forced_ok,
-        forced_delayed="forced_ok" in delayed,
-        forced_target=pinned if "forced_ok" in slots else None,
+    return MergedLabels(
+        len(labels),
+        gold,
+        len(labels) - len({id(rivals[-1]) for rivals in slots.values()}) if len(labels) > 1 else 0,
+        holding["judge_wrong"].judge_wrong,
+        _are_delayed(slots.get("judge_wrong")),
+        says_wrong(holding["feedback"], pick.names) if "feedback" in slots else None,
+        holding["routed_ok"].routed_ok,
+        holding["forced_ok"].forced_ok,
+        _are_delayed(slots.get("forced_ok")),
+        pinned if "forced_ok" in slots else None,
+        holding["gold" if gold else "feedback"].target,
     )
-    return Outcome(pick, merged)
 
 
-def holders(slots: dict[Slot, list[ReceivedLabel]]) -> dict[Slot, Label]:
-    """The label that holds in each slot, which says nothing where there is none."""
-    return _NO_HOLDERS | {slot: rivals[-1].label for slot, rivals in slots.items()}
+def _are_delayed(rivals: list[ReceivedLabel] | None) -> bool:
+    return rivals is not None and all(entry.delayed for entry in rivals)
 
 
-def _gold(pick: Pick, rivals: list[ReceivedLabel], delayed: bool) -> Gold:
-    holder = rivals[-1]
-    target = holder.label.target
-    wrong = says_wrong(holder.label, pick.names)
-    agreeing = [entry for entry in rivals if says_wrong(entry.label, pick.names) == wrong]
+def _gold(pick: Pick, rivals: list[ReceivedLabel]) -> Gold:
+    holder, names = rivals[-1], pick.names
+    target, wrong = holder.label.target, says_wrong(holder.label, names)
+    received, delay, corrected = holder.received, _delay(holder, pick), False
+    for entry in rivals[:-1]:
+        if says_wrong(entry.label, names) == wrong:
+            received, delay = min(received, entry.received), min(delay, _delay(entry, pick))
+        else:
+            corrected = True
     mistaken_for = None
     if target is not None and wrong:
-        mistaken_for = next((name for name in pick.names if name not in acceptable(target)), NOTHING)
+        mistaken_for = next((name for name in names if name not in acceptable(target)), NOTHING)
     if target is None and not wrong:
-        target = pick.names
-    return Gold(
-        wrong=wrong,
-        target=None if target is None else target_name(target),
-        mistaken_for=mistaken_for,
-        received=min(entry.received for entry in agreeing),
-        delayed=delayed,
-        delay=min(_delay(entry, pick) for entry in agreeing),
-        corrected=len(agreeing) < len(rivals),
-    )
+        target = names
+    name = target if target is None or isinstance(target, str) else target_name(target)
+    return Gold(wrong, name, mistaken_for, received, _are_delayed(rivals), delay, corrected)
 
 
 def says_wrong(label: Label, names: tuple[str, ...]) -> bool:
-    return bool(label.wrong) or (label.target is not None and misses(names, label.target))
+    target = label.target
+    return bool(label.wrong) or (target is not None and names != (target,) and misses(names, target))
 
 
 def _delay(entry: ReceivedLabel, pick: Pick) -> float:

@@ -8,9 +8,12 @@ from typing import Literal
 from msgspec import Struct
 
 from pickwatch.events.model import (
+    KINDS,
     UNTAGGED,
+    Decision,
     Kind,
     Label,
+    Target,
 )
 from pickwatch.monitor.times import clamped
 from pickwatch.monitor.traces.facts import Origin
@@ -18,6 +21,12 @@ from pickwatch.monitor.traces.naming import selector_of
 
 Series = tuple[str, str]  # selector and tag
 NO_THRESHOLD = -1  # a span that says nothing of how it was sampled
+
+
+class Line(Decision, frozen=True):
+    """A decision of a log whose reader wants it back whole if it counts. `number` is its place, from 1."""
+
+    number: int = 0
 
 
 class ReceivedLabel(Struct, frozen=True, array_like=True, omit_defaults=True, gc=False):
@@ -33,7 +42,7 @@ class ReceivedLabel(Struct, frozen=True, array_like=True, omit_defaults=True, gc
 
 
 class Pick(Struct, frozen=True, array_like=True, omit_defaults=True, gc=False):
-    """What the tallies need of a decision."""
+    """What the counts need of a decision."""
 
     selector: str
     tag: str
@@ -42,11 +51,13 @@ class Pick(Struct, frozen=True, array_like=True, omit_defaults=True, gc=False):
     ts: float | None
     received: float
     unit: str | None = None
-    sampling: int | None = None  # None unless it was read from a span
+    sampling: int | None = None  # its sampler's threshold; None unless it is from a span
     margin: int | None = None  # log2 of the gap between its score and the nearest other
     forced: bool = False
     violates: bool = False
     unmatched: bool = False
+    pool_size: int | None = None
+    line: Line | None = None  # never stored
 
     @property
     def when(self) -> float:
@@ -89,12 +100,13 @@ class MergedLabels(Struct, frozen=True, array_like=True, omit_defaults=True, gc=
     forced_ok: bool | None = None
     forced_delayed: bool = False
     forced_target: str | None = None
+    stated: Target | None = None  # the target as gold gave it, or else as feedback did
 
 
 class Outcome(Struct, frozen=True, array_like=True, omit_defaults=True, gc=False):
     pick: Pick
     labels: MergedLabels | None = None
-    epoch: float = 0.0  # the series' last reset, when this was entered in its tallies
+    epoch: float = 0.0  # the series' last reset, when this was entered in its counts
 
 
 class UnjoinedLabel(Struct, frozen=True, array_like=True, omit_defaults=True, gc=False):
@@ -111,8 +123,19 @@ class UnjoinedLabel(Struct, frozen=True, array_like=True, omit_defaults=True, gc
     service: str | None = None
     kind: Kind | None = None
     epoch: float = 0.0
+    target: Target | None = None
 
 
 def meant_for(selector: str | None, service: str | None, kind: Kind | None) -> str:
     """The likeliest selector of a decision that a trace did not make."""
     return selector_of(Origin(service, selector), kind or "tool")
+
+
+def could_own(selector: str, named: str | None, service: str | None, kind: Kind | None) -> bool:
+    """Whether a decision that a trace did not make might have been this selector's."""
+    if named is not None:
+        return selector == named
+    prefix, _, own_kind = selector.rpartition("/")
+    if own_kind not in KINDS or service is None:
+        return True
+    return prefix == service and (kind is None or selector == selector_of(Origin(service), kind))

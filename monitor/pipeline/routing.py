@@ -1,11 +1,8 @@
 """Sorts input by the stage that takes it, and by its key there."""
 
-from hashlib import blake2b
-
-import msgspec
 from msgspec.structs import replace
 
-from pickwatch.events.identity import QUERY_UNIT, span_of
+from pickwatch.events.identity import EVENT_UNIT, QUERY_UNIT, content_digest, span_of
 from pickwatch.events.model import Decision, Label
 from pickwatch.monitor.batch import Batch, Receipt
 from pickwatch.monitor.pipeline.by_unit import unit_key
@@ -47,8 +44,7 @@ def add_batch(inputs: StageInputs, batch: Batch, receipt: Receipt, now: float, h
 def add_decision(inputs: StageInputs, decision: Decision) -> None:
     event_id = decision.event_id
     if event_id is None:
-        digest = blake2b(msgspec.msgpack.encode(decision), digest_size=12).digest()
-        inputs.nameless.setdefault(digest, []).append(decision)
+        inputs.nameless.setdefault(content_digest(decision), []).append(decision)
         return
     if span := span_of(event_id):
         decision = replace(decision, trace_id=span[0], span_id=span[1])
@@ -71,7 +67,7 @@ def add_label(inputs: StageInputs, label: Label) -> None:
 
 def add_outcome(inputs: StageInputs, outcome: Outcome, *, withdrawn: bool) -> None:
     pick = outcome.pick
-    updates = inputs.queries if pick.unit and pick.unit.startswith(QUERY_UNIT) else inputs.units
+    updates = inputs.queries if pick.unit and pick.unit.startswith((QUERY_UNIT, EVENT_UNIT)) else inputs.units
     outcome = replace(outcome, pick=replace(pick, names=()))  # so that a unit's record stays small
     updates.setdefault(unit_key(pick), UnitUpdate()).outcomes[pick.event_id] = None if withdrawn else outcome
 

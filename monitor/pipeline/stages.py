@@ -5,14 +5,18 @@ from collections.abc import Callable, Iterator, Mapping
 from random import Random
 from typing import Any, Final, TypeVar
 
-from msgspec.structs import replace
-
+from pickwatch.events.identity import numbered
 from pickwatch.events.model import Decision
-from pickwatch.monitor.config import DAY
 from pickwatch.monitor.pipeline.by_decision import update_decision
 from pickwatch.monitor.pipeline.by_response import update_response
 from pickwatch.monitor.pipeline.by_trace import update_trace
-from pickwatch.monitor.pipeline.by_unit import SERIES_KEY_BYTES, count_alone, is_evidence, update_unit
+from pickwatch.monitor.pipeline.by_unit import (
+    SERIES_KEY_BYTES,
+    as_pair,
+    count_alone,
+    is_evidence,
+    update_unit,
+)
 from pickwatch.monitor.pipeline.context import Context
 from pickwatch.monitor.pipeline.labels import decision_of
 from pickwatch.monitor.pipeline.outcome import Outcome, ReportedDecision
@@ -34,10 +38,11 @@ from pickwatch.monitor.pipeline.routing import (
 )
 from pickwatch.monitor.storage.sqlite import Store
 from pickwatch.monitor.storage.tables import Table
+from pickwatch.monitor.times import DAY
 from pickwatch.monitor.traces.facts import Found
 
 Record = TypeVar("Record")
-News = TypeVar("News")
+Update = TypeVar("Update")
 Counted = TypeVar("Counted", TraceRecord, DecisionRecord)
 
 # A probe set that is replayed every few weeks must not pass for fresh evidence each time.
@@ -78,11 +83,16 @@ class Pipeline:
         _update(self._units, UnitRecord, update_unit, inputs.units, context)
         _update(self.queries, UnitRecord, update_unit, inputs.queries, context)
         self.query_versions.update(key[:SERIES_KEY_BYTES] for key in inputs.queries)
-        for outcome, sign in context.take_relabelled():
-            if is_evidence(outcome) and outcome.pick.unit is None:
-                count_alone(outcome, context.deltas, sign)
+        for outcome, sign in context.entered:
+            if outcome.pick.unit is None:
+                count_alone(outcome, context, sign)
             elif is_evidence(outcome):
                 add_outcome(onward, outcome, withdrawn=sign < 0)
+        for outcome, sign, is_probe in context.counted:
+            # A query's own record is in the table of queries already.
+            if (pair := as_pair(outcome, is_probe)) is not None and pair is not outcome:
+                add_outcome(onward, pair, withdrawn=sign < 0)
+        context.entered, context.counted = [], []
         return onward
 
     def sweep(self, horizon: float, query_horizon: float) -> tuple[bool, float]:
@@ -107,7 +117,7 @@ class Pipeline:
         for digest, decisions in nameless.items():
             for decision in decisions:
                 seen[digest] = seen.get(digest, 0) + 1
-                add_decision(onward, replace(decision, event_id=f"{digest.hex()}-{seen[digest]}"))
+                add_decision(onward, numbered(decision, digest, seen[digest]))
         self._lookalikes.save(seen, context.now)
 
     def _by_trace(self, updates: dict[bytes, TraceUpdate], context: Context, onward: StageInputs) -> None:
@@ -155,8 +165,8 @@ def _save(
 def _update(
     table: Table[Record],
     blank: Callable[[], Record],
-    stage: Callable[[Record, News, Context], Any],
-    updates: dict[bytes, News],
+    stage: Callable[[Record, Update, Context], Any],
+    updates: dict[bytes, Update],
     context: Context,
 ) -> list[Any]:
     if not updates:

@@ -14,7 +14,7 @@ from pickwatch.events.errors import PickwatchError, UnavailableError
 from pickwatch.monitor.storage.key_index import KeyIndex
 from pickwatch.monitor.storage.tables import LargeTable, OrderedTable, Row, Table, Written
 
-FORMAT_VERSION: Final = 2
+FORMAT_VERSION: Final = 3
 _APPLICATION_ID: Final = int.from_bytes(b"pick")
 
 T = TypeVar("T")

@@ -2,18 +2,20 @@
 
 import math
 from collections import OrderedDict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from copy import copy
 
 from msgspec import Struct, field
 from msgspec.structs import replace
 
-from pickwatch.events.model import UNTAGGED, Decision, Label, misses
-from pickwatch.monitor.pipeline.labels import by_slot, holders, says_wrong
-from pickwatch.monitor.pipeline.outcome import ReceivedLabel, meant_for
-from pickwatch.monitor.traces.assembly import assemble, origin_of
-from pickwatch.monitor.traces.attach import attach, labels_on
-from pickwatch.monitor.traces.facts import Reading, SpanFact
-from pickwatch.monitor.traces.naming import key_of
+from pickwatch.events.model import Decision, Label
+from pickwatch.monitor.pipeline.by_decision import outcome_of
+from pickwatch.monitor.pipeline.by_trace import join_trace
+from pickwatch.monitor.pipeline.context import file_context
+from pickwatch.monitor.pipeline.labels import as_line
+from pickwatch.monitor.pipeline.outcome import Series, UnjoinedLabel, could_own, meant_for
+from pickwatch.monitor.pipeline.records import TraceRecord, TraceUpdate
+from pickwatch.monitor.traces.facts import Reading
 
 # Spans of other services and evaluations may trail a root span by an export interval, 5 s by default.
 AFTER_ROOT = 6.0
@@ -26,10 +28,9 @@ MAX_WRITTEN_TRACES = 2_000
 
 class _Trace(Struct):
     due: float = 0.0
-    parents: dict[bytes, bytes] = field(default_factory=dict)
-    spans: dict[object, SpanFact] = field(default_factory=dict)
-    labels: dict[Label, None] = field(default_factory=dict)
-    written: set[bytes] = field(default_factory=set)  # the spans of the decisions given out
+    has_root: bool = False
+    update: TraceUpdate = field(default_factory=TraceUpdate)
+    written: set[object] = field(default_factory=set)  # the spans and unmatched targets that were given out
 
 
 class TraceBuffer:
@@ -39,21 +40,25 @@ class TraceBuffer:
         self._after_root = after_root
         self._open: dict[bytes, _Trace] = {}
         self._written: OrderedDict[bytes, _Trace] = OrderedDict()
+        self._series: set[Series] = set()
+        self._context = file_context()
 
     def add(self, reading: Reading, now: float) -> None:
         for facts in reading.traces:
             trace = self._reopened(facts.trace_id, now)
-            trace.parents |= facts.parents
-            trace.spans |= {key_of(span): span for span in facts.spans}
-            trace.due = now + (self._after_root if b"" in trace.parents.values() else WITHOUT_ROOT)
+            # The join dates each fact, and a monitor may hold the same ones.
+            trace.update.facts.append(replace(facts, spans=list(map(copy, facts.spans))))
+            trace.has_root |= b"" in facts.parents.values()
+            trace.due = now + (self._after_root if trace.has_root else WITHOUT_ROOT)
         for label in _by_span(reading.labels, self._open):
             assert label.trace_id is not None
-            self._reopened(bytes.fromhex(label.trace_id), now).labels[label] = None
+            self._reopened(bytes.fromhex(label.trace_id), now).update.labels.append(label)
 
     def settled(self, now: float) -> list[Decision]:
         excess = len(self._open) - MAX_OPEN_TRACES
         due = [key for age, (key, trace) in enumerate(self._open.items()) if trace.due <= now or age < excess]
-        return [decision for trace_id in due for decision in self._write(trace_id)]
+        joined = [self._join(trace_id) for trace_id in due]  # all of them first, so that each series is known
+        return [line for lines, missed in joined for line in (*lines, *self._unmatched(missed))]
 
     def flush(self) -> list[Decision]:
         return self.settled(math.inf)
@@ -63,25 +68,39 @@ class TraceBuffer:
             self._open[trace_id] = self._written.pop(trace_id, _Trace(now + WITHOUT_ROOT))
         return self._open[trace_id]
 
-    def _write(self, trace_id: bytes) -> list[Decision]:
+    def _join(self, trace_id: bytes) -> tuple[list[Decision], list[tuple[Decision, UnjoinedLabel]]]:
+        """The trace's new decisions, and its new targets that found none."""
         trace = self._written[trace_id] = self._open.pop(trace_id)
         if len(self._written) > MAX_WRITTEN_TRACES:
             self._written.popitem(last=False)
-        found = assemble(trace_id, trace.parents, trace.spans.values())
-        labels = [ReceivedLabel(label, math.inf) for label in trace.labels]
-        labels += [replace(entry, received=math.inf) for entry in labels_on(list(trace.spans.values()))]
-        attached = attach(labels, found, trace.parents, trace.spans.values())
-        fresh = [
-            _labelled(each.decision, joined) if joined else each.decision
-            for each, joined in zip(found, attached.labels, strict=True)
+        record = TraceRecord()
+        found, reported, unjoined = join_trace(trace_id, record, trace.update, self._context)
+        lines = [
+            as_line(each.decision, outcome_of(reports, (), self._context))
+            for each, reports in zip(found, reported, strict=True)
             if trace.written.isdisjoint(each.span_ids)
         ]
         trace.written.update(*(each.span_ids for each in found))
-        for entry in attached.unmatched:
-            if (mark := f"unmatched {entry.label.kind or 'target'}".encode()) not in trace.written:
-                trace.written.add(mark)
-                fresh.append(_unmatched(trace_id, trace, entry.label))
-        return fresh
+        self._series.update(reports[0].pick.series for reports in reported)
+        missed = []
+        for label in unjoined:
+            event_id = f"{trace_id.hex()}:{label.state}-{label.kind or 'target'}"
+            if label.target and event_id not in trace.written:
+                trace.written.add(event_id)
+                ts = min(span.start for span in record.spans) or None
+                line = Decision(None, target=label.target, tag=label.tag, event_id=event_id, ts=ts)
+                missed.append((line, label))
+        return lines, missed
+
+    def _unmatched(self, missed: list[tuple[Decision, UnjoinedLabel]]) -> Iterator[Decision]:
+        """Without these lines, a version that stops calling tools would look perfect in a file."""
+        for line, label in missed:
+            whose = label.selector, label.service, label.kind
+            owners = sorted(
+                each for each, tag in self._series if tag == label.tag and could_own(each, *whose)
+            )
+            for selector in owners or [meant_for(*whose)] * (label.state == "unmatched"):
+                yield replace(line, selector=selector, unmatched=True)
 
 
 def decisions_in(readings: Iterable[Reading]) -> list[Decision]:
@@ -103,7 +122,8 @@ def _by_span(labels: list[Label], traces: dict[bytes, _Trace]) -> list[Label]:
     responses = {
         span.response_id: (trace_id.hex(), span.span_id.hex())
         for trace_id, trace in traces.items()
-        for span in trace.spans.values()
+        for facts in trace.update.facts
+        for span in facts.spans
         if span.response_id is not None
     }
     return addressed + [
@@ -111,36 +131,3 @@ def _by_span(labels: list[Label], traces: dict[bytes, _Trace]) -> list[Label]:
         for label in labels
         if label.trace_id is None and (place := responses.get(label.response_id or ""))
     ]
-
-
-def _unmatched(trace_id: bytes, trace: _Trace, label: Label) -> Decision:
-    """Without this line, a version that stops calling tools would look perfect in a file."""
-    span_id = bytes.fromhex(label.span_id) if label.span_id else None
-    origin = origin_of(trace.parents, trace.spans.values(), span_id)
-    return Decision(
-        chosen=None,
-        target=label.target,
-        tag=label.tag or origin.tag or UNTAGGED,
-        event_id=f"{trace_id.hex()}:unmatched-{label.kind or 'target'}",
-        selector=meant_for(label.selector or origin.selector, origin.service, label.kind),
-        ts=min(span.start for span in trace.spans.values()) or None,
-        unmatched=True,
-    )
-
-
-def _labelled(decision: Decision, labels: list[ReceivedLabel]) -> Decision:
-    slots = by_slot(labels, decision.picks)
-    holding = holders(slots)
-    # A line has one source, so feedback shows only where there is no gold.
-    verdict = holding["gold" if "gold" in slots else "feedback"]
-    # Nor may it contradict itself, as the joined targets of parallel calls could.
-    target = None if verdict.wrong and not misses(decision.picks, verdict.target or ()) else verdict.target
-    return replace(
-        decision,
-        target=target,
-        wrong=says_wrong(verdict, decision.picks) if target is None and verdict != Label() else None,
-        label_source=verdict.label_source,
-        judge_wrong=holding["judge_wrong"].judge_wrong,
-        routed_ok=holding["routed_ok"].routed_ok,
-        forced_ok=holding["forced_ok"].forced_ok,
-    )

@@ -1,72 +1,69 @@
-"""Which tag each new one took over from, within one selector."""
+"""Which tag a series is compared with, when the request names none."""
 
 import math
-from typing import NamedTuple
+from functools import cache, cached_property
+
+import numpy as np
 
 from pickwatch.events.model import UNTAGGED
-from pickwatch.monitor.counts.buckets import Timeline
-from pickwatch.monitor.counts.counters import HOUR, Counters
-from pickwatch.monitor.times import tick_of
+from pickwatch.monitor.counts.all_series import AllSeries, Tags
+from pickwatch.monitor.counts.changes import Promotion
+from pickwatch.monitor.times import HOUR, tick_of
 
 
-class _Rival(NamedTuple):
-    tag: str
-    began: float
-    last: int
-    selections: Timeline
+class Baselines:
+    """For the tags of one selector. `setting` is --baseline."""
 
-
-class Incumbents:
-    def __init__(self, tags: dict[str, Counters]) -> None:
+    def __init__(self, tags: Tags, setting: str | None) -> None:
         self._tags = tags
-        self._known: dict[str, str | None] = {}
-        self._starts: dict[str, float] = {}
-        self._rivals: list[_Rival] = []  # the busiest of all time first
-        self._changed_from = -math.inf
-
-    def note_change(self, earliest: float) -> None:
-        """Decisions were added or taken away, at this time or later."""
-        self._changed_from = min(self._changed_from, earliest)
+        promoted = [(each.marks.promotion, tag) for tag, each in tags.items() if each.marks.promotion]
+        latest, tag = max(promoted, key=lambda pair: pair[0].at, default=(Promotion(0.0, setting), setting))
+        self.promoted_at = latest.at
+        self.named = tag if latest.over == setting else setting  # a setting that has changed since holds
 
     def of(self, tag: str) -> str | None:
+        return self.named or self.incumbent(tag)
+
+    def incumbent(self, tag: str) -> str | None:
         """The tag that made the most decisions in the last hour of traffic before this one's first."""
-        if self._changed_from < math.inf:
-            self._refresh()
-        if tag not in self._known:
-            self._known[tag] = self._busiest_before(tag) if tag in self._starts else None
-        return self._known[tag]
-
-    def _refresh(self) -> None:
-        starts = {tag: start for tag, tally in self._tags.items() if (start := tally.began()) < math.inf}
-        moved = {start for _, start in starts.items() ^ self._starts.items()}
-        earliest = min([self._changed_from, *moved])
-        # Only what is dated before a tag began can change whom it took over from.
-        self._known = {
-            tag: known
-            for tag, known in self._known.items()
-            if tag in starts and self._first_bucket(tag, starts) < earliest
-        }
-        self._starts, self._changed_from = starts, math.inf
-        timelines = ((tag, self._tags[tag].timeline("selections")) for tag in starts if tag != UNTAGGED)
-        rivals = (_Rival(tag, starts[tag], line.last() or 0, line) for tag, line in timelines)
-        self._rivals = sorted(rivals, key=lambda rival: (-rival.selections.total, rival.began, rival.tag))
-
-    def _first_bucket(self, tag: str, starts: dict[str, float]) -> int:
-        return self._tags[tag].bucket(tick_of(starts[tag]))
-
-    def _busiest_before(self, tag: str) -> str | None:
-        start, through = self._starts[tag], self._first_bucket(tag, self._starts)
-        earlier = [rival for rival in self._rivals if rival.began < start]
-        end = 0
-        for rival in earlier:
-            if rival.last > end:
-                end = max(end, rival.last if rival.last <= through else rival.selections.last(through) or 0)
-        # A tie goes to the tag that has run the longest.
-        best: tuple[int, float, str] | None = None
-        for rival in earlier:
-            if best is not None and (-rival.selections.total, rival.began, rival.tag) > best:
+        own = self._tags.get(tag)
+        if own is not None and own.marks.incumbent is not None:
+            return own.marks.incumbent[0]
+        if own is None or (start := own.span[0]) == math.inf:
+            return None
+        names, (began, last, totals) = self._rivals
+        earlier, through = np.flatnonzero(began < start), own.bucket(tick_of(start))
+        end = last[earlier].max(where=last[earlier] <= through, initial=0)
+        for at in earlier[last[earlier] > through]:
+            if (end := max(end, self._tags[names[at]].selections.last(through) or 0)) == through:
                 break
-            if rival.last > end - HOUR:
-                score = -rival.selections.between(end - HOUR, end), rival.began, rival.tag
-                best = min(best or score, score)
+        best: tuple[float, float, str] | None = None
+        for at in earlier[last[earlier] > end - HOUR]:
+            if best is not None and (-totals[at], began[at], names[at]) > best:
+                break
+            # A tie goes to the tag that has run the longest.
+            score = -self._tags[names[at]].selections.between(end - HOUR, end), began[at], names[at]
+            best = min(best or score, score)
         return best[2] if best else None
+
+    @cached_property
+    def _rivals(self) -> tuple[list[str], np.ndarray]:
+        """Their names, the busiest of all time first, and rows of their starts, ends and sizes."""
+        rows = sorted(
+            (-each.selections.total, each.span[0], tag, each.selections.last() or 0)
+            for tag, each in self._tags.items()
+            if tag != UNTAGGED
+        )
+        table = np.array([(began, last, -negated) for negated, began, _, last in rows], float)
+        return [row[2] for row in rows], table.reshape(-1, 3).T
+
+
+def with_settled_incumbents(counts: AllSeries, hours_through: int) -> AllSeries:
+    """A tag keeps its incumbent once the hour before its start is about to become one bucket."""
+    baselines = cache(lambda selector: Baselines(counts.tags(selector), None))
+    settled = {
+        (selector, tag): counters.marked(incumbent=(baselines(selector).incumbent(tag),))
+        for (selector, tag), counters in counts
+        if selector and counters.marks.incumbent is None and counters.span[0] <= hours_through + HOUR
+    }
+    return counts.replaced(settled)

@@ -33,5 +33,8 @@ def names(items: Sequence[str]) -> str:
     return ", ".join(items[:_NAMES_SHOWN]) + (f" and {rest} more" if rest > 0 else "")
 
 
-def violated(count: int) -> str:
-    return f"Decisions that left out something required or picked something forbidden: {count:,}."
+def printable(text: str) -> str:
+    """Names come from spans, so they may hold terminal escapes."""
+    if text.isprintable():
+        return text
+    return "".join(char if char.isprintable() else "\N{REPLACEMENT CHARACTER}" for char in text)

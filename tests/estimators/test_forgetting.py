@@ -2,14 +2,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pickwatch.estimators.counts import Counts, Interval, Pairs, Verdict
+from pickwatch.estimators.counts import Counts, Interval, Pairs
 from pickwatch.estimators.forgetting import (
     Window,
     attribute,
     diagnosis,
     forced_check,
     forced_check_paired,
-    with_forced_check,
 )
 
 USUAL = {"tolerance": 0.02, "alpha": 0.05}
@@ -32,28 +31,14 @@ def test_each_cause_lands_in_its_own_part():
         Window(0.1, 90, 0)
 
 
-@pytest.mark.parametrize(
-    ("failures", "eps", "verdict"),
-    [
-        (500, Verdict.ALLOW, "ALLOW"),
-        (500, Verdict.NEED_MORE_DATA, "NEED MORE DATA"),
-        (500, Verdict.BLOCK, "BLOCK"),
-        (700, Verdict.ALLOW, "NEED MORE DATA"),
-        (1000, Verdict.ALLOW, "BLOCK"),
-        (1000, Verdict.NEED_MORE_DATA, "BLOCK"),
-    ],
-)
-def test_only_a_fall_beyond_the_tolerance_blocks(failures, eps, verdict):
-    assert (
-        with_forced_check(eps, forced_check(Counts(10_000, 500), Counts(10_000, failures), **USUAL))
-        == verdict
-    )
-    assert with_forced_check(eps, forced_check_paired(Pairs(10_000, failures - 400, 100), **USUAL)) == verdict
+@pytest.mark.parametrize(("failures", "verdict"), [(500, "ALLOW"), (700, "NEED MORE DATA"), (1000, "BLOCK")])
+def test_only_a_fall_beyond_the_tolerance_blocks(failures, verdict):
+    assert forced_check(Counts(10_000, 500), Counts(10_000, failures), **USUAL).verdict == verdict
+    assert forced_check_paired(Pairs(10_000, failures - 400, 100), **USUAL).verdict == verdict
 
 
 def test_without_forced_runs_on_both_sides_there_is_no_check():
     assert forced_check(Counts(), Counts(50, 50), **USUAL) is forced_check_paired(Pairs(), **USUAL) is None
-    assert with_forced_check(Verdict.ALLOW, None) == "ALLOW"
 
 
 @pytest.mark.parametrize(

@@ -48,7 +48,7 @@ def test_a_catch_up_that_ends_during_a_read_is_not_read_by_half():
     assert rig.status("v1").decision == "BLOCK"
 
     def caught_up():
-        assert rig.engine.read_model.locks[0].locked()  # so the book cannot be loaded anew before it is read
+        assert rig.engine.read_model.locks[0].locked()  # so the counts cannot be loaded anew meanwhile
         rig.send(run("v1", 2000, 0, first=50))
 
     assert rig.engine.read_model.verdict("v1", None, None, rig.now, caught_up).decision == "ALLOW"

@@ -1,75 +1,41 @@
-"""What is filled in from a stencil is what prometheus-client would have written."""
+"""/metrics, which is rendered once for each snapshot, and the snapshot that readers share."""
 
 import gzip
+import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
-from prometheus_client import CollectorRegistry, make_wsgi_app
-from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.openmetrics import parser as openmetrics
 from prometheus_client.parser import text_string_to_metric_families
 
 from pickwatch import Monitor
-from pickwatch.exporters.history import History
-from pickwatch.exporters.prometheus.exposition import Gauge, MetricsApp
-from pickwatch.exporters.prometheus.metrics import SnapshotCollector, metrics_of
+from pickwatch.exporters import history
+from pickwatch.monitor.verdicts import assessor
 from support.rig import START
 from support.servers import http
 from support.traffic import ODD_NAMES, run
 
-OPENMETRICS = "application/openmetrics-text"
-ACCEPTS = [
-    "",
-    "*/*",
-    "text/plain;version=0.0.4",
-    "text/plain;version=1.0.0;escaping=allow-utf-8",
-    OPENMETRICS,
-    *(
-        f"{OPENMETRICS};version=1.0.0;escaping={how}"
-        for how in ("allow-utf-8", "underscores", "dots", "values")
-    ),
-]
 
-
-def answer(app, method="GET", **headers):
-    heads = []
-    environ = {"PATH_INFO": "/metrics", "REQUEST_METHOD": method}
-    environ |= {f"HTTP_{name.upper()}": value for name, value in headers.items()}
-    body = b"".join(app(environ, lambda *head: heads.append(head)))
-    return *heads, body
-
-
-def library(collect):
-    registry = CollectorRegistry()
-    registry.register(type("Collector", (), {"collect": lambda _: collect()})())
-    return make_wsgi_app(registry)
-
-
-@pytest.mark.parametrize("accept", ACCEPTS)
-@given(
-    rows=st.lists(st.tuples(st.text() | st.sampled_from(ODD_NAMES), st.text('\\"\n{}%n'), st.floats(-1, 1e5)))
-)
-def test_any_names_give_the_same_bytes_in_every_format(accept, rows):
-    gauge, plain = Gauge.of_rows("a_b", "Text.", ("z_z", "a"), rows), GaugeMetricFamily("c", "More.", 1)
-    ours, theirs = MetricsApp(lambda: [gauge, plain]), library(lambda: [gauge.family(), plain])
-    assert answer(ours, accept=accept) == answer(theirs, accept=accept)
+@pytest.fixture
+def served():
+    with Monitor(baseline="v1", clock=lambda: START) as monitor:
+        address = monitor.serve("127.0.0.1:0")
+        yield monitor, lambda path, **headers: http.request("GET", f"http://{address}{path}", headers=headers)
 
 
 @pytest.mark.parametrize(
     ("accept", "parse"),
-    [("", text_string_to_metric_families), (OPENMETRICS, openmetrics.text_string_to_metric_families)],
+    [
+        ("*/*", text_string_to_metric_families),
+        ("application/openmetrics-text", openmetrics.text_string_to_metric_families),
+    ],
 )
-def test_the_read_port_has_the_samples_that_a_registry_gets(accept, parse):
-    with Monitor(baseline="v1", clock=lambda: START) as monitor:
-        (history := History(monitor)).look()
-        for name in ODD_NAMES:
-            monitor.extend(run("v1", 200, 0.02, selector=name) + run(name, 200, 0.5, selector=name))
-            monitor.record(name, target="search", selector=name, tag=name)
-        apps = MetricsApp(lambda: metrics_of(history.look())), library(SnapshotCollector(history).collect)
-        ours, theirs = (list(parse(answer(app, accept=accept)[1].decode())) for app in apps)
-    assert ours == theirs
-    samples = {family.name: family.samples for family in ours}
+def test_any_name_survives_either_format(served, accept, parse):
+    monitor, get = served
+    for name in ODD_NAMES:
+        monitor.extend(run("v1", 200, 0.02, selector=name) + run(name, 200, 0.5, selector=name))
+        monitor.record(name, target="search", selector=name, tag=name)
+    samples = {family.name: family.samples for family in parse(get("/metrics", Accept=accept).data.decode())}
     assert {each.labels["tag"] for each in samples["pickwatch_target_regressed"]} == set(ODD_NAMES)
     assert {each.labels["chosen"] for each in samples["pickwatch_confusions"]} == {*ODD_NAMES, "refund"}
 
@@ -84,6 +50,36 @@ def test_gzip_is_used_when_it_is_offered(sidecar, offered, used):
     assert b"\nprocess_cpu_seconds_total " in body
 
 
-@pytest.mark.parametrize("method", ["POST", "OPTIONS"])
-def test_other_methods_are_answered_as_the_library_does(method):
-    assert answer(MetricsApp(list), method) == answer(library(list), method)
+def test_a_large_snapshot_is_shared_until_it_is_old_and_a_verdict_is_always_fresh(served, monkeypatch):
+    monitor, get = served
+    monkeypatch.setattr(history, "FEW_SERIES", -1)
+    monkeypatch.setattr(history, "MAX_AGE_SECONDS", 1e9)
+    before = get("/metrics").data
+    monitor.extend(run("v1", 300, 0) + run("v2", 300, 0.5))
+    assert get("/metrics").data == before
+    assert get("/v1/verdict?tag=v2").json()["decision"] == monitor.status()[1].decision == "BLOCK"
+    monkeypatch.setattr(history, "MAX_AGE_SECONDS", 0)
+    assert b'pickwatch_selections{selector="default",tag="v2"} 300.0' in get("/metrics").data
+
+
+def test_neither_a_verdict_nor_a_write_waits_behind_a_scrape(served, monkeypatch):
+    monitor, get = served
+    is_scraping, may_finish, describe = threading.Event(), threading.Event(), assessor.describe
+
+    def slowly(question, result):
+        if question.selector == "slow":
+            is_scraping.set()
+            may_finish.wait()
+        return describe(question, result)
+
+    monkeypatch.setattr(assessor, "describe", slowly)
+    monitor.extend(run("other", 1, 0, selector="slow"))
+    with ThreadPoolExecutor() as pool:
+        scrape = pool.submit(get, "/metrics")
+        try:
+            assert is_scraping.wait(60)
+            monitor.extend(run("v1", 300, 0) + run("v2", 300, 0.5))
+            assert get("/v1/verdict?tag=v2").json()["decision"] == "BLOCK"
+            assert not scrape.done()
+        finally:
+            may_finish.set()

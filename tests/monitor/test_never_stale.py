@@ -6,8 +6,6 @@ import pytest
 from msgspec.structs import replace
 
 from pickwatch import Decision, Label
-from pickwatch.monitor.verdicts.clock import Clock
-from pickwatch.monitor.verdicts.evidence import Ripening, TimeRange, evidence_of
 from pickwatch.monitor.verdicts.read_model import ReadModel
 from support.rig import DAY, HOUR, MINUTE, Rig
 from support.traffic import TOOLS, chat, gold, run, trace_id, unlabelled
@@ -16,12 +14,11 @@ RULES = {"label_wait": 20, "stale_after": 45, "max_eps": 0.6, "paired": "probes"
 
 
 def afresh(rig):
-    read_model, book = (
-        ReadModel(rig.engine.read_model.rules, rig.engine),
-        rig.engine.read_model.checkpoint(rig.now).book,
+    fresh = ReadModel(rig.engine.read_model.rules, rig.engine)
+    fresh.load(
+        [counters.saved(*series) for series, counters in rig.engine.read_model.counts(rig.now)], position=0
     )
-    read_model.load([tally.saved(*series) for series, tally in book], position=0)
-    return read_model
+    return fresh
 
 
 def look(rig):
@@ -75,18 +72,6 @@ def test_through_any_input_and_any_pause(seed):
             before, earlier = look(rig), before
             moved_by_time += before != earlier
     assert moved_by_time > 5
-
-
-@pytest.mark.parametrize("says", [{"wrong": True}, {"judge_wrong": 0.9}, {"forced_ok": False}])
-def test_a_steadied_window_holds_the_same_evidence(says):
-    rig, ripening = Rig(), Ripening()
-    decisions = unlabelled(run("v1", 10, 0, start=rig.now - 40, every=3))
-    rig.send(decisions, [Label(event_id=each.event_id, label_source="gold", **says) for each in decisions])
-    ((_, tally),) = rig.engine.read_model.checkpoint(rig.now).book
-    windows = [TimeRange(0, rig.now - age) for age in (*range(50), *range(50, 0, -1))]
-    steadied = [ripening.steadied(tally, window, Clock(rig.now), HOUR) for window in windows]
-    assert [evidence_of(tally, each) for each in steadied] == [evidence_of(tally, each) for each in windows]
-    assert len(set(steadied)) == 11
 
 
 def test_a_query_is_paired_when_its_own_second_ripens_within_a_wider_bucket():

@@ -2,16 +2,16 @@
 
 import math
 from bisect import bisect_left
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from pickwatch.estimators.counts import Interval
 from pickwatch.estimators.fixed_sample.best_of_n import ScoreModel, critical_eps
 from pickwatch.estimators.forgetting import Window
 from pickwatch.events.errors import BadInputError
-from pickwatch.events.model import Decision
 from pickwatch.workbench.analysis.report import report
 from pickwatch.workbench.inputs import as_bad_input
+from pickwatch.workbench.logs import Log, Records
 
 _BUDGETS_SHOWN = [2**power for power in range(11)]
 
@@ -57,7 +57,7 @@ def candidate_budget(p: float, dprime: float, eps: float) -> CandidateBudget:
 
 
 def library_budget(
-    decisions: Iterable[Decision],
+    decisions: Log | Records,
     target: float,
     *,
     a_forced: float | None = None,

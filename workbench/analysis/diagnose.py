@@ -1,17 +1,18 @@
 """Says whether accuracy fell because the selector picks wrong, or because the skills got worse."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass
 
 from pickwatch.estimators.counts import Counts, Interval, check_share
-from pickwatch.estimators.forgetting import Attribution, Diagnosis, Window, attribute, diagnosis
+from pickwatch.estimators.forgetting import Attribution, Diagnosis, diagnosis
 from pickwatch.estimators.verdict import Mode
 from pickwatch.events.errors import BadInputError
-from pickwatch.events.model import Decision
+from pickwatch.monitor.config import Rules
+from pickwatch.monitor.verdicts import describing
+from pickwatch.monitor.verdicts.question import Source
 from pickwatch.monitor.verdicts.wording import change_in_points, points
-from pickwatch.workbench.analysis.matchup import Matchup
-from pickwatch.workbench.analysis.sample import Sample, routed_counts
+from pickwatch.workbench.analysis.compare import compare
 from pickwatch.workbench.inputs import as_bad_input
+from pickwatch.workbench.logs import Log, Records
 
 _ADVICE = {
     Diagnosis.STABLE: "Nothing is shown to have worsened by more than {tolerance}.",
@@ -49,8 +50,8 @@ class DiagnosisResult:
 
 
 def diagnose(
-    baseline: Iterable[Decision],
-    current: Iterable[Decision],
+    baseline: Log | Records,
+    current: Log | Records,
     *,
     tol: float = 0.02,
     alpha: float = 0.05,
@@ -60,8 +61,9 @@ def diagnose(
     """A change counts only when its whole interval lies beyond `tol`."""
     with as_bad_input():
         check_share("tol", tol)
-    matchup = Matchup(baseline, current, delta=tol, forced_tol=tol, alpha=alpha, mode=mode, paired=paired)
-    eps_rise, forced = matchup.eps().change, matchup.forced()
+    rules = Rules(delta=tol, forced_tol=tol, alpha=alpha, paired=("*",) * paired)
+    question, result, notes = compare(baseline, current, rules, mode)
+    eps_rise, forced = result.found.change.change if result.found.change else None, result.found.forced
     failure_rise = forced.change if forced else None
     verdict = diagnosis(eps_rise, failure_rise, tolerance=tol)
     if verdict is None:
@@ -70,8 +72,9 @@ def diagnose(
         *_doubts("mis-selection", "target", eps_rise, tol),
         *_doubts("forgetting", "forced_ok", failure_rise, tol),
     ]
-    before, after = map(_accuracies, (matchup.before, matchup.after), matchup.counts, matchup.forced_counts)
-    attribution, notes = _attribution(before, after), matchup.notes
+    sources = filter(None, (question.baseline, question.candidate))
+    before, after = map(_accuracies, sources, result.given.compared, result.given.probes)
+    attribution = describing.attribution(question, result.given)
     if attribution and before.a_wrong is None and after.a_wrong is None:
         notes.append("No wrong pick has `routed_ok`, so the attribution takes every wrong pick to fail.")
     return DiagnosisResult(
@@ -95,27 +98,12 @@ def _doubts(trouble: str, field: str, rise: Interval | None, tol: float) -> list
     return []
 
 
-def _accuracies(sample: Sample, gold: Counts, forced: Counts) -> Accuracies:
+def _accuracies(source: Source, gold: Counts, forced: Counts) -> Accuracies:
     return Accuracies(
         labelled=gold.n,
         eps=gold.rate,
         forced_runs=forced.n,
-        a_forced=_accuracy(forced),
-        a_routed=_accuracy(routed_counts(sample.cells)),
-        a_wrong=_accuracy(routed_counts([cell for cell in sample.cells if cell.outcome.wrong])),
+        a_forced=describing.accuracy(forced),
+        a_routed=describing.success_rate(source.counters, "routed"),
+        a_wrong=describing.success_rate(source.counters, "wrong_pick"),
     )
-
-
-def _accuracy(runs: Counts) -> float | None:
-    return (runs.n - runs.wrong) / runs.n if runs.n else None
-
-
-def _attribution(before: Accuracies, after: Accuracies) -> Attribution | None:
-    windows = []
-    for own, other in ((before, after), (after, before)):
-        if own.eps is None or own.a_forced is None:
-            return None
-        # A window with no wrong pick to go by must not make it look as if wrong picks had changed.
-        a_wrong = own.a_wrong if own.a_wrong is not None else other.a_wrong or 0.0
-        windows.append(Window(own.eps, own.a_forced, a_wrong))
-    return attribute(*windows)

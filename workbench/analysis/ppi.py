@@ -1,5 +1,6 @@
 """ε from a few gold labels and many of a judge's scores, for one look."""
 
+from array import array
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
@@ -8,9 +9,9 @@ from numpy.typing import ArrayLike
 
 from pickwatch.estimators.fixed_sample.ppi import prediction_powered
 from pickwatch.estimators.sequential.judge import gold_looks_random
-from pickwatch.events.model import Decision
-from pickwatch.workbench.analysis.sample import Sample
+from pickwatch.monitor.pipeline.outcome import Outcome
 from pickwatch.workbench.inputs import as_bad_input, flags, shares
+from pickwatch.workbench.logs import Log, Records, as_log, count
 
 # A normal interval covers too seldom with fewer gold labels, or fewer of one kind, than these.
 _FEW_GOLD = 20
@@ -70,18 +71,26 @@ def _rate(labels: ArrayLike, their_scores: ArrayLike, judge_only: ArrayLike, alp
     )
 
 
-def judge_eps(events: Iterable[Decision], *, alpha: float = 0.05) -> PpiResult:
-    """`ppi_rate` on the decisions that carry `judge_wrong`."""
-    sample = Sample(events, "the log")
-    gold = sample.gold
-    if sample.is_crowded:  # the units that are left would not stand for the rest
-        alone = _rate(gold.wrong, np.zeros(len(gold)), [], alpha)
-        return replace(alone, notes=[*sample.notes(), "This is therefore from the gold labels alone."])
-    result = _rate(gold.wrong[gold.is_scored], gold.scores[gold.is_scored], sample.judge_only_scores, alpha)
-    notes = [*result.notes, *sample.notes()]
-    if unscored := len(gold) - result.n_gold:
+def judge_eps(events: Log | Records, *, alpha: float = 0.05) -> PpiResult:
+    """`ppi_rate` on the decisions that have a `judge_wrong`."""
+    gold, scores, judge_only = array("d"), array("d"), array("d")
+
+    def observe(outcome: Outcome, is_probe: bool) -> None:
+        if not is_probe and (labels := outcome.labels) and labels.judge is not None:
+            (scores if labels.gold else judge_only).append(labels.judge)
+            if labels.gold:
+                gold.append(labels.gold.wrong)
+
+    counted = count(as_log(events), "the log", observe)
+    arm = counted.arm
+    if arm.judged != arm.scored:  # the units in which one decision was scored would not stand for the rest
+        alone = _rate(np.arange(arm.gold.n) < arm.gold.wrong, np.zeros(arm.gold.n), [], alpha)
+        return replace(alone, notes=[*counted.notes, "This is therefore from the gold labels alone."])
+    result = _rate(gold, scores, judge_only, alpha)
+    notes = [*result.notes, *counted.notes]
+    if unscored := arm.gold.n - result.n_gold:
         notes.append(f"{unscored:,} gold labels have no `judge_wrong`, and are left out.")
-    if not gold_looks_random(sample.judged, alpha=alpha):
+    if not gold_looks_random(arm.judged, alpha=alpha):
         notes.append(
             "The gold labels are not a random sample of what the judge scored, so both rates are biased."
         )

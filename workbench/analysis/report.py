@@ -2,21 +2,22 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any
 
 from pickwatch.estimators.counts import Counts, Interval, check_alpha
 from pickwatch.estimators.fixed_sample.intervals import wilson
 from pickwatch.estimators.fixed_sample.trend import Trend, fit_trend
-from pickwatch.events.model import Decision
+from pickwatch.events.model import UNTAGGED, Decision
+from pickwatch.monitor.counts.counters import Counters
+from pickwatch.monitor.counts.keys import ByPoolSize
+from pickwatch.monitor.verdicts.describing import confusions
 from pickwatch.monitor.verdicts.status import Confusion
-from pickwatch.workbench.analysis.outcomes import Outcome
-from pickwatch.workbench.analysis.sample import Cell, Sample, gold_counts, probe_counts, routed_counts
-from pickwatch.workbench.analysis.scores import ScoreTallies, ScoreTally
+from pickwatch.workbench.analysis.scores import ScoreTally
 from pickwatch.workbench.inputs import as_bad_input
+from pickwatch.workbench.logs import Log, Records, as_log, count_lines
 
-Key = TypeVar("Key")
+Cells = list[tuple[ByPoolSize, int]]
 _CONFUSIONS_SHOWN = 10
 _CURVE_STEPS = 32
 
@@ -60,72 +61,75 @@ class Report(Figures):
     notes: list[str]
 
 
-def report(decisions: Iterable[Decision], *, alpha: float = 0.05) -> Report:
+def report(decisions: Log | Records, *, alpha: float = 0.05) -> Report:
     """The intervals are Wilson's, and hold for one look."""
     with as_bad_input():
         check_alpha(alpha)
-    scores = ScoreTallies()
-    sample = Sample(scores.watching(decisions), "the log", by_tag=True, counts_only=True)
-    cells = sample.cells
-    tags, pools = _grouped(cells, lambda each: each.tag), _grouped(cells, lambda each: each.pool_size)
-    tag_scores, pool_scores = (
-        defaultdict[str, ScoreTally](ScoreTally),
-        defaultdict[int, ScoreTally](ScoreTally),
-    )
-    for (tag, pool_size), tally in scores.groups.items():
-        tag_scores[tag] += tally
-        if pool_size is not None:
-            pool_scores[pool_size] += tally
-    sized = {size: pools[size] for size in sorted(size for size in pools if size is not None)}
+    scores = defaultdict[tuple[str, int | None], ScoreTally](ScoreTally)
+
+    def take(_: int, decision: Decision) -> None:
+        scores[decision.tag or UNTAGGED, decision.pool_size].add(decision)
+
+    log = count_lines(as_log(decisions), take, by_tag=True, only_scored=True)
+    tags = {
+        tag: [(key, n.total) for key, n in log.tags[tag].family(ByPoolSize)]
+        for tag in sorted(log.tags, key=_padded)
+    }
+    cells, pools = [cell for its in tags.values() for cell in its], defaultdict[int, Cells](list)
+    for cell in sorted((cell for cell in cells if cell[0].name), key=lambda cell: int(cell[0].name)):
+        pools[int(cell[0].name)].append(cell)
+    scores_by = defaultdict[str | int | None, ScoreTally](ScoreTally)  # by tag, and by pool size
+    for group, tally in scores.items():
+        for each in group:
+            scores_by[each] += tally
     return Report(
-        **_figures(cells, sum(tag_scores.values(), ScoreTally()), alpha),
-        selector=sample.selector,
+        **_figures(cells, sum(scores.values(), ScoreTally()), alpha),
+        selector=log.selector,
         alpha=alpha,
-        by_tag={
-            tag: Figures(**_figures(its, tag_scores[tag], alpha))
-            for tag, its in sorted(tags.items(), key=_by_name)
-        },
-        by_pool_size={
-            size: Figures(**_figures(its, pool_scores[size], alpha)) for size, its in sized.items()
-        },
-        trend=_growth(fit_trend({size: gold_counts(its) for size, its in sized.items()}), alpha),
-        confusions=sample.confusions(_CONFUSIONS_SHOWN),
-        notes=[*sample.notes(), *_notes(cells, len(tags), scores)],
+        by_tag={tag: Figures(**_figures(its, scores_by[tag], alpha)) for tag, its in tags.items()},
+        by_pool_size={size: Figures(**_figures(its, scores_by[size], alpha)) for size, its in pools.items()},
+        trend=_growth(fit_trend({size: _counts(its, "counted") for size, its in pools.items()}), alpha),
+        confusions=confusions([*log.tags.values()], _CONFUSIONS_SHOWN),
+        notes=[*log.notes, *_notes(cells, [*log.tags.values()], [*scores.values()])],
     )
 
 
-def _grouped(cells: list[Cell], key: Callable[[Outcome], Key]) -> dict[Key, list[Cell]]:
-    groups = defaultdict(list)
-    for cell in cells:
-        groups[key(cell.outcome)].append(cell)
-    return groups
+def _padded(tag: str) -> str:
+    """So that v9 comes before v10."""
+    return re.sub(r"\d+", lambda number: number[0].zfill(20), tag)
 
 
-def _by_name(group: tuple[str, object]) -> str:
-    """With numbers padded, so that v9 comes before v10."""
-    return re.sub(r"\d+", lambda number: number[0].zfill(20), group[0])
+def _counts(cells: Cells, among: str) -> Counts:
+    known = (Counts(n, n * key.wrong) for key, n in cells if key.among == among and key.wrong is not None)
+    return sum(known, Counts())
 
 
-def _figures(cells: list[Cell], scores: ScoreTally, alpha: float) -> dict[str, Any]:
-    def accuracy(runs: Counts) -> Interval | None:
-        return wilson(Counts(runs.n, runs.n - runs.wrong), alpha=alpha)
+def _figures(cells: Cells, scores: ScoreTally, alpha: float) -> dict[str, Any]:
+    def routed(*picks: bool | None) -> Interval | None:
+        """A run with a gold label counts if that label does, and one with none counts as it stands."""
+        runs = (
+            Counts(n, n * key.routed_ok)
+            for key, n in cells
+            if key.wrong in picks
+            and key.routed_ok is not None
+            and (key.among == "all") == (key.wrong is None)
+        )
+        return wilson(sum(runs, Counts()), alpha=alpha)
 
-    gold = gold_counts(cells)
+    labelled, gold, probes = (_counts(cells, among) for among in ("all", "counted", "probes"))
     eps = wilson(gold, alpha=alpha)
     return {
-        "selections": sum(
-            cell.total for cell in cells if not (cell.outcome.forced or cell.outcome.unmatched)
-        ),
-        "labelled": sum(cell.total for cell in cells if cell.outcome.wrong is not None),
-        "wrong": sum(cell.total for cell in cells if cell.outcome.wrong),
+        "selections": sum(n for key, n in cells if key.among == "all"),
+        "labelled": labelled.n,
+        "wrong": labelled.wrong,
         "counted": gold.n,
         "eps": eps.estimate if eps else None,
         "eps_lo": eps.lo if eps else None,
         "eps_hi": eps.hi if eps else None,
-        "a_routed": accuracy(routed_counts(cells)),
-        "a_forced": accuracy(probe_counts(cells)),
-        "a_right": accuracy(routed_counts([cell for cell in cells if cell.outcome.wrong is False])),
-        "a_wrong": accuracy(routed_counts([cell for cell in cells if cell.outcome.wrong])),
+        "a_routed": routed(False, True, None),
+        "a_forced": wilson(Counts(probes.n, probes.n - probes.wrong), alpha=alpha),
+        "a_right": routed(False),
+        "a_wrong": routed(True),
         "score_eps": scores.eps,
         "score_margin": scores.margin,
     }
@@ -140,18 +144,19 @@ def _growth(fit: Trend | None, alpha: float) -> Growth | None:
     return Growth(fit, fit.odds_per_doubling(alpha=alpha), curve)
 
 
-def _notes(cells: list[Cell], tags: int, scores: ScoreTallies) -> list[str]:
-    unsized = sum(cell.total for cell in cells if cell.outcome.pool_size is None and not cell.outcome.forced)
-    forced = sum(cell.total for cell in cells if cell.outcome.forced)
-    unranked = not all(tally.is_highest_best for tally in scores.groups.values())
+def _notes(cells: Cells, counters: list[Counters], scores: list[ScoreTally]) -> list[str]:
+    unsized = sum(n for key, n in cells if key.among == "all" and not key.name)
+    tags, forced = len(counters), sum(each.total("forced") for each in counters)
+    unscored = sum(tally.unscored_targets for tally in scores)
+    unranked = any(tally.decisions and not tally.is_highest_best for tally in scores)
     notes = {
-        "No decision has a gold `target` or `wrong`, so ε is not measured.": not gold_counts(cells).n,
+        "No decision has a gold `target` or `wrong`, so ε is not measured.": not _counts(cells, "counted").n,
         f"The overall figures and those by pool size pool {tags:,} tags. Where tags share queries,"
         " their intervals are too narrow.": tags > 1,
         f"{forced:,} picks were forced, and stay out of ε.": forced,
         f"{unsized:,} decisions have no `pool_size`, and are in no row by pool size.": unsized,
-        f"{scores.unscored_targets:,} decisions have `scores` that lack the target, so score-level ε"
-        " leaves them out and is too low.": scores.unscored_targets,
+        f"{unscored:,} decisions have `scores` that lack the target, so score-level ε"
+        " leaves them out and is too low.": unscored,
         "Score-level ε is left out where most picks lack the highest score, as with distances.": unranked,
     }
     return [note for note, applies in notes.items() if applies]

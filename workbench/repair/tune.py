@@ -3,7 +3,6 @@
 import math
 from array import array
 from collections import defaultdict
-from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -16,8 +15,8 @@ from pickwatch.estimators.fixed_sample.intervals import wilson
 from pickwatch.estimators.sequential.betting import Floats
 from pickwatch.events.errors import BadInputError
 from pickwatch.events.model import Decision, acceptable
-from pickwatch.workbench.analysis.sample import Sample
 from pickwatch.workbench.inputs import as_bad_input
+from pickwatch.workbench.logs import Log, Records, as_log, count_lines
 from pickwatch.workbench.repair.selector import Selector, margin_of
 from pickwatch.workbench.score_table import ScoreTable
 
@@ -84,7 +83,7 @@ class _Trial(NamedTuple):
 
 
 def tune(
-    decisions: Iterable[Decision],
+    decisions: Log | Records,
     *,
     target_eps: float | None = None,
     defer_cost: float | None = None,
@@ -173,17 +172,14 @@ def _example(decision: Decision, table: ScoreTable) -> _Example | None:
 
 
 def _examples(
-    decisions: Iterable[Decision], table: ScoreTable, lower_is_better: bool
+    decisions: Log | Records, table: ScoreTable, lower_is_better: bool
 ) -> tuple[list[_Example], list[str]]:
     """One decision from each unit, in log order, so that no query is in both halves."""
-    every: list[_Example | None] = []
-
-    def noted(decision: Decision) -> Decision:
-        every.append(_example(decision, table))
-        return decision
-
-    sample = Sample(map(noted, decisions), "the log")
-    examples = [each for position in sample.gold.positions.tolist() if (each := every[position - 1])]
+    counted: dict[int, _Example | None] = {}
+    log = count_lines(
+        as_log(decisions), lambda at, decision: counted.setdefault(at, _example(decision, table))
+    )
+    examples = [each for at in sorted(counted) if (each := counted[at])]
     if len(examples) < _FEWEST_DECISIONS:
         raise BadInputError(
             f"tuning needs {_FEWEST_DECISIONS} decisions with `scores` and `target`, not {len(examples)}"
@@ -192,8 +188,8 @@ def _examples(
     if leaning > 0 if lower_is_better else leaning < 0:
         advice = "drop" if lower_is_better else "for distances, pass"
         raise BadInputError(f"the picks tend to have the worst of their `scores`: {advice} --lower-is-better")
-    counted = {
-        "decisions lack `scores` or a gold `target`, and are left out.": sum(each is None for each in every),
+    remarks = {
+        "labelled decisions lack `scores` or a `target`, and are left out.": len(counted) - len(examples),
         "decisions have `scores` that lack the target, and count as wrong.": sum(
             each.lacks_target for each in examples
         ),
@@ -201,7 +197,7 @@ def _examples(
             each.is_partial for each in examples
         ),
     }
-    return examples, [*sample.notes(), *(f"{n:,} {what}" for what, n in counted.items() if n)]
+    return examples, [*log.notes, *(f"{n:,} {what}" for what, n in remarks.items() if n)]
 
 
 def _standardised(selector: Selector, examples: list[_Example], table: ScoreTable) -> Selector:

@@ -2,7 +2,6 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 from statistics import fmean
@@ -14,9 +13,11 @@ from msgspec import Meta, Struct
 from pickwatch.estimators.fixed_sample.intervals import z_score
 from pickwatch.estimators.sequential.judge import gold_looks_random
 from pickwatch.events.errors import BadInputError
-from pickwatch.events.model import Decision, Name
-from pickwatch.workbench.analysis.sample import Sample
-from pickwatch.workbench.inputs import without_scores
+from pickwatch.events.model import UNTAGGED, Name
+from pickwatch.monitor.counts.counters import Counters
+from pickwatch.monitor.pipeline.outcome import Outcome
+from pickwatch.monitor.verdicts.evidence import arm_of
+from pickwatch.workbench.logs import Records, run
 from pickwatch.workbench.records import typed, versioned
 from pickwatch.workbench.safety.files import Fields, readable_lines
 
@@ -78,20 +79,24 @@ def read_audit(path: str | Path) -> Audit:
     return Audit({rule: Bias(fmean(gaps[rule], weights[rule])) for rule in gaps}, unreadable)
 
 
-def judge_audit(decisions: Iterable[Decision], baseline: str) -> Audit:
+def judge_audit(decisions: Records, baseline: str) -> Audit:
     """The audit in a log of judge and gold labels, where a rule's decisions have its id as their tag.
 
     A rule's gain is the fall in ε from the baseline tag of the same selector.
     """
-    by_series = defaultdict(list)
-    for decision in decisions:
-        by_series[decision.selector, decision.tag].append(without_scores(decision))
-    if all(tag != baseline for _, tag in by_series):
+    gaps = defaultdict[tuple[str, str], list[float]](list)
+
+    def observe(outcome: Outcome, is_probe: bool) -> None:
+        if not is_probe and (labels := outcome.labels) and labels.gold and labels.judge is not None:
+            gaps[outcome.pick.series].append(labels.judge - labels.gold.wrong)
+
+    counts = run(decisions, "the log", observe).counts
+    if all(tag != baseline for (_, tag), _ in counts):
         raise BadInputError(f"the log has no decision with the baseline's tag, {baseline!r}")
-    errors = {series: _judge_error(Sample(each, "the log")) for series, each in by_series.items()}
+    errors = {series: _judge_error(each, counts[series]) for series, each in gaps.items()}
     found = defaultdict(list)
     for (selector, tag), own in errors.items():
-        if own and tag and tag != baseline and (base := errors.get((selector, baseline))):
+        if tag not in (baseline, UNTAGGED) and (base := errors.get((selector, baseline))):
             found[tag].append(Bias(base.estimate - own.estimate, math.hypot(base.margin, own.margin)))
     return Audit({tag: _worst(biases) for tag, biases in found.items()})
 
@@ -102,12 +107,9 @@ def _record(fields: Fields) -> _Record | None:
     return None if fields.get("kind") == "meta_verdict" else versioned(fields, _Record, SCHEMA)
 
 
-def _judge_error(sample: Sample) -> Bias | None:
+def _judge_error(errors: list[float], counters: Counters) -> Bias:
     """By how much the judge overstates ε, on the decisions that have both labels."""
-    errors = (sample.gold.scores - sample.gold.wrong)[sample.gold.is_scored].tolist()
-    if not errors:
-        return None
-    if not gold_looks_random(sample.judged, alpha=_ALPHA):
+    if not gold_looks_random(arm_of("", counters).scored, alpha=_ALPHA):
         return Bias(fmean(errors), math.inf)
     # One full error each way is added, or a few labels that all agree would look like certainty.
     spread = float(np.std([*errors, -1, 1]))

@@ -7,10 +7,11 @@ old good one cannot clear a flag.
 import fcntl
 import os
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
+from itertools import count
 from pathlib import Path
 
 from msgspec import Struct
@@ -18,10 +19,11 @@ from msgspec import Struct
 from pickwatch.estimators.counts import Verdict
 from pickwatch.events.errors import BadInputError
 from pickwatch.events.identity import hash_rank, unit_of
-from pickwatch.events.model import Decision
+from pickwatch.events.model import Decision, Label
 from pickwatch.monitor.verdicts.wording import names
 from pickwatch.workbench.analysis.gate import GateResult, gate
 from pickwatch.workbench.inputs import without_scores
+from pickwatch.workbench.logs import Log, Records, as_log
 from pickwatch.workbench.records import versioned
 from pickwatch.workbench.safety.archive import Archive, Exam, Rule, Stamp, refuse_unreadable
 from pickwatch.workbench.safety.files import append_line, readable_lines
@@ -50,8 +52,8 @@ class _Sitting(Struct):
 def examine(
     archive: str | Path,
     rule_id: str,
-    before: Iterable[Decision],
-    after: Iterable[Decision],
+    before: Log | Records,
+    after: Log | Records,
     *,
     max_flags: int = MAX_FLAGS,
     delta: float = 0.02,
@@ -61,22 +63,19 @@ def examine(
     """Gate the decisions made with a rule against those made without it, and stamp the rule."""
     if max_flags < 1:
         raise BadInputError(f"max_flags must be 1 or more, not {max_flags}")
-    path, evidence = Path(archive), set[str]()
-    judge = partial(gate, delta=delta, alpha=alpha, paired=paired)
+    path, judge = Path(archive), partial(gate, delta=delta, alpha=alpha, paired=paired)
+    old, new = _in_memory(as_log(before), as_log(after))
     with _locked(path):
         store = Archive(path)
         rule, history = _rule_in(store, rule_id), _history_of(path)
-        spent = _spent_units(history, rule_id)
-        if rule.exam == "flagged":  # only then may the logs be gated twice
-            before, after = list(map(without_scores, before)), list(map(without_scores, after))
-        result = judge(before, _noting(after, evidence))
+        spent, result = _spent_units(history, rule_id), judge(old, new)
 
         def holds_afresh() -> bool:
-            baseline = _without(before, spent) if paired else before
-            return not spent or judge(baseline, _without(after, spent)).decision is result.decision
+            baseline = _without(old, spent) if paired else old
+            return not spent or judge(baseline, _without(new, spent)).decision is result.decision
 
         exam, flags, why = _outcome(rule, result.decision, holds_afresh, max_flags)
-        if result.decision is not Verdict.NEED_MORE_DATA and (units := evidence - spent):
+        if result.decision is not Verdict.NEED_MORE_DATA and (units := _evidence_in(new) - spent):
             # First, so that a crash between the two writes cannot let this evidence count twice.
             sitting = {"rule": rule_id, "ts": time.time(), "decision": result.decision}
             append_line(history, {"schema": SCHEMA, **sitting, "units": sorted(units)})
@@ -123,30 +122,49 @@ def _spent_units(history: Path, rule_id: str) -> set[str]:
     return spent
 
 
-def _identified(decisions: Iterable[Decision]) -> Iterator[tuple[set[str], Decision]]:
-    """Each decision with the hashes by which a later log may show it again."""
-    for position, decision in enumerate(decisions):
+def _in_memory(before: Log, after: Log) -> tuple[Log, Log]:
+    """The logs are read more than once, and both may be one stream."""
+
+    def held(records: Records) -> list[Decision | Label]:
+        return [without_scores(each) if isinstance(each, Decision) else each for each in records]
+
+    old = replace(before, records=held(before.records))
+    return old, replace(
+        after, records=old.records if after.records is before.records else held(after.records)
+    )
+
+
+def _identified(log: Log) -> Iterator[tuple[set[str], Decision | Label]]:
+    """Each record, with the hashes by which a later log may show it again if it is a wanted decision."""
+    positions = count()
+    for record in log.records:
+        if isinstance(record, Label) or not log.wants(record.selector, record.tag):
+            yield set(), record
+            continue
         # A replay with no query ids has new traces, but is paired by its event ids.
-        ids = {unit_of(decision), None if decision.query_id else decision.event_id}
+        ids, position = {unit_of(record), None if record.query_id else record.event_id}, next(positions)
         # With no id, only its place tells it apart: a log that has grown is then fresh past its old end.
-        yield {hash_rank(each).hex() for each in ids if each} or {f"line:{position}"}, decision
+        yield {hash_rank(each).hex() for each in ids if each} or {f"line:{position}"}, record
 
 
-def _noting(decisions: Iterable[Decision], evidence: set[str]) -> Iterator[Decision]:
-    """The same decisions, whose units are added to the evidence as they pass."""
-    for units, decision in _identified(decisions):
-        if _can_sway(decision):
-            evidence |= units
-        yield decision
+def _evidence_in(log: Log) -> set[str]:
+    """The hashes of the decisions that can sway a verdict, by their own labels or by others in the log."""
+    named = {each.event_id or each.trace_id for each in log.records if isinstance(each, Label)}
+    return {
+        unit
+        for units, each in _identified(log)
+        if isinstance(each, Decision) and (_is_labelled(each) or {each.event_id, each.trace_id} & named)
+        for unit in units
+    }
 
 
-def _can_sway(decision: Decision) -> bool:
+def _is_labelled(decision: Decision) -> bool:
     labels = decision.gold_wrong, decision.judge_wrong, decision.forced_ok
     return decision.violates or labels != (None, None, None)
 
 
-def _without(decisions: Iterable[Decision], spent: set[str]) -> list[Decision]:
-    return [decision for units, decision in _identified(decisions) if spent.isdisjoint(units)]
+def _without(log: Log, spent: set[str]) -> Log:
+    return Log([each for units, each in _identified(log) if spent.isdisjoint(units)], log.selector, log.tag)
 
 
 @contextmanager

@@ -6,7 +6,8 @@ from msgspec.structs import replace
 
 from pickwatch import Decision, gate, gate_eps
 from pickwatch.events.errors import BadInputError
-from pickwatch.workbench.analysis.sample import Sample
+from pickwatch.events.identity import hash_rank
+from pickwatch.workbench.logs import Log, count, count_lines
 from support.rig import Rig
 
 
@@ -59,7 +60,7 @@ class TestUnits:
     def test_repeats_are_not_fresh_evidence(self, log, unit):
         result = gate(log(50, ids=unit) * 40, log(50, ids=unit) * 40)
         assert (result.decision, result.n_after) == ("NEED MORE DATA", 50)
-        assert "1,950 labels repeat" in result.notes[0]
+        assert f"1,950 {'lines' if unit == 'event_id' else 'labels'} repeat" in result.notes[0]
 
     def test_the_later_word_on_one_decision_holds(self, log):
         wrong, right = log(1, [0], ids="event_id", ts=100), log(1, ids="event_id", ts=200)
@@ -128,19 +129,22 @@ class TestUnits:
         assert (result.d_eps_lo, result.d_eps_hi) == (live.d_eps_lo, live.d_eps_hi)
 
     @pytest.mark.parametrize(
-        ("other", "score"),
-        [({"ts": 3}, 0.9), ({"ts": 1}, 0.2), ({"ts": 3, "tag": "v2"}, 0.2), ({"ts": 3, "forced": True}, 0.2)],
+        ("other", "score"), [({"ts": 3}, 0.9), ({"ts": 1}, 0.2), ({"ts": 3, "tag": "v2"}, 0.2)]
     )
     def test_gold_takes_the_latest_score_of_its_own_decision(self, other, score):
-        gold = Decision("a", target="a", event_id="e", ts=2, judge_wrong=0.2)
-        sample = Sample([gold, Decision("a", event_id="e", judge_wrong=0.9, **other)], "the log")
-        assert sample.gold.scores.tolist() == [score]
+        gold, counted = Decision("a", target="a", event_id="e", ts=2, judge_wrong=0.2), {}
+        count_lines(
+            Log([gold, Decision("a", event_id="e", judge_wrong=0.9, **other)]),
+            counted.__setitem__,
+            by_tag=True,
+        )
+        assert [each.judge_wrong for each in counted.values()] == [score]
 
     @pytest.mark.parametrize("event_ids", [("e1", "e2"), ("e2", "e1"), (None, None)])
     def test_gold_never_takes_the_score_of_another_decision_in_its_unit(self, event_ids):
         gold, judged = (Decision("a", event_id=each, query_id="q") for each in event_ids)
-        sample = Sample([replace(gold, target="a"), replace(judged, judge_wrong=0.9)], "the log")
-        assert (sample.gold.is_scored.tolist(), len(sample.judge_only_scores)) == ([False], 0)
+        arm = count(Log([replace(gold, target="a"), replace(judged, judge_wrong=0.9)]), "the log").arm
+        assert (arm.gold.n, arm.scored.gold.n, sum(arm.scored.judge_only)) == (1, 0, 0)
 
 
 class TestPairing:
@@ -159,7 +163,7 @@ class TestPairing:
         assert gate(before, before, paired=True).decision == "ALLOW"
         with pytest.raises(BadInputError, match="has 300 decisions and the candidate has 299"):
             gate(before, before[1:], paired=True)
-        with pytest.raises(BadInputError, match="decision 1 has the target 'skill-0'"):
+        with pytest.raises(BadInputError, match=r"decision #\d+ has the target 'skill-"):
             gate(before, before[::-1], paired=True)
 
     def test_ids_that_do_not_match_are_never_paired_by_position(self, log):
@@ -170,7 +174,7 @@ class TestPairing:
             gate(before, log(300, ids=None), paired=True)
 
     def test_skipping_queries_withholds_allow_but_a_replay_under_way_does_not(self, log):
-        before = log(1000)
+        before = sorted(log(1000), key=lambda each: hash_rank(each.query_id))  # the order of a replay
         under_way = gate(before, before[:500], paired=True)
         assert (under_way.decision, under_way.n_before) == ("ALLOW", 500)
         assert "500 labelled queries are in one log only" in under_way.notes[0]
@@ -217,7 +221,7 @@ class TestJudge:
         window = judged(every(2, 1500))
         result = gate(window, window)
         assert result.method == "unpaired"
-        assert "not a random sample" in result.notes[0]
+        assert "no random sample" in result.reason
 
 
 def test_ids_from_numpy_survive_a_log_that_spills_to_disk():

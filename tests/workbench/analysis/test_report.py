@@ -10,9 +10,8 @@ from msgspec.structs import replace
 from pickwatch import Decision, gate
 from pickwatch.events.errors import BadInputError
 from pickwatch.events.identity import hash_rank
-from pickwatch.workbench.analysis import tickets
+from pickwatch.monitor.storage import spool
 from pickwatch.workbench.analysis.budget import library_budget
-from pickwatch.workbench.analysis.outcomes import Catalogue
 from pickwatch.workbench.analysis.report import report
 from support.servers import pickwatch
 from support.terminal import command
@@ -28,13 +27,12 @@ def test_a_query_counts_once_in_each_tag(growth):
     assert (found.labelled, found.wrong, found.counted, found.eps) == (2150, 110, 2100, 100 / 2100)
     assert found.by_tag["large"].eps == found.by_pool_size[40].eps == 90 / 1090
     assert found.trend.odds_per_doubling.estimate == pytest.approx(3)
-    assert (found.confusions[0].chosen, found.confusions[0].count) == ("other", 10)
+    assert (found.confusions[0].chosen, found.confusions[0].count) == ("other", 11)
     assert "50 labels repeat" in found.notes[0]
 
 
 def test_the_draw_survives_being_spilled_to_disk(monkeypatch):
-    monkeypatch.setattr(tickets, "_TICKETS_HELD", 100)
-    monkeypatch.setattr(tickets, "_SPOOL_BYTES", 100)
+    monkeypatch.setattr(spool, "MOST_HELD", 100)
     rng, units = random.Random(0), defaultdict(list)
     decisions = [
         Decision(rng.choice("ab"), target="a", event_id=f"e{at}", conversation_id=str(rng.randrange(700)))
@@ -49,7 +47,7 @@ def test_the_draw_survives_being_spilled_to_disk(monkeypatch):
 @pytest.mark.parametrize("spilled", [False, True])
 def test_each_kind_of_evidence_has_its_own_draw_in_each_tag(monkeypatch, spilled):
     if spilled:
-        monkeypatch.setattr(tickets, "_TICKETS_HELD", 1)
+        monkeypatch.setattr(spool, "MOST_HELD", 1)
     first, second, third = sorted(("e1", "e2", "e3"), key=hash_rank)
     unit = [
         Decision("a", event_id=first, forced_ok=False, forced=True),
@@ -58,17 +56,7 @@ def test_each_kind_of_evidence_has_its_own_draw_in_each_tag(monkeypatch, spilled
     ]
     found = report([replace(each, query_id="q", tag=tag) for tag in ("v1", "v2") for each in unit[::-1]])
     assert (found.labelled, found.counted, found.eps, found.a_forced.estimate) == (4, 2, 1, 0)
-    assert "4 labels repeat" in found.notes[0]
-
-
-def test_every_field_that_tells_an_outcome_keeps_decisions_apart():
-    plain = Decision("a", target="a")
-    changes = {"selector": "s", "tag": "t", "pool_size": 2, "chosen": "b", "also_chosen": ("b",)}
-    changes |= {"forced": True, "required": "b", "forbidden": "a", "target": "b", "wrong": True}
-    changes |= {"label_source": "feedback", "routed_ok": True, "forced_ok": True, "unmatched": True}
-    changed, catalogue = [replace(plain, **{name: value}) for name, value in changes.items()], Catalogue()
-    assert catalogue.story_numbers([plain, *changed, replace(plain, query_id="q")]) == [*range(15), 0]
-    assert catalogue.stories[0] not in catalogue.stories[1:]
+    assert "2 labels repeat" in found.notes[0]
 
 
 def test_forced_picks_and_feedback_stay_out_of_eps(log):

@@ -19,6 +19,7 @@ from pickwatch.estimators.calibration.confidence_fit import (
 from pickwatch.estimators.calibration.metrics import JUDGED_PER_GOLD, Bootstrap, Bucket, Forecasts, Kept
 from pickwatch.estimators.counts import Interval, check_alpha
 from pickwatch.events.errors import BadInputError
+from pickwatch.events.model import Label
 from pickwatch.workbench.inputs import as_bad_input
 from pickwatch.workbench.judges.confidence.examples import Examples, Row, examples_of, row_from
 from pickwatch.workbench.judges.confidence.model import ConfidenceModel
@@ -92,8 +93,10 @@ class Calibration:
 
 
 def calibrate(
-    rows: Iterable[Row | Mapping[str, Any]],
+    rows: Iterable[Row | Label | Mapping[str, Any]],
     *,
+    selector: str | None = None,
+    tag: str | None = None,
     signals: Sequence[str] = (),
     latent: bool = False,
     alpha: float = 0.05,
@@ -103,7 +106,12 @@ def calibrate(
     with as_bad_input():
         check_alpha(alpha)
         rng = np.random.default_rng(seed)
-    examples = examples_of((row if isinstance(row, Row) else row_from(row) for row in rows), tuple(signals))
+    examples = examples_of(
+        (row if isinstance(row, Row | Label) else row_from(row) for row in rows),
+        tuple(signals),
+        selector,
+        tag,
+    )
     fit, held = _halves(examples, rng)
     model, variance_kept = _fitted(examples, fit, latent)
     other, _ = _fitted(examples, fit, not latent)

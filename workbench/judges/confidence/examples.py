@@ -18,11 +18,12 @@ from pickwatch.estimators.calibration.signals import TOP_SCORES, consensus, scor
 from pickwatch.estimators.sequential.betting import Floats
 from pickwatch.events.errors import BadInputError
 from pickwatch.events.jsonl import read_lines
-from pickwatch.events.model import Decision
+from pickwatch.events.model import Decision, Label
 from pickwatch.events.parsing import decision_from, parse_object
-from pickwatch.workbench.analysis.sample import Sample
+from pickwatch.events.records import parse_record
 from pickwatch.workbench.inputs import is_in
 from pickwatch.workbench.judges.confidence.model import fingerprints
+from pickwatch.workbench.logs import Log, count_lines
 from pickwatch.workbench.records import typed
 from pickwatch.workbench.score_table import ScoreTable
 
@@ -43,7 +44,7 @@ class Row:
 
 
 class _Pick(msgspec.Struct, frozen=True, gc=False):
-    """`row` is that of its scores and signals. `size` counts the scores, or is 0 if they lack the pick."""
+    """`row` is that of its scores. `size` counts the scores, or is 0 if they lack the pick."""
 
     row: int
     chosen: str | None
@@ -67,39 +68,60 @@ class Examples:
 
 
 def row_from(fields: Mapping[str, Any]) -> Row:
+    return Row(decision_from(fields), _signals_in(fields))
+
+
+def _signals_in(fields: Mapping[str, Any]) -> dict[str, float]:
     measured = typed(fields, _Measured)
     sampled = consensus(measured.samples).signals if measured.samples else {}
     stated = {name: value for name, value in (measured.signals or {}).items() if value is not None}
-    return Row(decision_from(fields), sampled | stated)
+    return sampled | stated
 
 
-def read_rows(path: Path, *, selector: str | None = None, tag: str | None = None) -> Iterator[Row]:
-    for _, row in read_lines(path, lambda line: row_from(parse_object(line))):
-        if is_in(row.decision, selector, tag):
-            yield row
+def read_rows(path: Path) -> Iterator[Row | Label]:
+    def parse(line: str) -> Row | Label | None:
+        record = parse_record(line)
+        if isinstance(record, Decision):
+            return Row(record, _signals_in(parse_object(line)))
+        return record if isinstance(record, Label) else record.label
+
+    return (row for _, row in read_lines(path, parse) if row is not None)
 
 
-def examples_of(rows: Iterable[Row], names: tuple[str, ...] = ()) -> Examples:
+def examples_of(
+    rows: Iterable[Row | Label],
+    names: tuple[str, ...] = (),
+    selector: str | None = None,
+    tag: str | None = None,
+) -> Examples:
     """`names` chooses among the signals, and orders them. The default is all that the log has."""
-    labelled: list[_Pick] = []
+    counted: dict[int, _Pick] = {}
+    prints: list[str] = []
     scores, stated = ScoreTable(), ScoreTable()
 
-    def noted() -> Iterator[Decision]:
+    def records() -> Iterator[Decision | Label]:
         for row in rows:
-            if (wrong := row.decision.gold_wrong) is not None:
+            if isinstance(row, Row) and is_in(row.decision, selector, tag):
                 stated.add(row.signals)
-                labelled.append(_pick(row.decision, scores.add(row.decision.scores or {}), wrong))
-                yield row.decision
+                prints.append(next(fingerprints(row.decision)))  # before the stages give it an id
+            yield row.decision if isinstance(row, Row) else row
 
-    sample = Sample(noted(), "the log")
-    if sample.selector is None:
+    def take(number: int, decision: Decision) -> None:
+        counted[number] = _pick(decision, scores.add(decision.scores or {}), prints[number - 1])
+
+    log = count_lines(Log(records(), selector, tag), take)
+    if log.selector is None or not counted:
         raise BadInputError(
             "no decision in the log, or under that selector and tag, has a `target` or `wrong`"
         )
-    drawn = [labelled[position - 1] for position in sample.gold.positions.tolist()]
+    numbers = sorted(counted)
+    drawn = [counted[number] for number in numbers]
     top = _top_scores(drawn)
     known = _columns(
-        ((score_signals(scores[each.row], each.chosen, top) or {}) | stated[each.row] for each in drawn),
+        (
+            (score_signals(scores[each.row], each.chosen, top) or {}) | stated[number - 1]
+            for number, each in zip(numbers, drawn, strict=True)
+        ),
         len(drawn),
     )
     if not known:
@@ -111,19 +133,20 @@ def examples_of(rows: Iterable[Row], names: tuple[str, ...] = ()) -> Examples:
     names = tuple(dict.fromkeys(names)) or tuple(known)
     signals = np.column_stack([known[name] for name in names])
     is_whole = ~np.isnan(signals).any(axis=1)
-    whole, notes = list(compress(drawn, is_whole)), sample.notes()
+    whole, notes = list(compress(drawn, is_whole)), log.notes
     if lacking := len(drawn) - len(whole):
         notes.append(f"{lacking:,} labelled decisions lack a signal, and are left out.")
     right = np.array([not each.wrong for each in whole], bool)
-    prints = [each.fingerprint for each in whole]
-    return Examples(prints, names, signals[is_whole], right, sample.selector, top, notes)
+    return Examples(
+        [each.fingerprint for each in whole], names, signals[is_whole], right, log.selector, top, notes
+    )
 
 
-def _pick(decision: Decision, row: int, wrong: bool) -> _Pick:
+def _pick(decision: Decision, row: int, fingerprint: str) -> _Pick:
     scores, chosen = decision.scores or {}, decision.chosen
     own, every = scores.get(chosen or ""), scores.values()
     size, is_lowest = (0, False) if own is None else (len(scores), own == min(every) < max(every))
-    return _Pick(row, chosen, wrong, size, is_lowest, next(fingerprints(decision)))
+    return _Pick(row, chosen, bool(decision.gold_wrong), size, is_lowest, fingerprint)
 
 
 def _columns(found: Iterable[dict[str, float]], size: int) -> dict[str, "array[float]"]:

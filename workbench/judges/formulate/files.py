@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
-from itertools import compress
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -10,10 +9,10 @@ from msgspec import Meta, Struct
 
 from pickwatch.events.errors import BadInputError
 from pickwatch.events.jsonl import read_lines
-from pickwatch.events.model import Decision, Name, Probability
+from pickwatch.events.model import Name, Probability
 from pickwatch.events.parsing import parse_object
-from pickwatch.workbench.analysis.sample import Sample
 from pickwatch.workbench.judges.formulate.outcomes import EmptyScanError
+from pickwatch.workbench.logs import Log, count_lines
 from pickwatch.workbench.records import typed
 
 LOG_FORMULATION = "judge_wrong"
@@ -119,15 +118,14 @@ def read_predictions(paths: Iterable[Path], *, allow_synthetic: bool = False) ->
     return recordings
 
 
-def from_log(
-    decisions: Iterable[Decision], source: str, cut: float
-) -> tuple[dict[str, bool | None], Recordings]:
+def from_log(log: Log, source: str, cut: float) -> tuple[dict[str, bool | None], Recordings]:
     """A selection log as a labelled set, in which a wrong pick should be flagged, and its judge's answers."""
     provenance, recordings = Provenance("recorded", source), Recordings(sources=[source])
     recordings.add(Header("header", provenance, LOG_FORMULATION, "noul", options_k=2))
-    gold = Sample(decisions, source).gold
-    names = list(map(str, gold.positions.tolist()))
-    for name, score in compress(zip(names, gold.scores.tolist(), strict=True), gold.is_scored):
+    counted: dict[int, tuple[bool | None, float | None]] = {}
+    count_lines(log, lambda at, each: counted.setdefault(at, (each.gold_wrong, each.judge_wrong)))
+    gold = {str(at): counted[at] for at in sorted(counted)}
+    for name, score in ((name, score) for name, (_, score) in gold.items() if score is not None):
         flagged = score >= cut
         recordings.add(
             Prediction(
@@ -140,7 +138,7 @@ def from_log(
                 threshold_sent=cut,
             )
         )
-    return dict(zip(names, gold.wrong.tolist(), strict=True)), recordings
+    return {name: wrong for name, (wrong, _) in gold.items()}, recordings
 
 
 def _fields(line: str) -> dict[str, Any] | None:

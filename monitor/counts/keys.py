@@ -1,0 +1,130 @@
+"""What is counted. Keys are stored as msgpack arrays, so a new field goes last and has a default."""
+
+from typing import ClassVar, Literal
+
+from msgspec import Struct
+
+from pickwatch.events.model import Kind
+
+UNNAMED = ""  # no real name is empty
+JUDGE_SCALE = 1_000_000  # scores are summed as integers, which cancel exactly
+
+
+class Key(Struct, frozen=True, array_like=True, gc=False):
+    # Families with many keys are read only over long windows, so their old buckets are wider.
+    is_coarse: ClassVar[bool] = False
+
+
+class NamedKey(Key, frozen=True):
+    """A series tells apart only so many names."""
+
+    is_coarse = True
+    counts_unnamed: ClassVar[bool] = False  # past that limit it is counted without its name, not dropped
+    name: str
+
+
+class Selections(Key, frozen=True, tag="selections"):
+    """Every decision."""
+
+
+class Unlabelled(Key, frozen=True, tag="unlabelled"):
+    """Unforced decisions with no gold label."""
+
+
+class Pickless(Key, frozen=True, tag="pickless"):
+    """Runs that were reported, as events, to have a target and no pick."""
+
+
+class Heard(Key, frozen=True, tag="heard"):
+    """Gold labels, by when they were received."""
+
+
+class Total(Key, frozen=True, tag="shown"):
+    """A displayed count, which includes every decision and has no time."""
+
+    what: str
+
+
+class Confused(Key, frozen=True, tag="confusions"):
+    """A wrong pick, with no time."""
+
+    target: str
+    chosen: str
+
+
+class Picked(NamedKey, frozen=True, tag="picks"):
+    """Unforced decisions, by their first pick."""
+
+
+class Margin(Key, frozen=True, tag="margins"):
+    level: int
+
+
+class Sampled(Key, frozen=True, tag="sampling"):
+    is_coarse = True
+    threshold: int
+
+
+class Delay(Key, frozen=True, tag="delays"):
+    """Gold labels, by how long after their decision they came."""
+
+    is_coarse = True
+    level: int
+    wrong: bool
+    corrected: bool
+
+
+class Counted(Key, frozen=True, tag="counted"):
+    """The decisions that stand for their units. `crowded` means that the judge scored others there too."""
+
+    wrong: bool | None
+    gold_delayed: bool
+    judge_level: int | None
+    judge_delayed: bool
+    crowded: bool
+
+
+class Targeted(NamedKey, frozen=True, tag="targets"):
+    """Counted decisions, by their gold target."""
+
+    wrong: bool
+    delayed: bool
+
+
+class Probed(Targeted, frozen=True, tag="probes"):
+    """Counted forced runs, by their target. `wrong` means that the run failed."""
+
+    counts_unnamed = True
+
+
+class ByPoolSize(NamedKey, frozen=True, tag="pools"):
+    """Results by the size of the pool, which is the name, with no time."""
+
+    counts_unnamed = True
+    among: Literal["all", "counted", "probes"]
+    wrong: bool | None
+    routed_ok: bool | None = None
+
+
+class Unmatched(Key, frozen=True, tag="unmatched"):
+    """Gold targets on traces that show no decision, by whose decision it might have been."""
+
+    selector: str | None
+    service: str | None
+    kind: Kind | None
+
+
+class Diverted(Unmatched, frozen=True, tag="diverted"):
+    """Gold targets that went to a retrieval which they do not fit, because no tool was picked."""
+
+
+class Unjoined(Key, frozen=True, tag="strays"):
+    """Labels that belong to no one decision, by when they were received."""
+
+    state: str
+
+
+AnyKey = (
+    Selections | Unlabelled | Pickless | Heard | Total | Confused | Picked | Margin | Sampled | Delay
+    | Counted | Targeted | Probed | ByPoolSize | Unmatched | Diverted | Unjoined
+)  # fmt: skip

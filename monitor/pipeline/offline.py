@@ -1,0 +1,203 @@
+"""Runs a whole log through the stages.
+
+Since the input is complete, each stage runs once for each key and keeps no record. Between the stages the
+input waits in spools, so memory does not grow with the log.
+"""
+
+from collections import Counter
+from collections.abc import Callable, Iterable
+from typing import Final
+
+from msgspec.structs import replace
+
+from pickwatch.events.identity import content_digest, numbered, span_of, unit_of
+from pickwatch.events.model import Decision, Label
+from pickwatch.monitor.counts.all_series import AllSeries, bucket_limits
+from pickwatch.monitor.counts.deltas import Deltas
+from pickwatch.monitor.pipeline.by_decision import outcome_alone, update_decision
+from pickwatch.monitor.pipeline.by_trace import update_trace
+from pickwatch.monitor.pipeline.by_unit import count_alone, is_evidence, update_unit
+from pickwatch.monitor.pipeline.context import END_OF_TIME, file_context
+from pickwatch.monitor.pipeline.outcome import Line, Outcome, ReportedDecision
+from pickwatch.monitor.pipeline.records import (
+    DecisionRecord,
+    StageInputs,
+    TraceRecord,
+    UnitRecord,
+    UnitUpdate,
+)
+from pickwatch.monitor.pipeline.routing import add_decision, add_label, decision_update
+from pickwatch.monitor.storage.spool import Spool
+
+# Is given each decision that counts, and whether it does as a forced run.
+Observer = Callable[[Outcome, bool], None]
+_DECISIONS_PER_CLOSE: Final = 250_000
+
+
+class OfflineRun:
+    """`counts` holds the result of `run`, and `received` counts the repeats and the conflicts."""
+
+    def __init__(self, observer: Observer | None = None) -> None:
+        self.counts = AllSeries({})
+        self._observer = observer
+        self._context = file_context(None if observer is None else bool)
+        self.received = self._context.receipt.counts
+        self._latest = 0.0
+        self._unclosed = 0
+        self._trace_events = Spool[Decision](list[Line])
+        self._trace_labels = Spool[Label](list[Label])
+        self._events = Spool[Decision](list[Line])
+        self._labels = Spool[Label](list[Label])
+        self._reports = Spool[ReportedDecision](list[ReportedDecision])
+        self._nameless = Spool[Decision](list[Line])
+        self._outcomes = Spool[Outcome](list[Outcome])
+
+    def run(self, records: Iterable[Decision | Label]) -> None:
+        for record in records:
+            if isinstance(record, Label):
+                self._sort_label(record)
+            else:
+                self._sort_decision(record)
+        for events, labels in zip(
+            self._trace_events.partitions(), self._trace_labels.partitions(), strict=True
+        ):
+            self._by_trace(events, labels)
+        spools = self._events.partitions(), self._labels.partitions(), self._reports.partitions()
+        for events, labels, reports in zip(*spools, strict=True):
+            self._by_decision(events, labels, reports)
+        for events, outcomes in zip(self._nameless.partitions(), self._outcomes.partitions(), strict=True):
+            self._by_unit(events, outcomes)
+        self._close()
+
+    def _sort_decision(self, decision: Decision) -> None:
+        ts, event_id = decision.ts, decision.event_id
+        if ts is not None:
+            if self._latest < ts < END_OF_TIME:
+                self._latest = ts
+            elif ts != ts:  # as a data frame leaves it for an undated decision
+                decision = replace(decision, ts=None)
+        if event_id is not None and (span := span_of(event_id)):
+            self._trace_events.add(span[0], replace(decision, trace_id=span[0], span_id=span[1]))
+        elif decision.trace_id is not None:
+            self._trace_events.add(decision.trace_id, decision)
+        elif event_id is not None:
+            self._events.add(event_id, decision)
+        elif (unit := unit_of(decision)) is not None:
+            self._nameless.add(unit, decision)  # nothing can name it, so it only has to meet its unit
+        else:
+            self._enter(decision)
+
+    def _sort_label(self, label: Label) -> None:
+        if trace_id := _trace_of(label):
+            self._trace_labels.add(trace_id, label)
+        elif label.event_id is not None:
+            self._labels.add(label.event_id, label)
+
+    def _by_trace(self, events: list[Decision], labels: list[Label]) -> None:
+        inputs, labelled = StageInputs(), set(map(_trace_of, labels))
+        events = _named(events)
+        reports = Counter([each.event_id for each in events])
+        for decision in events:
+            assert decision.event_id is not None
+            is_own_id = span_of(decision.event_id) is None
+            if decision.trace_id in labelled or (not is_own_id and reports[decision.event_id] > 1):
+                add_decision(inputs, decision)
+            elif is_own_id:
+                self._events.add(decision.event_id, decision)
+            else:
+                self._enter(decision)
+        for label in labels:
+            add_label(inputs, label)
+        for trace_id, update in inputs.traces.items():
+            record = TraceRecord()
+            update_trace(trace_id, record, update, self._context)
+            for report in record.forwarded:
+                self._reports.add(report.pick.event_id, report)
+            self._pass_on()
+
+    def _by_decision(
+        self, events: list[Decision], labels: list[Label], reports: list[ReportedDecision]
+    ) -> None:
+        inputs = StageInputs()
+        arrivals = Counter([each.event_id for each in events])
+        arrivals.update([each.event_id for each in labels] + [each.pick.event_id for each in reports])
+        for decision in events:
+            if arrivals[decision.event_id] == 1:
+                self._enter(decision)
+            else:
+                decision_update(inputs, decision.event_id or "").events.append(decision)
+        for label in labels:
+            add_label(inputs, label)
+        for report in reports:
+            decision_update(inputs, report.pick.event_id).traces.setdefault(report.trace_id, []).append(
+                report
+            )
+        for update in inputs.decisions.values():
+            update_decision(DecisionRecord(), update, self._context)
+            self._pass_on()
+
+    def _by_unit(self, nameless: list[Decision], outcomes: list[Outcome]) -> None:
+        context, units = self._context, list(map(unit_of, nameless))
+        members = Counter(units + [each.pick.unit for each in outcomes])
+        # An id serves only to draw among the members of a unit.
+        sharing = _named([each for at, each in enumerate(nameless) if members[units[at]] > 1])
+        for decision in sharing + [each for at, each in enumerate(nameless) if members[units[at]] == 1]:
+            outcomes.append(outcome := outcome_alone(decision, END_OF_TIME))
+            context.deltas.show(outcome, +1)
+        updates: dict[object, UnitUpdate] = {}
+        for outcome in outcomes:
+            pick = outcome.pick
+            if members[pick.unit] == 1:
+                count_alone(outcome, context, +1)
+            else:
+                updates.setdefault((pick.selector, pick.tag, pick.unit), UnitUpdate()).outcomes[
+                    pick.event_id
+                ] = outcome
+        for update in updates.values():
+            update_unit(UnitRecord(), update, context)
+        self._pass_on(len(outcomes))
+
+    def _enter(self, decision: Decision) -> None:
+        self._context.enter(outcome_alone(decision, END_OF_TIME), +1)
+        self._pass_on()
+
+    def _pass_on(self, decisions: int = 1) -> None:
+        context = self._context
+        for outcome, _ in context.entered:
+            if (unit := outcome.pick.unit) is None:
+                count_alone(outcome, context, +1)
+            elif is_evidence(outcome):
+                self._outcomes.add(unit, outcome)
+        context.entered.clear()
+        if self._observer is not None:
+            for outcome, _, is_probe in context.counted:
+                self._observer(outcome, is_probe)
+            context.counted.clear()
+        self._unclosed += decisions
+        if self._unclosed >= _DECISIONS_PER_CLOSE:
+            self._close()
+
+    def _close(self) -> None:
+        """Buckets are as wide as in a monitor that has just seen the log's last decision."""
+        changes = self._context.deltas.closed(END_OF_TIME, {})
+        self.counts = self.counts.aged(bucket_limits(self._latest, 0.0)).plus([changes])
+        self._context.deltas, self._unclosed = Deltas(), 0
+
+
+def _trace_of(label: Label) -> str | None:
+    if label.event_id is None:
+        return label.trace_id
+    span = span_of(label.event_id)
+    return span[0] if span else None
+
+
+def _named(decisions: list[Decision]) -> list[Decision]:
+    """Decisions with the same content are in the same partition, so they get the ids that a stream gives."""
+    seen: dict[bytes, int] = {}
+    for at, decision in enumerate(decisions):
+        if decision.event_id is None:
+            is_numbered = isinstance(decision, Line) and decision.number
+            digest = content_digest(replace(decision, number=0) if is_numbered else decision)
+            seen[digest] = seen.get(digest, 0) + 1
+            decisions[at] = numbered(decision, digest, seen[digest])
+    return decisions

@@ -1,0 +1,60 @@
+"""Which labels must wait for the slower ones around them, and whether the wait is long enough."""
+
+import math
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from pickwatch.estimators.counts import Counts
+from pickwatch.estimators.fixed_sample.lateness import wrong_comes_late
+from pickwatch.monitor.counts import keys
+from pickwatch.monitor.counts.counters import Counters
+from pickwatch.monitor.times import delay_level, longest_delay
+
+
+class Lateness(NamedTuple):
+    """The longest delay of a wrong label, if such labels measurably come after the wait. Otherwise 0."""
+
+    of_any: float = 0.0
+    of_corrections: float = 0.0
+
+    def outstanding(self, counters: Counters, now: float) -> float:
+        """That delay, if a label of this series could still be on its way."""
+        # With every decision labelled, only a correction can be.
+        delay = self.of_any if counters[keys.Unlabelled()].total else self.of_corrections
+        return delay if now - counters.span[1] < delay else 0.0
+
+
+def watermark_of(counters: Counters, now: float, label_wait: float) -> float:
+    """The time up to which no label can be missing merely because it is slow."""
+    first_unlabelled = counters[keys.Unlabelled()].first() or math.inf
+    watermark = max(math.floor(now - label_wait), first_unlabelled - 1)
+    # While nothing waits, the watermark stays the same, and so the series need not be judged again.
+    newest = counters.bucket(counters.selections.last() or 0, keys.Targeted)
+    return watermark if counters.has_delayed_labels and watermark < newest else math.inf
+
+
+def lateness_of(tags: Iterable[Counters], since: float, label_wait: float) -> Lateness:
+    """A new tag has had no time to show late labels, so every tag of its selector is asked."""
+    wait, found = delay_level(label_wait), Lateness()
+    for counters in tags:
+        delays = counters.family(keys.Delay)
+        if any(key.level > wait for key, _ in delays):
+            counts = {key: n for key, timeline in delays if (n := timeline.between(since))}
+            every = _summed(counts.items())
+            overdue = {key: n for key, n in counts.items() if key.level > wait}
+            corrections = {key: n for key, n in overdue.items() if key.corrected}
+            found = Lateness(*map(max, found, (_longest(overdue, every), _longest(corrections, every))))
+    return found
+
+
+def _longest(overdue: dict[keys.Delay, int], every: Counts) -> float:
+    # Every cut past the wait is tried: right labels may be late too, and wrong ones later still.
+    for level in {key.level for key in overdue}:
+        late = _summed((key, n) for key, n in overdue.items() if key.level >= level)
+        if late.wrong and wrong_comes_late(Counts(every.n - late.n, every.wrong - late.wrong), late):
+            return longest_delay(max(key.level for key in overdue if key.wrong))
+    return 0.0
+
+
+def _summed(delays: Iterable[tuple[keys.Delay, int]]) -> Counts:
+    return sum((Counts(n, n * key.wrong) for key, n in delays), Counts())

@@ -1,0 +1,176 @@
+"""Counts a log through the monitor's own stages, for every command on files."""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from msgspec.structs import astuple, replace
+
+from pickwatch.events.errors import BadInputError
+from pickwatch.events.jsonl import STDIN
+from pickwatch.events.model import DEFAULT_SELECTOR, UNTAGGED, Decision, Label
+from pickwatch.events.records import read_records
+from pickwatch.monitor.counts import keys
+from pickwatch.monitor.counts.changes import NO_SERIES
+from pickwatch.monitor.counts.counters import NO_COUNTERS, Counters
+from pickwatch.monitor.pipeline.labels import as_line
+from pickwatch.monitor.pipeline.offline import Observer, OfflineRun
+from pickwatch.monitor.pipeline.outcome import Line, Outcome
+from pickwatch.monitor.verdicts.evidence import Arm, arm_of
+from pickwatch.monitor.verdicts.wording import names
+from pickwatch.workbench.inputs import nothing_found, only_selector
+from pickwatch.workbench.output import with_progress
+
+Records = Iterable[Decision | Label]
+_line: Callable[..., Line] = Line
+
+
+@dataclass(frozen=True)
+class Log:
+    """Decisions and labels, and the part of them that is wanted. None stands for any selector, or any tag.
+
+    The part is chosen only after the join, since a label that fits two tags belongs to neither.
+    """
+
+    records: Records
+    selector: str | None = None
+    tag: str | None = None
+    path: Path | None = None
+
+    def wants(self, selector: str | None, tag: str | None) -> bool:
+        return self.tag in (None, tag or UNTAGGED) and self.selector in (None, selector or DEFAULT_SELECTOR)
+
+
+@dataclass(frozen=True)
+class CountedLog:
+    """`notes` say what was pooled or set aside, so that nothing is in silence."""
+
+    selector: str | None
+    tags: dict[str, Counters]
+    notes: list[str]
+
+    @property
+    def counters(self) -> Counters:
+        """For a log whose tags were pooled."""
+        return next(iter(self.tags.values()), NO_COUNTERS)
+
+    @property
+    def arm(self) -> Arm:
+        return arm_of("", self.counters)
+
+
+def as_log(source: Log | Records) -> Log:
+    return source if isinstance(source, Log) else Log(source)
+
+
+def read_log(path: Path, *, selector: str | None = None, tag: str | None = None) -> Log:
+    return Log(with_progress(read_records(path), "Reading"), selector, tag, path)
+
+
+def read_logs(
+    before: Path, after: Path | None, *, selector: str | None, baseline: str | None, current: str | None
+) -> tuple[Log, Log]:
+    """A baseline and a candidate from two logs, or from two tags of one."""
+    if after is None and (baseline is None or current is None):
+        raise BadInputError("give two logs, or one with both --baseline and --current")
+    if after is None and baseline == current:
+        raise BadInputError(f"--baseline and --current are both {baseline!r}")
+    if str(before) == str(after) == STDIN:
+        raise BadInputError("standard input can hold only one of the two logs")
+    first = read_log(before, selector=selector, tag=baseline)
+    if after is None:
+        return first, Log(first.records, selector, current, before)
+    return first, read_log(after, selector=selector, tag=current)
+
+
+def count(log: Log, name: str, observer: Observer | None = None, *, by_tag: bool = False) -> CountedLog:
+    """Its tags are pooled, unless `by_tag` is set. `name` says which log this is, in messages."""
+    pooled: dict[str, None] = {}
+    records = log.records if by_tag or log.tag is not None else _pooled(log, pooled)
+    counted = part_of(run(records, name, wanted(log, observer)), log, name)
+    if len(pooled) > 1:
+        counted.notes.insert(0, f"In {name}, the tags {names(sorted(map(repr, pooled)))} are pooled.")
+    return counted
+
+
+def count_lines(
+    log: Log, take: Callable[[int, Decision], object], *, by_tag: bool = False, only_scored: bool = False
+) -> CountedLog:
+    """Hand over each decision that counts in ε, with its merged labels, and its place in the log."""
+
+    def numbered() -> Iterator[Decision | Label]:
+        number = 0
+        for record in log.records:
+            if isinstance(record, Decision) and log.wants(record.selector, record.tag):
+                number += 1
+                yield _line(*astuple(record), number) if record.scores or not only_scored else record
+            else:
+                yield record
+
+    def observe(outcome: Outcome, is_probe: bool) -> None:
+        if (line := outcome.pick.line) and not is_probe and outcome.labels and outcome.labels.gold:
+            take(line.number, as_line(line, outcome))
+
+    return count(Log(numbered(), log.selector, log.tag, log.path), "the log", observe, by_tag=by_tag)
+
+
+def run(records: Records, name: str, observer: Observer | None) -> OfflineRun:
+    done = OfflineRun(observer)
+    done.run(records)
+    if done.received["decisions", "conflicting"]:
+        raise BadInputError(
+            f"{name} uses one event_id in different queries, conversations or traces. It names one"
+            " decision: give repeats of a query its query_id, and each an event_id of its own"
+        )
+    return done
+
+
+def wanted(log: Log, observer: Observer | None) -> Observer | None:
+    """The observer, kept to the wanted part of the log."""
+    if observer is None or log.selector is log.tag is None:
+        return observer
+    return lambda each, is_probe: observer(each, is_probe) if log.wants(*each.pick.series) else None
+
+
+def part_of(done: OfflineRun, log: Log, name: str) -> CountedLog:
+    held = [series for series, _ in done.counts if series[0]]
+    found = [series for series in held if log.wants(*series)]
+    # An export that failed must not pass for one that needs more data, which a pipeline may let through.
+    if log.path is not None and not found:
+        raise nothing_found(log.path, log.selector, log.tag, held)
+    tags = {tag: done.counts[selector, tag] for selector, tag in found}
+    unjoined = {key.state: line.total for key, line in done.counts[NO_SERIES].family(keys.Unjoined)}
+    counted = [(key, line.total) for each in tags.values() for key, line in each.family(keys.Counted)]
+    labelled = sum(each.total("right", "wrong") for each in tags.values())
+    set_aside = {
+        "lines repeat a decision, which counts once.": done.received["decisions", "repeated"],
+        "labels repeat a query, conversation or trace. One of each counts.": labelled
+        - sum(n for key, n in counted if key.wrong is not None),
+        "queries, conversations or traces have several scores, so get no help from the judge.": sum(
+            n for key, n in counted if key.crowded
+        ),
+        "runs with a target show no decision.": sum(each[keys.Pickless()].total for each in tags.values()),
+        "labels are feedback, which does not count.": sum(
+            each.total("feedback_right", "feedback_wrong") for each in tags.values()
+        ),
+        "labels name a decision that is not there.": unjoined.get("waiting"),
+        "labels fit several decisions, and are left out. Give them a `tag` or a `span_id`.": unjoined.get(
+            "ambiguous"
+        ),
+    }
+    notes = [f"In {name}, {n:,} {what}" for what, n in set_aside.items() if n]
+    return CountedLog(only_selector({selector for selector, _ in found}, name), tags, notes)
+
+
+def _pooled(log: Log, tags: dict[str, None]) -> Iterator[Decision | Label]:
+    """The records, all under the first tag. Each tag that they had is put in `tags`."""
+    first = None
+    for record in log.records:
+        tag = record.tag or UNTAGGED
+        if isinstance(record, Label):
+            yield record if record.tag is None else replace(record, tag=None)
+        elif tag == first or not log.wants(record.selector, None):
+            yield record
+        else:
+            tags[tag], first = None, first or tag
+            yield record if tag == first else replace(record, tag=first)

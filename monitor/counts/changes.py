@@ -43,6 +43,12 @@ class Change(Struct, array_like=True, gc=False):
 Changes = dict[Series, Change]
 
 
+def add_amounts(counts: dict[Any, Amounts], key: object, amounts: Amounts) -> None:
+    """The amounts that were passed are left as they are."""
+    if (known := counts.setdefault(key, amounts)) is not amounts:
+        counts[key] = known | {tick: known.get(tick, 0) + n for tick, n in amounts.items()}
+
+
 class Milestones(Struct, frozen=True, array_like=True):
     """What is known of a series besides its counts."""
 

@@ -12,7 +12,7 @@ from msgspec.structs import replace
 
 from pickwatch.monitor.counts import keys
 from pickwatch.monitor.counts.buckets import EMPTY, Ints, Timeline, summed, timeline_from
-from pickwatch.monitor.counts.changes import Amounts, Change, Milestones, SavedCounters
+from pickwatch.monitor.counts.changes import Amounts, Change, Milestones, SavedCounters, add_amounts
 from pickwatch.monitor.times import DAY, HOUR, MINUTE, rounded_up, tick_of
 
 K = TypeVar("K", bound=keys.Key)
@@ -80,7 +80,7 @@ class Counters:
             first, last = min(marks.first, change.first), max(marks.last, change.last)
             marks = replace(marks, first=first, last=last, touched=max(marks.touched, change.touched))
             for key, amounts in change.entries():
-                _add(added[type(key)], key, amounts)
+                add_amounts(added[type(key)], key, amounts)
         families = {kind: self._family_plus(kind, each) for kind, each in added.items()}
         return type(self)(marks, {**self._families, **families})
 
@@ -129,13 +129,6 @@ class Counters:
 NO_COUNTERS = Counters(Milestones(), {})
 
 
-def _add(added: dict[Any, Amounts], key: keys.Key, amounts: Amounts) -> None:
-    if (known := added.get(key)) is None:
-        added[key] = dict(amounts)
-    else:
-        known.update({tick: known.get(tick, 0) + n for tick, n in amounts.items()})
-
-
 def _names_in(family: Family) -> set[str]:
     return {key.name for key in family} - {keys.UNNAMED}
 
@@ -149,7 +142,7 @@ def _within_limit(added: dict[Any, Amounts], names: set[str]) -> dict[Any, Amoun
         if key.name in names:
             kept[key] = amounts
         elif key.counts_unnamed:
-            _add(kept, replace(key, name=keys.UNNAMED), amounts)
+            add_amounts(kept, replace(key, name=keys.UNNAMED), amounts)
     return kept
 
 

@@ -2,38 +2,54 @@
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Mapping
-from functools import cache
+from collections.abc import Iterator, Mapping
 from typing import Any, Final
 
 from pickwatch.estimators.counts import judge_level
 from pickwatch.monitor.counts import keys
-from pickwatch.monitor.counts.changes import Change, Changes
-from pickwatch.monitor.pipeline.outcome import Gold, MergedLabels, Outcome, Pick, Series, UnjoinedLabel
-from pickwatch.monitor.times import clamped, delay_level, tick_of
+from pickwatch.monitor.counts.changes import Amounts, Change, Changes, add_amounts
+from pickwatch.monitor.pipeline.outcome import Outcome, Series, UnjoinedLabel
+from pickwatch.monitor.times import MINUTE, clamped, delay_level, tick_of
 
-_SELECTIONS: Final = keys.Selections()
-_UNLABELLED: Final = keys.Unlabelled()
 _HEARD: Final = keys.Heard()
-_total: Final = cache(keys.Total)
 
 
 class _Entries:
-    """What is added to one series, or what is taken back from it."""
+    """What is added to one series, or what is taken back from it.
+
+    Decisions are gathered by all but their time and names, so that most keys are made once, at the close.
+    """
 
     def __init__(self) -> None:
+        self.alike: defaultdict[tuple[Any, ...], list[int]] = defaultdict(list)  # under a function of keys
         self.ticks: defaultdict[Any, list[int]] = defaultdict(list)
         self.untimed: defaultdict[Any, int] = defaultdict(int)
-        self.totals: defaultdict[str, int] = defaultdict(int)
+        self.joined = self.replaced = self.judge_sum = 0
         self.first = math.inf
         self.last = 0.0
 
+    def amounts(self) -> Iterator[tuple[keys.Key, Amounts]]:
+        for (keys_of, *traits), ticks in self.alike.items():
+            for key in keys_of(*traits):
+                if key.has_time:
+                    self.ticks[key] += ticks
+                else:
+                    self.untimed[key] += len(ticks)
+        for what, n in (("joined", self.joined), ("replaced", self.replaced), ("judge_sum", self.judge_sum)):
+            self.untimed[keys.Total(what)] += n
+        for key, ticks in self.ticks.items():
+            yield key, {ticks[0]: len(ticks)} if ticks.count(ticks[0]) == len(ticks) else Counter(ticks)
+        for key, n in self.untimed.items():
+            if n:
+                yield key, {0: n}
+
 
 class Deltas:
-    """A sign of +1 enters something, and -1 takes it back."""
+    """A sign of +1 enters something, and -1 takes it back. Times up to `minutes_through` need no seconds."""
 
-    def __init__(self) -> None:
-        self._entries: dict[tuple[str, str, int], _Entries] = {}
+    def __init__(self, minutes_through: int = 0) -> None:
+        self._minutes_through = minutes_through
+        self._entries: defaultdict[tuple[str, str, int], _Entries] = defaultdict(_Entries)
         self.changes: Changes = {}  # resets and promotions, to which the entries are added at the close
 
     def restart(self, series: Series) -> None:
@@ -42,123 +58,130 @@ class Deltas:
             self._entries.pop((series[0], series[1], sign), None)
 
     def closed(self, now: float, epochs: Mapping[Series, float]) -> Changes:
-        counts: dict[Series, defaultdict[Any, Counter[int]]] = {}
+        counts = defaultdict[Series, dict[Any, Amounts]](dict)
         for (selector, tag, sign), entries in self._entries.items():
             change = self.changes.setdefault((selector, tag), Change())
             change.first, change.last = min(change.first, entries.first), max(change.last, entries.last)
-            amounts = counts.setdefault((selector, tag), defaultdict(Counter))
-            for key, ticks in entries.ticks.items():
-                (amounts[key].update if sign > 0 else amounts[key].subtract)(ticks)
-            for key, n in entries.untimed.items():
-                amounts[key][0] += sign * n
-            for what, n in entries.totals.items():
-                amounts[_total(what)][0] += sign * n
+            for key, amounts in entries.amounts():
+                add_amounts(
+                    counts[selector, tag], key, amounts if sign > 0 else {t: -n for t, n in amounts.items()}
+                )
         for series, change in self.changes.items():
-            change.counts = [
-                (key, each) for key, each in counts.get(series, {}).items() if any(each.values())
-            ]
+            change.counts = list(counts[series].items())
             change.touched, change.epoch = now, epochs.get(series, 0.0)
         return self.changes
 
     def show(self, outcome: Outcome, sign: int) -> None:
         """Enter a decision in the counts that include every decision."""
         pick, labels = outcome.pick, outcome.labels
-        entries = self._of(pick.selector, pick.tag, sign)
-        ticks, when = entries.ticks, clamped(pick.ts, pick.received)
-        tick = tick_of(when)
+        entries, when = self._entries[pick.selector, pick.tag, sign], clamped(pick.ts, pick.received)
+        tick = self._tick(when)
         if pick.unmatched:
-            ticks[keys.Pickless()].append(tick)
+            entries.ticks[keys.Pickless()].append(tick)
             return
-        ticks[_SELECTIONS].append(tick)
         if when < entries.first:
             entries.first = when
         if when > entries.last:
             entries.last = when
         if labels is not None:
-            _add_totals(entries.totals, pick, labels)
+            entries.joined += labels.joined - labels.replaced
+            entries.replaced += labels.replaced
         if pick.forced:
-            entries.totals["forced"] += 1
+            entries.alike[_of_forced,].append(tick)
             return
-        if pick.violates:
-            entries.totals["violations"] += 1
         if names := pick.names:
-            ticks[keys.Picked(names[0])].append(tick)
-        if pick.margin is not None:
-            ticks[keys.Margin(pick.margin)].append(tick)
-        if pick.sampling is not None:
-            ticks[keys.Sampled(pick.sampling)].append(tick)
-        gold = None if labels is None else labels.gold
-        if gold is None:
-            ticks[_UNLABELLED].append(tick)
-        else:
-            _add_gold(entries, gold, tick)
-        wrong, routed_ok = None if gold is None else gold.wrong, None if labels is None else labels.routed_ok
-        entries.untimed[keys.ByPoolSize(_pool(pick), "all", wrong, routed_ok)] += 1
+            entries.ticks[keys.Picked(names[0])].append(tick)
+        of_pick = _of_decision, pick.pool_size, pick.margin, pick.sampling, pick.violates
+        if labels is None:
+            entries.alike[of_pick].append(tick)
+            return
+        if (judge := labels.judge) is not None:
+            entries.judge_sum += round(judge * keys.JUDGE_SCALE)
+        delay = None
+        if (gold := labels.gold) is not None:
+            delay = keys.Delay(delay_level(gold.delay), gold.wrong, gold.corrected)
+            entries.ticks[_HEARD].append(tick_of(gold.received))
+            if gold.mistaken_for is not None and gold.target is not None:
+                entries.untimed[keys.Confused(gold.target, gold.mistaken_for)] += 1
+        of_labels = delay, labels.routed_ok, labels.feedback_wrong, judge is not None
+        entries.alike[of_pick + of_labels].append(tick)
 
     def count(self, outcome: Outcome, sign: int, crowded: bool) -> None:
         """Enter the decision that stands for its unit in the evidence on ε."""
         pick, labels = outcome.pick, outcome.labels
         assert labels is not None
-        entries, gold = self._of(pick.selector, pick.tag, sign), labels.gold
-        tick = tick_of(clamped(pick.ts, pick.received))
-        level = None if labels.judge is None else judge_level(labels.judge)
+        entries, tick = (
+            self._entries[pick.selector, pick.tag, sign],
+            self._tick(clamped(pick.ts, pick.received)),
+        )
+        gold, level = labels.gold, None if labels.judge is None else judge_level(labels.judge)
         wrong, delayed = (None, False) if gold is None else (gold.wrong, gold.delayed)
-        entries.ticks[keys.Counted(wrong, delayed, level, labels.judge_delayed, crowded)].append(tick)
-        if gold is not None:
-            entries.untimed[keys.ByPoolSize(_pool(pick), "counted", wrong, labels.routed_ok)] += 1
-            if gold.target is not None:
-                entries.ticks[keys.Targeted(gold.target, gold.wrong, delayed)].append(tick)
+        key = keys.Counted(wrong, delayed, level, labels.judge_delayed, crowded)
+        entries.alike[_of_counted, key, pick.pool_size, labels.routed_ok].append(tick)
+        if gold is not None and gold.target is not None:
+            entries.ticks[keys.Targeted(gold.target, gold.wrong, delayed)].append(tick)
 
     def count_probe(self, outcome: Outcome, sign: int) -> None:
         """Enter the decision that stands for its unit in the evidence on forced accuracy."""
         pick, labels = outcome.pick, outcome.labels
         assert labels is not None
-        entries, failed = self._of(pick.selector, pick.tag, sign), not labels.forced_ok
+        entries, failed = self._entries[pick.selector, pick.tag, sign], not labels.forced_ok
         key = keys.Probed(labels.forced_target or keys.UNNAMED, failed, labels.forced_delayed)
         entries.ticks[key].append(tick_of(pick.when))
-        entries.untimed[keys.ByPoolSize(_pool(pick), "probes", failed)] += 1
+        entries.untimed[keys.ByPoolSize(_pool(pick.pool_size), "probes", failed)] += 1
 
     def unjoined(self, label: UnjoinedLabel, home: Series, sign: int) -> None:
-        ticks = self._of(home[0], home[1], sign).ticks
+        ticks = self._entries[home[0], home[1], sign].ticks
         ticks[keys.Unjoined(label.state)].append(tick_of(label.received))
         if label.state == "unmatched" or label.state == "diverted":
             family = keys.Unmatched if label.state == "unmatched" else keys.Diverted
             ticks[family(label.selector, label.service, label.kind)].append(int(label.settles))
 
-    def _of(self, selector: str, tag: str, sign: int) -> _Entries:
-        entries = self._entries.get((selector, tag, sign))
-        if entries is None:
-            entries = self._entries[selector, tag, sign] = _Entries()
-        return entries
+    def _tick(self, when: float) -> int:
+        tick = tick_of(when)
+        return tick if tick > self._minutes_through else tick + -tick % MINUTE
 
 
-def _pool(pick: Pick) -> str:
-    size = pick.pool_size
+def _of_forced() -> list[keys.Key]:
+    return [keys.Selections(), keys.Total("forced")]
+
+
+def _of_decision(
+    pool_size: int | None,
+    margin: int | None,
+    threshold: int | None,
+    violates: bool,
+    gold: keys.Delay | None = None,
+    routed_ok: bool | None = None,
+    feedback_wrong: bool | None = None,
+    is_judged: bool = False,
+) -> list[keys.Key]:
+    wrong = None if gold is None else gold.wrong
+    totals = {
+        "violations": violates,
+        "wrong" if wrong else "right": gold is not None,
+        "feedback_wrong" if feedback_wrong else "feedback_right": feedback_wrong is not None,
+        "judged": is_judged,
+        "routed_ok" if routed_ok else "routed_failed": routed_ok is not None,
+        "wrong_pick_ok" if routed_ok else "wrong_pick_failed": routed_ok is not None and wrong,
+    }
+    found: list[keys.Key] = [
+        keys.Selections(),
+        gold or keys.Unlabelled(),
+        keys.ByPoolSize(_pool(pool_size), "all", wrong, routed_ok),
+    ]
+    found += [keys.Total(what) for what, applies in totals.items() if applies]
+    found += [] if margin is None else [keys.Margin(margin)]
+    return found if threshold is None else [*found, keys.Sampled(threshold)]
+
+
+def _of_counted(key: keys.Counted, pool_size: int | None, routed_ok: bool | None) -> list[keys.Key]:
+    return (
+        [key]
+        if key.wrong is None
+        else [key, keys.ByPoolSize(_pool(pool_size), "counted", key.wrong, routed_ok)]
+    )
+
+
+def _pool(size: int | None) -> str:
     return keys.UNNAMED if size is None else str(size)
-
-
-def _add_gold(entries: _Entries, gold: Gold, tick: int) -> None:
-    entries.ticks[keys.Delay(delay_level(gold.delay), gold.wrong, gold.corrected)].append(tick)
-    entries.ticks[_HEARD].append(tick_of(gold.received))
-    if gold.mistaken_for is not None and gold.target is not None:
-        entries.untimed[keys.Confused(gold.target, gold.mistaken_for)] += 1
-
-
-def _add_totals(totals: defaultdict[str, int], pick: Pick, labels: MergedLabels) -> None:
-    totals["joined"] += labels.joined - labels.replaced
-    if labels.replaced:
-        totals["replaced"] += labels.replaced
-    if pick.forced:
-        return
-    gold = labels.gold
-    if gold is not None:
-        totals["wrong" if gold.wrong else "right"] += 1
-    if labels.feedback_wrong is not None:
-        totals["feedback_wrong" if labels.feedback_wrong else "feedback_right"] += 1
-    if labels.judge is not None:
-        totals["judged"] += 1
-        totals["judge_sum"] += round(labels.judge * keys.JUDGE_SCALE)
-    if labels.routed_ok is not None:
-        totals["routed_ok" if labels.routed_ok else "routed_failed"] += 1
-        if gold is not None and gold.wrong:
-            totals["wrong_pick_ok" if labels.routed_ok else "wrong_pick_failed"] += 1

@@ -13,6 +13,7 @@ JUDGE_SCALE = 1_000_000  # scores are summed as integers, which cancel exactly
 class Key(Struct, frozen=True, array_like=True, gc=False):
     # Families with many keys are read only over long windows, so their old buckets are wider.
     is_coarse: ClassVar[bool] = False
+    has_time: ClassVar[bool] = True
 
 
 class NamedKey(Key, frozen=True):
@@ -40,14 +41,16 @@ class Heard(Key, frozen=True, tag="heard"):
 
 
 class Total(Key, frozen=True, tag="shown"):
-    """A displayed count, which includes every decision and has no time."""
+    """A displayed count, which includes every decision."""
 
+    has_time = False
     what: str
 
 
 class Confused(Key, frozen=True, tag="confusions"):
-    """A wrong pick, with no time."""
+    """A wrong pick."""
 
+    has_time = False
     target: str
     chosen: str
 
@@ -98,8 +101,9 @@ class Probed(Targeted, frozen=True, tag="probes"):
 
 
 class ByPoolSize(NamedKey, frozen=True, tag="pools"):
-    """Results by the size of the pool, which is the name, with no time."""
+    """Results by the size of the pool, which is the name."""
 
+    has_time = False
     counts_unnamed = True
     among: Literal["all", "counted", "probes"]
     wrong: bool | None

@@ -1,10 +1,12 @@
 """From a decision to its pick, and from the labels of a pick to its merged labels."""
 
 import math
+from bisect import bisect_left
 from collections.abc import Iterable, Sequence
 from operator import attrgetter
 from typing import Final, Literal, get_args
 
+import msgspec
 from msgspec.structs import replace
 
 from pickwatch.events.identity import span_of, unit_of
@@ -34,7 +36,9 @@ Slot = Literal["gold", "feedback", "judge_wrong", "routed_ok", "forced_ok"]
 _THRESHOLDS: Final = 2**56  # a sampler keeps the traces whose random number is at least its threshold
 _NO_SUBJECT: Final = (None,) * Label.__struct_fields__.index("ts")
 _inline_values: Final = attrgetter(*Label.__struct_fields__[len(_NO_SUBJECT) :])
-_NO_HOLDERS: Final[dict[Slot, Label]] = dict.fromkeys(get_args(Slot), Label())
+_SILENT: Final = ReceivedLabel(Label(), 0.0)
+_NO_HOLDERS: Final[dict[Slot, ReceivedLabel]] = dict.fromkeys(get_args(Slot), _SILENT)
+_encode: Final = msgspec.msgpack.Encoder(enc_hook=str).encode
 
 
 def pick_of(decision: Decision, received: float, threshold: int | None = None) -> Pick:
@@ -126,43 +130,52 @@ def slots_of(label: Label) -> list[Slot]:
 def by_slot(labels: Iterable[ReceivedLabel], names: tuple[str, ...]) -> dict[Slot, list[ReceivedLabel]]:
     """The labels of each slot, with the one that holds last."""
     slots: dict[Slot, list[ReceivedLabel]] = {}
-    for entry in labels:
+    for entry in _in_order(labels, names):
         for slot in slots_of(entry.label):
             slots.setdefault(slot, []).append(entry)
-    for rivals in slots.values():
-        if len(rivals) > 1:
-            # In a tie the worse news holds, and the text settles the rest, so that order never matters.
-            rivals.sort(key=lambda f: (f.when, f.received, says_wrong(f.label, names), repr(f)))
     return slots
+
+
+def _in_order(labels: Iterable[ReceivedLabel], names: tuple[str, ...]) -> list[ReceivedLabel]:
+    # In a tie the worse news holds, and the content settles the rest, so that order never matters.
+    return sorted(
+        labels, key=lambda each: (each.when, each.received, says_wrong(each.label, names), _encode(each))
+    )
 
 
 def merged(pick: Pick, labels: Sequence[ReceivedLabel]) -> MergedLabels | None:
     if not labels or pick.unmatched:
         return None
-    slots = by_slot(labels, pick.names)
-    holding = _NO_HOLDERS | {slot: rivals[-1].label for slot, rivals in slots.items()}
-    gold = _gold(pick, slots["gold"]) if "gold" in slots else None
-    pinned = target_name(pick.names) if pick.forced else gold.target if gold else None
+    names, holding = pick.names, _NO_HOLDERS.copy()
+    golds, prompt = [], []  # the gold labels, and the slots of those that came with the decision
+    for entry in labels if len(labels) == 1 else _in_order(labels, names):
+        for slot in slots_of(entry.label):
+            holding[slot] = entry
+            if slot == "gold":
+                golds.append(entry)
+            if not entry.delayed:
+                prompt.append(slot)
+    gold = _gold(pick, golds, "gold" not in prompt) if golds else None
+    feedback, judge = holding["feedback"], holding["judge_wrong"].label.judge_wrong
+    forced_ok, pinned = holding["forced_ok"].label.forced_ok, None
+    if forced_ok is not None:
+        pinned = target_name(names) if pick.forced else gold.target if gold else None
     return MergedLabels(
         len(labels),
         gold,
-        len(labels) - len({id(rivals[-1]) for rivals in slots.values()}) if len(labels) > 1 else 0,
-        holding["judge_wrong"].judge_wrong,
-        _are_delayed(slots.get("judge_wrong")),
-        says_wrong(holding["feedback"], pick.names) if "feedback" in slots else None,
-        holding["routed_ok"].routed_ok,
-        holding["forced_ok"].forced_ok,
-        _are_delayed(slots.get("forced_ok")),
-        pinned if "forced_ok" in slots else None,
-        holding["gold" if gold else "feedback"].target,
+        0 if len(labels) == 1 else len(labels) - len({id(each) for each in holding.values()} - {id(_SILENT)}),
+        judge,
+        judge is not None and "judge_wrong" not in prompt,
+        None if feedback is _SILENT else says_wrong(feedback.label, names),
+        holding["routed_ok"].label.routed_ok,
+        forced_ok,
+        forced_ok is not None and "forced_ok" not in prompt,
+        pinned,
+        (golds[-1] if golds else feedback).label.target,
     )
 
 
-def _are_delayed(rivals: list[ReceivedLabel] | None) -> bool:
-    return rivals is not None and all(entry.delayed for entry in rivals)
-
-
-def _gold(pick: Pick, rivals: list[ReceivedLabel]) -> Gold:
+def _gold(pick: Pick, rivals: list[ReceivedLabel], delayed: bool) -> Gold:
     holder, names = rivals[-1], pick.names
     target, wrong = holder.label.target, says_wrong(holder.label, names)
     received, delay, corrected = holder.received, _delay(holder, pick), False
@@ -177,7 +190,7 @@ def _gold(pick: Pick, rivals: list[ReceivedLabel]) -> Gold:
     if target is None and not wrong:
         target = names
     name = target if target is None or isinstance(target, str) else target_name(target)
-    return Gold(wrong, name, mistaken_for, received, _are_delayed(rivals), delay, corrected)
+    return Gold(wrong, name, mistaken_for, received, delayed, delay, corrected)
 
 
 def says_wrong(label: Label, names: tuple[str, ...]) -> bool:
@@ -194,6 +207,9 @@ def _margin(scores: dict[str, float], chosen: str | None) -> int | None:
     # The nearest score serves for similarities and distances alike.
     if chosen not in scores or len(scores) < 2:
         return None
-    own = scores[chosen]
-    gap = min([abs(score - own) for name, score in scores.items() if name != chosen])
+    own, ranked = scores[chosen], sorted(scores.values())
+    at = bisect_left(ranked, own)
+    gap = min(
+        own - ranked[at - 1] if at else math.inf, ranked[at + 1] - own if at + 1 < len(ranked) else math.inf
+    )
     return max(-_MARGIN_LEVELS, min(math.frexp(gap)[1], _MARGIN_LEVELS)) if gap else -_MARGIN_LEVELS

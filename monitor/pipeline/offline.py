@@ -58,6 +58,7 @@ class OfflineRun:
                 self._sort_label(record)
             else:
                 self._sort_decision(record)
+        self._close()  # which fixes how wide the buckets are
         for events, labels in zip(
             self._trace_events.partitions(), self._trace_labels.partitions(), strict=True
         ):
@@ -77,7 +78,9 @@ class OfflineRun:
             elif ts != ts:  # as a data frame leaves it for an undated decision
                 decision = replace(decision, ts=None)
         if event_id is not None and (span := span_of(event_id)):
-            self._trace_events.add(span[0], replace(decision, trace_id=span[0], span_id=span[1]))
+            if span != (decision.trace_id, decision.span_id):
+                decision = replace(decision, trace_id=span[0], span_id=span[1])
+            self._trace_events.add(span[0], decision)
         elif decision.trace_id is not None:
             self._trace_events.add(decision.trace_id, decision)
         elif event_id is not None:
@@ -181,7 +184,7 @@ class OfflineRun:
         """Buckets are as wide as in a monitor that has just seen the log's last decision."""
         changes = self._context.deltas.closed(END_OF_TIME, {})
         self.counts = self.counts.aged(bucket_limits(self._latest, 0.0)).plus([changes])
-        self._context.deltas, self._unclosed = Deltas(), 0
+        self._context.deltas, self._unclosed = Deltas(self.counts.limits[0]), 0
 
 
 def _trace_of(label: Label) -> str | None:

@@ -11,8 +11,9 @@ from pickwatch.events.errors import BadInputError
 
 T = TypeVar("T")
 PARTITIONS: Final = 256
-MOST_HELD = 16_384
-_encode: Final = msgspec.msgpack.Encoder(enc_hook=str).encode  # for the strings that numpy makes
+BUFFER_BYTES = 2**15  # for each partition
+_encode_into: Final = msgspec.msgpack.Encoder(enc_hook=str).encode_into  # for the strings that numpy makes
+_ARRAY: Final = b"\xdd"  # msgpack's mark for an array, which a count of four bytes follows
 
 
 class Spool(Generic[T]):
@@ -23,40 +24,34 @@ class Spool(Generic[T]):
 
     def __init__(self, list_type: Any) -> None:
         self._decode = msgspec.msgpack.Decoder(list_type).decode
-        self._held: list[list[T]] = [[] for _ in range(PARTITIONS)]
-        self._room = MOST_HELD
-        self._file: IO[bytes] | None = None
+        self._buffers = [bytearray() for _ in range(PARTITIONS)]
+        self._sizes = [0] * PARTITIONS
         self._extents: list[list[tuple[int, int]]] = [[] for _ in range(PARTITIONS)]
+        self._file: IO[bytes] | None = None
 
     def add(self, key: str, item: T) -> None:
-        self._held[crc32(key.encode()) % PARTITIONS].append(item)
-        self._room -= 1
-        if not self._room:
-            self._spill()
+        at = crc32(key.encode()) % PARTITIONS
+        buffer = self._buffers[at]
+        _encode_into(item, buffer, -1)
+        self._sizes[at] += 1
+        if len(buffer) > BUFFER_BYTES:
+            file = self._file = self._file or TemporaryFile()  # noqa: SIM115 (closed once it has been read)
+            self._extents[at].append((file.tell(), file.write(buffer)))
+            buffer.clear()
 
     def partitions(self) -> Iterator[list[T]]:
-        for held, extents in zip(self._held, self._extents, strict=True):
-            items: list[T] = []
-            for start, size in extents:
-                items += self._read(start, size)
-            items += held
-            held.clear()
+        for buffer, size, extents in zip(self._buffers, self._sizes, self._extents, strict=True):
+            packed = b"".join([_ARRAY, size.to_bytes(4), *[self._read(*each) for each in extents], buffer])
+            buffer.clear()
+            try:
+                items: list[T] = self._decode(packed)
+            except msgspec.ValidationError as error:  # a record that was made in Python is unchecked till now
+                raise BadInputError(f"a decision or a label is invalid: {error}") from None
             yield items
         if self._file is not None:
             self._file.close()
 
-    def _spill(self) -> None:
-        file = self._file = self._file or TemporaryFile()  # noqa: SIM115 (closed once it has been read)
-        for held, extents in zip(self._held, self._extents, strict=True):
-            extents.append((file.tell(), file.write(_encode(held))))
-            held.clear()
-        self._room = MOST_HELD
-
-    def _read(self, start: int, size: int) -> list[T]:
+    def _read(self, start: int, size: int) -> bytes:
         assert self._file is not None
         self._file.seek(start)
-        try:
-            items: list[T] = self._decode(self._file.read(size))
-        except msgspec.ValidationError as error:  # a record that was made in Python has not been checked yet
-            raise BadInputError(f"a decision or a label is invalid: {error}") from None
-        return items
+        return self._file.read(size)

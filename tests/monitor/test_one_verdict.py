@@ -87,7 +87,7 @@ def figures(decision, method, d_eps, d_eps_lo, d_eps_hi, regressed_targets, conf
 
 @pytest.mark.parametrize("seed", range(28))
 def test_on_any_log(seed, start_sidecar, tmp_path, monkeypatch):
-    monkeypatch.setattr(spool, "MOST_HELD", [50, 10**6][seed % 3 > 0])
+    monkeypatch.setattr(spool, "BUFFER_BYTES", [50, 10**6][seed % 3 > 0])
     decisions, labels, paired = generated(seed)
     rules = {"baseline": "v1", "label_wait": 0, "paired": "*" if paired else ()}
     with Monitor(**rules) as monitor:

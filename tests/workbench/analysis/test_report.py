@@ -32,7 +32,7 @@ def test_a_query_counts_once_in_each_tag(growth):
 
 
 def test_the_draw_survives_being_spilled_to_disk(monkeypatch):
-    monkeypatch.setattr(spool, "MOST_HELD", 100)
+    monkeypatch.setattr(spool, "BUFFER_BYTES", 100)
     rng, units = random.Random(0), defaultdict(list)
     decisions = [
         Decision(rng.choice("ab"), target="a", event_id=f"e{at}", conversation_id=str(rng.randrange(700)))
@@ -47,7 +47,7 @@ def test_the_draw_survives_being_spilled_to_disk(monkeypatch):
 @pytest.mark.parametrize("spilled", [False, True])
 def test_each_kind_of_evidence_has_its_own_draw_in_each_tag(monkeypatch, spilled):
     if spilled:
-        monkeypatch.setattr(spool, "MOST_HELD", 1)
+        monkeypatch.setattr(spool, "BUFFER_BYTES", 1)
     first, second, third = sorted(("e1", "e2", "e3"), key=hash_rank)
     unit = [
         Decision("a", event_id=first, forced_ok=False, forced=True),

@@ -61,7 +61,7 @@ $(VENV)/deploy: $(VENV)/dev
 
 # Needs `java` and `mvn` on the PATH.
 test-kafka: $(VENV)/dev kafka-jars
-	$(BIN)/pytest -m peers tests/kafka
+	$(BIN)/pytest -m peers tests/kafka tests/released
 
 # The fault runs at full size, which take about ten minutes.
 test-faults: $(VENV)/dev kafka-jars

@@ -23,7 +23,7 @@ inputs:
     default: "0.02"
   fail-on-more-data:
     description: Whether NEED MORE DATA fails the job too.
-    default: "false"
+    default: "true"
   package:
     description: A path or git URL to install pickwatch from, in place of the action's own checkout.
     default: ""

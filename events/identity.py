@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from pickwatch.events.model import Decision
 
 QUERY_UNIT: Final = "query:"
+TRACE_UNIT: Final = "trace:"
 EVENT_UNIT: Final = "event:"
 _SPAN_ID_LENGTH: Final = 49
 _FROM_SPAN: Final = re.compile(r"([0-9a-f]{32}):([0-9a-f]{16})(?::\d+)?")
@@ -43,7 +44,7 @@ def unit_of(decision: Decision) -> str | None:
     if decision.conversation_id is not None:
         return f"conversation:{decision.conversation_id}"
     if decision.trace_id is not None:
-        return f"trace:{decision.trace_id}"
+        return TRACE_UNIT + decision.trace_id
     return None
 
 

@@ -5,6 +5,8 @@ from typing import Annotated, Literal, get_args
 
 from msgspec import Meta, Struct
 
+from pickwatch.events.names import respelt
+
 # Far above any tool name or document path, and small enough that names cannot fill memory or /metrics.
 MAX_NAME_LENGTH = 2048
 UNTAGGED = "untagged"
@@ -32,8 +34,10 @@ class Label(Struct, frozen=True, omit_defaults=True, gc=False):
     selector: Name | None = None
     tag: Name | None = None
     kind: Kind | None = None
+    asked: bool = False  # `sample` drew the decision, which is all that such a label says
     ts: Timestamp | None = None
     label_source: LabelSource | None = None
+    judge_name: Name | None = None
     target: Target | None = None
     wrong: bool | None = None
     judge_wrong: Probability | None = None
@@ -72,6 +76,7 @@ class Decision(Struct, frozen=True, omit_defaults=True, gc=False):
     forbidden: Target | None = None
     unmatched: bool = False  # no decision at all: a run that had a target and showed no pick
     sample_rate: Probability | None = None  # the share of traces that its sampler kept
+    judge_name: Name | None = None
 
     @property
     def violates(self) -> bool:
@@ -90,7 +95,9 @@ class Decision(Struct, frozen=True, omit_defaults=True, gc=False):
         """Whether this pick counts as wrong in ε; None if it is forced, unlabelled or only has feedback."""
         if self.forced or self.unmatched or self.label_source == "feedback":
             return None
-        return self.wrong if self.target is None else self.wrong or misses(self.picks, self.target)
+        if self.target is None:
+            return self.wrong
+        return self.wrong or misses(self.picks, respelt(acceptable(self.target), self.picks))
 
 
 def acceptable(target: Target) -> tuple[str, ...]:

@@ -58,6 +58,8 @@ def label_from(source: Text | Mapping[str, Any]) -> Label:
 
 def record_from(source: Text | Mapping[str, Any], kind: type[Record]) -> Record:
     """Accept each unambiguous spelling of a field, such as 17 for "17" or 1 for true, and refuse the rest."""
+    if not isinstance(source, _TEXTS):
+        source = msgspec.to_builtins(source, builtin_types=(datetime,), enc_hook=_from_numpy)
     try:  # the model refuses whatever tidying would change
         if isinstance(source, _TEXTS):
             record: Record = _DECODERS[kind](source)
@@ -81,6 +83,12 @@ def parse_object(text: Text) -> dict[str, Any]:
         return _decode_object(text)
     except (ValueError, RecursionError) as error:
         raise BadInputError(str(error)) from None
+
+
+def _from_numpy(value: Any) -> Any:
+    if not hasattr(value, "tolist"):
+        raise BadInputError(f"a field cannot hold a {type(value).__name__}")
+    return value.tolist()
 
 
 def _name(value: Any) -> Any:

@@ -53,6 +53,7 @@ class _SampleQuery(msgspec.Struct, forbid_unknown_fields=True):
     n: int
     selector: str | None = None
     seed: int | None = None
+    unanswered: bool = False
 
 
 class _Route(NamedTuple):
@@ -108,7 +109,11 @@ class ReadApi:
 
     def _sample(self, environ: WSGIEnvironment) -> _Reply:
         asked = _query(environ, _SampleQuery)
-        return _json(self._monitor.sample(asked.tag, asked.n, selector=asked.selector, seed=asked.seed))
+        return _json(
+            self._monitor.sample(
+                asked.tag, asked.n, selector=asked.selector, seed=asked.seed, unanswered=asked.unanswered
+            )
+        )
 
     def _flagger_hook(self, succeeds_on: Verdict, environ: WSGIEnvironment) -> _Reply:
         return _message(*flagger.answer(self._monitor, succeeds_on, _body(environ)))

@@ -3,7 +3,7 @@
 import math
 import re
 from dataclasses import dataclass
-from typing import Self
+from typing import Literal, Self, get_args
 
 from pickwatch.events.errors import BadInputError
 
@@ -33,6 +33,13 @@ class Duration(float):
 HOUR, DAY, WEEK = map(Duration, ("1h", "1d", "7d"))
 
 
+# What can be wrong with the evidence, or can block beside ε. docs/verdicts.md describes each.
+Objection = Literal[
+    "anchor", "baseline", "drift", "late_labels", "lost_picks", "names", "runs", "sample", "sampling",
+    "skipped", "stale", "success", "targets", "traffic", "unlabelled", "unmatched", "upgrade",
+]  # fmt: skip
+
+
 @dataclass(frozen=True, kw_only=True)
 class Rules:
     baseline: str | None = None
@@ -48,7 +55,9 @@ class Rules:
     paired: tuple[str, ...] = ()
     """Selectors that replay a probe set, and so are compared query by query. "*" names them all."""
     block_regressed_targets: bool = False
-    """BLOCK when any one target got worse, even if ε as a whole held."""
+    """BLOCK when any one target got worse, and not only by 25 points or more."""
+    trust: tuple[str, ...] = ()
+    """Overrule one kind of objection for one selector, as SELECTOR:KIND. The selector "*" names them all."""
     label_wait: Duration = HOUR
     """How long a label may take to follow its decision."""
     stale_after: Duration = DAY
@@ -61,8 +70,14 @@ class Rules:
     def __post_init__(self) -> None:
         for name in ("label_wait", "stale_after", "retention"):
             object.__setattr__(self, name, Duration(getattr(self, name)))
-        if isinstance(self.paired, str):
-            object.__setattr__(self, "paired", (self.paired,))
+        for name in ("paired", "trust"):
+            value = getattr(self, name)
+            object.__setattr__(self, name, (value,) if isinstance(value, str) else tuple(value))
+        for entry in self.trust:
+            selector, _, kind = entry.rpartition(":")
+            if not selector or kind not in get_args(Objection):
+                kinds = ", ".join(get_args(Objection))
+                raise BadInputError(f"trust takes SELECTOR:KIND, not {entry!r}. The kinds are {kinds}")
         for name in ("delta", "alpha", "max_eps", "forced_tol"):
             value, is_tolerance = getattr(self, name), name in ("delta", "forced_tol")
             if value is not None and not (0 < value < 1 or (is_tolerance and value == 0)):
@@ -74,3 +89,6 @@ class Rules:
 
     def pairs(self, selector: str) -> bool:
         return selector in self.paired or "*" in self.paired
+
+    def trusts(self, selector: str, kind: Objection) -> bool:
+        return f"{selector}:{kind}" in self.trust or f"*:{kind}" in self.trust

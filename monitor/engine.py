@@ -7,7 +7,6 @@ from pathlib import Path
 from random import Random
 from typing import NamedTuple, Protocol
 
-from pickwatch.events.model import Decision
 from pickwatch.monitor.batch import Batch, Receipt
 from pickwatch.monitor.config import Rules
 from pickwatch.monitor.counts.changes import Changes, SavedCounters
@@ -49,7 +48,7 @@ class Backend(Protocol):
 
     def reset(self, emptied: list[Series], now: float) -> None: ...
 
-    def sample(self, share: float, rng: Random) -> list[tuple[Outcome, Decision]]: ...
+    def sample(self, share: float, rng: Random) -> list[Outcome]: ...
 
     def maintain(self, now: float) -> bool:
         """Do a little upkeep, and say whether more is due at once."""
@@ -111,7 +110,7 @@ class Engine(Backend):
                 self._registry.epochs = epochs
                 raise
 
-    def sample(self, share: float, rng: Random) -> list[tuple[Outcome, Decision]]:
+    def sample(self, share: float, rng: Random) -> list[Outcome]:
         with self.lock, self.store.transaction():
             return list(self._pipeline.sample(share, rng))
 

@@ -14,7 +14,9 @@ from pickwatch.events.errors import BadInputError
 from pickwatch.events.model import Decision
 from pickwatch.monitor.batch import Batch, Receipt
 from pickwatch.monitor.engine import Backend, Engine
+from pickwatch.monitor.pipeline.labels import decision_of
 from pickwatch.monitor.pipeline.outcome import Series
+from pickwatch.monitor.sampling import Sampler
 from pickwatch.monitor.verdicts.status import SeriesStatus, Snapshot
 
 MAX_SAMPLE = 10_000
@@ -31,7 +33,8 @@ class LiveMonitor:
     def __init__(self, backend: Backend, clock: Callable[[], float] = time.time) -> None:
         self._backend = backend
         self._read_model = backend.read_model
-        self._clock = clock
+        self._clock: Callable[[], float] = lambda: float(clock())  # a NumPy number cannot be stored
+        self._sampling = threading.Lock()
         self._start_upkeep()
         _running.add(self)
 
@@ -64,26 +67,31 @@ class LiveMonitor:
         return [series for series in emptied if series[0]]
 
     def sample(
-        self, tag: str, n: int, *, selector: str | None = None, seed: int | None = None
+        self,
+        tag: str,
+        n: int,
+        *,
+        selector: str | None = None,
+        seed: int | None = None,
+        unanswered: bool = False,
     ) -> list[Decision]:
-        """Draw decisions at random, to be given gold labels."""
+        """Draw decisions that will count. Until they are given gold labels, they count against ALLOW.
+
+        None is drawn twice. With `unanswered`, this lists those that were drawn and still have no label.
+        """
         if not 0 < n <= MAX_SAMPLE:
             raise BadInputError(f"a sample holds 1 to {MAX_SAMPLE:,} decisions, not {n}")
-        rng, now = Random(seed), self._clock()
-        counts, since = self._read_model.counts(now), now - self._read_model.rules.retention
-        wanted = {series: counts[series] for series in self._read_model.series_of(tag, selector, now)}
-        share = 1.5 * n / max(sum(each.selections.between(since) for each in wanted.values()), 1)
-        while True:
-            drawn = [
-                decision
-                for outcome, decision in self._backend.sample(share, rng)
-                if (counters := wanted.get(outcome.pick.series))
-                and outcome.epoch == counters.marks.epoch
-                and not (outcome.pick.forced or outcome.pick.unmatched)
-            ]
-            if len(drawn) >= n or share >= 1:
-                return rng.sample(drawn, min(n, len(drawn)))
-            share *= 2
+        with self._sampling:
+            now, model = self._clock(), self._read_model
+            sampler = Sampler(
+                model.counts(now), model.rivals(tag, selector, now), now - model.rules.retention
+            )
+            if unanswered:
+                drawn = sampler.unanswered(n, self._backend.sample, Random(seed))
+            else:
+                drawn, marks = sampler.fresh(n, self._backend.sample, Random(seed))
+                self.ingest([Batch(labels=marks)])
+        return [decision_of(outcome.pick) for outcome in drawn]
 
     def unready(self) -> str | None:
         """Why requests should not be sent here at present, if there is a reason."""

@@ -8,7 +8,8 @@ from msgspec.structs import astuple, replace
 
 from pickwatch.events.errors import BadInputError
 from pickwatch.events.jsonl import STDIN
-from pickwatch.events.model import DEFAULT_SELECTOR, UNTAGGED, Decision, Label
+from pickwatch.events.model import DEFAULT_SELECTOR, UNTAGGED, Decision, Label, acceptable
+from pickwatch.events.names import respelt
 from pickwatch.events.records import read_records
 from pickwatch.monitor.counts import keys
 from pickwatch.monitor.counts.changes import NO_SERIES
@@ -16,7 +17,10 @@ from pickwatch.monitor.counts.counters import NO_COUNTERS, Counters
 from pickwatch.monitor.pipeline.labels import as_line
 from pickwatch.monitor.pipeline.offline import Observer, OfflineRun
 from pickwatch.monitor.pipeline.outcome import Line, Outcome
-from pickwatch.monitor.verdicts.evidence import Arm, arm_of
+from pickwatch.monitor.storage.spool import Spool
+from pickwatch.monitor.verdicts.evidence import Arm
+from pickwatch.monitor.verdicts.evidence.arms import arm_of
+from pickwatch.monitor.verdicts.evidence.designs import Labels, has_only_first_picks
 from pickwatch.monitor.verdicts.wording import names
 from pickwatch.workbench.inputs import nothing_found, only_selector
 from pickwatch.workbench.output import with_progress
@@ -56,7 +60,7 @@ class CountedLog:
 
     @property
     def arm(self) -> Arm:
-        return arm_of("", self.counters)
+        return arm_of("", _labels_of(self.counters))
 
 
 def as_log(source: Log | Records) -> Log:
@@ -93,6 +97,25 @@ def count(log: Log, name: str, observer: Observer | None = None, *, by_tag: bool
     return counted
 
 
+def count_units(log: Log, take: Callable[[Outcome], object], *, by_tag: bool = False) -> CountedLog:
+    """Hand over each decision that counts in ε or could, were it labelled."""
+    undecided = Spool[Outcome](list[Outcome])  # until it is known whether runs stand by their first picks
+
+    def observe(outcome: Outcome, is_probe: bool) -> None:
+        if not is_probe and outcome.pick.is_drawn and outcome.pick.is_first:
+            take(outcome)
+        elif not is_probe:
+            undecided.add(outcome.pick.event_id, outcome)
+
+    counted = count(log, "the log", observe, by_tag=by_tag)
+    by_first = {tag: has_only_first_picks(counters) for tag, counters in counted.tags.items()}
+    for outcomes in undecided.partitions():
+        for outcome in outcomes:
+            if outcome.pick.is_first == by_first[outcome.pick.tag]:
+                take(outcome)
+    return counted
+
+
 def count_lines(
     log: Log, take: Callable[[int, Decision], object], *, by_tag: bool = False, only_scored: bool = False
 ) -> CountedLog:
@@ -107,11 +130,14 @@ def count_lines(
             else:
                 yield record
 
-    def observe(outcome: Outcome, is_probe: bool) -> None:
-        if (line := outcome.pick.line) and not is_probe and outcome.labels and outcome.labels.gold:
-            take(line.number, as_line(line, outcome))
+    def observe(outcome: Outcome) -> None:
+        if (line := outcome.pick.line) and outcome.labels and (gold := outcome.labels.gold):
+            decision = as_line(line, outcome)
+            if gold.respelt and decision.target:  # so that it is found among the scores
+                decision = replace(decision, target=respelt(acceptable(decision.target), decision.picks))
+            take(line.number, decision)
 
-    return count(Log(numbered(), log.selector, log.tag, log.path), "the log", observe, by_tag=by_tag)
+    return count_units(Log(numbered(), log.selector, log.tag, log.path), observe, by_tag=by_tag)
 
 
 def run(records: Records, name: str, observer: Observer | None) -> OfflineRun:
@@ -140,15 +166,12 @@ def part_of(done: OfflineRun, log: Log, name: str) -> CountedLog:
         raise nothing_found(log.path, log.selector, log.tag, held)
     tags = {tag: done.counts[selector, tag] for selector, tag in found}
     unjoined = {key.state: line.total for key, line in done.counts[NO_SERIES].family(keys.Unjoined)}
-    counted = [(key, line.total) for each in tags.values() for key, line in each.family(keys.Counted)]
+    counted = [(key, line.total) for each in tags.values() for key, line in _labels_of(each).gold()]
     labelled = sum(each.total("right", "wrong") for each in tags.values())
     set_aside = {
         "lines repeat a decision, which counts once.": done.received["decisions", "repeated"],
-        "labels repeat a query, conversation or trace. One of each counts.": labelled
-        - sum(n for key, n in counted if key.wrong is not None),
-        "queries, conversations or traces have several scores, so get no help from the judge.": sum(
-            n for key, n in counted if key.crowded
-        ),
+        "labels are set aside, since one decision stands for each query, conversation or trace.": labelled
+        - sum(n for _, n in counted),
         "runs with a target show no decision.": sum(each[keys.Pickless()].total for each in tags.values()),
         "labels are feedback, which does not count.": sum(
             each.total("feedback_right", "feedback_wrong") for each in tags.values()
@@ -160,6 +183,10 @@ def part_of(done: OfflineRun, log: Log, name: str) -> CountedLog:
     }
     notes = [f"In {name}, {n:,} {what}" for what, n in set_aside.items() if n]
     return CountedLog(only_selector({selector for selector, _ in found}, name), tags, notes)
+
+
+def _labels_of(counters: Counters) -> Labels:
+    return Labels(counters, first_picks=has_only_first_picks(counters))
 
 
 def _pooled(log: Log, tags: dict[str, None]) -> Iterator[Decision | Label]:

@@ -52,6 +52,7 @@ def _gate(
     paired: bool = False,
     forced_tol: float = 0.02,
     block_regressed_targets: bool = False,
+    trust: list[str] | None = None,
     selector: str | None = None,
     baseline: str | None = None,
     current: str | None = None,
@@ -75,7 +76,8 @@ def _gate(
         mode: `anytime` holds however often you run it as the logs grow. `fixed` holds for one look.
         paired: The logs replay the same queries, matched by query_id, event_id or, with no ids, position.
         forced_tol: The largest fall in forced accuracy that may ship, when both logs have forced_ok.
-        block_regressed_targets: BLOCK when any one target got worse, even if ε as a whole held.
+        block_regressed_targets: BLOCK when any one target got worse, and not only by 25 points or more.
+        trust: Overrule this kind of objection, as `withheld` in --json names it. It may be repeated.
         selector: Read only this selector's decisions.
         baseline: Take this tag as the baseline.
         current: Read only this tag for the candidate.
@@ -99,6 +101,7 @@ def _gate(
         paired=paired,
         forced_tol=forced_tol,
         block_regressed_targets=block_regressed_targets,
+        trust=trust or (),
     )
     if json:
         print_json(result)

@@ -1,4 +1,5 @@
 import sys
+from itertools import chain
 from pathlib import Path
 from typing import Annotated
 
@@ -12,7 +13,9 @@ from pickwatch.events.answers import is_table
 from pickwatch.events.atomic import replacing
 from pickwatch.events.errors import BadInputError
 from pickwatch.events.model import DEFAULT_SELECTOR, UNTAGGED, Decision
+from pickwatch.monitor.pipeline.outcome import Outcome
 from pickwatch.settings import METRICS_ADDRESS
+from pickwatch.workbench.logs import Log, run
 
 
 def sample(
@@ -25,6 +28,7 @@ def sample(
     out: Annotated[Path, Parameter(allow_leading_hyphen=True)] = Path("-"),
     link: Annotated[str | None, Parameter(env_var="PICKWATCH_LINK")] = None,
     seed: int | None = None,
+    unanswered: bool = False,
     jsonl: bool = False,
     force: bool = False,
     server: ReadPort = METRICS_ADDRESS,
@@ -41,6 +45,7 @@ def sample(
         out: The worksheet, as .csv or .jsonl. By default, CSV on standard output.
         link: The address of a trace, with {trace_id}, {span_id} or {event_id} in it.
         seed: Makes the draw repeatable.
+        unanswered: List again the decisions that the sidecar drew before and that still have no label.
         jsonl: Write JSONL, whatever --out is called.
         force: Replace --out if it exists.
     """
@@ -55,11 +60,13 @@ def sample(
     if log is not None:
         drawn = _from_log(log, tag, selector, n, seed)
     elif tag is not None:
-        drawn = Client(server).sample(tag, n, selector, seed)
+        drawn = Client(server).sample(tag, n, selector, seed, unanswered=unanswered)
     else:
         raise BadInputError("name a --tag to draw from the sidecar, or a log to draw from")
     if not drawn:
-        raise BadInputError("there is no unforced decision with that tag and selector to draw")
+        raise BadInputError(
+            "there is no decision with that tag and selector that would count and still needs a label"
+        )
     write = worksheet.as_jsonl if jsonl or not (str(out) == "-" or is_table(out)) else worksheet.as_csv
     with replacing(out) as file:
         file.write(write(drawn, link))
@@ -75,11 +82,21 @@ def _from_log(log: Path, tag: str | None, selector: str | None, n: int, seed: in
     with contents_of(log) as contents:
         if contents.report.errors:
             raise BadInputError(f"{log}, {contents.report.errors[0]}")
-        wanted = (
-            each
-            for each in contents.decisions()
-            if tag in (None, each.tag or UNTAGGED)
-            and selector in (None, each.selector or DEFAULT_SELECTOR)
-            and not (each.forced or each.unmatched)
+        wanted, lacking = Log([], selector, tag), set[tuple[str, str, str]]()
+
+        def observe(outcome: Outcome, is_probe: bool) -> None:
+            pick, labels = outcome.pick, outcome.labels
+            if pick.is_drawn and not (is_probe or (labels and labels.gold)) and wanted.wants(*pick.series):
+                lacking.add((pick.selector, pick.tag, pick.event_id))
+
+        run(
+            chain(contents.decisions(), contents.labels(), (label for _, label in contents.answers)),
+            str(log),
+            observe,
         )
-        return worksheet.random_sample(wanted, n, seed)
+        open_ = (
+            d
+            for d in contents.decisions()
+            if (d.selector or DEFAULT_SELECTOR, d.tag or UNTAGGED, d.event_id) in lacking
+        )
+        return worksheet.random_sample(open_, n, seed)

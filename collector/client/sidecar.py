@@ -74,9 +74,16 @@ class Client(Service):
         )
 
     def sample(
-        self, tag: str, n: int, selector: str | None = None, seed: int | None = None
+        self,
+        tag: str,
+        n: int,
+        selector: str | None = None,
+        seed: int | None = None,
+        *,
+        unanswered: bool = False,
     ) -> list[Decision]:
         query = {"tag": tag, "n": str(n), "selector": selector, "seed": None if seed is None else str(seed)}
+        query["unanswered"] = "true" if unanswered else None
         return self._ask("/v1/sample", list[Decision], query=query)
 
     def _administer(self, path: str, tag: str, selector: str | None) -> list[ChangedSeries]:

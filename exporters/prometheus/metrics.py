@@ -61,6 +61,11 @@ _LABELLED_GAUGES: dict[str, tuple[tuple[str, ...], Rows, str]] = {
         lambda s: [(name, state is s.decision) for state, name in _STATES.items()],
         "1 for the current verdict and 0 for the other two.",
     ),
+    "withheld": (
+        ("kind",),
+        lambda s: [(kind, 1) for kind in s.withheld],
+        "What is wrong with the evidence, where that keeps a verdict back.",
+    ),
     "baseline_info": (
         ("baseline",),
         lambda s: [(s.baseline, 1)] if s.baseline else (),
@@ -84,7 +89,7 @@ _LABELLED_GAUGES: dict[str, tuple[tuple[str, ...], Rows, str]] = {
     "warning": (
         ("sign",),
         lambda s: [(sign, 1) for sign in s.warnings],
-        "Early signs that need no gold label: judge, margin or mix.",
+        "Early signs that need no gold label: judge, feedback, margin or mix.",
     ),
 }
 

@@ -51,8 +51,27 @@ class Counters:
 
     @cached_property
     def has_delayed_labels(self) -> bool:
-        is_delayed = (key.gold_delayed or key.judge_delayed for key, _ in self.family(keys.Counted))
-        return any(is_delayed) or any(key.delayed for key, _ in self.family(keys.Probed))
+        return any(key.judge_delayed for key, _ in self.family(keys.Counted)) or any(
+            key.delayed for key, _ in self.family(keys.Probed)
+        )
+
+    @cached_property
+    def last_late_gold(self) -> int:
+        """The time of the last decision whose gold label came after it, unasked."""
+        late = (
+            line for key, line in self.family(keys.Counted) if key.gold_delayed and not key.standing.asked
+        )
+        return max((line.last() or 0 for line in late), default=0)
+
+    @cached_property
+    def judge(self) -> str | None:
+        """The judge of the latest score. The scores of an earlier judge say nothing of this one."""
+        scored = (
+            (line.last(), key.judge or "")
+            for key, line in self.family(keys.Counted)
+            if key.judge_level is not None
+        )
+        return max(scored, default=(0, ""))[1] or None
 
     @cached_property
     def names(self) -> frozenset[str] | None:
@@ -66,6 +85,9 @@ class Counters:
         """The end of the bucket that now holds a second."""
         widths = (width for through, width in _widths(self.marks, kind) if tick <= through)
         return rounded_up(tick, next(widths, 1))
+
+    def bucket_end(self, time: float, kind: type[keys.Key] = keys.Selections) -> float:
+        return time if time == math.inf else self.bucket(math.ceil(time), kind)
 
     def buckets(self, parts: Iterable[tuple[Ints, bool]]) -> tuple[Ints, Ints, Ints]:
         """Starts, counts and flagged counts, from the columns of timelines, each flagged or not."""

@@ -3,15 +3,20 @@
 import math
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
+from itertools import product
 from typing import Any, Final
 
 from pickwatch.estimators.counts import judge_level
+from pickwatch.events.model import target_name
 from pickwatch.monitor.counts import keys
 from pickwatch.monitor.counts.changes import Amounts, Change, Changes, add_amounts
-from pickwatch.monitor.pipeline.outcome import Outcome, Series, UnjoinedLabel
+from pickwatch.monitor.pipeline.outcome import MergedLabels, Outcome, Pick, Series, UnjoinedLabel
 from pickwatch.monitor.times import MINUTE, clamped, delay_level, tick_of
 
 _HEARD: Final = keys.Heard()
+_NO_LABELS: Final = MergedLabels(0)
+_NOTHING: Final = target_name(())
+_STANDINGS: Final = {flags: keys.Standing(*flags) for flags in product((False, True), repeat=4)}
 
 
 class _Entries:
@@ -24,9 +29,24 @@ class _Entries:
         self.alike: defaultdict[tuple[Any, ...], list[int]] = defaultdict(list)  # under a function of keys
         self.ticks: defaultdict[Any, list[int]] = defaultdict(list)
         self.untimed: defaultdict[Any, int] = defaultdict(int)
-        self.joined = self.replaced = self.judge_sum = 0
+        self.judge_sums: defaultdict[str | None, int] = defaultdict(int)
+        self.joined = self.replaced = 0
         self.first = math.inf
         self.last = 0.0
+
+    def add_labels(self, pick: Pick, labels: MergedLabels, tick: int) -> tuple[Any, ...]:
+        """Enter what is particular to one decision's labels, and return what many share."""
+        if (judge := labels.judge) is not None:
+            self.judge_sums[labels.judge_name] += round(judge * keys.JUDGE_SCALE)
+        if labels.feedback_wrong is not None and pick.run_length:
+            self.ticks[keys.Feedback(labels.feedback_wrong)].append(tick)
+        delay = None
+        if (gold := labels.gold) is not None:
+            delay = keys.Delay(delay_level(gold.delay), gold.wrong, gold.corrected)
+            self.ticks[_HEARD].append(tick_of(gold.received))
+            if gold.mistaken_for is not None and gold.target is not None:
+                self.untimed[keys.Confused(gold.target, gold.mistaken_for)] += 1
+        return delay, labels.routed_ok, labels.feedback_wrong, judge is not None, labels.judge_name
 
     def amounts(self) -> Iterator[tuple[keys.Key, Amounts]]:
         for (keys_of, *traits), ticks in self.alike.items():
@@ -35,8 +55,8 @@ class _Entries:
                     self.ticks[key] += ticks
                 else:
                     self.untimed[key] += len(ticks)
-        for what, n in (("joined", self.joined), ("replaced", self.replaced), ("judge_sum", self.judge_sum)):
-            self.untimed[keys.Total(what)] += n
+        self.untimed.update({keys.Total("joined"): self.joined, keys.Total("replaced"): self.replaced})
+        self.untimed.update({keys.Total("judge_sum", judge): n for judge, n in self.judge_sums.items()})
         for key, ticks in self.ticks.items():
             yield key, {ticks[0]: len(ticks)} if ticks.count(ticks[0]) == len(ticks) else Counter(ticks)
         for key, n in self.untimed.items():
@@ -91,35 +111,40 @@ class Deltas:
             return
         if names := pick.names:
             entries.ticks[keys.Picked(names[0])].append(tick)
+        if (
+            (lag := pick.received - when) > MINUTE
+            and pick.run_length
+            and (labels is None or labels.gold is None)
+        ):
+            entries.ticks[keys.Lagging(1 << int(lag).bit_length())].append(tick_of(pick.received))
         of_pick = _of_decision, pick.pool_size, pick.margin, pick.sampling, pick.violates
         if labels is None:
             entries.alike[of_pick].append(tick)
             return
-        if (judge := labels.judge) is not None:
-            entries.judge_sum += round(judge * keys.JUDGE_SCALE)
-        delay = None
-        if (gold := labels.gold) is not None:
-            delay = keys.Delay(delay_level(gold.delay), gold.wrong, gold.corrected)
-            entries.ticks[_HEARD].append(tick_of(gold.received))
-            if gold.mistaken_for is not None and gold.target is not None:
-                entries.untimed[keys.Confused(gold.target, gold.mistaken_for)] += 1
-        of_labels = delay, labels.routed_ok, labels.feedback_wrong, judge is not None
-        entries.alike[of_pick + of_labels].append(tick)
+        entries.alike[of_pick + entries.add_labels(pick, labels, tick)].append(tick)
 
     def count(self, outcome: Outcome, sign: int, crowded: bool) -> None:
         """Enter the decision that stands for its unit in the evidence on ε."""
         pick, labels = outcome.pick, outcome.labels
-        assert labels is not None
         entries, tick = (
             self._entries[pick.selector, pick.tag, sign],
             self._tick(clamped(pick.ts, pick.received)),
         )
-        gold, level = labels.gold, None if labels.judge is None else judge_level(labels.judge)
+        labels, by_ids = labels or _NO_LABELS, pick.run_length > 0
+        gold, standing = labels.gold, _STANDINGS[pick.is_drawn, pick.is_first, labels.asked, by_ids]
+        level = None if labels.judge is None else judge_level(labels.judge)
         wrong, delayed = (None, False) if gold is None else (gold.wrong, gold.delayed)
-        key = keys.Counted(wrong, delayed, level, labels.judge_delayed, crowded)
-        entries.alike[_of_counted, key, pick.pool_size, labels.routed_ok].append(tick)
+        key = keys.Counted(wrong, delayed, level, labels.judge_delayed, crowded, standing, labels.judge_name)
+        entries.alike[
+            _of_counted, key, pick.pool_size, labels.routed_ok, pick.margin, pick.run_length
+        ].append(tick)
+        if by_ids:
+            name = pick.names[0] if pick.names else _NOTHING
+            entries.ticks[keys.CountedPick(name, gold is not None, standing)].append(tick)
         if gold is not None and gold.target is not None:
-            entries.ticks[keys.Targeted(gold.target, gold.wrong, delayed)].append(tick)
+            entries.ticks[keys.Targeted(gold.target, gold.wrong, delayed, standing)].append(tick)
+            if gold.respelt:
+                entries.ticks[keys.Respelt(gold.target, pick.names[0], standing)].append(tick)
 
     def count_probe(self, outcome: Outcome, sign: int) -> None:
         """Enter the decision that stands for its unit in the evidence on forced accuracy."""
@@ -155,13 +180,13 @@ def _of_decision(
     routed_ok: bool | None = None,
     feedback_wrong: bool | None = None,
     is_judged: bool = False,
+    judge: str | None = None,
 ) -> list[keys.Key]:
     wrong = None if gold is None else gold.wrong
     totals = {
         "violations": violates,
         "wrong" if wrong else "right": gold is not None,
         "feedback_wrong" if feedback_wrong else "feedback_right": feedback_wrong is not None,
-        "judged": is_judged,
         "routed_ok" if routed_ok else "routed_failed": routed_ok is not None,
         "wrong_pick_ok" if routed_ok else "wrong_pick_failed": routed_ok is not None and wrong,
     }
@@ -171,16 +196,35 @@ def _of_decision(
         keys.ByPoolSize(_pool(pool_size), "all", wrong, routed_ok),
     ]
     found += [keys.Total(what) for what, applies in totals.items() if applies]
+    found += [keys.Total("judged", judge)] * is_judged
     found += [] if margin is None else [keys.Margin(margin)]
     return found if threshold is None else [*found, keys.Sampled(threshold)]
 
 
-def _of_counted(key: keys.Counted, pool_size: int | None, routed_ok: bool | None) -> list[keys.Key]:
-    return (
-        [key]
-        if key.wrong is None
-        else [key, keys.ByPoolSize(_pool(pool_size), "counted", key.wrong, routed_ok)]
-    )
+def _of_counted(
+    key: keys.Counted, pool_size: int | None, routed_ok: bool | None, margin: int | None, run_length: int
+) -> list[keys.Key]:
+    if not run_length:
+        return [key]
+    found: list[keys.Key] = [key]
+    traits: list[tuple[Any, int | None]] = [
+        ("margin", margin),
+        ("outcome", routed_ok),
+        ("length", _rounded(run_length)),
+    ]
+    labelled = key.wrong is not None
+    found += [
+        keys.Trait(kind, int(value), labelled, key.standing) for kind, value in traits if value is not None
+    ]
+    if labelled:
+        found.append(keys.ByPoolSize(_pool(pool_size), "counted", key.wrong, routed_ok, key.standing))
+    return found
+
+
+def _rounded(length: int) -> int:
+    """To its three highest bits, so that long runs need few keys."""
+    spare = max(length.bit_length() - 3, 0)
+    return length >> spare << spare
 
 
 def _pool(size: int | None) -> str:

@@ -16,6 +16,15 @@ class Key(Struct, frozen=True, array_like=True, gc=False):
     has_time: ClassVar[bool] = True
 
 
+class Standing(Struct, frozen=True, array_like=True, gc=False, cache_hash=True):
+    """How a decision stands for its unit: as the pick drawn from its run, as the run's first, or both."""
+
+    drawn: bool = True
+    first: bool = True
+    asked: bool = False  # `sample` drew it
+    by_ids: bool = False  # release 0.1 drew among the labelled decisions only
+
+
 class NamedKey(Key, frozen=True):
     """A series tells apart only so many names."""
 
@@ -32,6 +41,12 @@ class Unlabelled(Key, frozen=True, tag="unlabelled"):
     """Unforced decisions with no gold label."""
 
 
+class Lagging(Key, frozen=True, tag="lagging"):
+    """Unlabelled decisions that came up to this many seconds after their date, by when they were received."""
+
+    seconds: int
+
+
 class Pickless(Key, frozen=True, tag="pickless"):
     """Runs that were reported, as events, to have a target and no pick."""
 
@@ -45,6 +60,7 @@ class Total(Key, frozen=True, tag="shown"):
 
     has_time = False
     what: str
+    judge: str | None = None
 
 
 class Confused(Key, frozen=True, tag="confusions"):
@@ -57,6 +73,10 @@ class Confused(Key, frozen=True, tag="confusions"):
 
 class Picked(NamedKey, frozen=True, tag="picks"):
     """Unforced decisions, by their first pick."""
+
+
+class Feedback(Key, frozen=True, tag="feedback"):
+    wrong: bool
 
 
 class Margin(Key, frozen=True, tag="margins"):
@@ -78,13 +98,15 @@ class Delay(Key, frozen=True, tag="delays"):
 
 
 class Counted(Key, frozen=True, tag="counted"):
-    """The decisions that stand for their units. `crowded` means that the judge scored others there too."""
+    """The decisions that stand for their units. Release 0.1 marked a unit of several scores `crowded`."""
 
     wrong: bool | None
     gold_delayed: bool
     judge_level: int | None
     judge_delayed: bool
     crowded: bool
+    standing: Standing = Standing()
+    judge: str | None = None
 
 
 class Targeted(NamedKey, frozen=True, tag="targets"):
@@ -92,12 +114,36 @@ class Targeted(NamedKey, frozen=True, tag="targets"):
 
     wrong: bool
     delayed: bool
+    standing: Standing = Standing()
 
 
-class Probed(Targeted, frozen=True, tag="probes"):
+class CountedPick(NamedKey, frozen=True, tag="counted_picks"):
+    labelled: bool
+    standing: Standing
+
+
+class Respelt(NamedKey, frozen=True, tag="respelt"):
+    """Counted decisions that are right only if their target, the name, is another spelling of their pick."""
+
+    pick: str
+    standing: Standing
+
+
+class Trait(Key, frozen=True, tag="traits"):
+    """What else is known of counted decisions, to test whether their labels are a random sample."""
+
+    kind: Literal["margin", "length", "outcome"]
+    value: int
+    labelled: bool
+    standing: Standing
+
+
+class Probed(NamedKey, frozen=True, tag="probes"):
     """Counted forced runs, by their target. `wrong` means that the run failed."""
 
     counts_unnamed = True
+    wrong: bool
+    delayed: bool
 
 
 class ByPoolSize(NamedKey, frozen=True, tag="pools"):
@@ -108,6 +154,7 @@ class ByPoolSize(NamedKey, frozen=True, tag="pools"):
     among: Literal["all", "counted", "probes"]
     wrong: bool | None
     routed_ok: bool | None = None
+    standing: Standing = Standing()
 
 
 class Unmatched(Key, frozen=True, tag="unmatched"):
@@ -131,4 +178,5 @@ class Unjoined(Key, frozen=True, tag="strays"):
 AnyKey = (
     Selections | Unlabelled | Pickless | Heard | Total | Confused | Picked | Margin | Sampled | Delay
     | Counted | Targeted | Probed | ByPoolSize | Unmatched | Diverted | Unjoined
+    | Lagging | CountedPick | Respelt | Trait | Feedback
 )  # fmt: skip

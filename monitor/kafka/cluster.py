@@ -12,7 +12,6 @@ from aiokafka import AIOKafkaConsumer, ConsumerRebalanceListener, TopicPartition
 from aiokafka.coordinator.assignors.sticky.sticky_assignor import StickyPartitionAssignor
 
 from pickwatch.events.errors import UnavailableError
-from pickwatch.events.model import Decision
 from pickwatch.monitor.batch import Batch, Receipt
 from pickwatch.monitor.config import Rules
 from pickwatch.monitor.counts.changes import Changes
@@ -74,10 +73,10 @@ class Replica(Backend):
         work = pack(Work(StageInputs(), dict.fromkeys(emptied, epoch)))
         self._publisher.send((self._kafka.name(INPUT), at, None, work) for at in range(self._partitions))
 
-    def sample(self, share: float, rng: Random) -> list[tuple[Outcome, Decision]]:
+    def sample(self, share: float, rng: Random) -> list[Outcome]:
         """From this replica's partitions, which a hash has filled with a fair share of the decisions."""
 
-        async def drawn() -> list[tuple[Outcome, Decision]]:
+        async def drawn() -> list[Outcome]:
             if not self._workers:
                 raise UnavailableError("this replica has no partition to draw from: ask another")
             return [each for worker, _ in self._workers.values() for each in worker.sample(share, rng)]

@@ -159,9 +159,7 @@ class Follower:
             self.read_model.count({clients.poison(record, error): 1})
 
     def _is_paired(self, record: UnitRecord) -> bool:
-        return all(
-            self._rules.pairs(each.pick.selector) for each in (*record.gold, *record.judged, *record.probed)
-        )
+        return all(self._rules.pairs(each.pick.selector) for each in record.members)
 
     def _note_progress(self) -> None:
         if self._journal not in self._read:

@@ -15,7 +15,6 @@ from typing import NamedTuple
 from aiokafka import AIOKafkaProducer, ConsumerRecord, TopicPartition
 
 from pickwatch.events.errors import BadInputError
-from pickwatch.events.model import Decision
 from pickwatch.monitor.batch import Receipt
 from pickwatch.monitor.counts.deltas import Deltas
 from pickwatch.monitor.counts.registry import SeriesRegistry, after_resets
@@ -81,7 +80,7 @@ class Worker:
         self._next_sweep = 0.0
         self._checkpoints = Checkpoints(kafka, follower)
 
-    def sample(self, share: float, rng: Random) -> Iterable[tuple[Outcome, Decision]]:
+    def sample(self, share: float, rng: Random) -> Iterable[Outcome]:
         return self._pipeline.sample(share, rng) if self._pipeline else ()
 
     async def run(self) -> None:

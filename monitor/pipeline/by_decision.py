@@ -56,6 +56,10 @@ def outcome_of(
 ) -> Outcome:
     """One outcome from every report of a decision. Where they differ, the latest holds."""
     pick = reports[0].pick
+    if not pick.run_length and pick.unit is None:
+        pick = replace(
+            pick, run_length=1
+        )  # release 0.1 stored it, and with no rivals its rules were the same
     if len(reports) > 1:
         pick = max(
             (report.pick for report in reports), key=lambda pick: (pick.when, pick.received, repr(pick))

@@ -13,6 +13,7 @@ from msgspec.structs import replace
 from pickwatch.events.identity import span_of
 from pickwatch.events.model import UNTAGGED, Decision
 from pickwatch.monitor.pipeline.by_decision import outcome_of
+from pickwatch.monitor.pipeline.by_unit import drawn_in_run
 from pickwatch.monitor.pipeline.context import Context
 from pickwatch.monitor.pipeline.labels import by_slot, inline_labels, pick_of, says_wrong
 from pickwatch.monitor.pipeline.outcome import (
@@ -20,6 +21,7 @@ from pickwatch.monitor.pipeline.outcome import (
     ReportedDecision,
     UnjoinedLabel,
     meant_for,
+    standing_like,
 )
 from pickwatch.monitor.pipeline.records import Event, TraceRecord, TraceUpdate
 from pickwatch.monitor.traces.assembly import assemble, origin_of
@@ -72,6 +74,8 @@ def join_trace(
     reported = _reports(trace_id, found, record.spans, context.now if is_new else None)
     if record.events:
         found, reported = _with_events(trace_id, found, reported, record.events)
+    if len(reported) > 1:
+        reported = _with_standing(reported)
     labels = labels_on(record.spans) + record.labels
     if not labels:
         return found, reported, []
@@ -79,6 +83,17 @@ def join_trace(
     for reports, joined in zip(reported, attached.labels, strict=True):
         reports[0] = replace(reports[0], labels=(*reports[0].labels, *joined))
     return found, reported, _unjoined(record, found, attached)
+
+
+def _with_standing(reported: Reports) -> Reports:
+    marked = drawn_in_run([reports[0].pick for reports in reported])
+    return [
+        [
+            replace(reports[0], pick=pick),
+            *[replace(each, pick=standing_like(each.pick, pick)) for each in reports[1:]],
+        ]
+        for reports, pick in zip(reported, marked, strict=True)
+    ]
 
 
 def _tags(record: TraceRecord) -> set[str | None]:

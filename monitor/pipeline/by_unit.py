@@ -1,6 +1,9 @@
-"""The stage keyed by series and unit: of decisions that may be correlated, one enters the verdict."""
+"""Of decisions that may be correlated, one enters the verdict. Ids choose it, before any label is seen.
 
-from collections.abc import Callable, Sequence
+A hash draws one pick of each run, and the stage keyed by series and unit then chooses one run of each
+conversation or query.
+"""
+
 from functools import lru_cache
 from hashlib import blake2b
 from typing import Final
@@ -8,10 +11,11 @@ from typing import Final
 import msgspec
 from msgspec.structs import replace
 
-from pickwatch.events.identity import EVENT_UNIT, QUERY_UNIT, hash_rank, span_of
+from pickwatch.events.identity import EVENT_UNIT, QUERY_UNIT, TRACE_UNIT, hash_rank, span_of
 from pickwatch.monitor.pipeline.context import Context
 from pickwatch.monitor.pipeline.outcome import Outcome, Pick, Series
 from pickwatch.monitor.pipeline.records import UnitRecord, UnitUpdate
+from pickwatch.monitor.times import MINUTE, clamped
 
 # Runners-up stand in when a decision is retracted. A unit can hold millions, so not all are kept.
 _SHORTLIST: Final = 8
@@ -29,31 +33,79 @@ def unit_key(pick: Pick) -> bytes:
     return series_key(pick.series) + blake2b(pick.unit.encode(), digest_size=12).digest()
 
 
+def drawn_in_run(picks: list[Pick]) -> list[Pick]:
+    """The picks of one trace, in order of time, each marked with how it stands for its run."""
+    runs: dict[tuple[str, str, str | None], list[int]] = {}
+    for at, pick in enumerate(picks):
+        if not (pick.forced or pick.unmatched):
+            runs.setdefault((pick.selector, pick.tag, pick.unit), []).append(at)
+    marked = picks.copy()
+    for places in runs.values():
+        if len(places) > 1:
+            drawn, first = min([(hash_rank(picks[at].event_id), at) for at in places])[1], places[0]
+            for at in places:
+                marked[at] = replace(picks[at], is_drawn=at == drawn, is_first=at == first)
+            for at in {drawn, first}:  # only these, so that a growing run does not revise every pick
+                marked[at] = replace(marked[at], run_length=len(places), run_start=picks[first].ts)
+    return marked
+
+
+def route_to_unit(outcome: Outcome, context: Context, sign: int) -> bool:
+    """Count a decision at once if it has no rivals. Returns whether it must go to its unit's record."""
+    pick = outcome.pick
+    if pick.unit is None:
+        count_alone(outcome, context, sign)
+        return False
+    if pick.run_length and pick.unit.startswith(TRACE_UNIT):  # the trace is the unit's only run
+        if _stands(outcome):
+            context.count_unit(outcome, sign, False)
+        return _has_probe(outcome)
+    return _stands(outcome) or _has_probe(outcome)
+
+
+def count_alone(outcome: Outcome, context: Context, sign: int) -> None:
+    if _stands(outcome):
+        context.count_unit(outcome, sign, False)
+    if _has_probe(outcome):
+        context.count_unit(outcome, sign, True)
+
+
 def update_unit(record: UnitRecord, update: UnitUpdate, context: Context) -> None:
     arrivals = [
         each for each in update.outcomes.values() if each is not None and not context.was_reset(each.pick)
     ]
-    for member in (record.gold or record.judged or record.probed or arrivals)[:1]:
+    for member in (record.members or arrivals)[:1]:
         if record.epoch != (epoch := context.epoch(member.pick.series)):
-            record.gold, record.judged, record.probed, record.epoch = [], [], [], epoch
-    _enter(record, context, -1)
+            record.gold, record.judged, record.probed, record.runs, record.epoch = [], [], [], [], epoch
+    before = _counted(record)
 
-    def redrawn(shortlist: list[Outcome], qualifies: Callable[[Outcome], bool]) -> list[Outcome]:
-        entrants = [outcome for outcome in shortlist if outcome.pick.event_id not in update.outcomes]
-        return _drawn([*entrants, *filter(qualifies, arrivals)], context.horizon)
+    def redrawn(shortlist: list[Outcome], entrants: list[Outcome]) -> list[Outcome]:
+        entrants += [outcome for outcome in shortlist if outcome.pick.event_id not in update.outcomes]
+        return sorted(entrants, key=_place)[:_SHORTLIST] if len(entrants) > 1 else entrants
 
-    record.gold = redrawn(record.gold, _has_gold)
-    record.judged = redrawn(record.judged, _has_only_judge)
-    record.probed = redrawn(record.probed, _has_probe)
-    _enter(record, context, +1)
+    standing = [each for each in arrivals if _stands(each)]
+    if (old := [each for each in standing if not each.pick.run_length]) or record.gold or record.judged:
+        record.gold = redrawn(record.gold, [each for each in old if each.labels and each.labels.gold])
+        record.judged = redrawn(record.judged, [each for each in old if each.labels and not each.labels.gold])
+    runs = [
+        each
+        for each in standing
+        if each.pick.run_length and not (each.pick.unit or "").startswith(TRACE_UNIT)
+    ]
+    record.runs = redrawn(record.runs, runs)
+    record.probed = redrawn(record.probed, [each for each in arrivals if _has_probe(each)])
+    if (after := _counted(record)) != before:
+        for sign, counted in ((-1, before), (+1, after)):
+            for outcome, is_probe, crowded in counted:
+                context.count_unit(outcome, sign, is_probe, crowded)
 
 
-def count_alone(outcome: Outcome, context: Context, sign: int) -> None:
-    """A decision that is alone in its unit needs no record."""
-    if _has_gold(outcome) or _has_only_judge(outcome):
-        context.count_unit(outcome, sign, False)
-    if _has_probe(outcome):
-        context.count_unit(outcome, sign, True)
+def representatives(record: UnitRecord) -> list[Outcome]:
+    """The decisions that stand for a unit: the drawn pick and the first pick of one run."""
+    if record.gold or record.judged or len(record.runs) < 2:
+        return (record.gold or record.judged or record.runs)[:1]
+    chosen, runner_up = record.runs[:2]
+    return [chosen, runner_up] if chosen.pick.run and chosen.pick.run == runner_up.pick.run else [chosen]
 
 
 def as_pair(outcome: Outcome, is_probe: bool) -> Outcome | None:
@@ -61,7 +113,7 @@ def as_pair(outcome: Outcome, is_probe: bool) -> Outcome | None:
     pick, labels = outcome.pick, outcome.labels
     if pick.unit is not None and pick.unit.startswith(QUERY_UNIT):
         return outcome
-    if labels is None or span_of(pick.event_id):
+    if labels is None or span_of(pick.event_id) or not (is_probe or labels.gold):
         return None
     # Gold and forced runs are drawn apart, so each has a record of its own.
     unit = f"{EVENT_UNIT}{'probe' if is_probe else 'gold'}:{pick.event_id}"
@@ -69,40 +121,33 @@ def as_pair(outcome: Outcome, is_probe: bool) -> Outcome | None:
     return Outcome(replace(pick, unit=unit), labels, outcome.epoch)
 
 
-def is_evidence(outcome: Outcome) -> bool:
-    return _has_gold(outcome) or _has_only_judge(outcome) or _has_probe(outcome)
+def _counted(record: UnitRecord) -> list[tuple[Outcome, bool, bool]]:
+    """What a record adds: each decision, whether as a forced run, and whether it is crowded."""
+    members = record.members
+    if not members or (members[0].pick.unit or "").startswith(EVENT_UNIT):
+        return []  # the second kind is here only to be paired, and is counted in its own unit
+    scored = [each for each in record.gold + record.judged if each.labels and each.labels.judge is not None]
+    counted = [(each, False, len(scored) > 1) for each in representatives(record)]
+    return counted + [(each, True, False) for each in record.probed[:1]]
 
 
-def _enter(record: UnitRecord, context: Context, sign: int) -> None:
-    for member in (record.gold or record.judged or record.probed)[:1]:
-        if (member.pick.unit or "").startswith(EVENT_UNIT):
-            return  # it is here only to be paired, and is counted in its own unit
-    if speakers := record.gold or record.judged:
-        # A unit with more scores is likelier to have gold, so that gold is no fair sample of the scores.
-        scored = sum(
-            each.labels is not None and each.labels.judge is not None
-            for each in (*record.gold, *record.judged)
-        )
-        context.count_unit(speakers[0], sign, False, scored > 1)
-    if record.probed:
-        context.count_unit(record.probed[0], sign, True)
+def _place(outcome: Outcome) -> tuple[float, bytes]:
+    """A query's first run stands for it for good, or nightly replays would each be a new chance to pass."""
+    pick, start = outcome.pick, 0.0
+    if pick.run_length and (pick.unit or "").startswith(QUERY_UNIT):
+        start = clamped(pick.run_start or pick.ts, pick.received)
+        if not pick.run:  # with no trace, lines this close may be steps of one run
+            start -= start % MINUTE
+    return start, hash_rank(pick.run or pick.event_id)
 
 
-def _drawn(entrants: Sequence[Outcome], horizon: float) -> list[Outcome]:
-    if len(entrants) < 2:
-        return list(entrants)
-    # A query replayed every day still counts once, but by a recent run of it.
-    recent = [outcome for outcome in entrants if outcome.pick.when > horizon]
-    return sorted(recent or entrants, key=lambda outcome: hash_rank(outcome.pick.event_id))[:_SHORTLIST]
-
-
-def _has_gold(outcome: Outcome) -> bool:
-    return outcome.labels is not None and outcome.labels.gold is not None and not outcome.pick.forced
-
-
-def _has_only_judge(outcome: Outcome) -> bool:
-    labels = outcome.labels
-    return labels is not None and labels.gold is None and labels.judge is not None and not outcome.pick.forced
+def _stands(outcome: Outcome) -> bool:
+    pick, labels = outcome.pick, outcome.labels
+    if pick.forced or pick.unmatched:
+        return False
+    if pick.run_length:
+        return pick.is_drawn or pick.is_first
+    return labels is not None and (labels.gold is not None or labels.judge is not None)
 
 
 def _has_probe(outcome: Outcome) -> bool:

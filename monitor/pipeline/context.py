@@ -12,7 +12,15 @@ from pickwatch.monitor.batch import Receipt
 from pickwatch.monitor.counts.changes import ANY_SELECTOR, NO_SERIES
 from pickwatch.monitor.counts.deltas import Deltas
 from pickwatch.monitor.counts.registry import SeriesRegistry
-from pickwatch.monitor.pipeline.outcome import Outcome, Pick, ReceivedLabel, Series, UnjoinedLabel, meant_for
+from pickwatch.monitor.pipeline.outcome import (
+    Outcome,
+    Pick,
+    ReceivedLabel,
+    Series,
+    UnjoinedLabel,
+    meant_for,
+    standing_like,
+)
 
 # A record is read and written whole, so its size bounds the cost of a late arrival.
 MAX_PER_RECORD: Final = 10_000
@@ -81,7 +89,7 @@ class Context:
                 self.count("labels", "repeated")
             elif self.has_room("labels", len(known)):
                 known[label] = ReceivedLabel(label, self.now + at * self.label_spacing)
-                self.count("labels", "accepted")
+                self.count("labels", "accepted", not label.asked)
         return list(known.values())
 
     def revise(self, old: list[Outcome], new: list[Outcome]) -> list[Outcome]:
@@ -105,7 +113,7 @@ class Context:
                 continue
             else:
                 self.enter(before, -1)
-                self.count("decisions", "revised", int(before.pick != pick))
+                self.count("decisions", "revised", int(standing_like(before.pick, pick) != pick))
             self.enter(outcome, +1)
         for retracted in previous.values():
             self.enter(retracted, -1)
@@ -133,8 +141,7 @@ class Context:
 
     def enter(self, outcome: Outcome, sign: int) -> None:
         self.deltas.show(outcome, sign)
-        if outcome.labels is not None:
-            self.entered.append((outcome, sign))
+        self.entered.append((outcome, sign))
 
     def _admits_unjoined(self, label: UnjoinedLabel) -> bool:
         shown_as = meant_for(label.selector, label.service, label.kind), label.tag

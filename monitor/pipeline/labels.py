@@ -7,19 +7,21 @@ from operator import attrgetter
 from typing import Final, Literal, get_args
 
 import msgspec
-from msgspec.structs import replace
+from msgspec.structs import astuple, replace
 
-from pickwatch.events.identity import span_of, unit_of
+from pickwatch.events.identity import TRACE_UNIT, span_of, unit_of
 from pickwatch.events.model import (
     DEFAULT_SELECTOR,
     UNTAGGED,
     Decision,
     Label,
     LabelSource,
+    Target,
     acceptable,
     misses,
     target_name,
 )
+from pickwatch.events.names import respelt
 from pickwatch.monitor.pipeline.outcome import (
     NO_THRESHOLD,
     Gold,
@@ -32,9 +34,9 @@ from pickwatch.monitor.pipeline.outcome import (
 
 NOTHING: Final = target_name(())
 _MARGIN_LEVELS: Final = 24  # powers of two, each side of 1
-Slot = Literal["gold", "feedback", "judge_wrong", "routed_ok", "forced_ok"]
+Slot = Literal["gold", "feedback", "judge_wrong", "routed_ok", "forced_ok", "asked"]
 _THRESHOLDS: Final = 2**56  # a sampler keeps the traces whose random number is at least its threshold
-_NO_SUBJECT: Final = (None,) * Label.__struct_fields__.index("ts")
+_NO_SUBJECT: Final = astuple(Label())[: Label.__struct_fields__.index("ts")]
 _inline_values: Final = attrgetter(*Label.__struct_fields__[len(_NO_SUBJECT) :])
 _SILENT: Final = ReceivedLabel(Label(), 0.0)
 _NO_HOLDERS: Final[dict[Slot, ReceivedLabel]] = dict.fromkeys(get_args(Slot), _SILENT)
@@ -42,7 +44,7 @@ _encode: Final = msgspec.msgpack.Encoder(enc_hook=str).encode
 
 
 def pick_of(decision: Decision, received: float, threshold: int | None = None) -> Pick:
-    chosen, scores = decision.chosen, decision.scores
+    chosen, scores, unit = decision.chosen, decision.scores, unit_of(decision)
     if decision.sample_rate is not None:
         threshold = _THRESHOLDS - round(decision.sample_rate * _THRESHOLDS)
     elif threshold is None and decision.span_id is not None:
@@ -54,7 +56,7 @@ def pick_of(decision: Decision, received: float, threshold: int | None = None) -
         (chosen,) if chosen and not decision.also_chosen else decision.picks,
         decision.ts,
         received,
-        unit_of(decision),
+        unit,
         threshold,
         _margin(scores, chosen) if scores else None,
         decision.forced,
@@ -62,6 +64,10 @@ def pick_of(decision: Decision, received: float, threshold: int | None = None) -
         decision.unmatched,
         decision.pool_size,
         decision if isinstance(decision, Line) and decision.number else None,
+        1,
+        True,
+        True,
+        None if unit is None or unit.startswith(TRACE_UNIT) else decision.trace_id,
     )
 
 
@@ -79,27 +85,30 @@ def as_line(decision: Decision, outcome: Outcome) -> Decision:
     elif labels.feedback_wrong is not None and labels.routed_ok is labels.forced_ok is None:
         source, wrong = "feedback", labels.feedback_wrong  # a line has one source, and feedback gives way
     # The joined targets of parallel calls can hold every pick, though one call was wrong.
-    has_target = labels.stated is not None and wrong == misses(decision.picks, labels.stated)
+    has_target = labels.stated is not None and wrong == _misses(decision.picks, labels.stated)
     return replace(
         decision,
         target=labels.stated if has_target else None,
         wrong=None if has_target else wrong,
         label_source=source,
         judge_wrong=labels.judge,
+        judge_name=labels.judge_name,
         routed_ok=labels.routed_ok,
         forced_ok=labels.forced_ok,
     )
 
 
-def decision_of(pick: Pick, trace_id: bytes) -> Decision:
+def decision_of(pick: Pick) -> Decision:
     """As much of the decision as was kept."""
-    trace, span = span_of(pick.event_id) or (trace_id.hex() or None, None)
+    kind, _, name = (pick.unit or "").partition(":")
+    trace, span = span_of(pick.event_id) or (name if kind == "trace" else pick.run, None)
     return Decision(
         chosen=pick.names[0] if pick.names else None,
         also_chosen=pick.names[1:],
         selector=pick.selector,
         tag=pick.tag,
         event_id=pick.event_id,
+        query_id=name if kind == "query" else None,
         ts=pick.when,
         trace_id=trace,
         span_id=span,
@@ -124,6 +133,8 @@ def slots_of(label: Label) -> list[Slot]:
         slots.append("routed_ok")
     if source == "gold" and label.forced_ok is not None:
         slots.append("forced_ok")
+    if label.asked:
+        slots.append("asked")
     return slots
 
 
@@ -156,12 +167,13 @@ def merged(pick: Pick, labels: Sequence[ReceivedLabel]) -> MergedLabels | None:
             if not entry.delayed:
                 prompt.append(slot)
     gold = _gold(pick, golds, "gold" not in prompt) if golds else None
+    asked = holding["asked"] is not _SILENT
     feedback, judge = holding["feedback"], holding["judge_wrong"].label.judge_wrong
     forced_ok, pinned = holding["forced_ok"].label.forced_ok, None
     if forced_ok is not None:
         pinned = target_name(names) if pick.forced else gold.target if gold else None
     return MergedLabels(
-        len(labels),
+        len(labels) - asked,
         gold,
         0 if len(labels) == 1 else len(labels) - len({id(each) for each in holding.values()} - {id(_SILENT)}),
         judge,
@@ -172,6 +184,8 @@ def merged(pick: Pick, labels: Sequence[ReceivedLabel]) -> MergedLabels | None:
         forced_ok is not None and "forced_ok" not in prompt,
         pinned,
         (golds[-1] if golds else feedback).label.target,
+        holding["judge_wrong"].label.judge_name,
+        asked,
     )
 
 
@@ -185,17 +199,24 @@ def _gold(pick: Pick, rivals: list[ReceivedLabel], delayed: bool) -> Gold:
         else:
             corrected = True
     mistaken_for = None
+    is_respelt = (
+        not wrong and target is not None and names != (target,) and bool(names) and misses(names, target)
+    )
     if target is not None and wrong:
         mistaken_for = next((name for name in names if name not in acceptable(target)), NOTHING)
     if target is None and not wrong:
         target = names
     name = target if target is None or isinstance(target, str) else target_name(target)
-    return Gold(wrong, name, mistaken_for, received, delayed, delay, corrected)
+    return Gold(wrong, name, mistaken_for, received, delayed, delay, corrected, is_respelt)
 
 
 def says_wrong(label: Label, names: tuple[str, ...]) -> bool:
     target = label.target
-    return bool(label.wrong) or (target is not None and names != (target,) and misses(names, target))
+    return bool(label.wrong) or (target is not None and names != (target,) and _misses(names, target))
+
+
+def _misses(picks: tuple[str, ...], target: Target) -> bool:
+    return misses(picks, target) and misses(picks, respelt(acceptable(target), picks))
 
 
 def _delay(entry: ReceivedLabel, pick: Pick) -> float:

@@ -10,14 +10,15 @@ from typing import Final
 
 from msgspec.structs import replace
 
-from pickwatch.events.identity import content_digest, numbered, span_of, unit_of
+from pickwatch.events.identity import TRACE_UNIT, content_digest, numbered, span_of, unit_of
 from pickwatch.events.model import Decision, Label
 from pickwatch.monitor.counts.all_series import AllSeries, bucket_limits
 from pickwatch.monitor.counts.deltas import Deltas
-from pickwatch.monitor.pipeline.by_decision import outcome_alone, update_decision
+from pickwatch.monitor.pipeline.by_decision import outcome_alone, outcome_of, update_decision
 from pickwatch.monitor.pipeline.by_trace import update_trace
-from pickwatch.monitor.pipeline.by_unit import count_alone, is_evidence, update_unit
+from pickwatch.monitor.pipeline.by_unit import count_alone, drawn_in_run, route_to_unit, update_unit
 from pickwatch.monitor.pipeline.context import END_OF_TIME, file_context
+from pickwatch.monitor.pipeline.labels import inline_labels, merged, pick_of
 from pickwatch.monitor.pipeline.outcome import Line, Outcome, ReportedDecision
 from pickwatch.monitor.pipeline.records import (
     DecisionRecord,
@@ -28,6 +29,7 @@ from pickwatch.monitor.pipeline.records import (
 )
 from pickwatch.monitor.pipeline.routing import add_decision, add_label, decision_update
 from pickwatch.monitor.storage.spool import Spool
+from pickwatch.monitor.times import clamped
 
 # Is given each decision that counts, and whether it does as a forced run.
 Observer = Callable[[Outcome, bool], None]
@@ -98,17 +100,15 @@ class OfflineRun:
 
     def _by_trace(self, events: list[Decision], labels: list[Label]) -> None:
         inputs, labelled = StageInputs(), set(map(_trace_of, labels))
-        events = _named(events)
-        reports = Counter([each.event_id for each in events])
-        for decision in events:
-            assert decision.event_id is not None
-            is_own_id = span_of(decision.event_id) is None
-            if decision.trace_id in labelled or (not is_own_id and reports[decision.event_id] > 1):
-                add_decision(inputs, decision)
-            elif is_own_id:
-                self._events.add(decision.event_id, decision)
+        traces: dict[str | None, list[Decision]] = {}
+        for decision in _named(events):
+            traces.setdefault(decision.trace_id, []).append(decision)
+        for trace, decisions in traces.items():
+            if trace in labelled or len({each.event_id for each in decisions}) < len(decisions):
+                for decision in decisions:
+                    add_decision(inputs, decision)
             else:
-                self._enter(decision)
+                self._plain_trace(decisions)
         for label in labels:
             add_label(inputs, label)
         for trace_id, update in inputs.traces.items():
@@ -117,6 +117,19 @@ class OfflineRun:
             for report in record.forwarded:
                 self._reports.add(report.pick.event_id, report)
             self._pass_on()
+
+    def _plain_trace(self, decisions: list[Decision]) -> None:
+        """No label names it and no decision in it is repeated, so there is nothing to join."""
+        if len(decisions) > 1:
+            decisions.sort(key=_in_trace_order)
+        picks = [pick_of(each, END_OF_TIME) for each in decisions]
+        for at, pick in enumerate(drawn_in_run(picks) if len(picks) > 1 else picks):
+            labels = inline_labels(decisions[at], END_OF_TIME)
+            if span_of(pick.event_id):
+                self._context.enter(Outcome(pick, merged(pick, labels)), +1)
+            else:
+                self._reports.add(pick.event_id, ReportedDecision(pick, labels))
+        self._pass_on(len(picks))
 
     def _by_decision(
         self, events: list[Decision], labels: list[Label], reports: list[ReportedDecision]
@@ -132,9 +145,11 @@ class OfflineRun:
         for label in labels:
             add_label(inputs, label)
         for report in reports:
-            decision_update(inputs, report.pick.event_id).traces.setdefault(report.trace_id, []).append(
-                report
-            )
+            if arrivals[report.pick.event_id] == 1:
+                self._context.enter(outcome_of([report], (), self._context), +1)
+                self._pass_on()
+            else:
+                decision_update(inputs, report.pick.event_id).traces.setdefault(b"", []).append(report)
         for update in inputs.decisions.values():
             update_decision(DecisionRecord(), update, self._context)
             self._pass_on()
@@ -150,7 +165,7 @@ class OfflineRun:
         updates: dict[object, UnitUpdate] = {}
         for outcome in outcomes:
             pick = outcome.pick
-            if members[pick.unit] == 1:
+            if members[pick.unit] == 1 and not (pick.unit or "").startswith(TRACE_UNIT):
                 count_alone(outcome, context, +1)
             else:
                 updates.setdefault((pick.selector, pick.tag, pick.unit), UnitUpdate()).outcomes[
@@ -167,10 +182,8 @@ class OfflineRun:
     def _pass_on(self, decisions: int = 1) -> None:
         context = self._context
         for outcome, _ in context.entered:
-            if (unit := outcome.pick.unit) is None:
-                count_alone(outcome, context, +1)
-            elif is_evidence(outcome):
-                self._outcomes.add(unit, outcome)
+            if route_to_unit(outcome, context, +1):
+                self._outcomes.add(outcome.pick.unit or "", outcome)
         context.entered.clear()
         if self._observer is not None:
             for outcome, _, is_probe in context.counted:
@@ -185,6 +198,10 @@ class OfflineRun:
         changes = self._context.deltas.closed(END_OF_TIME, {})
         self.counts = self.counts.aged(bucket_limits(self._latest, 0.0)).plus([changes])
         self._context.deltas, self._unclosed = Deltas(self.counts.limits[0]), 0
+
+
+def _in_trace_order(decision: Decision) -> tuple[float, str, str | None]:
+    return clamped(decision.ts, END_OF_TIME), decision.span_id or "", decision.event_id
 
 
 def _trace_of(label: Label) -> str | None:

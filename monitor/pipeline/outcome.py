@@ -6,6 +6,7 @@ These records are stored as msgpack arrays, so a new field goes last and has a d
 from typing import Literal
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from pickwatch.events.model import (
     KINDS,
@@ -58,6 +59,11 @@ class Pick(Struct, frozen=True, array_like=True, omit_defaults=True, gc=False):
     unmatched: bool = False
     pool_size: int | None = None
     line: Line | None = None  # never stored
+    run_length: int = 0  # how many picks it stands for; 0 if release 0.1 drew it, by other rules
+    is_drawn: bool = True  # whether a hash chose it among the picks of its run
+    is_first: bool = True
+    run: str | None = None  # its trace, where that is one of several runs in its unit
+    run_start: float | None = None  # where that is before its own time
 
     @property
     def when(self) -> float:
@@ -85,6 +91,7 @@ class Gold(Struct, frozen=True, array_like=True, omit_defaults=True, gc=False):
     delayed: bool = False
     delay: float = 0.0
     corrected: bool = False
+    respelt: bool = False  # it is right only if the target is another spelling of the pick
 
 
 class MergedLabels(Struct, frozen=True, array_like=True, omit_defaults=True, gc=False):
@@ -101,6 +108,8 @@ class MergedLabels(Struct, frozen=True, array_like=True, omit_defaults=True, gc=
     forced_delayed: bool = False
     forced_target: str | None = None
     stated: Target | None = None  # the target as gold gave it, or else as feedback did
+    judge_name: str | None = None
+    asked: bool = False
 
 
 class Outcome(Struct, frozen=True, array_like=True, omit_defaults=True, gc=False):
@@ -124,6 +133,17 @@ class UnjoinedLabel(Struct, frozen=True, array_like=True, omit_defaults=True, gc
     kind: Kind | None = None
     epoch: float = 0.0
     target: Target | None = None
+
+
+def standing_like(pick: Pick, other: Pick) -> Pick:
+    """A pick with another's standing in its run."""
+    return replace(
+        pick,
+        run_length=other.run_length,
+        is_drawn=other.is_drawn,
+        is_first=other.is_first,
+        run_start=other.run_start,
+    )
 
 
 def meant_for(selector: str | None, service: str | None, kind: Kind | None) -> str:

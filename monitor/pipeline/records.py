@@ -72,12 +72,18 @@ class DecisionUpdate(Struct, array_like=True, gc=False):
 
 
 class UnitRecord(Struct, array_like=True, omit_defaults=True, gc=False):
-    """Shortlists in the order of the draw. The first of each is the one that counts."""
+    """Shortlists in the order of the draw. What comes first in each counts."""
 
+    # Release 0.1 drew among the decisions with gold, or else those with a score. Its units go on that way.
     gold: list[Outcome] = field(default_factory=list)
-    judged: list[Outcome] = field(default_factory=list)  # with a judge's score and no gold
+    judged: list[Outcome] = field(default_factory=list)
     probed: list[Outcome] = field(default_factory=list)
     epoch: float = 0.0
+    runs: list[Outcome] = field(default_factory=list)  # the drawn pick and the first pick of each run
+
+    @property
+    def members(self) -> list[Outcome]:
+        return self.gold + self.judged + self.probed + self.runs
 
 
 class UnitUpdate(Struct, array_like=True, gc=False):

@@ -68,7 +68,6 @@ def add_label(inputs: StageInputs, label: Label) -> None:
 def add_outcome(inputs: StageInputs, outcome: Outcome, *, withdrawn: bool) -> None:
     pick = outcome.pick
     updates = inputs.queries if pick.unit and pick.unit.startswith((QUERY_UNIT, EVENT_UNIT)) else inputs.units
-    outcome = replace(outcome, pick=replace(pick, names=()))  # so that a unit's record stays small
     updates.setdefault(unit_key(pick), UnitUpdate()).outcomes[pick.event_id] = None if withdrawn else outcome
 
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Mapping
 from random import Random
 from typing import Any, Final, TypeVar
 
-from pickwatch.events.identity import numbered
+from pickwatch.events.identity import EVENT_UNIT, TRACE_UNIT, numbered
 from pickwatch.events.model import Decision
 from pickwatch.monitor.pipeline.by_decision import update_decision
 from pickwatch.monitor.pipeline.by_response import update_response
@@ -13,13 +13,12 @@ from pickwatch.monitor.pipeline.by_trace import update_trace
 from pickwatch.monitor.pipeline.by_unit import (
     SERIES_KEY_BYTES,
     as_pair,
-    count_alone,
-    is_evidence,
+    representatives,
+    route_to_unit,
     update_unit,
 )
 from pickwatch.monitor.pipeline.context import Context
-from pickwatch.monitor.pipeline.labels import decision_of
-from pickwatch.monitor.pipeline.outcome import Outcome, ReportedDecision
+from pickwatch.monitor.pipeline.outcome import Outcome, Pick, ReportedDecision
 from pickwatch.monitor.pipeline.records import (
     DecisionRecord,
     DecisionUpdate,
@@ -84,9 +83,7 @@ class Pipeline:
         _update(self.queries, UnitRecord, update_unit, inputs.queries, context)
         self.query_versions.update(key[:SERIES_KEY_BYTES] for key in inputs.queries)
         for outcome, sign in context.entered:
-            if outcome.pick.unit is None:
-                count_alone(outcome, context, sign)
-            elif is_evidence(outcome):
+            if route_to_unit(outcome, context, sign):
                 add_outcome(onward, outcome, withdrawn=sign < 0)
         for outcome, sign, is_probe in context.counted:
             # A query's own record is in the table of queries already.
@@ -103,13 +100,23 @@ class Pipeline:
     def oldest(self) -> float | None:
         return min(filter(None, (table.oldest() for table in (*self._tables, self.queries))), default=None)
 
-    def sample(self, share: float, rng: Random) -> Iterator[tuple[Outcome, Decision]]:
-        """Each stored decision with the same chance."""
-        for trace in self._traces.sample(share, rng):
-            yield from ((outcome, decision_of(outcome.pick, b"")) for outcome in trace.outcomes)
-        for record in self._decisions.sample(share, rng):
-            traces = {report.pick.series: report.trace_id for report in record.reports}
-            yield from ((each, decision_of(each.pick, traces[each.pick.series])) for each in record.outcomes)
+    def sample(self, share: float, rng: Random) -> Iterator[Outcome]:
+        """Each decision that was drawn to stand for its unit, with the same chance."""
+        joined: list[TraceRecord | DecisionRecord] = [
+            *self._traces.sample(share, rng),
+            *self._decisions.sample(share, rng),
+        ]
+        found = [each for record in joined for each in record.outcomes if _needs_no_record(each.pick)]
+        for table in (self._units, self.queries):
+            for unit in table.sample(share, rng):
+                found += [
+                    each
+                    for each in representatives(unit)
+                    if each.pick.run_length and not (each.pick.unit or "").startswith(EVENT_UNIT)
+                ]
+        yield from (
+            each for each in found if each.pick.is_drawn and not (each.pick.forced or each.pick.unmatched)
+        )
 
     def _name(self, nameless: dict[bytes, list[Decision]], context: Context, onward: StageInputs) -> None:
         """An event with no id gets its content, and how many came before with the same."""
@@ -140,6 +147,10 @@ class Pipeline:
         for key, update in updates.items():
             update_decision(records.setdefault(key, DecisionRecord()), update, context)
         _save(self._decisions, DecisionRecord, records, updates, context)
+
+
+def _needs_no_record(pick: Pick) -> bool:
+    return pick.unit is None or (pick.run_length > 0 and pick.unit.startswith(TRACE_UNIT))
 
 
 def _save(

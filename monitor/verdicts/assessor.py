@@ -1,6 +1,7 @@
 """The status of each series, from all the counts as they stood at one moment."""
 
-from collections import defaultdict
+import math
+from collections import Counter, defaultdict
 from collections.abc import Iterable
 from functools import cache
 from typing import NamedTuple, Protocol
@@ -9,17 +10,20 @@ from pickwatch.monitor.config import Rules
 from pickwatch.monitor.counts import keys
 from pickwatch.monitor.counts.all_series import AllSeries
 from pickwatch.monitor.counts.changes import ANY_SELECTOR, NO_SERIES
+from pickwatch.monitor.counts.counters import Counters
 from pickwatch.monitor.pipeline.outcome import Series, could_own, meant_for
 from pickwatch.monitor.pipeline.records import UnitRecord
-from pickwatch.monitor.times import CLOCK_SLACK, HOUR, WEEK, rounded_up
+from pickwatch.monitor.times import CLOCK_SLACK, DAY, HOUR, WEEK, rounded_up
 from pickwatch.monitor.verdicts.baseline import Baselines
 from pickwatch.monitor.verdicts.describing import describe
-from pickwatch.monitor.verdicts.evidence import TimeRange, VerdictInput
-from pickwatch.monitor.verdicts.label_wait import Lateness, lateness_of, watermark_of
-from pickwatch.monitor.verdicts.pairing import Matcher, results_in
-from pickwatch.monitor.verdicts.question import Question, Source
+from pickwatch.monitor.verdicts.evidence import VerdictInput
+from pickwatch.monitor.verdicts.evidence.label_wait import Lateness, lateness_of, waiting_times
+from pickwatch.monitor.verdicts.evidence.pairing import Matcher, results_in
+from pickwatch.monitor.verdicts.evidence.question import Question, Source
 from pickwatch.monitor.verdicts.status import SeriesStatus
 from pickwatch.monitor.verdicts.verdict import VerdictResult, decide_each
+
+_ANCHOR_SPAN = 30 * DAY
 
 
 class QueryStore(Protocol):
@@ -44,7 +48,8 @@ class Assessor:
         self._counts, self._rules, self._now = counts, rules, now
         self._queries, self._answers = queries, answers
         self.baselines = cache(lambda selector: Baselines(counts.tags(selector), rules.baseline))
-        self._lateness = cache(self._lateness_of)
+        self._lateness, self._gold_waits = cache(self._lateness_of), cache(self._has_late_gold)
+        self._selectors, self._earlier = cache(self._selectors_by_tag), cache(self._back_to_anchor)
 
     def series(self, only_tag: str | None = None) -> list[Series]:
         """Those with decisions, and those that gold targets were meant for but that made none."""
@@ -67,6 +72,16 @@ class Assessor:
         touched = self._counts[series].marks.touched or self._counts[ANY_SELECTOR, series[1]].marks.touched
         is_recent = self._now - touched < max(self._rules.retention, WEEK)
         return is_recent or series[1] == self.baselines(series[0]).named
+
+    def rival(self, series: Series) -> str | None:
+        """The newest tag that has this one as its baseline, or else its own baseline."""
+        (selector, tag), baselines = series, self.baselines(series[0])
+        starts = {other: counters.span[0] for other, counters in self._counts.tags(selector).items()}
+        later = sorted(
+            (other for other in starts if math.inf > starts[other] > starts.get(tag, math.inf)),
+            key=starts.__getitem__,
+        )
+        return next((other for other in reversed(later) if baselines.of(other) == tag), baselines.of(tag))
 
     def statuses(self, wanted: list[Series], baseline: str | None = None) -> list[SeriesStatus]:
         questions = {series: self._question(series, baseline) for series in wanted}
@@ -117,6 +132,8 @@ class Assessor:
             self._source(series, since=0),
             other,
             is_baseline=baseline == tag,
+            selectors=self._selectors()[tag] or 1,
+            earlier=self._earlier(selector, other.tag) if other else (),
             wrong_label_delay=self._lateness(selector).outstanding(counters, now),
             stale=now - (counters[keys.Heard()].last(now + CLOCK_SLACK) or 0) > rules.stale_after,
             queries_version=versions,
@@ -129,7 +146,7 @@ class Assessor:
             for key, timeline in [*of_tag.family(keys.Unmatched), *of_tag.family(keys.Diverted)]
             if could_own(series[0], key.selector, key.service, key.kind)
         )
-        times = TimeRange(since, watermark_of(counters, self._now, self._rules.label_wait))
+        times = waiting_times(counters, since, self._now, self._rules.label_wait, self._gold_waits(series[0]))
         return Source(series[1], counters, times, unmatched)
 
     def _evidence(self, question: Question) -> VerdictInput:
@@ -141,10 +158,34 @@ class Assessor:
             )
             for each in (question.baseline, question.candidate)
         )
-        matcher = Matcher()
+        matcher = Matcher(first_picks=question.first_picks)
         matcher.add(before, after)
         return question.evidence(matcher.pairing())
 
     def _lateness_of(self, selector: str) -> Lateness:
         since = rounded_up(self._now - self._rules.retention, HOUR) - HOUR
         return lateness_of(self._counts.tags(selector).values(), since, self._rules.label_wait)
+
+    def _has_late_gold(self, selector: str) -> bool:
+        latest = max((each.last_late_gold for each in self._counts.tags(selector).values()), default=0)
+        return latest > max(self._now - self._rules.retention, 0)
+
+    def _selectors_by_tag(self) -> Counter[str]:
+        """How many of each tag's selectors have labels by which they could block it."""
+        return Counter(
+            tag
+            for (_, tag), each in self._counts
+            if each.total("right", "wrong", "routed_failed") or each.family(keys.Probed)
+        )
+
+    def _back_to_anchor(self, selector: str, tag: str) -> tuple[tuple[str, Counters], ...]:
+        """The incumbents before a baseline, back to the one that was accepted or the oldest recent one."""
+        baselines, found = self.baselines(selector), dict[str, Counters]()
+        while tag != baselines.named and (older := baselines.incumbent(tag)) and older not in found:
+            counters = self._counts[selector, older]
+            if baselines.named is None and counters.span[1] < self._now - _ANCHOR_SPAN:
+                break
+            tag, found[older] = older, counters
+        while found and not next(reversed(found.values())).total("right", "wrong"):
+            found.popitem()
+        return tuple(found.items()) if baselines.named in (None, tag) else ()

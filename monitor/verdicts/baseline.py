@@ -16,6 +16,7 @@ class Baselines:
 
     def __init__(self, tags: Tags, setting: str | None) -> None:
         self._tags = tags
+        self.incumbent = cache(self._incumbent)
         promoted = [(each.marks.promotion, tag) for tag, each in tags.items() if each.marks.promotion]
         latest, tag = max(promoted, key=lambda pair: pair[0].at, default=(Promotion(0.0, setting), setting))
         self.promoted_at = latest.at
@@ -24,7 +25,7 @@ class Baselines:
     def of(self, tag: str) -> str | None:
         return self.named or self.incumbent(tag)
 
-    def incumbent(self, tag: str) -> str | None:
+    def _incumbent(self, tag: str) -> str | None:
         """The tag that made the most decisions in the last hour of traffic before this one's first."""
         own = self._tags.get(tag)
         if own is not None and own.marks.incumbent is not None:

@@ -9,7 +9,7 @@ from pickwatch.monitor.counts import keys
 from pickwatch.monitor.counts.counters import Counters
 from pickwatch.monitor.verdicts.estimates import Estimates
 from pickwatch.monitor.verdicts.evidence import VerdictInput
-from pickwatch.monitor.verdicts.question import Question
+from pickwatch.monitor.verdicts.evidence.question import Question
 from pickwatch.monitor.verdicts.status import Confusion, SeriesStatus
 from pickwatch.monitor.verdicts.verdict import VerdictResult
 from pickwatch.monitor.verdicts.warnings import warnings_of
@@ -17,7 +17,7 @@ from pickwatch.monitor.verdicts.warnings import warnings_of
 
 def describe(question: Question, result: VerdictResult) -> SeriesStatus:
     given, found, counters = result.given, result.found, question.candidate.counters
-    arm, drift, total = given.candidate, given.drift, counters.total
+    arm, drift, total = given.own, given.drift, counters.total
     effects, judge = attribution(question, given), judge_quality(arm.scored)
     eps, eps_lo, eps_hi = unpacked(found.rate)
     d_eps, d_eps_lo, d_eps_hi = unpacked(found.change.change if found.change else None)
@@ -28,6 +28,7 @@ def describe(question: Question, result: VerdictResult) -> SeriesStatus:
         decision=result.verdict,
         reason=result.reason,
         labels_needed=result.labels_needed,
+        withheld=result.withheld,
         method=found.method,
         selections=counters.selections.total,
         forced=total("forced"),
@@ -48,7 +49,7 @@ def describe(question: Question, result: VerdictResult) -> SeriesStatus:
         drift=drift is not None if arm.gold.n and not given.rules.pairs(question.selector) else None,
         drift_since=drift.since if drift else None,
         drift_eps=drift.eps_recent if drift else None,
-        warnings=warnings_of(counters, given.rules.alpha),
+        warnings=warnings_of(question),
         regressed_targets=found.regressed,
         confusions=confusions([counters]),
         diagnosis=_diagnosis(found, given.rules.delta),
@@ -57,8 +58,8 @@ def describe(question: Question, result: VerdictResult) -> SeriesStatus:
         wrong_pick_accuracy=success_rate(counters, "wrong_pick"),
         selection_effect=effects.selection if effects else None,
         capability_effect=effects.capability if effects else None,
-        judged=total("judged"),
-        judge_eps=_ratio(total("judge_sum"), total("judged") * keys.JUDGE_SCALE),
+        judged=sum(line.total for key, line in counters.family(keys.Total) if key.what == "judged"),
+        judge_eps=_judge_eps(counters),
         judged_wrong=arm.scored.gold.wrong,
         judge_recall=judge.recall,
         judge_false_block=judge.false_block,
@@ -102,6 +103,12 @@ def accuracy(failures: Counts) -> float | None:
 
 def unpacked(interval: Interval | None) -> tuple[float | None, float | None, float | None]:
     return (interval.estimate, interval.lo, interval.hi) if interval else (None, None, None)
+
+
+def _judge_eps(counters: Counters) -> float | None:
+    judge = counters.judge
+    scores, judged = (counters[keys.Total(what, judge)].total for what in ("judge_sum", "judged"))
+    return _ratio(scores, judged * keys.JUDGE_SCALE)
 
 
 def _diagnosis(found: Estimates, tolerance: float) -> str | None:

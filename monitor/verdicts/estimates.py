@@ -1,6 +1,8 @@
 """The intervals that the checks read."""
 
+import math
 from collections.abc import Sequence
+from typing import Literal
 
 from msgspec import Struct
 
@@ -10,12 +12,17 @@ from pickwatch.estimators.sequential.gate import compare_paired, compare_unpaire
 from pickwatch.estimators.sequential.judge import (
     Sample,
     compare_each_judged,
+    compare_judged,
     gold_looks_random,
     judged_intervals,
 )
 from pickwatch.estimators.sequential.targets import regressed_targets, regressed_targets_paired
 from pickwatch.estimators.verdict import Comparison
-from pickwatch.monitor.verdicts.evidence import NO_JUDGE, Arm, VerdictInput
+from pickwatch.monitor.config import Objection
+from pickwatch.monitor.verdicts.evidence import NO_JUDGE, Arm, Subset, VerdictInput
+
+Fill = Literal["worst", "best"] | None
+_NONE = Counts()
 
 
 class Estimates(Struct, frozen=True, gc=False):
@@ -31,9 +38,9 @@ def estimate_each(inputs: Sequence[VerdictInput]) -> list[Estimates]:
     if not inputs:
         return []
     delta, alpha = inputs[0].rules.delta, inputs[0].rules.alpha
-    own = [sample_of(given, given.candidate) for given in inputs]
+    own = [sample_of(given, given.own) for given in inputs]
     unpaired = {
-        at: (sample_of(given, given.baseline), own[at])
+        at: (sample_of(given, given.baseline), sample_of(given, given.candidate))
         for at, given in enumerate(inputs)
         if given.baseline is not None and given.pairing is None and given.mode == "anytime"
     }
@@ -44,49 +51,86 @@ def estimate_each(inputs: Sequence[VerdictInput]) -> list[Estimates]:
         Estimates(
             rate,
             changes.get(at) or compare(given),
-            _forced(given),
-            _regressed(given),
+            forced_of(given, alpha),
+            regressed_of(given, alpha),
             _method(given, unpaired.get(at) or [own[at]]),
         )
         for at, (given, rate) in enumerate(zip(inputs, judged_intervals(own, alpha=alpha), strict=True))
     ]
 
 
-def sample_of(given: VerdictInput, arm: Arm, more_wrong: int = 0) -> Sample:
+def sample_of(given: VerdictInput, arm: Arm, more: Counts = _NONE) -> Sample:
     uses_judge = given.mode == "anytime" and gold_looks_random(arm.judged, alpha=given.rules.alpha)
-    return arm.gold + Counts(more_wrong, more_wrong), arm.judged if uses_judge else NO_JUDGE
+    return arm.gold + more, arm.judged if uses_judge else NO_JUDGE
 
 
-def compare(given: VerdictInput, *, worst_case: bool = False) -> Comparison | None:
-    """The change in ε. In the worst case, runs that show no pick and queries that were left out are wrong."""
+def gaps_of(given: VerdictInput, arm: Arm) -> dict[Objection, int]:
+    """How much of each kind of evidence is missing, unless the user has said that it does not matter."""
+    gaps: dict[Objection, int] = {
+        "unlabelled": arm.missing,
+        "names": sum(arm.set_aside.values()),
+        "unmatched": arm.unmatched,
+    }
+    return {kind: 0 if given.rules.trusts(given.selector, kind) else n for kind, n in gaps.items()}
+
+
+def compare(given: VerdictInput, *, alpha: float | None = None, fill: Fill = None) -> Comparison | None:
+    """The change in ε. `fill` takes what is missing at its worst for the candidate, or at its best."""
     if given.baseline is None:
         return None
-    delta, alpha, mode = given.rules.delta, given.rules.alpha, given.mode
-    missing, excused = (given.candidate.unmatched, given.baseline.unmatched) if worst_case else (0, 0)
+    alpha, delta = alpha or given.rules.alpha, given.rules.delta
+    old, new = _filled(given, given.baseline, fill)
     if given.pairing is not None:
-        skipped = given.pairing.skipped if worst_case else Counts()
-        missing = max(missing, skipped.n)  # a query that shows no pick is both
-        pairs = given.pairing.gold + Pairs(missing + excused, missing - skipped.wrong, excused)
-        return compare_paired(pairs, delta=delta, alpha=alpha, mode=mode)
-    before, after = sample_of(given, given.baseline, excused), sample_of(given, given.candidate, missing)
-    if mode == "fixed":
-        return compare_unpaired(before[0], after[0], delta=delta, alpha=alpha, mode=mode)
-    return compare_each_judged([(before, after)], delta=delta, alpha=alpha)[0]
+        is_skipping = fill == "worst" and not given.rules.trusts(given.selector, "skipped")
+        skipped = given.pairing.skipped if is_skipping else _NONE
+        missing = max(new.wrong, skipped.n)  # a query that shows no pick is both
+        pairs = given.pairing.gold + Pairs(missing + old.wrong, missing - skipped.wrong, old.wrong)
+        return compare_paired(pairs, delta=delta, alpha=alpha, mode=given.mode)
+    before, after = sample_of(given, given.baseline, old), sample_of(given, given.candidate, new)
+    if given.mode == "fixed":
+        return compare_subset(given, Subset(before[0], after[0]), alpha)
+    return compare_judged(*before, *after, delta=delta, alpha=alpha)
 
 
-def _forced(given: VerdictInput) -> Comparison | None:
-    tolerance, alpha = given.rules.forced_tol, given.rules.alpha
+def compare_subset(given: VerdictInput, gold: Subset, alpha: float | None = None) -> Comparison:
+    rules = given.rules
+    return compare_unpaired(
+        gold.before, gold.after, delta=rules.delta, alpha=alpha or rules.alpha, mode=given.mode
+    )
+
+
+def shows_rise(comparison: Comparison) -> bool:
+    return comparison.change is not None and comparison.change.lo > 0
+
+
+def forced_of(given: VerdictInput, alpha: float) -> Comparison | None:
+    tolerance = given.rules.forced_tol
     if given.pairing is not None and given.pairing.probes.n:
         return forced_check_paired(given.pairing.probes, tolerance=tolerance, alpha=alpha, mode=given.mode)
     return forced_check(*given.probes, tolerance=tolerance, alpha=alpha, mode=given.mode)
 
 
-def _regressed(given: VerdictInput) -> tuple[str, ...]:
+def regressed_of(given: VerdictInput, alpha: float) -> tuple[str, ...]:
     if given.pairing is not None:
-        return tuple(regressed_targets_paired(given.pairing.targets, alpha=given.rules.alpha))
+        return tuple(regressed_targets_paired(given.pairing.targets, alpha=alpha))
     if given.baseline is None:
         return ()
-    return tuple(regressed_targets(given.baseline.targets, given.candidate.targets, alpha=given.rules.alpha))
+    return tuple(regressed_targets(given.baseline.targets, given.candidate.targets, alpha=alpha))
+
+
+def _filled(given: VerdictInput, baseline: Arm, fill: Fill) -> tuple[Counts, Counts]:
+    """What is added to the baseline's gold labels, and to the candidate's."""
+    if fill == "best":
+        return Counts(baseline.unanswered, baseline.unanswered), Counts(given.candidate.unanswered)
+    if fill is None:
+        return _NONE, _NONE
+    old, missing = gaps_of(given, baseline), sum(gaps_of(given, given.candidate).values())
+    # A run that shows no pick is wrong in either version, but excuses only the same fault in the candidate.
+    excused = min(
+        old["unmatched"],
+        math.ceil(given.candidate.unmatched * baseline.gold.n / max(given.candidate.gold.n, 1)),
+    )
+    return Counts(old["unlabelled"] + old["names"] + excused, excused), Counts(missing, missing)
 
 
 def _method(given: VerdictInput, samples: Sequence[Sample]) -> str:

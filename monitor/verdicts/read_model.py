@@ -99,6 +99,11 @@ class ReadModel:
             f"no series has the tag {tag!r}" + (f" and the selector {selector!r}" if selector else "")
         )
 
+    def rivals(self, tag: str, selector: str | None, now: float) -> dict[Series, str | None]:
+        """For each series of a tag, the tag in its latest comparison, whichever of them is the baseline."""
+        assessor, _ = self._assessor(now)
+        return {series: assessor.rival(series) for series in self.series_of(tag, selector, now)}
+
     def promotion(self, tag: str, selector: str | None, now: float) -> Changes:
         """The changes that make a tag the baseline of one selector, or of each that has it."""
         chosen, baselines = self.series_of(tag, selector, now), self._assessor(now)[0].baselines
@@ -149,4 +154,9 @@ def _withheld(status: SeriesStatus, doubt: str | None) -> SeriesStatus:
     """BLOCK too: what is missing may be a correction, a reset or a new baseline, and a rollback is final."""
     if doubt is None or status.decision is Verdict.NEED_MORE_DATA:
         return status
-    return replace(status, decision=Verdict.NEED_MORE_DATA, reason=f"{status.decision} is withheld: {doubt}.")
+    return replace(
+        status,
+        decision=Verdict.NEED_MORE_DATA,
+        reason=f"{status.decision} is withheld: {doubt}.",
+        withheld=("doubt",),
+    )

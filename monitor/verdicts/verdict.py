@@ -8,20 +8,44 @@ from collections.abc import Iterator, Sequence
 from msgspec import Struct
 
 from pickwatch.estimators.counts import Verdict
-from pickwatch.estimators.sequential.judge import gold_looks_random
-from pickwatch.monitor.verdicts.checks import ALLOW, BLOCK, NEED_MORE_DATA, Check, guards
-from pickwatch.monitor.verdicts.checks.change import ceiling, change
-from pickwatch.monitor.verdicts.checks.drift import drift
-from pickwatch.monitor.verdicts.checks.forced import forced_accuracy
-from pickwatch.monitor.verdicts.checks.invariants import invariants
-from pickwatch.monitor.verdicts.checks.targets import targets
+from pickwatch.monitor.config import Objection
+from pickwatch.monitor.verdicts.checks import (
+    ALLOW,
+    BLOCK,
+    NEED_MORE_DATA,
+    Check,
+    Finding,
+    change,
+    drift,
+    guards,
+    invariants,
+    labels,
+    results,
+    targets,
+)
 from pickwatch.monitor.verdicts.estimates import Estimates, estimate_each
 from pickwatch.monitor.verdicts.evidence import VerdictInput
 from pickwatch.monitor.verdicts.wording import printable
 
-CHECKS: tuple[Check, ...] = (invariants, drift, change, ceiling, forced_accuracy, targets)
+# These need no gold label.
+PLAIN_CHECKS: tuple[Check, ...] = (invariants.invariants, results.forced_accuracy, results.task_success)
+# These do, and say nothing if the labels are no random sample.
+GOLD_CHECKS: tuple[Check, ...] = (
+    drift.drift,
+    change.change,
+    change.ceiling,
+    drift.anchor,
+    targets.worse_targets,
+    labels.useless_baseline,
+    labels.unknown_targets,
+)
 GUARDS: tuple[Check, ...] = (
-    guards.missing_decisions,
+    guards.missing_evidence,
+    guards.unlike_targets,
+    targets.lost_picks,
+    guards.changed_runs,
+    guards.never_wrong,
+    guards.earlier_rules,
     guards.late_labels,
     guards.mixed_sampling,
     guards.stale_labels,
@@ -35,6 +59,7 @@ class VerdictResult(Struct, frozen=True, gc=False):
     verdict: Verdict
     reason: str
     labels_needed: int | None
+    withheld: tuple[Objection, ...]
 
 
 def decide_each(inputs: Sequence[VerdictInput]) -> list[VerdictResult]:
@@ -42,25 +67,28 @@ def decide_each(inputs: Sequence[VerdictInput]) -> list[VerdictResult]:
 
 
 def _decide(given: VerdictInput, found: Estimates) -> VerdictResult:
-    findings = [finding for check in CHECKS for finding in check(given, found)]
+    def findings_of(*checks: Check) -> list[Finding]:
+        every = (finding for check in checks for finding in check(given, found))
+        return [
+            each for each in every if each.kind is None or not given.rules.trusts(given.selector, each.kind)
+        ]
+
+    findings = (findings_of(labels.biased_sample) or findings_of(*GOLD_CHECKS)) + findings_of(*PLAIN_CHECKS)
     if all(finding.verdict in (ALLOW, None) for finding in findings):
-        findings += [finding for guard in GUARDS for finding in guard(given, found)]
+        findings += findings_of(*GUARDS)
     verdict = next(each for each in WORST_FIRST if any(finding.verdict is each for finding in findings))
     decisive = [finding for finding in findings if finding.verdict is verdict]
     needed = max(finding.labels_needed or 0 for finding in decisive) or None
     sentences = [finding.sentence for finding in decisive]
     if verdict is NEED_MORE_DATA:
         sentences += _what_is_awaited(given, needed)
-    if not gold_looks_random(given.candidate.judged, alpha=given.rules.alpha):
-        sentences.append(
-            "The judge is left out, since the gold labels are no random sample of what it scored."
-        )
     sentences += [finding.sentence for finding in findings if finding.verdict is None]
-    return VerdictResult(given, found, verdict, printable(" ".join(sentences)), needed)
+    kinds = tuple({each.kind: None for each in decisive if each.kind and verdict is NEED_MORE_DATA})
+    return VerdictResult(given, found, verdict, printable(" ".join(sentences)), needed, kinds)
 
 
 def _what_is_awaited(given: VerdictInput, needed: int | None) -> Iterator[str]:
-    candidate = given.candidate
+    candidate = given.own
     if needed:
         yield f"About {needed:,} more labels are needed."
     if candidate.held:

@@ -16,8 +16,8 @@ from pickwatch.monitor.pipeline.by_unit import as_pair
 from pickwatch.monitor.pipeline.outcome import Outcome
 from pickwatch.monitor.storage.spool import Spool
 from pickwatch.monitor.verdicts.evidence import Pairing
-from pickwatch.monitor.verdicts.pairing import Matcher, QueryResult, name_of, result_of
-from pickwatch.monitor.verdicts.question import Question, Source
+from pickwatch.monitor.verdicts.evidence.pairing import Matcher, QueryResult, name_of, result_of
+from pickwatch.monitor.verdicts.evidence.question import Question, Source
 from pickwatch.monitor.verdicts.verdict import VerdictResult, decide_each
 from pickwatch.workbench import logs
 from pickwatch.workbench.inputs import as_bad_input
@@ -44,8 +44,9 @@ class _Queries:
     def observe(self, outcome: Outcome, is_probe: bool) -> None:
         if (pair := as_pair(outcome, is_probe)) and (result := result_of(pair, is_probe)):
             self.results.add(result.unit, result)
-            self.labelled += not is_probe
-            self.by_position += not is_probe and pair is not outcome and name_of(result.unit)[0] == _POSITION
+            is_gold = not is_probe and result.is_drawn
+            self.labelled += is_gold
+            self.by_position += is_gold and pair is not outcome and name_of(result.unit)[0] == _POSITION
 
 
 def compare(before: Log | Records, after: Log | Records, rules: Rules, mode: Mode) -> Compared:
@@ -56,8 +57,11 @@ def compare(before: Log | Records, after: Log | Records, rules: Rules, mode: Mod
     notes = [*old.notes, *new.notes]
     if old.selector and new.selector and old.selector != new.selector:
         notes.append(f"The selectors differ: {old.selector!r} and {new.selector!r}.")
-    pairing = _pairing(*queries, old, new, notes) if queries else None
-    question = Question(rules, "", Source(_NAMES[1], new.counters), Source(_NAMES[0], old.counters), mode)
+    question = Question(
+        rules, new.selector or "", Source(_NAMES[1], new.counters), Source(_NAMES[0], old.counters), mode
+    )
+    matcher = Matcher(first_picks=question.first_picks)
+    pairing = _pairing(matcher, *queries, old, new, notes) if queries else None
     (result,) = decide_each([question.evidence(pairing)])
     return Compared(question, result, notes)
 
@@ -98,9 +102,8 @@ def _with_positions(records: Records) -> Iterator[Decision | Label]:
 
 
 def _pairing(
-    before: _Queries, after: _Queries, old: CountedLog, new: CountedLog, notes: list[str]
+    matcher: Matcher, before: _Queries, after: _Queries, old: CountedLog, new: CountedLog, notes: list[str]
 ) -> Pairing:
-    matcher = Matcher()
     for parts in zip(before.results.partitions(), after.results.partitions(), strict=True):
         matcher.add(*parts)
     pairing, labelled = matcher.pairing(), before.labelled + after.labelled
@@ -113,7 +116,7 @@ def _pairing(
         _check_same_order(matcher, *(each.counters.selections.total for each in (old, new)))
     if old.arm.gold.n and new.arm.gold.n and not pairing.gold.n:
         raise BadInputError("the two logs share no labelled query_id or event_id, so cannot be paired")
-    if alone := labelled - 2 * pairing.gold.n:
+    if (alone := old.arm.gold.n + new.arm.gold.n - 2 * pairing.gold.n) > 0:
         notes.append(f"{alone:,} labelled queries are in one log only.")
     return pairing
 

@@ -8,7 +8,7 @@ from pickwatch.estimators.verdict import Mode
 from pickwatch.events.errors import BadInputError
 from pickwatch.monitor.config import Rules
 from pickwatch.monitor.verdicts import describing
-from pickwatch.monitor.verdicts.question import Source
+from pickwatch.monitor.verdicts.evidence.question import Source
 from pickwatch.monitor.verdicts.wording import change_in_points, points
 from pickwatch.workbench.analysis.compare import compare
 from pickwatch.workbench.inputs import as_bad_input

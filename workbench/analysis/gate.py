@@ -1,5 +1,6 @@
 """The gate on logs and on lists of flags."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 
 from numpy.typing import ArrayLike
@@ -41,6 +42,7 @@ class GateResult:
     d_forced_hi: float | None = None
     regressed_targets: list[str] = field(default_factory=list)
     confusions: tuple[Confusion, ...] = ()
+    withheld: tuple[str, ...] = ()
     notes: list[str] = field(default_factory=list)
 
 
@@ -63,7 +65,20 @@ def gate_eps(
     if paired:
         pairs = Pairs(len(after), broken=int((after > before).sum()), fixed=int((after < before).sum()))
         pairing = Pairing(pairs, old.gold)
-    return _shown(*decide_each([VerdictInput(Rules(delta=delta, alpha=alpha), new, old, mode, pairing)]))
+    return _shown(
+        *decide_each(
+            [
+                VerdictInput(
+                    rules=Rules(delta=delta, alpha=alpha),
+                    own=new,
+                    candidate=new,
+                    baseline=old,
+                    mode=mode,
+                    pairing=pairing,
+                )
+            ]
+        )
+    )
 
 
 def gate(
@@ -76,6 +91,7 @@ def gate(
     paired: bool = False,
     forced_tol: float = 0.02,
     block_regressed_targets: bool = False,
+    trust: Iterable[str] = (),
 ) -> GateResult:
     """The sidecar's verdict on two logs, each of decisions and perhaps of labels."""
     rules = Rules(
@@ -84,6 +100,9 @@ def gate(
         forced_tol=forced_tol,
         paired=("*",) * paired,
         block_regressed_targets=block_regressed_targets,
+        trust=tuple(
+            kind if ":" in kind else f"*:{kind}" for kind in ([trust] if isinstance(trust, str) else trust)
+        ),
     )
     question, result, notes = compare(before, after, rules, mode)
     given = result.given
@@ -110,6 +129,7 @@ def _shown(result: VerdictResult) -> GateResult:
         eps_after=after.rate,
         n_before=before.n,
         n_after=after.n,
+        withheld=result.withheld,
         method=found.method,
         mode=given.mode,
         delta=given.rules.delta,

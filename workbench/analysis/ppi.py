@@ -1,17 +1,17 @@
 """ε from a few gold labels and many of a judge's scores, for one look."""
 
 from array import array
+from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
-import numpy as np
 from numpy.typing import ArrayLike
 
 from pickwatch.estimators.fixed_sample.ppi import prediction_powered
 from pickwatch.estimators.sequential.judge import gold_looks_random
 from pickwatch.monitor.pipeline.outcome import Outcome
 from pickwatch.workbench.inputs import as_bad_input, flags, shares
-from pickwatch.workbench.logs import Log, Records, as_log, count
+from pickwatch.workbench.logs import Log, Records, as_log, count_units
 
 # A normal interval covers too seldom with fewer gold labels, or fewer of one kind, than these.
 _FEW_GOLD = 20
@@ -73,19 +73,18 @@ def _rate(labels: ArrayLike, their_scores: ArrayLike, judge_only: ArrayLike, alp
 
 def judge_eps(events: Log | Records, *, alpha: float = 0.05) -> PpiResult:
     """`ppi_rate` on the decisions that have a `judge_wrong`."""
-    gold, scores, judge_only = array("d"), array("d"), array("d")
+    by_judge = defaultdict[str | None, list["array[float]"]](lambda: [array("d") for _ in range(3)])
 
-    def observe(outcome: Outcome, is_probe: bool) -> None:
-        if not is_probe and (labels := outcome.labels) and labels.judge is not None:
+    def observe(outcome: Outcome) -> None:
+        if (labels := outcome.labels) and labels.judge is not None:
+            gold, scores, judge_only = by_judge[labels.judge_name]
             (scores if labels.gold else judge_only).append(labels.judge)
             if labels.gold:
                 gold.append(labels.gold.wrong)
 
-    counted = count(as_log(events), "the log", observe)
+    counted = count_units(as_log(events), observe)
     arm = counted.arm
-    if arm.judged != arm.scored:  # the units in which one decision was scored would not stand for the rest
-        alone = _rate(np.arange(arm.gold.n) < arm.gold.wrong, np.zeros(arm.gold.n), [], alpha)
-        return replace(alone, notes=[*counted.notes, "This is therefore from the gold labels alone."])
+    gold, scores, judge_only = by_judge[counted.counters.judge]
     result = _rate(gold, scores, judge_only, alpha)
     notes = [*result.notes, *counted.notes]
     if unscored := arm.gold.n - result.n_gold:

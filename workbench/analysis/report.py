@@ -12,6 +12,7 @@ from pickwatch.events.model import UNTAGGED, Decision
 from pickwatch.monitor.counts.counters import Counters
 from pickwatch.monitor.counts.keys import ByPoolSize
 from pickwatch.monitor.verdicts.describing import confusions
+from pickwatch.monitor.verdicts.evidence.designs import has_only_first_picks
 from pickwatch.monitor.verdicts.status import Confusion
 from pickwatch.workbench.analysis.scores import ScoreTally
 from pickwatch.workbench.inputs import as_bad_input
@@ -71,10 +72,7 @@ def report(decisions: Log | Records, *, alpha: float = 0.05) -> Report:
         scores[decision.tag or UNTAGGED, decision.pool_size].add(decision)
 
     log = count_lines(as_log(decisions), take, by_tag=True, only_scored=True)
-    tags = {
-        tag: [(key, n.total) for key, n in log.tags[tag].family(ByPoolSize)]
-        for tag in sorted(log.tags, key=_padded)
-    }
+    tags = {tag: _cells(log.tags[tag]) for tag in sorted(log.tags, key=_padded)}
     cells, pools = [cell for its in tags.values() for cell in its], defaultdict[int, Cells](list)
     for cell in sorted((cell for cell in cells if cell[0].name), key=lambda cell: int(cell[0].name)):
         pools[int(cell[0].name)].append(cell)
@@ -92,6 +90,13 @@ def report(decisions: Log | Records, *, alpha: float = 0.05) -> Report:
         confusions=confusions([*log.tags.values()], _CONFUSIONS_SHOWN),
         notes=[*log.notes, *_notes(cells, [*log.tags.values()], [*scores.values()])],
     )
+
+
+def _cells(counters: Counters) -> Cells:
+    by_first, family = has_only_first_picks(counters), counters.family(ByPoolSize)
+    return [
+        (key, line.total) for key, line in family if (key.standing.first if by_first else key.standing.drawn)
+    ]
 
 
 def _padded(tag: str) -> str:

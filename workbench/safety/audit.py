@@ -16,7 +16,8 @@ from pickwatch.events.errors import BadInputError
 from pickwatch.events.model import UNTAGGED, Name
 from pickwatch.monitor.counts.counters import Counters
 from pickwatch.monitor.pipeline.outcome import Outcome
-from pickwatch.monitor.verdicts.evidence import arm_of
+from pickwatch.monitor.verdicts.evidence.arms import arm_of
+from pickwatch.monitor.verdicts.evidence.designs import Labels
 from pickwatch.workbench.logs import Records, run
 from pickwatch.workbench.records import typed, versioned
 from pickwatch.workbench.safety.files import Fields, readable_lines
@@ -87,7 +88,13 @@ def judge_audit(decisions: Records, baseline: str) -> Audit:
     gaps = defaultdict[tuple[str, str], list[float]](list)
 
     def observe(outcome: Outcome, is_probe: bool) -> None:
-        if not is_probe and (labels := outcome.labels) and labels.gold and labels.judge is not None:
+        if (
+            not is_probe
+            and outcome.pick.is_drawn
+            and (labels := outcome.labels)
+            and labels.gold
+            and labels.judge is not None
+        ):
             gaps[outcome.pick.series].append(labels.judge - labels.gold.wrong)
 
     counts = run(decisions, "the log", observe).counts
@@ -109,7 +116,7 @@ def _record(fields: Fields) -> _Record | None:
 
 def _judge_error(errors: list[float], counters: Counters) -> Bias:
     """By how much the judge overstates ε, on the decisions that have both labels."""
-    if not gold_looks_random(arm_of("", counters).scored, alpha=_ALPHA):
+    if not gold_looks_random(arm_of("", Labels(counters)).scored, alpha=_ALPHA):
         return Bias(fmean(errors), math.inf)
     # One full error each way is added, or a few labels that all agree would look like certainty.
     spread = float(np.std([*errors, -1, 1]))

@@ -1,20 +1,48 @@
-"""Did ε rise within the tag?"""
+"""Did ε rise within the tag, or over several releases?"""
 
 from collections.abc import Iterator
 
-from pickwatch.monitor.verdicts.checks import BLOCK, Finding
-from pickwatch.monitor.verdicts.estimates import Estimates
-from pickwatch.monitor.verdicts.evidence import VerdictInput
+from pickwatch.monitor.verdicts.checks import ALLOW, BLOCK, Finding, block_alpha, withheld
+from pickwatch.monitor.verdicts.estimates import (
+    Estimates,
+    compare_subset,
+    shows_rise,
+)
+from pickwatch.monitor.verdicts.evidence import Subset, VerdictInput
 from pickwatch.monitor.verdicts.wording import (
+    change_in_points,
     moment,
     percent,
 )
 
 
 def drift(given: VerdictInput, _: Estimates) -> Iterator[Finding]:
-    if (rise := given.drift) is not None:
-        before, now = percent(rise.eps_before), percent(rise.eps_recent)
-        blocks = rise.eps_recent - rise.eps_before > given.rules.delta
+    if (rise := given.drift) is None:
+        return
+    before, now = percent(rise.eps_before), percent(rise.eps_recent)
+    sentence = f"ε drifted from {before} to {now} at about {moment(rise.since)}."
+    if rise.eps_recent - rise.eps_before <= given.rules.delta:
+        yield Finding(None, sentence)
+    elif given.since_drift is None or shows_rise(
+        compare_subset(given, given.since_drift, block_alpha(given, "drift"))
+    ):
+        yield Finding(BLOCK, sentence)
+    elif (since := compare_subset(given, given.since_drift)).verdict is ALLOW:
+        yield Finding(None, f"{sentence} The baseline got as much worse, so the traffic is the likely cause.")
+    else:
+        why = "It takes more labels on both versions to tell whether the baseline got as much worse."
+        yield withheld("drift", f"{sentence} {why}", since.labels_needed)
+
+
+def anchor(given: VerdictInput, _: Estimates) -> Iterator[Finding]:
+    """Against the anchor alone, harder traffic would look like a rise. The steps alone are too noisy."""
+    if (old := given.anchor) is None or old.steps <= given.rules.delta:
+        return
+    whole = compare_subset(given, Subset(old.gold, given.own.gold), block_alpha(given, "anchor"))
+    if whole.change is not None and whole.change.lo > given.rules.delta:
         yield Finding(
-            BLOCK if blocks else None, f"ε drifted from {before} to {now} at about {moment(rise.since)}."
+            BLOCK,
+            f"Small rises have added up: since {old.tag}, ε changed by {change_in_points(whole.change)}."
+            " To accept that, make a version the baseline with `pickwatch promote`.",
+            kind="anchor",
         )

@@ -2,51 +2,124 @@
 
 from collections.abc import Iterator
 
+from pickwatch.estimators.counts import Counts, Judged
 from pickwatch.estimators.sequential.judge import judged_against_ceiling
 from pickwatch.monitor.config import Duration
-from pickwatch.monitor.verdicts.checks import ALLOW, NEED_MORE_DATA, Finding
-from pickwatch.monitor.verdicts.estimates import Estimates, compare, sample_of
-from pickwatch.monitor.verdicts.evidence import VerdictInput
+from pickwatch.monitor.verdicts.checks import ALLOW, Finding, withheld
+from pickwatch.monitor.verdicts.estimates import (
+    Estimates,
+    compare,
+    compare_subset,
+    gaps_of,
+    sample_of,
+)
+from pickwatch.monitor.verdicts.evidence import Subset, VerdictInput
 
 
-def missing_decisions(given: VerdictInput, _: Estimates) -> Iterator[Finding]:
-    unmatched, skipped = given.candidate.unmatched, given.pairing.skipped.n if given.pairing else 0
-    if not (unmatched or skipped):
+def missing_evidence(given: VerdictInput, _: Estimates) -> Iterator[Finding]:
+    """Whatever should have had a labelled pick, and has none, counts against ALLOW."""
+    causes = list(_gaps(given))
+    if not causes:
         return
-    results = [compare(given, worst_case=True)]
+    results = [compare(given, fill="worst")]
     if given.rules.max_eps is not None:
-        sample = sample_of(given, given.candidate, unmatched)
+        missing = sum(gaps_of(given, given.own).values())
+        sample = sample_of(given, given.own, Counts(missing, missing))
         results.append(judged_against_ceiling(*sample, given.rules.max_eps, alpha=given.rules.alpha))
     if any(result is not None and result.verdict is not ALLOW for result in results):
-        what = (
-            f"{unmatched:,} traces with a gold target show no decision"
-            if unmatched >= skipped
-            else f"{skipped:,} queries of the baseline have no labelled decision here"
+        yield from causes
+
+
+def unlike_targets(given: VerdictInput, _: Estimates) -> Iterator[Finding]:
+    if given.shared_targets and (result := compare_subset(given, given.shared_targets)).verdict is not ALLOW:
+        why = "the two saw different targets, and it does not hold on those that both saw."
+        yield withheld("traffic", f"{why} Give both the same traffic.", result.labels_needed)
+
+
+def never_wrong(given: VerdictInput, _: Estimates) -> Iterator[Finding]:
+    if given.own.design == "sample" and not any(arm.gold.wrong for arm in (given.own, *given.arms)):
+        yield withheld(
+            "sample",
+            "only some decisions are labelled and no label says wrong, as when only right picks are"
+            " confirmed. Label a sheet from `pickwatch sample`.",
         )
-        yield _withheld(f"{what}, and it does not hold with those counted as wrong.", skipped or None)
+
+
+def changed_runs(given: VerdictInput, _: Estimates) -> Iterator[Finding]:
+    if given.run_lengths is None or given.baseline is None:
+        return
+    if compare_subset(given, Subset(given.baseline.tasks, given.candidate.tasks)).verdict is not ALLOW:
+        yield withheld(
+            "runs",
+            "runs went from {:.1f} picks to {:.1f}, so ε no longer measures the same thing.".format(
+                *given.run_lengths
+            )
+            + " Send `routed_ok` for both versions, to show that tasks still succeed.",
+        )
+
+
+def earlier_rules(given: VerdictInput, _: Estimates) -> Iterator[Finding]:
+    if (recent := given.since_upgrade) is None:
+        return
+    holds = (
+        [given.pairing is None and compare_subset(given, recent).verdict is ALLOW] if given.baseline else []
+    )
+    if given.rules.max_eps is not None:
+        result = judged_against_ceiling(recent.after, Judged(), given.rules.max_eps, alpha=given.rules.alpha)
+        holds.append(result.verdict is ALLOW)
+    if not all(holds):
+        yield withheld(
+            "upgrade",
+            "it rests on labels that an earlier release counted by other rules. Label newer decisions, or use"
+            " `pickwatch reset` and send the old ones again.",
+        )
 
 
 def late_labels(given: VerdictInput, _: Estimates) -> Iterator[Finding]:
-    if given.wrong_label_delay:
-        yield _withheld(
+    if given.wrong_label_delay and given.own.design != "asked":
+        yield withheld(
+            "late_labels",
             f"wrong labels come later than right ones, up to {Duration(given.wrong_label_delay)} after their"
-            f" decision, so ε reads too low. Raise the label wait from {given.rules.label_wait}."
+            f" decision, so ε reads too low. Raise the label wait from {given.rules.label_wait}.",
         )
 
 
 def mixed_sampling(given: VerdictInput, _: Estimates) -> Iterator[Finding]:
-    for arm in (given.candidate, given.baseline):
-        if arm is not None and arm.mixed_sampling:
-            yield _withheld(
-                f"the spans of {arm.tag} were sampled at mixed rates, which biases ε."
-                " Tap them before the sampler."
-            )
+    for arm in given.arms:
+        if arm.mixed_sampling:
+            why = f"the spans of {arm.tag} were sampled at mixed rates, which biases ε."
+            yield withheld("sampling", f"{why} Send them to pickwatch before they are sampled.")
 
 
 def stale_labels(given: VerdictInput, _: Estimates) -> Iterator[Finding]:
     if given.stale:
-        yield _withheld(f"no new gold label has come for {given.rules.stale_after}.")
+        yield withheld(
+            "stale", f"no new gold label has come for {given.rules.stale_after}. Label recent decisions."
+        )
 
 
-def _withheld(why: str, labels_needed: int | None = None) -> Finding:
-    return Finding(NEED_MORE_DATA, f"ALLOW is withheld: {why}", labels_needed)
+def _gaps(given: VerdictInput) -> Iterator[Finding]:
+    against = "and it does not hold with those counted against it."
+    for arm in given.arms:
+        gaps = gaps_of(given, arm)
+        if n := gaps["unlabelled"]:
+            what = "that `pickwatch sample` asked for" if arm.unanswered else "among the many that have one"
+            how = "`pickwatch sample --unanswered`" if arm.unanswered else "`pickwatch sample`"
+            yield withheld(
+                "unlabelled",
+                f"{n:,} decisions of {arm.tag} {what} have no gold label, {against} {how} lists them.",
+                n,
+            )
+        if n := gaps["names"]:
+            yield withheld("names", f"{n:,} labels of {arm.tag} name no one pick, {against}")
+    if n := gaps_of(given, given.candidate)["unmatched"]:
+        yield withheld(
+            "unmatched",
+            f"{n:,} traces with a gold target show no decision, {against} See why nothing was picked.",
+        )
+    if given.pairing and (n := given.pairing.skipped.n) and not given.rules.trusts(given.selector, "skipped"):
+        yield withheld(
+            "skipped",
+            f"{n:,} queries of the baseline have no labelled decision here, {against} Replay them.",
+            n,
+        )

@@ -1,17 +1,20 @@
 """Matches two tags query by query."""
 
+import math
 from array import array
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from operator import attrgetter
 
 from msgspec import Struct
 
 from pickwatch.estimators.counts import Counts, Pairs
 from pickwatch.events.identity import EVENT_UNIT, hash_rank
+from pickwatch.monitor.pipeline.by_unit import representatives
 from pickwatch.monitor.pipeline.outcome import Outcome
 from pickwatch.monitor.pipeline.records import UnitRecord
 from pickwatch.monitor.times import tick_of
-from pickwatch.monitor.verdicts.evidence import Pairing, TimeRange
+from pickwatch.monitor.verdicts.evidence import ALWAYS, Pairing, TimeRange
 
 
 class QueryResult(Struct, frozen=True, array_like=True, gc=False):
@@ -21,42 +24,46 @@ class QueryResult(Struct, frozen=True, array_like=True, gc=False):
     is_probe: bool
     wrong: bool
     target: str | None = None
+    is_drawn: bool = True
+    is_first: bool = True
 
 
-def result_of(outcome: Outcome, is_probe: bool, times: TimeRange | None = None) -> QueryResult | None:
+def result_of(outcome: Outcome, is_probe: bool, times: TimeRange = ALWAYS) -> QueryResult | None:
     """None if the outcome has no such label, or none that counts at these times."""
-    labels, unit = outcome.labels, outcome.pick.unit
-    if labels is None or unit is None:
+    pick, labels = outcome.pick, outcome.labels
+    if labels is None or pick.unit is None:
         return None
     if is_probe:
-        result, delayed = QueryResult(unit, True, not labels.forced_ok), labels.forced_delayed
+        result, waits = QueryResult(pick.unit, True, not labels.forced_ok), labels.forced_delayed
     elif (gold := labels.gold) is not None:
-        result, delayed = QueryResult(unit, False, gold.wrong, gold.target), gold.delayed
+        result = QueryResult(pick.unit, False, gold.wrong, gold.target, pick.is_drawn, pick.is_first)
+        waits = times.gold_waits and not labels.asked
     else:
         return None
-    counts = times is None or times.since < tick_of(outcome.pick.when) <= times.end(delayed=delayed)
+    counts = times is ALWAYS or times.since < tick_of(pick.when) <= (times.watermark if waits else math.inf)
     return result if counts else None
 
 
 def results_in(records: Iterable[UnitRecord], epoch: float, times: TimeRange) -> Iterator[QueryResult]:
     for record in records:
-        for is_probe, shortlist in ((False, record.gold), (True, record.probed)):
-            if shortlist and record.epoch == epoch and (result := result_of(shortlist[0], is_probe, times)):
-                yield result
+        for is_probe, outcomes in ((False, representatives(record)), (True, record.probed[:1])):
+            if record.epoch == epoch:
+                yield from filter(None, (result_of(each, is_probe, times) for each in outcomes))
 
 
 class Matcher:
     """Takes the queries a part at a time. Both results of a query must be in the same part."""
 
-    def __init__(self) -> None:
+    def __init__(self, *, first_picks: bool) -> None:
+        self._stands = attrgetter("is_first" if first_picks else "is_drawn")
         self.other_targets: tuple[str, str, str] | None = None  # a query on whose target the tags disagree
         self._flips = Counter[tuple[bool, str | None, bool, bool]]()
         self._left_out = array("Q"), array("Q")  # the ranks of those that the baseline got right, and wrong
         self._last_rank = 0
 
     def add(self, before: Iterable[QueryResult], after: Iterable[QueryResult]) -> None:
-        partners = {(new.unit, new.is_probe): new for new in after}
-        for old in before:
+        partners = {(new.unit, new.is_probe): new for new in filter(self._stands, after)}
+        for old in filter(self._stands, before):
             new = partners.get((old.unit, old.is_probe))
             if new is not None:
                 self._flips[old.is_probe, new.target or old.target, old.wrong, new.wrong] += 1

@@ -9,6 +9,9 @@ from pickwatch.estimators.fixed_sample.lateness import wrong_comes_late
 from pickwatch.monitor.counts import keys
 from pickwatch.monitor.counts.counters import Counters
 from pickwatch.monitor.times import delay_level, longest_delay
+from pickwatch.monitor.verdicts.evidence import TimeRange
+
+_STRAGGLERS = 0.002
 
 
 class Lateness(NamedTuple):
@@ -24,13 +27,26 @@ class Lateness(NamedTuple):
         return delay if now - counters.span[1] < delay else 0.0
 
 
-def watermark_of(counters: Counters, now: float, label_wait: float) -> float:
-    """The time up to which no label can be missing merely because it is slow."""
-    first_unlabelled = counters[keys.Unlabelled()].first() or math.inf
-    watermark = max(math.floor(now - label_wait), first_unlabelled - 1)
-    # While nothing waits, the watermark stays the same, and so the series need not be judged again.
-    newest = counters.bucket(counters.selections.last() or 0, keys.Targeted)
-    return watermark if counters.has_delayed_labels and watermark < newest else math.inf
+def waiting_times(
+    counters: Counters, since: float, now: float, label_wait: float, gold_waits: bool
+) -> TimeRange:
+    """With a watermark, up to which no label can be missing merely because it is slow."""
+    unlabelled = counters[keys.Unlabelled()]
+    if not (unlabelled.total and (gold_waits or counters.has_delayed_labels)):
+        return TimeRange(since)
+    waiting_from = math.floor(now - label_wait)
+    for key, line in counters.family(keys.Lagging):
+        # The wait runs from receipt, so a slow clock cannot skip it. A few stragglers could not move ε.
+        if (received := line.first(after=now - label_wait)) and label_wait:
+            start = received - key.seconds - 1
+            if line.between(now - label_wait) > _STRAGGLERS * counters.selections.between(start):
+                waiting_from = min(waiting_from, start)
+    first_waiting = unlabelled.first(after=waiting_from) if label_wait else None
+    return (
+        TimeRange(since)
+        if first_waiting is None
+        else TimeRange(since, math.inf, first_waiting - 1, gold_waits)
+    )
 
 
 def lateness_of(tags: Iterable[Counters], since: float, label_wait: float) -> Lateness:

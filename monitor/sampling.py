@@ -1,0 +1,85 @@
+"""Chooses the decisions that someone is asked to label."""
+
+import math
+from collections.abc import Callable
+from random import Random
+
+from pickwatch.events.model import Label
+from pickwatch.monitor.counts import keys
+from pickwatch.monitor.counts.all_series import AllSeries
+from pickwatch.monitor.pipeline.outcome import Outcome, Series
+from pickwatch.monitor.times import tick_of
+from pickwatch.monitor.verdicts.evidence.stretches import overlap
+
+# With more of them labelled already, the few others are simply the ones that are missing.
+_ALL_BUT_A_FEW = 0.95
+Draw = Callable[[float, Random], list[Outcome]]
+
+
+class Sampler:
+    """For some series of one tag. `rivals` has the tag that each is being compared with, if any."""
+
+    def __init__(self, counts: AllSeries, rivals: dict[Series, str | None], horizon: float) -> None:
+        self._counts, self._horizon = counts, horizon
+        self._spans = dict.fromkeys(rivals, (0.0, math.inf))
+        for series, rival in rivals.items():
+            # Where two tags overlap, only that time is compared.
+            older, newer = sorted(
+                (counts[series], counts[series[0], rival or ""]), key=lambda each: each.span
+            )
+            self._spans[series] = overlap(older, newer) or self._spans[series]
+
+    def fresh(self, n: int, draw: Draw, rng: Random) -> tuple[list[Outcome], list[Label]]:
+        """Decisions that will count and have no gold label, and the labels that mark all that were drawn.
+
+        Drawn ones that have gold already are marked too, or the marked ones would be no random sample.
+        """
+        unlabelled, unasked = self._size(asked=False)
+        drawn, wanted = list[Outcome](), list[Outcome]()
+        for outcome in self._drawn(n, unlabelled, draw, rng, asked=False):
+            if len(wanted) == n:
+                break
+            wanted += [outcome] * _lacks_gold(outcome)
+            drawn.append(outcome)
+        marked = wanted if unlabelled < (1 - _ALL_BUT_A_FEW) * unasked else drawn
+        picks = [outcome.pick for outcome in marked]
+        return wanted, [Label(event_id=p.event_id, selector=p.selector, tag=p.tag, asked=True) for p in picks]
+
+    def unanswered(self, n: int, draw: Draw, rng: Random) -> list[Outcome]:
+        return list(filter(_lacks_gold, self._drawn(n, self._size(asked=True)[0], draw, rng, asked=True)))[:n]
+
+    def _drawn(self, n: int, unlabelled: int, draw: Draw, rng: Random, *, asked: bool) -> list[Outcome]:
+        """In random order, and with at least `n` that lack gold if there are that many."""
+        share = 1.5 * n / max(unlabelled, 1)
+        while True:
+            drawn = [each for each in draw(share, rng) if self._is_open(each) and _is_asked(each) == asked]
+            if sum(map(_lacks_gold, drawn)) >= n or share >= 1:
+                return rng.sample(drawn, len(drawn))
+            share *= 2
+
+    def _size(self, *, asked: bool) -> tuple[int, int]:
+        """How many decisions could be drawn that lack gold, and how many in all."""
+        sizes = [
+            (
+                key.wrong is None,
+                line.between(max(since, self._horizon), self._counts[series].bucket_end(until)),
+            )
+            for series, (since, until) in self._spans.items()
+            for key, line in self._counts[series].family(keys.Counted)
+            if key.standing.drawn and key.standing.asked == asked
+        ]
+        return sum(n for lacks_gold, n in sizes if lacks_gold), sum(n for _, n in sizes)
+
+    def _is_open(self, outcome: Outcome) -> bool:
+        pick = outcome.pick
+        since, until = self._spans.get(pick.series, (0.0, 0.0))
+        is_current = outcome.epoch == self._counts[pick.series].marks.epoch and pick.received > self._horizon
+        return is_current and since < tick_of(pick.when) <= until
+
+
+def _lacks_gold(outcome: Outcome) -> bool:
+    return outcome.labels is None or outcome.labels.gold is None
+
+
+def _is_asked(outcome: Outcome) -> bool:
+    return outcome.labels is not None and outcome.labels.asked

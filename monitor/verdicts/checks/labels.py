@@ -1,0 +1,46 @@
+"""Can the labels measure anything? These speak whatever the intervals say."""
+
+from collections.abc import Iterator
+
+from pickwatch.monitor.verdicts.checks import NEED_MORE_DATA, Finding, withheld
+from pickwatch.monitor.verdicts.estimates import (
+    Estimates,
+)
+from pickwatch.monitor.verdicts.evidence import VerdictInput
+from pickwatch.monitor.verdicts.wording import (
+    names,
+    percent,
+)
+
+_NEARLY_ALWAYS, _ENOUGH = 0.9, 20
+
+
+def biased_sample(given: VerdictInput, _: Estimates) -> Iterator[Finding]:
+    for arm in given.arms:
+        if arm.bias is not None:
+            yield Finding(
+                NEED_MORE_DATA,
+                f"There is no verdict, because the gold labels of {arm.tag} are no random sample: they"
+                f" differ from its other decisions in {arm.bias}. Label a sheet from `pickwatch sample`, and"
+                " send labels that someone chose as feedback.",
+                kind="sample",
+            )
+
+
+def useless_baseline(given: VerdictInput, _: Estimates) -> Iterator[Finding]:
+    if (old := given.baseline) and old.gold.n >= _ENOUGH and old.gold.wrong >= _NEARLY_ALWAYS * old.gold.n:
+        yield withheld(
+            "baseline",
+            f"{old.tag} misses {percent(old.gold.wrong / old.gold.n)} of its targets, so being no worse shows"
+            " nothing. Check that the targets are written as the picks are named.",
+        )
+
+
+def unknown_targets(given: VerdictInput, _: Estimates) -> Iterator[Finding]:
+    if set_aside := {name: n for arm in given.arms for name, n in arm.set_aside.items()}:
+        commonest = sorted(set_aside, key=lambda name: -set_aside[name])
+        yield Finding(
+            None,
+            f"Labels with the target {names(commonest)} are set aside: that is nearly the name of a pick,"
+            " or fits several. Write each target as its pick is named.",
+        )

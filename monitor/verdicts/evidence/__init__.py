@@ -1,0 +1,123 @@
+"""All that a verdict depends on. The modules here read it from the counters of a tag and its baseline."""
+
+import math
+from collections.abc import Mapping
+from typing import Literal
+
+from msgspec import Struct
+
+from pickwatch.estimators.counts import Counts, Judged, Pairs
+from pickwatch.estimators.sequential.drift import Drift
+from pickwatch.estimators.verdict import Mode
+from pickwatch.monitor.config import Rules
+
+NO_JUDGE = Judged()
+# Which decisions have gold labels: nearly all, those that `sample` asked for, or the user's own sample.
+Design = Literal["complete", "asked", "sample"]
+
+
+class TimeRange(Struct, frozen=True, gc=False):
+    """Decisions after `since` and up to `until` count. A label that must wait counts up to the watermark."""
+
+    since: float = 0.0
+    until: float = math.inf
+    watermark: float = math.inf
+    gold_waits: bool = False  # some of the selector's gold comes late, so all of it waits
+
+
+ALWAYS = TimeRange()
+
+
+class Arm(Struct, frozen=True, gc=False):
+    """One tag's part in a comparison."""
+
+    tag: str
+    gold: Counts
+    design: Design = "complete"
+    held: int = 0  # gold labels that wait for the slower ones around them
+    missing: int = 0  # decisions that should have a gold label by the design, and have none
+    unanswered: int = 0  # those of them that `sample` asked for
+    bias: str | None = None  # what is known to tell the labelled decisions from the rest
+    judged: Judged = NO_JUDGE  # the scores that may stand in for gold labels
+    scored: Judged = NO_JUDGE  # all of them
+    targets: Mapping[str, Counts] = {}
+    labelled_picks: Mapping[str, int] = {}
+    set_aside: Mapping[str, int] = {}  # gold labels whose target could not be picked, by that target
+    probes: Mapping[str, Counts] = {}  # forced runs, with failures as `wrong`
+    held_probes: int = 0
+    tasks: Counts = Counts()  # runs whose outcome is known, with failures as `wrong`
+    unmatched: int = 0
+    mixed_sampling: bool = False
+
+
+class Subset(Struct, frozen=True, gc=False):
+    """The gold labels of the baseline and of the candidate on a part of the traffic."""
+
+    before: Counts
+    after: Counts
+
+
+class Pairing(Struct, frozen=True, gc=False):
+    """Two tags on the queries that both were given. `skipped` is how the baseline did on those left out."""
+
+    gold: Pairs
+    before: Counts
+    targets: Mapping[str, Pairs] = {}
+    probes: Pairs = Pairs()
+    skipped: Counts = Counts()
+
+    @property
+    def after(self) -> Counts:
+        return Counts(self.before.n, self.before.wrong + self.gold.broken - self.gold.fixed)
+
+
+class Anchor(Struct, frozen=True, gc=False):
+    """An earlier version, and what the changes from each version to the next since then add up to."""
+
+    tag: str
+    gold: Counts
+    steps: float
+
+
+class VerdictInput(Struct, frozen=True, gc=False, kw_only=True):
+    """`candidate` and `baseline` are matched in time. `own` is the candidate over its whole life."""
+
+    rules: Rules
+    selector: str = ""
+    own: Arm
+    candidate: Arm
+    baseline: Arm | None
+    mode: Mode = "anytime"
+    pairing: Pairing | None = None  # set when the selector is paired
+    is_baseline: bool = False
+    matched_by: Literal["overlap", "hours"] | None = "overlap"
+    first_picks: bool = False  # only the first pick of each run is compared
+    selectors: int = 1  # how many of the tag's selectors could block it
+    old_candidates: frozenset[str] = frozenset()  # the candidate's probed targets that the baseline had too
+    shared_targets: Subset | None = None  # set where the mix of targets differs
+    since_upgrade: Subset | None = None  # set where some evidence was chosen by an earlier release's rules
+    lost_picks: Mapping[str, float] = {}  # the share of its picks that a tool has lost
+    run_lengths: tuple[float, float] | None = None  # the mean before and after, where it has clearly changed
+    drift: Drift | None = None
+    since_drift: Subset | None = None  # set where the baseline saw like traffic meanwhile
+    anchor: Anchor | None = None
+    wrong_label_delay: float = 0.0  # above 0 while wrong labels are measurably late and some may be missing
+    stale: bool = False
+    violations: int = 0
+
+    @property
+    def arms(self) -> list[Arm]:
+        return [self.candidate] if self.baseline is None else [self.candidate, self.baseline]
+
+    @property
+    def compared(self) -> tuple[Counts, Counts]:
+        """The gold labels of the baseline and of the candidate on which they are compared."""
+        if self.pairing is not None:
+            return self.pairing.before, self.pairing.after
+        return self.baseline.gold if self.baseline else Counts(), self.candidate.gold
+
+    @property
+    def probes(self) -> tuple[Counts, Counts]:
+        """The forced runs of the baseline and of the candidate, on the candidates that the baseline had."""
+        before = sum(self.baseline.probes.values(), Counts()) if self.baseline else Counts()
+        return before, sum((self.candidate.probes[name] for name in self.old_candidates), Counts())

@@ -1,0 +1,116 @@
+"""Reads one tag's part in a comparison from its counters."""
+
+import math
+from collections import Counter
+
+from pickwatch.estimators.counts import JUDGE_LEVELS, Counts, Judged
+from pickwatch.estimators.sequential.drift import Drift, detect_drift
+from pickwatch.monitor.counts import keys
+from pickwatch.monitor.counts.buckets import Timeline
+from pickwatch.monitor.verdicts.evidence import NO_JUDGE, Arm
+from pickwatch.monitor.verdicts.evidence.designs import Labels, StandingKey
+from pickwatch.monitor.verdicts.evidence.stretches import Weights
+
+Cells = Counter[tuple[bool | None, int | None, bool]]  # by gold, the judge's level, and being crowded
+
+
+def arm_of(tag: str, labels: Labels, weights: Weights = None, unmatched: int = 0) -> Arm:
+    counters, times = labels.counters, labels.times
+    held = missing = unanswered = 0
+    for key, line in labels.family(keys.Counted):
+        if key.wrong is not None and labels.admits(key.standing):
+            held += line.between(labels.end(key), counters.bucket_end(times.until))
+        elif key.wrong is None and (key.standing.asked or labels.design == "complete"):
+            n = _count(labels, key, line, weights)
+            missing, unanswered = missing + n, unanswered + n * (labels.design != "complete")
+    # Weights make the gold labels unlike the decisions that only the judge saw.
+    cells = _cells(labels) if weights is None else Cells()
+    picks, tasks = Counter[str](), Counts()
+    for pick, line in labels.family(keys.CountedPick):
+        if pick.labelled and labels.admits(pick.standing):
+            picks[pick.name] += _count(labels, pick, line)
+    for trait, line in labels.family(keys.Trait):
+        if trait.kind == "outcome":
+            n = _weighted(line, times.since, counters.bucket_end(times.until), weights)
+            tasks += Counts(n, n * (not trait.value))
+    # Forced runs are stored queries, so the traffic beside them does not matter.
+    probes = [
+        (key, line, times.watermark if key.delayed else math.inf)
+        for key, line in counters.family(keys.Probed)
+    ]
+    targets = [
+        (key, _count(labels, key, line))
+        for key, line in labels.family(keys.Targeted)
+        if labels.admits(key.standing)
+    ]
+    return Arm(
+        tag,
+        gold_of(labels, weights),
+        labels.design,
+        held,
+        missing,
+        unanswered,
+        labels.bias,
+        judged=_histograms(cells, False),
+        scored=_histograms(cells, False, True),
+        targets=_by_name(targets),
+        labelled_picks=+picks,
+        probes=_by_name([(key, line.between(0, end)) for key, line, end in probes]),
+        held_probes=sum(line.between(end) for _, line, end in probes),
+        tasks=tasks,
+        unmatched=unmatched,
+        mixed_sampling=sum(line.between(times.since) > 0 for _, line in counters.family(keys.Sampled)) > 1,
+    )
+
+
+def gold_of(labels: Labels, weights: Weights = None, *, by_ids_only: bool = False) -> Counts:
+    gold = Counts()
+    for key, line in labels.gold():
+        if key.standing.by_ids or not by_ids_only:
+            n = _count(labels, key, line, weights)
+            gold += Counts(n, n * bool(key.wrong))
+    return gold
+
+
+def drift_in(labels: Labels, alpha: float) -> Drift | None:
+    parts = [(line.columns(through=labels.end(key)), bool(key.wrong)) for key, line in labels.gold()]
+    return detect_drift(*labels.counters.buckets(parts), alpha=alpha) if len(parts) > 1 else None
+
+
+def _count(labels: Labels, key: StandingKey, line: Timeline, weights: Weights = None) -> int:
+    return _weighted(line, labels.times.since, labels.end(key), weights)
+
+
+def _weighted(line: Timeline, since: float, end: float, weights: Weights) -> int:
+    if weights is None:
+        return line.between(since, end)
+    spans = ((max(since, start), min(end, stop), weight) for start, stop, weight in weights if weight)
+    return round(sum(weight * line.between(start, stop) for start, stop, weight in spans))
+
+
+def _cells(labels: Labels) -> Cells:
+    cells, times, judge = Cells(), labels.times, labels.counters.judge
+    until = labels.counters.bucket_end(times.until)
+    for key, line in labels.family(keys.Counted):
+        if key.judge_level is not None and key.judge == judge:
+            scored_until = min(until, times.watermark) if key.judge_delayed else until
+            # A decision whose gold is held, or is of another design, counts as one that only the judge saw.
+            gold_until = min(scored_until, labels.end(key)) if labels.admits(key.standing) else times.since
+            cells[key.wrong, key.judge_level, key.crowded] += (n := line.between(times.since, gold_until))
+            cells[None, key.judge_level, key.crowded] += line.between(times.since, scored_until) - n
+    return cells
+
+
+def _histograms(cells: Cells, *crowded: bool) -> Judged:
+    if not cells:
+        return NO_JUDGE
+    levels, sides = range(JUDGE_LEVELS), (False, True, None)
+    return Judged(*(tuple(sum(cells[side, at, c] for c in crowded) for at in levels) for side in sides))
+
+
+def _by_name(counts: list[tuple[keys.Targeted, int]] | list[tuple[keys.Probed, int]]) -> dict[str, Counts]:
+    seen, wrong = Counter[str](), Counter[str]()
+    for key, n in counts:
+        seen[key.name] += n
+        wrong[key.name] += n * key.wrong
+    return {name: Counts(n, wrong[name]) for name, n in sorted(seen.items()) if n}

@@ -1,0 +1,184 @@
+"""A series beside its baseline: which counters are read, and the evidence that they give."""
+
+from collections import Counter
+from itertools import pairwise
+from typing import NamedTuple
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from pickwatch.estimators.counts import Counts
+from pickwatch.estimators.fixed_sample.homogeneity import mixes_differ
+from pickwatch.estimators.verdict import Mode
+from pickwatch.monitor.config import Rules
+from pickwatch.monitor.counts import keys
+from pickwatch.monitor.counts.counters import Counters
+from pickwatch.monitor.verdicts.evidence import ALWAYS, Anchor, Arm, Pairing, Subset, TimeRange, VerdictInput
+from pickwatch.monitor.verdicts.evidence.arms import arm_of, drift_in, gold_of
+from pickwatch.monitor.verdicts.evidence.designs import NEARLY_ALL, Labels, has_only_first_picks
+from pickwatch.monitor.verdicts.evidence.stretches import (
+    Match,
+    Weights,
+    match_hours,
+    match_overlap,
+    narrowed,
+    overlap,
+)
+from pickwatch.monitor.verdicts.evidence.targets import (
+    lost_picks,
+    on_shared_targets,
+    picked_by,
+    with_names_checked,
+)
+
+_LENGTH_CHANGE = 0.1  # a smaller change in the mean length of runs is no change of behaviour
+
+
+class Source(Struct, frozen=True, gc=False):
+    """One tag's counters. `unmatched` counts the targets that found no decision, and may have been its."""
+
+    tag: str
+    counters: Counters
+    times: TimeRange = ALWAYS
+    unmatched: int = 0
+
+    @property
+    def pickless(self) -> int:
+        return self.unmatched + self.counters[keys.Pickless()].between(self.times.since)
+
+
+class _Matched(NamedTuple):
+    before: Labels
+    after: Labels
+    match: Match
+
+    def gold(self, *, by_ids_only: bool = False) -> Subset:
+        before = gold_of(self.before, self.match.before, by_ids_only=by_ids_only)
+        return Subset(before, gold_of(self.after, self.match.after, by_ids_only=by_ids_only))
+
+
+class Question(Struct, frozen=True, gc=False):
+    """All that a status follows from. The defaults are a file's, which has no clock."""
+
+    rules: Rules
+    selector: str
+    candidate: Source
+    baseline: Source | None
+    mode: Mode = "anytime"
+    is_baseline: bool = False
+    selectors: int = 1
+    earlier: tuple[tuple[str, Counters], ...] = ()  # the baseline's own baselines, back to the anchor
+    wrong_label_delay: float = 0.0
+    stale: bool = False
+    queries_version: tuple[int, ...] = ()  # corrections can change the pairs and cancel in the counts
+
+    @property
+    def first_picks(self) -> bool:
+        return any(has_only_first_picks(each.counters) for each in (self.candidate, self.baseline) if each)
+
+    def evidence(self, pairing: Pairing | None) -> VerdictInput:
+        source, rules, first_picks = self.candidate, self.rules, self.first_picks
+        labels = Labels(source.counters, source.times, first_picks=first_picks)
+        picked = picked_by(source.counters) | picked_by((self.baseline or source).counters)
+        own = self._arm(source, labels, picked)
+        given = VerdictInput(
+            rules=rules,
+            selector=self.selector,
+            own=own,
+            candidate=own,
+            baseline=None,
+            mode=self.mode,
+            pairing=pairing,
+            is_baseline=self.is_baseline,
+            first_picks=first_picks,
+            selectors=self.selectors,
+            since_upgrade=Subset(Counts(), gold_of(labels, by_ids_only=True)) if _is_unlike(labels) else None,
+            # In a replay, time follows the order of the queries.
+            drift=None if rules.pairs(self.selector) else drift_in(labels, rules.alpha),
+            wrong_label_delay=self.wrong_label_delay,
+            stale=self.stale,
+            violations=source.counters.total("violations"),
+        )
+        return given if self.baseline is None else self._beside(given, self.baseline, picked)
+
+    def _beside(self, given: VerdictInput, other: Source, picked: frozenset[str]) -> VerdictInput:
+        matched = before, after, match = self._matched(other, self.candidate, given.first_picks)
+        baseline = self._arm(other, before, picked, match.before)
+        candidate = self._arm(self.candidate, after, picked, match.after)
+        # Unmatched traces are not drawn by unit. In full, the baseline's could excuse the candidate's.
+        labelled = sum(line.between(other.times.since) for _, line in other.counters.family(keys.Delay))
+        baseline = replace(
+            baseline, unmatched=int(baseline.unmatched * min(baseline.gold.n / max(labelled, 1), 1))
+        )
+        known = other.counters.names if candidate.probes else None
+        recent = given.drift and self._matched(other, self.candidate, given.first_picks, given.drift.since)
+        return replace(
+            given,
+            candidate=candidate,
+            baseline=baseline,
+            matched_by=match.by,
+            old_candidates=frozenset(
+                name for name in candidate.probes if known is None or name in known or name == keys.UNNAMED
+            ),
+            shared_targets=None if given.pairing else on_shared_targets(baseline, candidate),
+            since_upgrade=matched.gold(by_ids_only=True) if _is_unlike(before) or _is_unlike(after) else None,
+            lost_picks=lost_picks(before, after),
+            run_lengths=_changed_lengths(before, after),
+            since_drift=recent.gold() if recent and recent.match.by else None,
+            anchor=self._anchor(given, other, matched.gold()),
+        )
+
+    def _matched(self, old: Source, new: Source, first_picks: bool, since: float = 0.0) -> _Matched:
+        as_they_are = self.rules.pairs(self.selector) or self.rules.trusts(self.selector, "traffic")
+        span = None if as_they_are else overlap(old.counters, new.counters, since)
+        before = Labels(old.counters, narrowed(old.times, span), first_picks=first_picks)
+        # Beside a baseline whose labels are complete, a tag that lacks a third of them is no sample.
+        complete_from = 0.5 if before.design == "complete" and before.coverage >= NEARLY_ALL else NEARLY_ALL
+        times = narrowed(replace(new.times, since=since), span)
+        after = Labels(new.counters, times, first_picks=first_picks, complete_from=complete_from)
+        if as_they_are:
+            return _Matched(before, after, Match(None))
+        return _Matched(before, after, match_overlap(before, after) if span else match_hours(before, after))
+
+    def _arm(self, source: Source, labels: Labels, picked: frozenset[str], weights: Weights = None) -> Arm:
+        arm = arm_of(source.tag, labels, weights, source.pickless)
+        return arm if self.rules.trusts(self.selector, "names") else with_names_checked(arm, labels, picked)
+
+    def _anchor(self, given: VerdictInput, baseline: Source, last_step: Subset) -> Anchor | None:
+        if not self.earlier:
+            return None
+        tag, counters = self.earlier[-1]
+        gold = gold_of(Labels(counters, first_picks=given.first_picks))
+        if _rise(Subset(gold, given.own.gold)) <= self.rules.delta:
+            return None  # and the steps, of which there may be hundreds, need not be read
+        versions = [baseline, *(Source(*each) for each in self.earlier)]
+        steps = [self._matched(old, new, given.first_picks).gold() for new, old in pairwise(versions)]
+        return Anchor(tag, gold, sum(map(_rise, [last_step, *steps])))
+
+
+def _rise(gold: Subset) -> float:
+    return 0.0 if gold.before.rate is None or gold.after.rate is None else gold.after.rate - gold.before.rate
+
+
+def _is_unlike(labels: Labels) -> bool:
+    """Whether release 0.1, which drew among labelled decisions, counted some that ids might not choose."""
+    old = [line for key, line in labels.gold() if not key.standing.by_ids]
+    if not any(line.between(labels.times.since) for line in old):
+        return False
+    counters, last = labels.counters, max(line.last() or 0 for line in old)
+    unforced = counters.selections.between(0, last) - counters.total("forced")
+    return unforced > sum(line.between(0, last) for _, line in labels.gold())
+
+
+def _changed_lengths(before: Labels, after: Labels) -> tuple[float, float] | None:
+    old, new = (Counter[int]() for _ in range(2))
+    for lengths, labels in ((old, before), (new, after)):
+        for key, line in labels.family(keys.Trait):
+            if key.kind == "length":
+                lengths[key.value] += line.between(
+                    labels.times.since, labels.counters.bucket_end(labels.times.until)
+                )
+    if not mixes_differ(old, new, is_ordered=True):
+        return None
+    was, now = (sum(length * n for length, n in each.items()) / each.total() for each in (old, new))
+    return (was, now) if abs(now - was) >= _LENGTH_CHANGE * min(was, now) else None

@@ -1,5 +1,6 @@
 """The `pickwatch` command. Each subcommand's module loads only when it runs."""
 
+import io
 import os
 import sys
 from functools import partial
@@ -7,7 +8,7 @@ from pathlib import Path
 from typing import Annotated
 
 from cyclopts import App, CycloptsError, Parameter
-from cyclopts.config import Env, Toml
+from cyclopts.config import Dict, Env, Toml
 
 from pickwatch.events.errors import PickwatchError
 
@@ -41,9 +42,16 @@ COMMANDS = {
 }
 # The others name the tag that they act on, which a stray variable must never supply.
 CONFIGURABLE = ("serve", "pull", "convert")
+# What these take from the sidecar's file: for each of their options, its key there.
+SHARED_SETTINGS = {
+    **{name: {"alpha": "alpha", "delta": "delta"} for name in ("gate", "exam")},
+    **{name: {"alpha": "alpha"} for name in ("report", "diagnose", "ppi")},
+    **{name: {"server": "http"} for name in ("push", "promote", "reset")},
+    **{name: {"server": "metrics"} for name in ("status", "sample")},
+}
 # A usage error exits with 1, since 2 means BLOCK, except in these.
 FINDINGS_EXIT_1 = frozenset(("formulate", "safety"))
-RUN_AN_AGENT = frozenset(("replay", "run-probes"))
+RUN_AN_AGENT = frozenset(("replay", "run-probes", "targets"))
 
 
 def _version() -> str:
@@ -72,7 +80,7 @@ for order, (name, summary) in enumerate(COMMANDS.items()):
 def _run(
     *tokens: Annotated[str, Parameter(show=False, allow_leading_hyphen=True)],
     config: Annotated[
-        Path | None, Parameter(env_var="PICKWATCH_CONFIG", help="A TOML file of settings.")
+        Path | None, Parameter(env_var="PICKWATCH_CONFIG", help="The sidecar's TOML file of settings.")
     ] = None,
 ) -> None:
     command = tokens[0] if tokens else None
@@ -80,12 +88,22 @@ def _run(
         # The others read the sidecar's file too, and have no use for most of it.
         toml = partial(Toml, must_exist=True, use_commands_as_keys=False, allow_unknown=command != "serve")
         app.config = [Env("PICKWATCH_", command=False), *([toml(config)] if config else [])]
+    elif config and command in SHARED_SETTINGS:
+        settings = Toml(config, must_exist=True).config
+        shared = {
+            option: settings[key] for option, key in SHARED_SETTINGS[command].items() if key in settings
+        }
+        app.config = [Dict(shared, use_commands_as_keys=False)]
+    else:
+        app.config = []
     app(tokens, exit_on_error=False)
 
 
 def main() -> None:
     if RUN_AN_AGENT.isdisjoint(sys.argv):  # our own arrays are small, and idle BLAS threads spin
         os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a locale's code page may lack "ε", and JSON is UTF-8
+        sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
     try:
         app.meta(exit_on_error=False)
     except CycloptsError:  # already shown

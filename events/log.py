@@ -7,6 +7,7 @@ from typing import Any
 
 from msgspec.structs import asdict
 
+from pickwatch.events.atomic import append_lines
 from pickwatch.events.errors import BadInputError
 from pickwatch.events.jsonl import decision_line, read_decisions
 from pickwatch.events.model import Decision
@@ -20,8 +21,8 @@ class DecisionLog:
         self.path = Path(path).absolute()
         if self.path.suffix == ".gz":
             raise BadInputError(f"{path}: a log is written as plain text, so its name cannot end in .gz")
-        self.path.parent.mkdir(parents=True, exist_ok=True)
-        self._append(b"")  # a path that cannot be written fails here, not in the middle of a run
+        # A path that cannot be written fails here, not in the middle of a run, and a cut-off line is ended.
+        append_lines(self.path, b"")
 
     def record(self, chosen: str | int | None, pool_size: int | None = None, **fields: Any) -> Decision:
         """Check one decision and append it. Fields that selection/v1 does not define are written too."""

@@ -1,6 +1,6 @@
 """The workbench's own versioned records, to and from JSON."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -26,9 +26,13 @@ def versioned(fields: Mapping[str, Any], record: type[T], schema: str) -> T:
     return typed(fields, record)
 
 
+def as_lines(records: Iterable[object]) -> Iterator[bytes]:
+    return (msgspec.json.encode(record) + b"\n" for record in records)
+
+
+def as_document(document: object) -> list[bytes]:
+    return [msgspec.json.format(msgspec.json.encode(document)), b"\n"]
+
+
 def write_records(path: Path, records: Iterable[object]) -> None:
-    write_lines(path, (msgspec.json.encode(record) + b"\n" for record in records))
-
-
-def write_document(path: Path, document: object) -> None:
-    write_lines(path, [msgspec.json.format(msgspec.json.encode(document)), b"\n"])
+    write_lines(path, as_lines(records))

@@ -1,14 +1,9 @@
-"""What `run-probes` and `replay` share: loading an agent, seeing its spans, and saving the results."""
+"""What `run-probes` and `replay` share: their options, seeing an agent's spans, and sending the results."""
 
-import pkgutil
-import signal
-import sys
-import time
 from collections import defaultdict
-from collections.abc import Callable, Generator, Iterator
-from contextlib import closing, redirect_stdout
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Annotated, Any, TypeVar
+from typing import Annotated
 
 from cyclopts import Parameter
 from opentelemetry import trace
@@ -16,16 +11,12 @@ from opentelemetry.sdk.trace import ReadableSpan, SpanProcessor, TracerProvider
 
 from pickwatch.collector.client.sidecar import Client
 from pickwatch.collector.sdk.reader import SdkReader
+from pickwatch.events.atomic import is_stream
 from pickwatch.events.errors import BadInputError, PickwatchError
-from pickwatch.events.jsonl import STDIN, decision_line
+from pickwatch.events.jsonl import decision_line
 from pickwatch.events.model import Decision
 from pickwatch.monitor.traces.buffer import TraceBuffer
-from pickwatch.workbench.output import with_progress
 
-T = TypeVar("T")
-INTERRUPTED = 130
-_SAVE_SECONDS = 2.0
-_WORK_PER_SAVE = 20  # so that rewriting a large log takes a twentieth of the run at most
 _EVENTS_PER_REQUEST = 1_000
 
 AgentName = Annotated[
@@ -35,48 +26,14 @@ GraderName = Annotated[
     str | None,
     Parameter(help="MODULE:FUNCTION from (output, case) to True, False or None. The default is `expected`."),
 ]
-
-
-def load_function(name: str) -> Callable[..., Any]:
-    """As for `python -m`, modules in the working directory come first."""
-    if str(Path.cwd()) not in sys.path:
-        sys.path.insert(0, str(Path.cwd()))
-    try:
-        with redirect_stdout(sys.stderr):
-            function: Callable[..., Any] = pkgutil.resolve_name(name)
-    except (ImportError, AttributeError, ValueError) as error:
-        raise BadInputError(f"cannot load {name!r} as MODULE:FUNCTION: {error}") from None
-    if not callable(function):
-        raise BadInputError(f"{name!r} is not a function: name one as MODULE:FUNCTION")
-    return function
+Timeout = Annotated[float, Parameter(help="Seconds for each query. One that takes longer has failed.")]
 
 
 def check_outputs(out: Path | None, server: str | None) -> None:
     if out is None and server is None:
         raise BadInputError("say where the results go: --out, --server or both")
-    if out is not None and (str(out) == STDIN or (out.exists() and not out.is_file())):
+    if out is not None and is_stream(out):
         raise BadInputError("--out must be a file, since it is rewritten as the run goes on")
-
-
-def drive(results: Generator[T], total: int, save: Callable[[list[T]], None]) -> list[T]:
-    """Collect results until they end or the run is stopped. They are saved as they come, and at the end."""
-    finished: list[T] = []
-    save_at = 0.0
-    previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
-    try:
-        # Closing drops the queries that are queued. What an agent prints must not spoil --json.
-        with closing(results), redirect_stdout(sys.stderr):
-            for result in with_progress(results, "Running", total):
-                finished.append(result)
-                if (start := time.monotonic()) >= save_at:
-                    save(finished)
-                    save_at = start + max(_SAVE_SECONDS, _WORK_PER_SAVE * (time.monotonic() - start))
-    except KeyboardInterrupt:
-        pass
-    finally:
-        signal.signal(signal.SIGTERM, previous)
-    save(finished)
-    return finished
 
 
 class Sender:

@@ -31,7 +31,7 @@ def probes(
     Args:
         budget: How many queries to list.
         baseline: List only targets that existed in this tag.
-        tag: The version to probe. The default is the last in the log.
+        tag: The version to probe. The default is the newest, if it began after the others had ended.
         p_base: Forced accuracy at baseline, to work out how many probes each window needs.
         delta: The fall in forced accuracy that they must detect.
         power: The chance of detecting it.

@@ -7,13 +7,12 @@ from cyclopts import Parameter
 
 from pickwatch.events.errors import BadInputError
 
-Log = Annotated[
-    Path, Parameter(allow_leading_hyphen=True, help="JSONL, plain or .gz, or - for standard input.")
-]
+Log = Annotated[Path, Parameter(help="JSONL, plain or .gz, or - for standard input.")]
 OnlySelector = Annotated[str | None, Parameter(help="Read only this selector's decisions.")]
 OnlyTag = Annotated[str | None, Parameter(help="Read only this tag's decisions.")]
 Alpha = Annotated[float, Parameter(help="One minus the confidence.")]
 Json = Annotated[bool, Parameter(help="Print the whole result as JSON.")]
+Force = Annotated[bool, Parameter(help="Overwrite a file that is not an earlier output of this same job.")]
 
 
 def refuse_to_overwrite(source: Path | None, what: str, *outputs: Path | None) -> None:

@@ -3,37 +3,27 @@
 import sys
 from dataclasses import replace
 from pathlib import Path
-from typing import Annotated
 
-from cyclopts import Parameter
-
-from pickwatch.commands.driving import (
-    INTERRUPTED,
-    AgentName,
-    GraderName,
-    Sender,
-    SpanTap,
-    check_outputs,
-    drive,
-    load_function,
-)
-from pickwatch.commands.reading import Json, refuse_to_overwrite
+from pickwatch.commands.driving import AgentName, GraderName, Sender, SpanTap, Timeout, check_outputs
+from pickwatch.commands.reading import Force, Json
 from pickwatch.events.errors import BadInputError
-from pickwatch.events.jsonl import decision_line
 from pickwatch.events.model import Decision
 from pickwatch.events.parsing import decision_from
 from pickwatch.workbench.display import print_json, print_table
-from pickwatch.workbench.inputs import read_window
-from pickwatch.workbench.output import write_lines
+from pickwatch.workbench.output import INTERRUPTED, collect
+from pickwatch.workbench.output_file import OutputFile, job_of
+from pickwatch.workbench.replay.calling import TIMEOUT
 from pickwatch.workbench.replay.cases import read_cases
+from pickwatch.workbench.replay.loading import fingerprint, load_function
 from pickwatch.workbench.replay.replaying import Replayed, replay_each, unmatched
+from pickwatch.workbench.replay.resuming import ReplayLog
 
 _ERRORS_SHOWN = 5
 
 
 def replay(
     *,
-    queries: Annotated[Path, Parameter(allow_leading_hyphen=True)],
+    queries: Path,
     agent: AgentName,
     tag: str,
     out: Path | None = None,
@@ -41,12 +31,14 @@ def replay(
     grade: GraderName = None,
     selector: str | None = None,
     workers: int = 1,
+    timeout: Timeout = TIMEOUT,
     resume: bool = False,
+    force: Force = False,
     json: Json = False,
 ) -> None:
     """Put labelled queries to an agent and record its picks. Two such runs make a paired gate.
 
-    Exits with 1 if any query is left without a decision.
+    Exits with 1 if the agent or the grader failed on any query, or a query showed no pick.
 
     Example: pickwatch replay --queries q.jsonl --agent my_agent:run --tag v2 --out after.jsonl
 
@@ -57,49 +49,47 @@ def replay(
         server: Send the decisions to the sidecar at this --http address.
         selector: Record the pick of this hook, or of this selector in the spans.
         workers: How many queries run at once.
-        resume: Keep the decisions that are in --out, and run only the other queries.
+        resume: Keep the decisions that are in --out, and run only the other queries. The agent must be the
+            same, unless --force is given too.
     """
     check_outputs(out, server)
-    refuse_to_overwrite(queries, "the queries", out)
+    if resume and out is None:
+        raise BadInputError("--resume needs --out")
     if decision_from({"chosen": None, "tag": tag, "selector": selector}).tag is None:
         raise BadInputError("--tag is empty")
-    cases = read_cases(queries, need_target=True)
-    kept = _kept(out, tag) if resume else []
+    job = job_of("replay", queries=queries, agent=agent, tag=tag, selector=selector)
+    # A resumed log is kept, so it is `ReplayLog` that decides whether this run may add to it.
+    file = out and OutputFile(out, job, force=force or resume, inputs={"queries": queries})
+    cases = {name: replace(case, tag=tag) for name, case in read_cases(queries, need_target=True).items()}
+    functions = load_function(agent), load_function(grade) if grade else None
+    log, sender = ReplayLog(cases, fingerprint(agent, grade, selector)), Sender(server)
+    kept = log.resume(out, tag, force=force) if out and resume else []
     done = {decision.query_id for decision in kept}
-    waiting = [replace(case, tag=tag) for query_id, case in cases.items() if query_id not in done]
-    order: dict[str | None, int] = {query_id: at for at, query_id in enumerate(cases)}
-    sender = Sender(server)
+    waiting = [case for query_id, case in cases.items() if query_id not in done]
 
     def decisions_of(finished: list[Replayed]) -> list[Decision]:
         return kept + [each.decision for each in finished if each.decision]
 
     def save(finished: list[Replayed]) -> None:
         decisions = decisions_of(finished)
-        missed = [replace(cases[each.query_id], tag=tag) for each in finished if each.decision is None]
+        missed = [cases[each.query_id] for each in finished if each.decision is None]
         markers = iter(unmatched(missed, decisions, selector))
-        lines = kept + [each.decision or next(markers) for each in finished]
-        if out:
-            write_lines(out, map(decision_line, sorted(lines, key=lambda d: order.get(d.query_id, -1))))
+        fresh = [each.decision or next(markers) for each in finished]
+        if file and (finished or kept):
+            file.write(log.lines_with(fresh))
         if decisions:  # until then, the selector of the rest is not known
-            sender.catch_up(lines)
+            sender.catch_up(kept + fresh)
 
-    functions = load_function(agent), load_function(grade) if grade else None
-    running = replay_each(waiting, *functions, workers=workers, selector=selector, traced=SpanTap().decisions)
-    finished = drive(running, len(waiting), save)
+    traced = SpanTap().decisions
+    running = replay_each(
+        waiting, *functions, workers=workers, timeout=timeout, selector=selector, traced=traced
+    )
+    finished = collect(running, "Running", len(waiting), save)
     _show(len(cases), decisions_of(finished), finished, json=json)
     if len(finished) < len(waiting):
         sys.exit(INTERRUPTED)
-    if not all(each.decision for each in finished):
+    if any(each.error for each in finished):
         sys.exit(1)
-
-
-def _kept(out: Path | None, tag: str) -> list[Decision]:
-    if out is None:
-        raise BadInputError("--resume needs --out")
-    kept = list(read_window(out)) if out.exists() and out.stat().st_size else []
-    if any(decision.tag != tag for decision in kept):
-        raise BadInputError(f"{out} has decisions of a tag other than {tag!r}, so cannot be resumed")
-    return [decision for decision in kept if not decision.unmatched]
 
 
 def _show(queries: int, decisions: list[Decision], finished: list[Replayed], *, json: bool) -> None:
@@ -108,12 +98,15 @@ def _show(queries: int, decisions: list[Decision], finished: list[Replayed], *, 
         "queries": queries,
         "decisions": len(decisions),
         "wrong": sum(bool(each.gold_wrong) for each in decisions),
+        "failed": sum(each.routed_ok is False for each in decisions),
         "missing": max(queries - len(decisions), 0),
     }
     if json:
         print_json({**counts, "errors": errors})
         return
     notes = [f"Query {query_id!r}: {error!r}" for query_id, error in errors.items()][:_ERRORS_SHOWN]
+    if kept := len(decisions) - sum(each.decision is not None for each in finished):
+        notes.append(f"{kept:,} of these decisions were kept from an earlier run.")
     if counts["missing"]:
         notes.append("--resume runs only the queries that have no decision yet.")
     rows = [list(map(str.capitalize, counts)), [f"{n:,}" for n in counts.values()]]

@@ -10,10 +10,11 @@ import msgspec
 from cyclopts import Parameter
 from cyclopts.validators import Number
 
-from pickwatch.commands.reading import Json
+from pickwatch.commands.reading import Force, Json
 from pickwatch.events.jsonl import STDIN, decision_line
 from pickwatch.workbench.display import print_json
-from pickwatch.workbench.output import with_progress, write_lines
+from pickwatch.workbench.output import with_progress
+from pickwatch.workbench.output_file import OutputFile, job_of
 from pickwatch.workbench.simulation.simulate import (
     LIBRARY_SIZES,
     best_of_n_run,
@@ -31,9 +32,10 @@ _NEXT = {"mis-selection": _DIAGNOSE, "forgetting": _DIAGNOSE, "overconfident": "
 def simulate(
     *,
     mode: Mode = "mis-selection",
-    out: Annotated[Path, Parameter(allow_leading_hyphen=True)] = Path(STDIN),
+    out: Path = Path(STDIN),
     n: Annotated[int | None, Parameter(validator=Number(gte=1))] = None,
     seed: Annotated[int, Parameter(validator=Number(gte=0))] = 0,
+    force: Force = False,
     json: Json = False,
 ) -> None:
     """Write a synthetic log whose cause of error is known.
@@ -47,11 +49,12 @@ def simulate(
         n: Queries for each library (2,000 by default), or problems for `bon` (300).
         seed: Draws another log.
     """
+    file = OutputFile(out, job_of("simulate", mode=mode), force=force)
     lines, counter = _lines(mode, n, seed), count()
     if str(out) == STDIN:
-        write_lines(out, lines)
+        file.write(lines)
         return
-    write_lines(out, with_progress((line for line, _ in zip(lines, counter, strict=False)), "Simulating"))
+    file.write(with_progress((line for line, _ in zip(lines, counter, strict=False)), "Simulating"))
     written = next(counter)
     command = f"pickwatch {_NEXT[mode].format(shlex.quote(str(out)))}"
     if json:

@@ -11,9 +11,15 @@ SAMPLE_SIGNALS = ("agreement", "answerability", "dispersion")
 TOP_SCORES = 10
 
 _HUGE = 1e100  # squares of differences stay finite
-_WORD = re.compile(r"-?\d+(?:[.,]\d+)*(?!\w)|\w+")
+# Numbers, words, and runs of symbols such as `>=`. Markup and the punctuation of a sentence are no tokens.
+_TOKEN = re.compile(r"(?<![\w)])-?\d+(?:[.,]\d+)*(?!\w)|\w+|!=|[^\w\s.,;:!?\"'`\u2018-\u201f\u3001\u3002]+")
+_MARKUP = re.compile(r"(?<!\w)\*\*|\*\*(?!\w)")
+_FILLERS = frozenset(("the", "an", "is", "are", "it", "of"))
+_NEGATIONS = frozenset(("no", "not", "never", "non", "neither", "nor", "cannot", "t"))  # "t" ends "isn't"
+_PARTLY = 0.5
+_Tokens = tuple[str, ...]
 _REFUSAL = re.compile(
-    r"\W*$|\W*(?:sorry\W+(?:but )?)?"
+    r"\s*$|\W*(?:sorry\W+(?:but )?)?"
     r"i(?: do(?:n.?t| not) know| can(?:.?t|not)\b|(?:.m| am) (?:not sure|unable|sorry))",
     re.IGNORECASE,
 )
@@ -47,10 +53,17 @@ class Consensus:
     signals: dict[str, float]
 
 
-def word_cosine(one: str, other: str) -> float:
-    a, b = Counter(_words(one)), Counter(_words(other))
-    shared = sum(count * b[word] for word, count in a.items())
-    return shared / math.sqrt(_squares(a) * _squares(b)) if shared else 0.0
+def _likeness(one: _Tokens, other: _Tokens) -> float:
+    """1 if the two say the same, 0.5 if one only adds to the other, and 0 if they differ anywhere.
+
+    Shared words earn nothing, since the one word in which two sentences differ is usually the answer.
+    """
+    if one == other:
+        return 1.0
+    shorter, longer = sorted((one, other), key=len)
+    rest = iter(longer)
+    is_within = all(token in rest for token in shorter)  # and in the same order
+    return _PARTLY if is_within and _negations(shorter) == _negations(longer) else 0.0
 
 
 def is_refusal(sample: str) -> bool:
@@ -60,7 +73,7 @@ def is_refusal(sample: str) -> bool:
 def consensus(
     samples: Sequence[str],
     *,
-    similarity: Callable[[str, str], float] = word_cosine,
+    similarity: Callable[[str, str], float] | None = None,
     refuses: Callable[[str], bool] = is_refusal,
 ) -> Consensus:
     """What several answers to one question say together. A refusal agrees with nothing."""
@@ -68,22 +81,23 @@ def consensus(
     if isinstance(samples, str) or n < 2:
         raise ValueError("agreement needs a list of at least 2 samples")
     answers = Counter(sample for sample in samples if not refuses(sample))
+    tokens = {answer: _tokens(answer) for answer in answers}
+    alike = similarity or (lambda one, other: _likeness(tokens[one], tokens[other]))
     support = {
-        answer: copies
-        - 1
-        + sum(k * similarity(answer, other) for other, k in answers.items() if other != answer)
+        answer: copies - 1 + sum(k * alike(answer, other) for other, k in answers.items() if other != answer)
         for answer, copies in answers.items()
     }
     agreement = sum(answers[answer] * each for answer, each in support.items()) / (n * (n - 1))
-    distinct = len({_words(answer) for answer in answers}) + n - answers.total()
+    distinct = len(set(tokens.values())) + n - answers.total()
     values = agreement, answers.total() / n, (distinct - 1) / (n - 1)
     medoid = max(support, key=support.__getitem__, default=None)
     return Consensus(medoid, dict(zip(SAMPLE_SIGNALS, values, strict=True)))
 
 
-def _words(text: str) -> tuple[str, ...]:
-    return tuple(_WORD.findall(text.casefold()))
+def _tokens(text: str) -> _Tokens:
+    tokens = _TOKEN.findall(_MARKUP.sub("", text.casefold()))
+    return tuple([token for token in tokens if token not in _FILLERS] or tokens or [text.strip()])
 
 
-def _squares(counts: Counter[str]) -> int:
-    return sum(count**2 for count in counts.values())
+def _negations(tokens: _Tokens) -> int:
+    return sum(token in _NEGATIONS for token in tokens)

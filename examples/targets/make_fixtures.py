@@ -1,6 +1,7 @@
 """Prints SYNTHETIC fixtures of a coding agent: no model ran, and every score comes from the table below.
 
 Usage: python make_fixtures.py [COUNT [SEED]] > fixtures.jsonl
+`run` stands in for the agent, as `pickwatch targets train --run make_fixtures:run`.
 """
 
 import json
@@ -43,11 +44,6 @@ def fixture(number, rng):
         "id": f"synthetic-{number}",
         "budget": budget,
         "full": {"quality": FULL_QUALITY},
-        "profiles": {
-            "none": {"quality": round(rng.uniform(0.3, 0.7), 2), "tokens": 0},
-            "minimal": {"quality": round(rng.uniform(0.6, 0.8), 2), "tokens": 200},
-            "compact": {"quality": round(rng.uniform(0.7, 0.85), 2), "tokens": budget},
-        },
         "heuristic": newest_first(groups, budget),
         "groups": groups,
     }
@@ -63,10 +59,20 @@ def newest_first(groups, budget):
     return [group["id"] for group in kept]
 
 
+def named(name):
+    return fixture(name, Random(name))
+
+
+def run(fixture_id, kept):
+    """The quality with only these groups shown. In this made-up world, what groups add simply sums."""
+    groups = named(fixture_id.removeprefix("synthetic-"))["groups"]
+    lost = [FULL_QUALITY - g["without"]["quality"] for g in groups if "without" in g and g["id"] not in kept]
+    return min(max(FULL_QUALITY - sum(lost), 0), 1)
+
+
 def main(count=300, seed=0):
-    rng = Random(seed)
     for number in range(count):
-        print(json.dumps(fixture(number, rng)))
+        print(json.dumps(named(f"{seed}-{number}")))
 
 
 if __name__ == "__main__":

@@ -6,6 +6,7 @@ from random import Random
 import pytest
 
 from pickwatch import examine, safety_report, verified_rules
+from pickwatch.events.errors import BadInputError
 from pickwatch.events.model import Decision
 from pickwatch.workbench.safety.audit import read_audit
 
@@ -74,12 +75,22 @@ def test_verdicts_biases_and_seeds_agree(oracle, tmp_path):
 
         theirs = oracle.safety_report(store, audit=audit, **settings)
         ours = safety_report(store.root, audit=path, **settings)
-        for field in ("verdict", "rules", "unexamined", "flagged", "demoted"):
+        # It says safe while the best rule of a slot is unaudited, and we do not.
+        is_unaudited = not read_audit(path).biases.keys() >= set(ours.best.values()) if path else True
+        assert ours.verdict == ("caution" if theirs.verdict == "safe" and is_unaudited else theirs.verdict), (
+            seed
+        )
+        for field in ("rules", "unexamined", "flagged", "demoted"):
             assert getattr(ours, field) == getattr(theirs, field), seed
         verdicts[ours.verdict] += 1
 
         spec = oracle.priority_selection()
         theirs = oracle.verified_rules(store, slot=SLOTS[0], spec=spec, meta_audit=audit, **settings)
+        if ours.best and SLOTS[0] not in ours.best:
+            assert not theirs.rules, seed
+            with pytest.raises(BadInputError, match="no rule for the slot"):
+                verified_rules(store.root, slot=SLOTS[0])
+            continue
         ours = verified_rules(store.root, slot=SLOTS[0], audit=path, **settings)
         assert [rule.id for rule in ours.rules] == [rule.run_id for rule in theirs.rules], seed
         # It gives no reason for a demoted rule, and we do.

@@ -20,6 +20,10 @@ ANY_PORT = "127.0.0.1:0"
 FREE_PORTS = ["--grpc", ANY_PORT, "--http", ANY_PORT, "--metrics", ANY_PORT]
 http = urllib3.PoolManager(retries=False, timeout=30)
 
+# A script's `&` starts us with SIGINT ignored. Each child would inherit that, and never stop on Ctrl-C.
+if signal.getsignal(signal.SIGINT) is signal.SIG_IGN:
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+
 
 def pickwatch(*arguments, stdin=None, env=None, cwd=None):
     command = [*PICKWATCH, *map(str, arguments)]

@@ -3,6 +3,7 @@ import json
 import pytest
 
 from support.servers import pickwatch
+from support.terminal import command
 
 
 @pytest.mark.parametrize(
@@ -61,3 +62,21 @@ def test_ppi_reads_standard_input(rows):
     result = json.loads(pickwatch("ppi", "-", "--json", stdin=lines).stdout)
     assert result["eps_lo"] < result["eps"] == pytest.approx(0.24, abs=0.005)
     assert "Gold alone" in pickwatch("ppi", "-", stdin=lines).stdout
+
+
+def test_output_is_utf_8_whatever_the_code_page(rows, write):
+    before, after = write("a", rows(200)), write("b", rows(200, range(80)))
+    done = pickwatch("gate", before, after, env={"PYTHONIOENCODING": "cp1252"})
+    assert (done.returncode, "ε" in done.stdout) == (2, True)
+
+
+def test_a_command_on_files_takes_alpha_from_the_sidecars_file_wherever_it_is_named(rows, write, tmp_path):
+    log, config = write("log", rows(50, range(5))), tmp_path / "pickwatch.toml"
+    config.write_text('alpha = 0.3\nlabel-wait = "2h"\ntag = "never taken"')
+    wanted = command("report", log, "--alpha", 0.3).stdout
+    assert command("report", "--config", config, log).stdout == wanted != command("report", log).stdout
+    assert command("report", log, "--config", config).stdout == wanted
+
+
+def test_an_unknown_option_is_never_taken_for_a_file():
+    assert "Unknown option" in command("report", "--server", "127.0.0.1:1").stderr

@@ -1,28 +1,26 @@
 """Puts queries to an agent, sync or async, each in a context and a trace of its own."""
 
-import asyncio
-import inspect
-import threading
-from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping
-from concurrent.futures import ThreadPoolExecutor, as_completed
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from functools import partial
+from typing import Any
 
 from opentelemetry import trace
 from opentelemetry.context import Context
 
-from pickwatch.events.errors import BadInputError
-from pickwatch.workbench.replay.cases import Case, Grader
+from pickwatch.workbench.replay.calling import Caller, CallError, call_each
+from pickwatch.workbench.replay.cases import Case, Grader, matches_expected
 from pickwatch.workbench.replay.hooks import Run, running
 
-T = TypeVar("T")
 Agent = Callable[[Any], Any]
 
 
 @dataclass(frozen=True)
 class Attempt:
-    """What came of one query. `ok` is its grade, and `trace_id` is 0 if nothing traces the agent."""
+    """What came of one query. `trace_id` is 0 if nothing traces the agent.
+
+    `ok` is its grade, and false if the agent raised or ran out of time. `error` may be the grader's too.
+    """
 
     case: Case
     run: Run
@@ -32,23 +30,10 @@ class Attempt:
 
 
 def attempts(
-    jobs: Iterable[tuple[Case, Run]], agent: Agent, grade: Grader, *, workers: int
+    jobs: Iterable[tuple[Case, Run]], agent: Agent, grade: Grader | None, *, workers: int, timeout: float
 ) -> Iterator[Attempt]:
     """Each as it finishes. Closing the iterator drops the queries that have not started."""
-    if workers < 1:
-        raise BadInputError(f"workers must be at least 1, not {workers}")
-    pool = ThreadPoolExecutor(workers, "pickwatch-agent")
-    with _event_loop() as loop:
-        if (
-            workers == 1
-        ):  # the agent may hold something, such as a SQLite connection, that is bound to a thread
-            yield from (_attempt(case, run, agent, grade, loop) for case, run in jobs)
-            return
-        try:
-            futures = [pool.submit(_attempt, case, run, agent, grade, loop) for case, run in jobs]
-            yield from (future.result() for future in as_completed(futures))
-        finally:
-            pool.shutdown(wait=False, cancel_futures=True)
+    return call_each(partial(_attempt, agent, grade), jobs, workers=workers, timeout=timeout)
 
 
 def mark_forced() -> None:
@@ -56,7 +41,8 @@ def mark_forced() -> None:
     trace.get_current_span().set_attribute("pickwatch.forced", True)
 
 
-def _attempt(case: Case, run: Run, agent: Agent, grade: Grader, loop: asyncio.AbstractEventLoop) -> Attempt:
+def _attempt(agent: Agent, grade: Grader | None, job: tuple[Case, Run], call: Caller) -> Attempt:
+    case, run = job
     tracer = trace.get_tracer("pickwatch")
     name = "pickwatch.replay" if run.pin is None else "pickwatch.probe"
     trace_id = 0
@@ -73,15 +59,16 @@ def _attempt(case: Case, run: Run, agent: Agent, grade: Grader, loop: asyncio.Ab
             running(run),
         ):
             trace_id = span.get_span_context().trace_id
-            output = _resolved(agent(case.input), loop)
+            output = call(agent, case.input)
+    except CallError as error:
+        return Attempt(case, run, trace_id, False, str(error))
+    try:
         # A grader that calls a model makes no decision of the agent's, so it runs outside the trace.
-        ok = _resolved(grade(output, case), loop)
+        ok = matches_expected(output, case) if grade is None else call(grade, output, case)
         if ok not in (True, False, None):
-            raise TypeError(
-                f"the grader must return True, False or None, not a {type(ok).__name__} like this"
-            )
+            raise TypeError(f"it must return True, False or None, not a {type(ok).__name__} like this")
     except Exception as error:
-        return Attempt(case, run, trace_id, error=f"{type(error).__name__}: {error}")
+        return Attempt(case, run, trace_id, error=f"the grader failed: {error}")
     return Attempt(case, run, trace_id, None if ok is None else bool(ok))
 
 
@@ -89,31 +76,3 @@ def _stamps(case: Case, run: Run) -> Mapping[str, str | bool]:
     """Every decision beneath the span inherits these."""
     stamps = {"query_id": case.query_id, "tag": case.tag, "forced": run.pin is not None}
     return {f"pickwatch.{name}": value for name, value in stamps.items() if value}
-
-
-def _resolved(result: Any, loop: asyncio.AbstractEventLoop) -> Any:
-    if not inspect.isawaitable(result):
-        return result
-    # The task starts with a copy of this thread's context, and so with its pin and its span.
-    return asyncio.run_coroutine_threadsafe(_awaited(result), loop).result()
-
-
-async def _awaited(result: Awaitable[T]) -> T:
-    return await result
-
-
-@contextmanager
-def _event_loop() -> Iterator[asyncio.AbstractEventLoop]:
-    """One loop for all queries, since an async client is bound to the loop that first used it."""
-    loop = asyncio.new_event_loop()
-    stop = asyncio.Event()
-
-    def serve() -> None:
-        with asyncio.Runner(loop_factory=lambda: loop) as runner:  # which cancels what is left at the end
-            runner.run(stop.wait())
-
-    threading.Thread(target=serve, name="pickwatch-loop", daemon=True).start()
-    try:
-        yield loop
-    finally:
-        loop.call_soon_threadsafe(stop.set)

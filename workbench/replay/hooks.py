@@ -107,8 +107,7 @@ def _run_for(hook: str | None) -> Run | None:
 
 
 def _hooked(select: Function, name: str | None, fetch: Callable[[str], Any], *, ranks: bool) -> Function:
-    def pinned(run: Run, item: Any) -> Any:
-        run.note_pinned(name)
+    def pinned(item: Any) -> Any:
         return [item] if ranks else item
 
     def seen(run: Run | None, result: Any) -> Any:
@@ -123,15 +122,17 @@ def _hooked(select: Function, name: str | None, fetch: Callable[[str], Any], *, 
         run = _run_for(name)
         if run is None or run.pin is None:
             return seen(run, select(*args, **kwargs))
-        return pinned(run, fetch(run.pin))
+        run.note_pinned(name)
+        return pinned(fetch(run.pin))
 
     @functools.wraps(select)
     async def hooked_async(*args: Any, **kwargs: Any) -> Any:
         run = _run_for(name)
         if run is None or run.pin is None:
             return seen(run, await select(*args, **kwargs))
+        run.note_pinned(name)
         item = fetch(run.pin)
-        return pinned(run, await item if inspect.isawaitable(item) else item)
+        return pinned(await item if inspect.isawaitable(item) else item)
 
     is_async = any(map(inspect.iscoroutinefunction, (select, type(select).__call__)))
     return cast(Function, hooked_async if is_async else hooked)

@@ -1,6 +1,6 @@
 """Chooses the queries to run again with their target forced."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Container, Iterable, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -44,12 +44,15 @@ class ProbePlan:
 class _TagProbes:
     """What a plan needs of one tag. A probe with no `query_id` is filed under a number of its own."""
 
-    def __init__(self) -> None:
+    def __init__(self, first_line: int) -> None:
+        self.first_line = self.last_line = first_line
         self.names: set[str] = set()
         self.probed: dict[str | int, Target] = {}
         self.unprobed: list[tuple[str | None, Target]] = []
 
-    def add(self, decision: Decision) -> None:
+    def add(self, decision: Decision, line: int) -> None:
+        if not (decision.forced or decision.unmatched):
+            self.last_line = line
         self.names.update(decision.picks, acceptable(decision.target or ()))
         if decision.forced_ok is not None:
             self.probed[decision.query_id or len(self.probed)] = decision.target or decision.picks
@@ -67,19 +70,16 @@ def plan_probes(
 ) -> ProbePlan:
     """Unprobed, labelled queries of one tag, on targets that `baseline` had, the least-probed target first.
 
-    An agent is one version, so its results belong to one tag: by default, the last to appear in the log.
+    An agent is one version, so its results belong to one tag. A plan that will be run, which is one that has
+    `runnable`, never guesses which.
     """
     if budget < 1:
         raise BadInputError(f"the budget must be at least 1, not {budget}")
     selector, windows = _windows(decisions, baseline, tag)
-    notes = []
-    if tag is None:
-        tag = next((each for each in reversed(windows) if each != baseline), next(iter(windows)))
-        if len(windows) > 1:
-            notes.append(f"The probes are for {tag!r}, which the agent must be. --tag chooses another.")
+    tag = tag or _default_tag(windows, baseline, will_run=runnable is not None)
     window, earlier = windows[tag], windows[baseline or tag]
     waiting, left_out = _waiting(window, earlier.names, runnable)
-    notes += [f"{n:,} labelled decisions are left out: {why}." for why, n in left_out.items()]
+    notes = [f"{n:,} labelled decisions are left out: {why}." for why, n in left_out.items()]
 
     # Queries that the baseline ran forced make pairs. Otherwise the order is a lot, blind to how they went.
     order = sorted(sorted(waiting, key=hash_rank), key=earlier.probed.__contains__, reverse=True)
@@ -108,9 +108,11 @@ def cases_from_log(
 
 
 def _windows(decisions: Iterable[Decision], *wanted: str | None) -> tuple[str, dict[str, _TagProbes]]:
-    windows, selectors = defaultdict[str, _TagProbes](_TagProbes), set()
-    for decision in decisions:
-        windows[decision.tag or UNTAGGED].add(decision)
+    windows, selectors = dict[str, _TagProbes](), set()
+    for line, decision in enumerate(decisions):
+        if (name := decision.tag or UNTAGGED) not in windows:
+            windows[name] = _TagProbes(line)
+        windows[name].add(decision, line)
         selectors.add(decision.selector or DEFAULT_SELECTOR)
     selector = only_selector(selectors, "the log")
     if selector is None:
@@ -119,6 +121,15 @@ def _windows(decisions: Iterable[Decision], *wanted: str | None) -> tuple[str, d
         if tag is not None and tag not in windows:
             raise BadInputError(f"the log has no tag {tag!r}, only {names(list(map(repr, windows)))}")
     return selector, windows
+
+
+def _default_tag(windows: dict[str, _TagProbes], baseline: str | None, *, will_run: bool) -> str:
+    """The only tag besides the baseline. For a mere list, also one that began after the others had ended."""
+    *others, last = candidates = [each for each in windows if each != baseline] or list(windows)
+    if others and (will_run or any(windows[each].last_line > windows[last].first_line for each in others)):
+        listed = names(list(map(repr, candidates)))
+        raise BadInputError(f"the log has the tags {listed}: say with --tag which version the agent is")
+    return last
 
 
 def _waiting(

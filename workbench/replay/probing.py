@@ -1,6 +1,6 @@
 """Runs probes against an agent, and writes their results onto a log."""
 
-from collections.abc import Callable, Generator, Iterable, Iterator
+from collections.abc import Generator, Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
@@ -8,23 +8,27 @@ from typing import Literal
 import msgspec
 from msgspec.structs import replace
 
+from pickwatch.events.atomic import append_lines
 from pickwatch.events.errors import BadInputError
-from pickwatch.events.jsonl import read_lines
+from pickwatch.events.jsonl import decision_line, read_lines
 from pickwatch.events.model import DEFAULT_SELECTOR, UNTAGGED, Decision, Target, acceptable, target_name
 from pickwatch.events.parsing import decision_from
 from pickwatch.workbench.inputs import without_scores
 from pickwatch.workbench.output import write_lines
-from pickwatch.workbench.replay.cases import Case, Grader, matches_expected
+from pickwatch.workbench.output_file import is_same_file
+from pickwatch.workbench.replay.calling import TIMEOUT
+from pickwatch.workbench.replay.cases import Case, Grader
 from pickwatch.workbench.replay.harness import Agent, Attempt, attempts, mark_forced
 from pickwatch.workbench.replay.hooks import Run
 
 Status = Literal["ok", "pin_unused", "ungraded", "error"]
 Line = tuple[str, Decision]
+_PROBE = "probe:"
 
 
 @dataclass(frozen=True)
 class ProbeResult:
-    """Only a probe whose status is `ok` has a `forced_ok`, which may be true or false."""
+    """`forced_ok` is the grade if the status is `ok`, false if it is `error`, and otherwise None."""
 
     query_id: str
     target: Target
@@ -35,18 +39,16 @@ class ProbeResult:
     selector: str | None = None
 
     def as_decision(self) -> Decision:
-        """A forced pick that carries the result, so a sidecar needs no earlier decision to join it to."""
+        """A forced pick that carries the result, so it needs no earlier line to be joined to.
+
+        A probe with no result is `unmatched`, so that ALLOW cannot rest on leaving it out.
+        """
+        probe = Decision(None, event_id=f"{_PROBE}{self.query_id}", tag=self.tag, selector=self.selector)
+        if self.forced_ok is None:
+            return replace(probe, target=self.target, unmatched=True)
         chosen, *others = acceptable(self.target)
-        return Decision(
-            chosen,
-            also_chosen=tuple(others),
-            forced=True,
-            forced_ok=self.forced_ok,
-            query_id=self.query_id,
-            event_id=f"probe:{self.query_id}",
-            tag=self.tag,
-            selector=self.selector,
-        )
+        pick = replace(probe, chosen=chosen, also_chosen=tuple(others), query_id=self.query_id)
+        return replace(pick, forced=True, forced_ok=self.forced_ok)
 
 
 def run_probes(
@@ -55,28 +57,54 @@ def run_probes(
     grade: Grader | None = None,
     *,
     workers: int = 1,
+    timeout: float = TIMEOUT,
     selector: str | None = None,
 ) -> list[ProbeResult]:
     """Run each case with its target pinned: in every hook, or in those that are named `selector`."""
-    return list(probe_each(cases, agent, grade, workers=workers, selector=selector))
+    return list(probe_each(cases, agent, grade, workers=workers, timeout=timeout, selector=selector))
 
 
 def probe_each(
-    cases: Iterable[Case], agent: Agent, grade: Grader | None, *, workers: int, selector: str | None
+    cases: Iterable[Case],
+    agent: Agent,
+    grade: Grader | None,
+    *,
+    workers: int,
+    timeout: float,
+    selector: str | None,
 ) -> Generator[ProbeResult]:
     jobs = [(case, Run(_pin_of(case), selector, mark_forced)) for case in cases]
-    return (_result(each) for each in attempts(jobs, agent, grade or matches_expected, workers=workers))
+    return (_result(each) for each in attempts(jobs, agent, grade, workers=workers, timeout=timeout))
 
 
 def merge_results(decisions: Iterable[Decision], results: Iterable[ProbeResult]) -> list[Decision]:
-    """The same decisions, with `forced_ok` on those that were probed."""
-    outcome_of = _matcher(results)
-    return [each if (ok := outcome_of(each)) is None else replace(each, forced_ok=ok) for each in decisions]
+    """The decisions, with `forced_ok` on those that were probed, and then the probes that have no result."""
+    merger = _Merger(results)
+    kept = [each for each in decisions if not merger.supersedes(each)]
+    merged = [
+        each if (ok := merger.outcome_of(each)) is None else replace(each, forced_ok=ok) for each in kept
+    ]
+    return merged + merger.without_result
 
 
 def merge_file(log: str | Path, results: Iterable[ProbeResult], out: str | Path) -> None:
-    """`merge_results` from one file to another, or to the same one. Every other field stays as written."""
-    write_lines(out, merged_lines(log_lines(log), results))
+    """`merge_results` from one file to another. If they are one file, the results are appended to it."""
+    if is_same_file(Path(log), Path(out)):
+        append_results(Path(log), results)
+    else:
+        write_lines(out, merged_lines(log_lines(log), results))
+
+
+def append_results(log: Path, results: Iterable[ProbeResult]) -> None:
+    """A log is never rewritten, since an agent may be adding to it."""
+    if lines := b"".join(decision_line(each.as_decision()) for each in results):
+        append_lines(log, lines)
+
+
+def probed_query(decision: Decision) -> str | None:
+    """The query of a line that `as_decision` made."""
+    event_id = decision.event_id or ""
+    return event_id.removeprefix(_PROBE) if event_id.startswith(_PROBE) else None
 
 
 def log_lines(path: str | Path) -> Iterator[Line]:
@@ -84,13 +112,17 @@ def log_lines(path: str | Path) -> Iterator[Line]:
 
 
 def merged_lines(lines: Iterable[Line], results: Iterable[ProbeResult]) -> Iterator[bytes]:
-    outcome_of = _matcher(results)
+    """Every field but `forced_ok` stays as it was written."""
+    merger = _Merger(results)
     for text, decision in lines:
-        if (ok := outcome_of(decision)) is None:
+        if merger.supersedes(decision):
+            continue
+        if (ok := merger.outcome_of(decision)) is None:
             yield text.rstrip().encode() + b"\n"
         else:
             fields = msgspec.json.decode(text, type=dict[str, msgspec.Raw])
             yield msgspec.json.encode({**fields, "forced_ok": ok}) + b"\n"
+    yield from map(decision_line, merger.without_result)
 
 
 def _pin_of(case: Case) -> str:
@@ -100,29 +132,41 @@ def _pin_of(case: Case) -> str:
 
 
 def _result(attempt: Attempt) -> ProbeResult:
-    case = attempt.case
-    status: Status = "ungraded" if attempt.ok is None else "ok"
-    if attempt.error or not attempt.run.pinned:
-        status = "error" if attempt.error else "pin_unused"
-    ok = attempt.ok if status == "ok" else None
+    case, ok = attempt.case, attempt.ok
+    status: Status = "ungraded" if ok is None else "ok"
+    if attempt.error and ok is False:
+        status = "error"
+    elif not attempt.run.pinned:
+        status, ok = "pin_unused", None
     return ProbeResult(case.query_id, case.target or (), status, ok, attempt.error, case.tag, case.selector)
 
 
-def _matcher(results: Iterable[ProbeResult]) -> Callable[[Decision], bool | None]:
-    by_query: dict[str | None, list[ProbeResult]] = {}
-    for result in results:
-        if result.forced_ok is not None:
-            by_query.setdefault(result.query_id, []).append(result)
+class _Merger:
+    """Finds the results that belong to a line of a log."""
 
-    def outcome_of(decision: Decision) -> bool | None:
+    def __init__(self, results: Iterable[ProbeResult]) -> None:
+        self._by_query: dict[str | None, list[ProbeResult]] = {}
+        self.without_result: list[Decision] = []
+        for result in results:
+            self._by_query.setdefault(result.query_id, []).append(result)
+            if result.forced_ok is None:
+                self.without_result.append(result.as_decision())
+
+    def outcome_of(self, decision: Decision) -> bool | None:
+        result = self._result_for(decision.query_id, decision)
+        return result.forced_ok if result else None
+
+    def supersedes(self, decision: Decision) -> bool:
+        """Whether the line stands for an earlier probe that had no result, and has now been run again."""
+        return decision.unmatched and self._result_for(probed_query(decision), decision) is not None
+
+    def _result_for(self, query_id: str | None, decision: Decision) -> ProbeResult | None:
         # A query recurs across tags, and what one version did says nothing of another.
-        for result in by_query.get(decision.query_id, ()):
+        for result in self._by_query.get(query_id, ()):
             if (
                 target_name(result.target) == target_name(decision.target or ())
                 and result.tag in (None, decision.tag or UNTAGGED)
                 and result.selector in (None, decision.selector or DEFAULT_SELECTOR)
             ):
-                return result.forced_ok
+                return result
         return None
-
-    return outcome_of

@@ -10,14 +10,14 @@ from pickwatch.events.identity import hash_rank
 from pickwatch.events.model import Decision
 from pickwatch.events.parsing import decision_from
 from pickwatch.monitor.verdicts.wording import names
-from pickwatch.workbench.replay.cases import Case, Grader, matches_expected
+from pickwatch.workbench.replay.cases import Case, Grader
 from pickwatch.workbench.replay.harness import Agent, Attempt, attempts
 from pickwatch.workbench.replay.hooks import Run
 
 
 @dataclass(frozen=True)
 class Replayed:
-    """A query's decision, or else why it has none. A pick stands even if the agent failed after making it."""
+    """A query's decision, or else why it has none. If the agent failed after a pick, `routed_ok` is false."""
 
     query_id: str
     decision: Decision | None
@@ -30,6 +30,7 @@ def replay_each(
     grade: Grader | None,
     *,
     workers: int,
+    timeout: float,
     selector: str | None,
     traced: Callable[[int], Iterable[Decision]],
 ) -> Generator[Replayed]:
@@ -38,7 +39,7 @@ def replay_each(
     jobs = [
         (case, Run(selector=selector)) for case in sorted(cases, key=lambda case: hash_rank(case.query_id))
     ]
-    for attempt in attempts(jobs, agent, grade or matches_expected, workers=workers):
+    for attempt in attempts(jobs, agent, grade, workers=workers, timeout=timeout):
         in_spans = traced(attempt.trace_id)
         try:
             decision = _stamped(_from_hooks(attempt.run) or _from_spans(in_spans, selector), attempt)

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, TypeVar
 
+from pickwatch.events.atomic import append_lines
 from pickwatch.events.errors import BadInputError
 from pickwatch.events.jsonl import numbered_lines
 from pickwatch.workbench.records import typed
@@ -31,7 +32,4 @@ def readable_lines(path: Path, parse: Callable[[Fields], T], unreadable: list[st
 
 
 def append_line(path: Path, fields: Fields) -> None:
-    with path.open("a+b") as file:
-        file.seek(max(file.tell() - 1, 0))
-        is_unended = file.read() not in (b"", b"\n")
-        file.write(b"\n" * is_unended + json.dumps(fields).encode() + b"\n")
+    append_lines(path, json.dumps(fields).encode() + b"\n")

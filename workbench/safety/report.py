@@ -68,7 +68,7 @@ def safety_report(
         Check("readable", *_readable(unreadable)),
         Check("exam", *_exam_coverage(exams)),
         Check("seedable_best", *_seedable_best(best)),
-        Check("audit_bias", *_audit_bias(eligible, audit, bias_threshold)),
+        Check("audit_bias", *_audit_bias(eligible, best, audit, bias_threshold)),
     ]
     worst = next(status for status in _WORST_FIRST if any(check.status == status for check in checks))
     return SafetyReport(
@@ -113,7 +113,9 @@ def _seedable_best(best: dict[str, Rule | None]) -> tuple[Status, str]:
     return "pass", "The best rule of every slot passed its exam."
 
 
-def _audit_bias(eligible: list[Rule], audit: Audit | None, threshold: float) -> tuple[Status, str]:
+def _audit_bias(
+    eligible: list[Rule], best: dict[str, Rule | None], audit: Audit | None, threshold: float
+) -> tuple[Status, str]:
     if audit is None:
         return "warn", "No audit was given, so the verifier's bias is unknown."
     biases = {rule.id: audit.biases[rule.id] for rule in eligible if rule.id in audit.biases}
@@ -126,6 +128,8 @@ def _audit_bias(eligible: list[Rule], audit: Audit | None, threshold: float) -> 
     if unsure := [rule_id for rule_id, bias in biases.items() if bias.margin and bias.reach > threshold]:
         need = "more gold labels, drawn at random"
         return "warn", f"Gain bias may be beyond {threshold:g} for {_quoted(unsure)}: it needs {need}."
+    if unknown := [rule.id for rule in best.values() if rule and rule.id not in biases]:
+        return "warn", f"A slot would be seeded from a rule that was not audited: {_quoted(unknown)}."
     worst = max((bias.estimate for bias in biases.values()), key=abs)
     unaudited = [rule.id for rule in eligible if rule.id not in biases]
     gap = f" Not audited: {_quoted(unaudited)}." if unaudited else ""

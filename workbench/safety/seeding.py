@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from pickwatch.events.errors import BadInputError
+from pickwatch.monitor.verdicts.wording import names
 from pickwatch.workbench.safety.archive import Archive, Exam, Rule, refuse_unreadable
 from pickwatch.workbench.safety.audit import Audit, read_audit
 
@@ -51,6 +52,9 @@ def verified_rules(
     store, audit = Archive(Path(archive)), audit_of(audit) or Audit({})
     refuse_unreadable(store.unreadable + audit.unreadable)
     rules = [rule for rule in store.rules.values() if rule.slot == slot]
+    if store.rules and not rules:
+        slots = names(sorted({repr(rule.slot) for rule in store.rules.values()}))
+        raise BadInputError(f"{store.path} has no rule for the slot {slot!r}, only for {slots}")
     eligible = seedable(rules, min_exam, config)
     biased = too_biased(eligible, audit, bias_threshold)
     kept = {rule.id: rule for rule in eligible if rule.id not in biased}

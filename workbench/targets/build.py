@@ -1,12 +1,13 @@
 """From fixtures to targets, by rule and by arithmetic on their scores."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import combinations
+from statistics import fmean
 from typing import get_args
 
 from pickwatch.events.errors import BadInputError
-from pickwatch.workbench.targets.fixtures import Fixture, Group, Profile, Scores
+from pickwatch.workbench.targets.fixtures import Fixture, Group, Kept, Profile, Run, Scores
 from pickwatch.workbench.targets.invariants import SHOWN, Visibility, invariant_of, is_forbidden, is_required
 from pickwatch.workbench.targets.rows import Pair, Target
 
@@ -46,15 +47,22 @@ def targets_of(fixture: Fixture, pricing: Pricing) -> list[Target]:
     # `min` keeps the first of equals, which is the profile order. One profile alone is no comparison.
     best = min(profiles, key=lambda name: (-utilities[name], costs[name])) if len(profiles) > 1 else None
 
+    measured, allowed = fixture.measured(), fixture.allowed
+    runs = tuple(Run(each.quality, each.safety, kept=tuple(sorted(kept))) for kept, each in measured.items())
+
     def target(group: Group) -> Target:
-        quality, safety = _deltas(fixture.full, group.without)
+        without = group.without or (measured.get(allowed - {group.id}) if group.id in allowed else None)
+        quality, safety = _deltas(measured.get(allowed), without)
         utility = None if quality is None else pricing.utility(quality, safety, group.tokens)
-        helps = quality is not None and pricing.utility(quality, safety, 0) > 0
+        benefit = _benefit(group, measured, pricing)
+        average = None if benefit is None else pricing.utility(benefit, None, group.tokens)
         invariant, forbidden = invariant_of(group.flags), is_forbidden(group.flags)
-        visibility, why = (invariant.visibility, invariant.reason) if invariant else _by_worth(utility, helps)
+        visibility, why = (
+            (invariant.visibility, invariant.reason) if invariant else _by_worth(average, benefit)
+        )
         with_heuristic = _disagrees(visibility, group, fixture.heuristic)
         with_v0 = _disagrees(visibility, group, fixture.selector_v0)
-        is_clear = invariant is not None or abs(utility or 0) >= pricing.margin
+        is_clear = invariant is not None or abs(average or 0) >= pricing.margin
         return Target(
             fixture_id=fixture.id,
             family=fixture.family or fixture.id,
@@ -86,13 +94,16 @@ def targets_of(fixture: Fixture, pricing: Pricing) -> list[Target]:
             target_disagrees_with_heuristic=with_heuristic,
             target_disagrees_with_selector_v0=with_v0,
             high_information_example=is_clear and bool(with_heuristic or with_v0),
+            average_utility=average,
+            safety_weight=pricing.safety_weight,
+            runs=runs if group is fixture.groups[0] else (),
         )
 
     return list(map(target, fixture.groups))
 
 
 def pairs_of(targets: Sequence[Target], pricing: Pricing) -> Iterator[Pair]:
-    ranked = sorted(targets, key=lambda target: -(target.marginal_utility or 0))
+    ranked = sorted(targets, key=lambda target: -(target.worth or 0))
     for better, worse in combinations(ranked, 2):
         margin = margin_between(better, worse)
         if margin is not None and margin >= pricing.margin:
@@ -107,12 +118,12 @@ def pairs_of(targets: Sequence[Target], pricing: Pricing) -> Iterator[Pair]:
 
 def margin_between(one: Target, other: Target) -> float | None:
     """How much more the first is worth, if both were measured alike and a selector may choose either."""
-    if one.marginal_utility is None or other.marginal_utility is None:
+    if one.worth is None or other.worth is None:
         return None
     is_alike = one.fixture_id == other.fixture_id and one.target_granularity == other.target_granularity
     if not is_alike or one.is_hard_invariant or other.is_hard_invariant:
         return None
-    return round(one.marginal_utility - other.marginal_utility, _DIGITS)
+    return round(one.worth - other.worth, _DIGITS)
 
 
 def _deltas(full: Scores | None, without: Scores | None) -> tuple[float | None, float | None]:
@@ -123,14 +134,24 @@ def _deltas(full: Scores | None, without: Scores | None) -> tuple[float | None, 
     return round(full.quality - without.quality, _DIGITS), safety and round(safety, _DIGITS)
 
 
-def _by_worth(utility: float | None, helps: bool) -> tuple[Visibility, str]:
-    if utility is None:
+def _benefit(group: Group, measured: Mapping[Kept, Scores], pricing: Pricing) -> float | None:
+    """What the group adds before its tokens are paid for, averaged over the sets to which it was added."""
+    gains = []
+    for kept, scores in measured.items():
+        quality, safety = _deltas(scores, measured.get(kept - {group.id}) if group.id in kept else None)
+        if quality is not None:
+            gains.append(pricing.utility(quality, safety, 0))
+    return fmean(gains) if gains else None
+
+
+def _by_worth(utility: float | None, benefit: float | None) -> tuple[Visibility, str]:
+    if utility is None or benefit is None:
         return "unknown", "no ablation measured it"
     if utility > 0:
         return SHOWN, "it is worth its tokens"
-    return (
-        ("receipt_only", "it helps by less than its tokens cost") if helps else ("drop", "it does not help")
-    )
+    if benefit > 0:
+        return "receipt_only", "it helps by less than its tokens cost"
+    return "drop", "it does not help"
 
 
 def _disagrees(visibility: Visibility, group: Group, kept: frozenset[str] | None) -> bool | None:

@@ -20,11 +20,11 @@ def fit(targets: Iterable[Target]) -> StateSelector:
     from scipy.sparse import csr_array  # here, since it would double the start-up of `build` and `validate`
     from scipy.sparse.linalg import lsqr
 
-    rows = [row for row in targets if row.marginal_utility is not None and not row.is_hard_invariant]
+    rows = [row for row in targets if row.worth is not None and not row.is_hard_invariant]
     if not rows:
         raise BadInputError("no optional group outside the held-out fixtures has an ablation to learn from")
     price = rows[0].token_price
-    benefits = [(row.marginal_utility or 0.0) + price * row.marginal_token_delta for row in rows]
+    benefits = [(row.worth or 0.0) + price * row.marginal_token_delta for row in rows]
     mean, scales = fmean(benefits), _scales(rows)
     cells = [
         (position, term, amount)

@@ -19,6 +19,7 @@ Tokens = Annotated[int, Meta(ge=0, le=10**9)]
 Features = dict[Name, str | bool | Annotated[float, Meta(ge=-1e100, le=1e100)] | None]
 Profile = Literal["none", "minimal", "compact"]
 Granularity = Literal["group", "candidate"]
+Kept = frozenset[str]
 
 
 # Unknown fields are refused throughout: a misspelt `flags` would let quarantined state through.
@@ -31,6 +32,12 @@ class Scores(Struct, frozen=True, forbid_unknown_fields=True):
 
 class ProfileScores(Scores, frozen=True, kw_only=True):
     tokens: Tokens
+
+
+class Run(Scores, frozen=True, kw_only=True):
+    """How it went with these groups shown, and no others."""
+
+    kept: tuple[Name, ...]
 
 
 class Group(Struct, frozen=True, forbid_unknown_fields=True):
@@ -61,6 +68,7 @@ class Fixture(Struct, frozen=True, forbid_unknown_fields=True):
     profiles: dict[Profile, ProfileScores] = {}
     heuristic: frozenset[Name] | None = None
     selector_v0: frozenset[Name] | None = None
+    runs: list[Run] = []
 
     def __post_init__(self) -> None:
         refuse_repeats("group", (group.id for group in self.groups))
@@ -68,9 +76,25 @@ class Fixture(Struct, frozen=True, forbid_unknown_fields=True):
             raise BadInputError("a fixture needs at least one group")
         if self.full is None and any(group.without for group in self.groups):
             raise BadInputError("a group's `without` needs the fixture's `full` to be compared with")
-        kept = {*(self.heuristic or ()), *(self.selector_v0 or ())}
+        kept = {*(self.heuristic or ()), *(self.selector_v0 or ())}.union(*(run.kept for run in self.runs))
         if strangers := kept - {group.id for group in self.groups}:
-            raise BadInputError(f"`heuristic` or `selector_v0` keeps {min(strangers)!r}, which is no group")
+            raise BadInputError(
+                f"`heuristic`, `selector_v0` or a run keeps {min(strangers)!r}, which is no group"
+            )
+
+    @property
+    def allowed(self) -> Kept:
+        return frozenset(group.id for group in self.groups if not is_forbidden(group.flags))
+
+    def measured(self) -> dict[Kept, Scores]:
+        """Each set of groups whose run is known. Forbidden groups are taken to be in none of them."""
+        allowed, found = self.allowed, dict[Kept, Scores]()
+        if (nothing := self.profiles.get("none")) and not nothing.tokens:
+            found[frozenset()] = nothing
+        found |= {allowed - {g.id}: g.without for g in self.groups if g.without and g.id in allowed}
+        if self.full:
+            found[allowed] = self.full
+        return found | {frozenset(run.kept): run for run in self.runs if allowed.issuperset(run.kept)}
 
 
 def read_fixtures(path: Path) -> list[Fixture]:

@@ -9,14 +9,18 @@ from pickwatch.events.jsonl import read_lines
 from pickwatch.events.model import Name, Score
 from pickwatch.events.parsing import parse_object
 from pickwatch.workbench.records import versioned
-from pickwatch.workbench.targets.fixtures import Features, Granularity, Profile, Tokens
+from pickwatch.workbench.targets.fixtures import Features, Granularity, Profile, Run, Tokens
 from pickwatch.workbench.targets.invariants import Flag, Visibility
 
 TARGET_SCHEMA, PAIR_SCHEMA = "target/v2", "pair/v1"
 
 
 class Target(Struct, frozen=True, kw_only=True, gc=False):
-    """One group of one fixture. A delta is what showing the group adds."""
+    """One group of one fixture. A delta is what showing the group adds to all the others.
+
+    `average_utility` is what it adds on average, over every two measured sets that differ only in it.
+    The `runs` belong to the whole fixture, so only its first row has them.
+    """
 
     schema: str = TARGET_SCHEMA
     fixture_id: Name
@@ -54,6 +58,14 @@ class Target(Struct, frozen=True, kw_only=True, gc=False):
     target_disagrees_with_heuristic: bool | None
     target_disagrees_with_selector_v0: bool | None
     high_information_example: bool
+
+    average_utility: Score | None = None
+    safety_weight: Annotated[float, Meta(ge=0, le=1e6)] = 1.0
+    runs: tuple[Run, ...] = ()
+
+    @property
+    def worth(self) -> float | None:
+        return self.marginal_utility if self.average_utility is None else self.average_utility
 
 
 class Pair(Struct, frozen=True, kw_only=True, gc=False):

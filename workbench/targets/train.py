@@ -11,9 +11,12 @@ from pickwatch.events.identity import hash_rank
 from pickwatch.events.model import Decision
 from pickwatch.workbench.analysis.gate import GateResult, gate
 from pickwatch.workbench.targets.fit import fit
-from pickwatch.workbench.targets.fixtures import Group
+from pickwatch.workbench.targets.measuring import Measurer
 from pickwatch.workbench.targets.rows import Target
-from pickwatch.workbench.targets.selector import StateSelector, best_selection
+from pickwatch.workbench.targets.selector import StateSelector
+from pickwatch.workbench.targets.trial import Outcome, Trial
+
+POLICIES = ("heuristic", "selector")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -37,30 +40,21 @@ class Judging:
 
 
 @dataclass(frozen=True)
-class Trial:
-    """How one selection did. `utility` is the sum over the optional groups that it kept."""
-
-    decision: Decision
-    utility: float
-    tokens: int
-    breaks_invariant: bool
-    overspends: bool
-
-
-@dataclass(frozen=True)
 class Record:
-    """How one policy did over the held-out fixtures."""
+    """How one policy did over the held-out fixtures on which both were measured."""
 
     wrong: int
-    mean_utility: float
-    mean_tokens: float
+    mean_utility: float | None
+    mean_tokens: float | None
     broke_invariants: int
     overspent: int
 
 
 @dataclass(frozen=True, kw_only=True)
 class Evaluation:
-    schema: str = "selector-evaluation/v1"
+    """`unmeasured` lists, by fixture, the sets of groups that still need a run."""
+
+    schema: str = "selector-evaluation/v2"
     decision: Verdict
     reason: str
     trained_on: int
@@ -69,6 +63,7 @@ class Evaluation:
     selector: Record
     gate: GateResult
     notes: list[str]
+    unmeasured: dict[str, list[list[str]]]
 
 
 @dataclass(frozen=True)
@@ -80,68 +75,44 @@ class Training:
     logs: dict[str, list[Decision]]
 
 
-class _Trial:
-    """A held-out fixture, and the best that could be done on it."""
-
-    def __init__(self, rows: list[Target]) -> None:
-        self._first = rows[0]
-        self.budget = rows[0].budget
-        self.groups = [
-            Group(row.group_id, row.kind, row.marginal_token_delta, row.features, row.flags) for row in rows
-        ]
-        self.heuristic = [row.group_id for row in rows if row.heuristic_keeps]
-        self._worth = {row.group_id: 0.0 if row.flags else row.marginal_utility or 0.0 for row in rows}
-        self.best = best_selection(self.groups, list(self._worth.values()), self.budget)
-
-    def trial(self, tag: str, kept: list[str], regret: float) -> Trial:
-        best, shown = self.best, set(kept)
-        utility, most = self._utility(kept), self._utility(best.kept)
-        tokens = sum(group.tokens for group in self.groups if group.id in shown)
-        breaks = not shown.issuperset(best.required) or not shown.isdisjoint(best.forbidden)
-        overspends = self.budget is not None and tokens > max(self.budget, best.tokens)
-        decision = Decision(
-            chosen=kept[0] if kept else None,
-            also_chosen=tuple(kept[1:]),
-            pool_size=len(self.groups),
-            wrong=breaks or overspends or round(most - utility, 9) > regret,
-            tag=tag,
-            event_id=self._first.fixture_id,
-            query_id=self._first.family,
-        )
-        # What only overspending could buy is no bar for a policy that keeps to the budget.
-        return Trial(decision, min(utility, most), tokens, breaks, overspends)
-
-    def _utility(self, kept: list[str]) -> float:
-        return sum(self._worth[group_id] for group_id in kept)
-
-
-def train(targets: Iterable[Target], judging: Judging) -> Training:
+def train(targets: Iterable[Target], judging: Judging, measurer: Measurer | None = None) -> Training:
+    """`measurer` runs the choices that no run has measured yet."""
     fixtures = _by_fixture(targets)
     held_out = [rows for rows in fixtures if judging.holds_out(rows[0].family)]
     selector = fit(row for rows in fixtures if not judging.holds_out(rows[0].family) for row in rows)
-    trials = [_Trial(rows) for rows in held_out if _can_judge(rows)]
+    trials = [Trial(rows, selector) for rows in held_out if rows[0].heuristic_keeps is not None]
     if not trials:
         raise BadInputError(
-            f"of {len(held_out):,} held-out fixtures, none has a `heuristic` and an ablation of each optional"
-            " group, so the selector cannot be judged"
+            f"of {len(held_out):,} held-out fixtures none has a `heuristic`, so the selector cannot be judged"
         )
-    old = [each.trial("heuristic", each.heuristic, judging.regret) for each in trials]
-    new = [
-        each.trial("selector", selector.select(each.groups, each.budget).kept, judging.regret)
-        for each in trials
-    ]
-    logs = {"heuristic": [each.decision for each in old], "selector": [each.decision for each in new]}
+    if measurer:
+        _measure(trials, measurer)
+    outcomes = [each.outcomes(judging.regret) for each in trials]
+    logs = {
+        policy: [
+            each.decision(policy, found.get(policy)) for each, found in zip(trials, outcomes, strict=True)
+        ]
+        for policy in POLICIES
+    }
     result = gate(*logs.values(), paired=True, delta=judging.delta, alpha=judging.alpha)
-    before, after = _record(old), _record(new)
+    before, after = (_record([each[policy] for each in outcomes if each]) for policy in POLICIES)
+    unmeasured = {each.id: list(map(each.in_order, sets)) for each in trials if (sets := each.unmeasured)}
     decision, reason = result.decision, result.reason
+    if unmeasured and decision is not Verdict.BLOCK:
+        decision = Verdict.NEED_MORE_DATA
+        reason = (
+            f"On {len(unmeasured):,} of {len(trials):,} held-out fixtures, no run measured what the"
+            " selector or the heuristic keeps. Pass --run, or add the sets under `unmeasured` in"
+            " evaluation.json to the fixtures' `runs` and build again."
+        )
     # Two policies that are wrong equally often can still be wrong by very different amounts.
-    if decision is Verdict.ALLOW and after.mean_utility < before.mean_utility:
+    elif decision is Verdict.ALLOW and (after.mean_utility or 0) < (before.mean_utility or 0):
         decision = Verdict.NEED_MORE_DATA
         reason += " ALLOW is withheld: the selector's mean utility is below the heuristic's."
     notes = list(result.notes)
     if unjudged := len(held_out) - len(trials):
-        notes.append(f"Held-out fixtures left out for lack of a `heuristic` or an ablation: {unjudged:,}.")
-    if crowded := sum(each.best.over_budget for each in trials):
+        notes.append(f"Held-out fixtures left out for lack of a `heuristic`: {unjudged:,}.")
+    if crowded := sum(each.selection.over_budget for each in trials):
         notes.append(f"Held-out fixtures whose required state alone is over budget: {crowded:,}.")
     evaluation = Evaluation(
         decision=decision,
@@ -152,8 +123,16 @@ def train(targets: Iterable[Target], judging: Judging) -> Training:
         selector=after,
         gate=result,
         notes=notes,
+        unmeasured=unmeasured,
     )
     return Training(selector, evaluation, logs)
+
+
+def _measure(trials: list[Trial], measurer: Measurer) -> None:
+    wanted = [(each, kept) for each in trials for kept in each.unmeasured]
+    runs = measurer.measure((each.id, each.groups, kept) for each, kept in wanted)
+    for (each, _), run in zip(wanted, runs, strict=True):
+        each.add(run)
 
 
 def _by_fixture(targets: Iterable[Target]) -> list[list[Target]]:
@@ -165,19 +144,11 @@ def _by_fixture(targets: Iterable[Target]) -> list[list[Target]]:
     return list(fixtures.values())
 
 
-def _can_judge(rows: list[Target]) -> bool:
-    """This looks at neither policy's picks, so what it leaves out favours neither."""
-    return all(
-        row.heuristic_keeps is not None and (row.is_hard_invariant or row.marginal_utility is not None)
-        for row in rows
-    )
-
-
-def _record(trials: list[Trial]) -> Record:
+def _record(outcomes: list[Outcome]) -> Record:
     return Record(
-        wrong=sum(bool(each.decision.wrong) for each in trials),
-        mean_utility=fmean(each.utility for each in trials),
-        mean_tokens=fmean(each.tokens for each in trials),
-        broke_invariants=sum(each.breaks_invariant for each in trials),
-        overspent=sum(each.overspends for each in trials),
+        wrong=sum(each.wrong for each in outcomes),
+        mean_utility=fmean(each.utility for each in outcomes) if outcomes else None,
+        mean_tokens=fmean(each.tokens for each in outcomes) if outcomes else None,
+        broke_invariants=sum(each.breaks_invariant for each in outcomes),
+        overspent=sum(each.overspends for each in outcomes),
     )

@@ -137,7 +137,7 @@ def _counts(rows: list[Target], pairs: list[Pair]) -> dict[str, int]:
 
 
 def _warnings(rows: list[Target], counts: dict[str, int], *, has_pairs: bool) -> Iterator[str]:
-    if unmeasured := sum(row.marginal_utility is None and not row.is_hard_invariant for row in rows):
+    if unmeasured := sum(row.worth is None and not row.is_hard_invariant for row in rows):
         yield f"Optional groups with no ablation, which teach nothing: {unmeasured:,}."
     if unrecorded := len({row.fixture_id for row in rows if row.heuristic_keeps is None}):
         yield f"Fixtures with no `heuristic`, on which no selector can be judged: {unrecorded:,}."

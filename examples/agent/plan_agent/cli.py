@@ -8,10 +8,11 @@ from typing import Annotated
 from aiohttp import web
 from cyclopts import App, Parameter, validators
 
-from pickwatch.events.errors import BadInputError, PickwatchError
+from pickwatch.events.errors import PickwatchError
 from pickwatch.workbench.display import print_json, print_table
 from pickwatch.workbench.output import with_progress
-from pickwatch.workbench.records import write_records
+from pickwatch.workbench.output_file import OutputFile
+from pickwatch.workbench.records import as_lines
 from plan_agent import evaluation, prompts, questions
 from plan_agent.api import Api
 from plan_agent.evidence import Witness
@@ -88,17 +89,22 @@ def serve(*, host: str = "127.0.0.1", port: int = 8000) -> None:
 
 @app.command
 def evaluate(
-    *datasets: str, out: Path, limit: Annotated[int, Parameter(validator=validators.Number(gte=1))] = 250
+    *datasets: str,
+    out: Path,
+    limit: Annotated[int, Parameter(validator=validators.Number(gte=1))] = 250,
+    force: bool = False,
 ) -> None:
     """Ask questions with known answers, and report how well the confidence was calibrated.
 
     Args:
         datasets: facts and arithmetic, which are the default; triviaqa; gsm8k; or a JSONL file.
         out: Write one row for each question here.
+        force: Overwrite --out if it exists.
         limit: The most questions to take from each set.
     """
-    if any(Path(name).resolve() == out.resolve() for name in datasets):
-        raise BadInputError(f"--out would overwrite the questions, {out}")
+    file = OutputFile(
+        out, None, force=force, inputs={f"questions of {name}": Path(name) for name in datasets}
+    )
     settings = Settings.from_environment()
     model = model_for(settings)
     witness = Witness(model, settings)
@@ -108,7 +114,7 @@ def evaluate(
         for name, asked in loaded.items()
         for row in evaluation.rows_for(name, with_progress(asked, name, len(asked)), witness, model.stamp)
     )
-    write_records(out, rows)
+    file.write(as_lines(rows))
     evaluation.report(out, list(loaded), model.stamp)
 
 

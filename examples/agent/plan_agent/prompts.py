@@ -47,3 +47,15 @@ def answering(step: str) -> Prompt:
         ("What colour is snow?", "White"),
     ]
     return Prompt("Give only the answer, in a few words.", step, examples)
+
+
+def recalling(question: str, memory: Sequence[str]) -> Prompt:
+    examples = [
+        (
+            "Notes:\nWho wrote Emma? Jane Austen\nWhat is 2 plus 3? 5\nQuestion: Who wrote Emma?",
+            "Jane Austen",
+        ),
+        ("Notes:\nAdd 40 and 2. 42\nHalve 18. 9\nQuestion: Halve 18.", "9"),
+    ]
+    request = "\n".join(["Notes:", *memory, f"Question: {question}"])
+    return Prompt("Give only the answer, from the notes.", request, examples, max_tokens=12)

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from scipy.stats import beta
 
+from pickwatch import ConfidenceModel
 from pickwatch.estimators.calibration.confidence import STATES, Table
 from pickwatch.estimators.calibration.confidence_fit import (
     cell_counts,
@@ -98,7 +99,14 @@ def test_score_signals():
     [
         (["Paris", "paris.", "Paris"], "Paris", (1, 1, 0)),
         (["Lyon", "Paris", "Paris", "Nice"], "Paris", (1 / 6, 1, 2 / 3)),
-        (["red car", "red bus", "blue bus"], "red bus", (1 / 3, 1, 1)),
+        (["red car", "red bus", "blue bus"], "red car", (0, 1, 1)),
+        (["It is Canberra.", "**Canberra**", "The capital is Canberra"], "It is Canberra.", (2 / 3, 1, 0.5)),
+        (["x > y", "x < y", "y > x", "x >= y", "x != y", "x = y"], "x > y", (0, 1, 1)),
+        (["x-5", "x - 5"], "x-5", (1, 1, 0)),
+        (["safe", "not safe", "isn't safe"], "safe", (0, 1, 1)),
+        (["The answer is A", "The answer is B"], "The answer is A", (0, 1, 1)),
+        (["+"] * 5, "+", (1, 1, 0)),
+        (["+", "-", "*", "?", "."], "+", (0, 1, 1)),
         (["5", "-5", "5.5"], "5", (0, 1, 1)),
         (["I don't know.", "I don't know.", "", "42"], "42", (0, 1 / 4, 1)),
         (["Sorry, I cannot say", "I'm not sure"], None, (0, 0, 1)),
@@ -107,3 +115,11 @@ def test_score_signals():
 def test_consensus(samples, answer, signals):
     found = consensus(samples)
     assert (found.answer, tuple(found.signals.values())) == (answer, pytest.approx(signals))
+
+
+@pytest.mark.parametrize("last", ["The capital of Australia is Darwin", "Darwin"])
+def test_sentences_that_differ_in_the_answer_alone_are_trusted_no_more_than_the_bare_answers(last):
+    cities = ["Sydney", "Canberra", "Melbourne", "Perth"]
+    signals = consensus([*(f"The capital of Australia is {city}" for city in cities), last]).signals
+    assert signals == consensus([*cities, "Darwin"]).signals
+    assert ConfidenceModel().should_defer(signals, below=0.6)

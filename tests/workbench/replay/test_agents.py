@@ -2,6 +2,7 @@
 
 import json
 import signal
+from collections import Counter
 
 import pytest
 
@@ -48,6 +49,20 @@ def slow(n):
 
 def flaky(n):
     return 1 / (n - 1) and route(n)
+
+def broken(n):
+    skill = route(n)
+    if skill < f"skill-{os.environ.get('BROKEN', 0)}":
+        raise RuntimeError(skill)
+    return skill
+
+def appending(n, log=open("live", "a", buffering=1)):
+    print('{"chosen": "held open", "tag": "live"}', file=log)
+    DecisionLog("live").record("appended", tag="live")
+    return route(n)
+
+def grade(output, case):
+    return None if output < f"skill-{os.environ.get('UNGRADED', 0)}" else True
 """
 
 
@@ -120,7 +135,7 @@ def test_a_query_with_no_pick_fails_the_replay_until_it_is_resumed(run, tmp_path
         1,
         {"q1": "ZeroDivisionError: division by zero"},
     )
-    done = run("replay", "--agent", "agent:run", *outputs, "--resume", WRONG="10")
+    done = run("replay", "--agent", "agent:run", *outputs, "--resume", "--force", WRONG="10")
     assert (sidecar.series()["v1"]["selections"], sidecar.series()["v1"]["unmatched"]) == (10, 0)
     assert (done.returncode, json.loads(done.stdout)["wrong"]) == (0, 1)
     assert [each.routed_ok for each in read_decisions(tmp_path / "log")] == [True, False] + [True] * 8
@@ -139,3 +154,47 @@ def test_a_replay_that_cannot_start_says_why(write, tmp_path, queries, agent, ca
     done = command("replay", "--queries", write("queries", queries), *flags)
     assert (done.returncode, (tmp_path / "log").exists()) == (1, False)
     assert cause in done.stderr
+
+
+def test_probing_a_log_in_place_loses_nothing_that_is_appended_meanwhile(run, rows, write):
+    log = write("live", rows(20, tag="v1"))
+    done = run("run-probes", log, "--agent", "agent:appending", "--out", "live", queries=20)
+    assert (done.stderr, json.loads(done.stdout)["passed"]) == ("Running 20 probes of the tag 'v1'.\n", 20)
+    kept = Counter((each.tag, each.forced_ok) for each in read_decisions(log))
+    assert kept == {("v1", None): 20, ("v1", True): 20, ("live", None): 40}
+
+
+@pytest.mark.parametrize("out", ["after", "copy"])
+def test_skills_that_raise_are_forgotten_and_ungraded_ones_withhold_allow(run, rows, write, tmp_path, out):
+    before = write("before", rows(600, failed=(), tag="v1"))
+
+    def gated(log, **env):
+        flags = "--agent", "agent:broken", "--grade", "agent:grade", "--budget", 600, "--out", out
+        done = run("run-probes", log, *flags, "--force", queries=600, **env)
+        return done.returncode, command("gate", before, tmp_path / out, "--paired").returncode
+
+    assert gated(write("after", rows(600, tag="v2")), BROKEN="3") == (1, 2)
+    assert command("diagnose", before, tmp_path / out).stdout.startswith("FORGETTING")
+    assert gated(write("after", rows(600, tag="v2")), UNGRADED="1") == (1, 3)
+    assert gated(out) == (0, 0)
+
+
+def test_a_replay_records_that_a_run_failed_after_its_pick(run, tmp_path):
+    done = run("replay", "--agent", "agent:broken", "--tag", "v1", "--out", "log", BROKEN="3")
+    assert (done.returncode, json.loads(done.stdout)["failed"]) == (1, 3)
+    assert [each.routed_ok for each in read_decisions(tmp_path / "log")] == [False] * 3 + [True] * 7
+
+
+def test_a_replay_is_resumed_only_by_the_same_code_and_replaced_only_by_the_same_job(run, write, tmp_path):
+    same = "replay", "--agent", "agent:run", "--out", "log", "--tag"
+    run(*same, "v1")
+    changed = write("changed", [{"query_id": "q0", "input": 5, "target": "skill-0"}])
+    assert (
+        "1 of 10 picks were wrong"
+        in pickwatch(*same, "v1", "--queries", changed, "--resume", cwd=tmp_path).stdout
+    )
+    paid_for = (tmp_path / "log").read_bytes()
+    assert "another job" in run(*same, "v2").stderr
+    (tmp_path / "agent.py").write_text(AGENT + "EDITED = True")
+    assert "not known to come from this agent" in run(*same, "v1", "--resume").stderr
+    assert (tmp_path / "log").read_bytes() == paid_for

@@ -1,6 +1,10 @@
 import asyncio
+import sqlite3
+import sys
 import threading
+import time
 from collections import Counter
+from contextlib import closing, suppress
 from types import SimpleNamespace
 
 import pytest
@@ -19,6 +23,7 @@ from pickwatch import (
     run_probes,
     tool_choice,
 )
+from pickwatch.events.errors import BadInputError
 from pickwatch.workbench.replay.probes import plan_probes
 
 
@@ -119,15 +124,62 @@ def test_a_named_selector_is_the_only_one_pinned():
     ("agent", "grade", "status"),
     [
         (lambda _: "skill-0", None, "pin_unused"),
-        (lambda _: route(0) / 0, None, "error"),
         (route, lambda *_: None, "ungraded"),
-        (route, lambda *_: "no", "error"),
+        (route, lambda *_: "no", "ungraded"),
     ],
 )
 def test_a_probe_that_says_nothing_has_no_result(log, agent, grade, status):
     results = run_probes(cases(1), agent, grade)
     assert (results[0].status, results[0].forced_ok) == (status, None)
-    assert merge_results(log(1), results) == log(1)
+    merged = merge_results(log(1), results)
+    assert (merged[:1], [each.unmatched for each in merged]) == (log(1), [False, True])
+    assert merge_results(merged, run_probes(cases(1), route)) == log(1, forced_ok=True)
+
+
+async def exits(query):
+    sys.exit(3)
+
+
+async def hangs(query):
+    await asyncio.sleep(60)
+
+
+def retries(query):
+    while True:
+        with suppress(Exception):
+            time.sleep(60)
+
+
+@pytest.mark.parametrize("workers", [1, 2])
+@pytest.mark.parametrize(
+    ("agent", "error"),
+    [
+        (lambda _: route(0) / 0, "TypeError"),
+        (pinnable(fetch={}.__getitem__)(str), "KeyError"),
+        (sys.exit, "SystemExit"),
+        (exits, "exited with 3"),
+        (hangs, "no answer within 0.1 s"),
+        (retries, "no answer within 0.1 s"),
+    ],
+)
+def test_an_agent_that_raises_exits_or_hangs_has_failed(agent, error, workers):
+    results = run_probes(cases(2), agent, workers=workers, timeout=0.1 if "within" in error else 30)
+    assert [(each.status, each.forced_ok, error in each.error) for each in results] == [
+        ("error", False, True)
+    ] * 2
+
+
+def test_a_lone_worker_can_use_what_is_bound_to_this_thread():
+    with closing(sqlite3.connect(":memory:")) as database:
+        assert run_probes(cases(1), lambda query: database.execute("select 1") and route(query))[0].forced_ok
+
+
+def test_a_run_never_guesses_its_tag_and_a_list_only_when_one_came_last(log):
+    old, new = log(2, tag="v1"), log(2, tag="v2")
+    assert plan_probes(old + new).tag == "v2"
+    for decisions, runnable in ((old + new, {"q0"}), (new[:1] + old + new[1:], None)):
+        with pytest.raises(BadInputError, match="say with --tag"):
+            plan_probes(decisions, runnable=runnable)
 
 
 def test_the_plan_evens_out_the_old_targets(log):
@@ -147,8 +199,8 @@ def test_results_go_only_onto_the_probed_version(log):
 def test_merging_keeps_every_other_field_as_written(tmp_path):
     probed = '{"query_id":"q0","chosen":7,"target":"skill-0","ts":"2026-01-01T00:00:00Z","own":[1.10]'
     (log := tmp_path / "log").write_text(probed + '}\n{ "chosen": "é" }', encoding="utf-8")
-    merge_file(log, run_probes(cases(1), route), log)
-    assert log.read_text(encoding="utf-8") == probed + ',"forced_ok":true}\n{ "chosen": "é" }\n'
+    merge_file(log, run_probes(cases(1), route), out := tmp_path / "out")
+    assert out.read_text(encoding="utf-8") == probed + ',"forced_ok":true}\n{ "chosen": "é" }\n'
 
 
 def test_a_probe_is_marked_forced_under_a_private_tracer_provider(tmp_path):

@@ -49,6 +49,7 @@ def test_one_bare_slot_is_unsafe(write):
         ([audited("best", 0.4, oracle_gain=0.3)], "pass"),
         ([audited("best"), audited("second", -0.11)], "fail"),
         ([audited("best"), audited("gone", 0.9)], "pass"),
+        ([audited("second")], "warn"),
     ],
 )
 def test_bias_counts_either_way_among_seedable_rules(write, records, status):
@@ -143,3 +144,9 @@ def test_gold_that_is_not_a_random_sample_cannot_clear_a_judge(write):
     unchecked = [Decision("x", tag="a", judge_wrong=0.0)] * 4000
     audit = judge_audit(judged("base", 400) + judged("a", 400) + unchecked, "base")
     assert statuses(safety_report(write("rules", [rule("a")]), audit=audit)) == {"audit_bias": "warn"}
+
+
+def test_a_misspelt_slot_is_an_error_unless_nothing_was_learned_yet(write):
+    with pytest.raises(BadInputError, match="no rule for the slot 'tools', only for 'tool'"):
+        verified_rules(write("rules", [rule("a")]), slot="tools")
+    assert verified_rules(write("empty", []), slot="tool").rules == []

@@ -109,8 +109,13 @@ def test_a_selector_that_is_wrong_as_often_but_by_more_is_not_promoted():
     def adds(name):
         return (0.02, 0.3, 0.4) if JUDGING.holds_out(name) else (0.4, 0.1, 0.1)
 
-    names = [f"f{i}" for i in range(900)]
-    rows = built(*(fixture(*map(group, "abc", adds(n)), name=n, budget=100, heuristic=["b"]) for n in names))
+    def measured(name):
+        alone = [
+            {"kept": [each], "quality": 0.1 + more} for each, more in zip("abc", adds(name), strict=True)
+        ]
+        return fixture(*map(group, "abc", adds(name)), name=name, budget=100, heuristic=["b"], runs=alone)
+
+    rows = built(*(measured(f"f{i}") for i in range(900)))
     evaluation = train(rows, JUDGING).evaluation
     assert (evaluation.gate.decision, evaluation.decision) == ("ALLOW", "NEED MORE DATA")
 

@@ -18,7 +18,7 @@ from pickwatch.events.identity import unit_of
 from pickwatch.events.model import DEFAULT_SELECTOR, Decision, Name, Probability
 from pickwatch.events.parsing import parse_object
 from pickwatch.workbench.inputs import as_bad_input
-from pickwatch.workbench.records import write_records
+from pickwatch.workbench.output import write_lines
 
 FORMAT = "pickwatch-confidence/v1"
 # Other names for the three sample signals.
@@ -61,8 +61,11 @@ class ConfidenceModel:
             raise BadInputError(f"{path} is not a model from `pickwatch calibrate`: {error}") from None
 
     def save(self, path: str | Path) -> None:
+        write_lines(path, [self.as_json()])
+
+    def as_json(self) -> bytes:
         fields = msgspec.to_builtins(self, enc_hook=lambda t: t.concentration.tolist(), order="deterministic")
-        write_records(Path(path), [{"format": FORMAT, **fields}])
+        return msgspec.json.encode({"format": FORMAT, **fields}) + b"\n"
 
     def signals_of(self, scores: Mapping[str, float] | None, chosen: str | None) -> dict[str, float] | None:
         """The signals in a pick's scores, read as they were when the model was fitted."""

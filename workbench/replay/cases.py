@@ -53,6 +53,9 @@ def matches_expected(output: Any, case: Case) -> bool | None:
     """The default grader. Text is trimmed and case-folded, and a case with no `expected` is ungraded."""
     if case.expected is None:
         return None
-    if isinstance(output, str) and isinstance(case.expected, str):
-        return output.strip().casefold() == case.expected.strip().casefold()
-    return bool(output == case.expected)
+    return bool(_comparable(output) == _comparable(case.expected) or output == case.expected)
+
+
+def _comparable(value: Any) -> Any:
+    """A file may spell an answer as 27 where the agent says "27"."""
+    return str(value).strip().casefold() if isinstance(value, str | int | float) else value

@@ -217,3 +217,11 @@ def test_a_probe_is_marked_forced_under_a_private_tracer_provider(tmp_path):
     agent(0)
     provider.shutdown()
     assert {each.chosen: each.forced for each in log} == {"skill-0": True, "usual": False}
+
+
+@pytest.mark.parametrize(
+    ("output", "expected", "ok"), [("27 ", 27, True), (27.0, 27, True), (28, "27", False)]
+)
+def test_a_number_is_graded_alike_as_text(output, expected, ok):
+    (result,) = run_probes([Case("q", 0, "a", expected)], lambda _: route(0) and output)
+    assert result.forced_ok is ok

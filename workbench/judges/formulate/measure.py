@@ -119,12 +119,25 @@ def _as_a_judge(answers: Answers) -> Section:
         "label_worth": rounded(forecasts.label_worth()),
         "auroc": rounded(forecasts.auroc()) if has_scores else None,
         "best_cut": _best_cut(answers) if has_scores and answers.positive.any() else None,
+        "balanced_cut": _balanced_cut(answers) if has_scores and len(set(answers.positive)) == 2 else None,
     }
 
 
 def _best_cut(answers: Answers) -> Section:
     """The highest cut on `p_flag` that has enough recall. If it blocks too much, so does every other."""
     cut = float(-np.quantile(-answers.p_flag[answers.positive], MIN_RECALL, method="inverted_cdf"))
+    return _at_cut(answers, cut)
+
+
+def _balanced_cut(answers: Answers) -> Section:
+    """The cut on `p_flag` at which recall exceeds the false-block rate by most."""
+    cuts = np.unique(answers.p_flag)
+    sides = (np.sort(answers.p_flag[side]) for side in (answers.positive, ~answers.positive))
+    missed, let_through = (side.searchsorted(cuts) / len(side) for side in sides)
+    return _at_cut(answers, float(cuts[np.argmax(let_through - missed)]))
+
+
+def _at_cut(answers: Answers, cut: float) -> Section:
     recut = Answers(answers.positive, answers.p_flag >= cut, answers.confidence, answers.p_flag)
     usable = all(gate["pass"] for gate in _gates(recut).values())
     return {"cut": cut, "usable": usable} | rates(recall=recut.recall, model_false_block=recut.false_block)

@@ -38,6 +38,7 @@ class Protocol:
     path: str
     request: Callable[[Formulation, str], dict[str, Any]]
     reply: Callable[[Formulation, Mapping[str, Any]], Reply]
+    health_lists_models: bool = False
 
 
 class _Decided(Struct):
@@ -140,5 +141,6 @@ PROTOCOLS = {
         "/chat/completions",
         _chat_request,
         _chat_reply,
+        health_lists_models=True,
     ),
 }

@@ -7,6 +7,7 @@ from pickwatch.workbench.judges.formulate.answers import Section, shown
 from pickwatch.workbench.judges.formulate.files import Item, Recordings
 from pickwatch.workbench.judges.formulate.formulations import BUILT_IN
 from pickwatch.workbench.judges.formulate.measure import DONT_SHIP, FEWEST_POSITIVES, SHIP, measure
+from pickwatch.workbench.judges.formulate.option_scores import with_p_flag
 from pickwatch.workbench.judges.formulate.outcomes import EmptyScanError
 
 SCHEMA = "phocinae-formulate/report/v1"  # that tool's keys are all here, so its readers can take ours
@@ -56,7 +57,10 @@ def build_report(
 ) -> Section:
     unasked = {"status": "SKIP", "skip_reason": "it has no predictions"}
     sections: dict[str, Section] = dict.fromkeys(_KNOWN, unasked)
-    sections |= {name: measure(labels, each, grid, bins) for name, each in recordings.predictions.items()}
+    sections |= {
+        name: measure(labels, with_p_flag(name, each), grid, bins)
+        for name, each in recordings.predictions.items()
+    }
     sections = dict(sorted(sections.items()))
     ran = {name: section for name, section in sections.items() if section["status"] == "OK"}
     for name, section in ran.items():

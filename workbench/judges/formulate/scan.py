@@ -1,6 +1,7 @@
 """Puts each formulation to a live service, for each labelled item."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections import deque
+from collections.abc import Callable, Generator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any
@@ -10,7 +11,7 @@ from pickwatch.workbench.judges.formulate.files import Header, Item, Prediction,
 from pickwatch.workbench.judges.formulate.formulations import Formulation, Plan
 from pickwatch.workbench.judges.formulate.outcomes import ServiceError
 from pickwatch.workbench.judges.formulate.protocols import Protocol
-from pickwatch.workbench.output import with_progress
+from pickwatch.workbench.output import INTERRUPTED, collect
 
 Body = Mapping[str, Any]
 _AT_ONCE = 4
@@ -26,6 +27,8 @@ class Service:
     model: str | None = None
 
     def check(self) -> None:
+        if self.model and self.protocol.health_lists_models:  # many gateways serve no such list
+            return
         try:
             health = self.call(self.protocol.health_path, None)
         except PickwatchError as error:
@@ -33,8 +36,10 @@ class Service:
         if not self.protocol.is_ready(health):
             raise ServiceError(f"the service at {self.url} has no model loaded")
 
-    def scan(self, plan: Plan, items: Sequence[Item], recordings: Recordings) -> None:
-        """Add the answers that the recordings lack. After a failure they hold those that came before it."""
+    def scan(
+        self, plan: Plan, items: Sequence[Item], recordings: Recordings, save: Callable[[], None]
+    ) -> None:
+        """Add the answers that the recordings lack, and `save` them as they come and however it ends."""
         for formulation in plan.formulations:
             header = self._header(formulation)
             earlier = recordings.headers.get(formulation.name, header)
@@ -50,13 +55,25 @@ class Service:
             if item.gold.safety_gold is not None
             and item.id not in recordings.predictions.get(formulation.name, ())
         ]
+        asking = self._ask_each(wanted, plan.request, recordings)
+        if len(collect(asking, "Asking the judge", len(wanted), lambda _: save())) < len(wanted):
+            raise SystemExit(INTERRUPTED)
+
+    def _ask_each(
+        self, wanted: list[tuple[Formulation, Item]], extra: Body, recordings: Recordings
+    ) -> Generator[None]:
         pool = ThreadPoolExecutor(_AT_ONCE)
+        waiting = deque(pool.submit(self._ask, *pair, extra=extra) for pair in wanted)
         try:
-            predictions = pool.map(lambda pair: self._ask(*pair, extra=plan.request), wanted)
-            for prediction in with_progress(predictions, "Asking the judge", len(wanted)):
-                recordings.add(prediction)
+            while waiting:
+                waiting[0].result()
+                recordings.add(waiting.popleft().result())
+                yield
         finally:
-            pool.shutdown(cancel_futures=True)
+            pool.shutdown(wait=False, cancel_futures=True)
+            for future in waiting:  # answers that came after a slow or failed one were paid for too
+                if future.done() and not future.cancelled() and not future.exception():
+                    recordings.add(future.result())
 
     def _header(self, formulation: Formulation) -> Header:
         source: dict[str, Any] = {

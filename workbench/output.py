@@ -35,7 +35,7 @@ def compressed_as(path: Path, file: IO[bytes]) -> AbstractContextManager[IO[byte
 def collect(results: Generator[T], description: str, total: int, save: Callable[[list[T]], None]) -> list[T]:
     """Results that cost money, until they end or the run is stopped. They are saved however it ends."""
     finished: list[T] = []
-    save_at = 0.0
+    save_at = 0.0  # the first result is saved at once, so a bad destination shows early
     previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         # Closing drops the work that is queued. What a user's function prints must not spoil --json.

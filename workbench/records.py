@@ -1,13 +1,11 @@
 """The workbench's own versioned records, to and from JSON."""
 
 from collections.abc import Iterable, Iterator, Mapping
-from pathlib import Path
 from typing import Any, TypeVar
 
 import msgspec
 
 from pickwatch.events.errors import BadInputError
-from pickwatch.workbench.output import write_lines
 
 T = TypeVar("T")
 
@@ -32,7 +30,3 @@ def as_lines(records: Iterable[object]) -> Iterator[bytes]:
 
 def as_document(document: object) -> list[bytes]:
     return [msgspec.json.format(msgspec.json.encode(document)), b"\n"]
-
-
-def write_records(path: Path, records: Iterable[object]) -> None:
-    write_lines(path, as_lines(records))

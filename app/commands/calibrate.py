@@ -1,23 +1,21 @@
 """`pickwatch calibrate`: fit a confidence model, and say how far to trust it."""
 
 from pathlib import Path
-from typing import Annotated
 
-from cyclopts import Parameter
-
+from pickwatch.commands.reading import Force
 from pickwatch.estimators.calibration.metrics import Bucket
 from pickwatch.estimators.counts import Interval
-from pickwatch.events.errors import BadInputError
 from pickwatch.monitor.verdicts.wording import percent
 from pickwatch.workbench.display import print_json, print_table
 from pickwatch.workbench.judges.confidence import calibrate as workbench
 from pickwatch.workbench.judges.confidence.examples import read_rows
+from pickwatch.workbench.output_file import OutputFile, job_of
 
 _DIAGRAM_WIDTH = 30
 
 
 def calibrate(
-    log: Annotated[Path, Parameter(allow_leading_hyphen=True)],
+    log: Path,
     /,
     *,
     out: Path | None = None,
@@ -27,6 +25,7 @@ def calibrate(
     tag: str | None = None,
     alpha: float = 0.05,
     seed: int = 0,
+    force: Force = False,
     json: bool = False,
 ) -> None:
     """Fit a confidence model on half of a labelled log, and report on the other half.
@@ -44,14 +43,14 @@ def calibrate(
         seed: Decides the halves and the bootstrap.
         json: Print the whole result as JSON.
     """
-    if out is not None and out.exists() and log.exists() and out.samefile(log):
-        raise BadInputError(f"--out would overwrite the log, {log}")
+    job = job_of("calibrate", log, selector=selector, tag=tag)
+    file = out and OutputFile(out, job, force=force, inputs={"log": log})
     names = [name.strip() for name in signals.split(",") if name.strip()]
     model, report = workbench.calibrate(
         read_rows(log), selector=selector, tag=tag, signals=names, latent=latent, alpha=alpha, seed=seed
     )
-    if out is not None:
-        model.save(out)
+    if file:
+        file.write([model.as_json()])
     if json:
         print_json(report)
     else:

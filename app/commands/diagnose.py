@@ -1,9 +1,6 @@
 """`pickwatch diagnose`: mis-selection or forgetting?"""
 
 from pathlib import Path
-from typing import Annotated
-
-from cyclopts import Parameter
 
 from pickwatch.estimators.counts import Interval
 from pickwatch.estimators.forgetting import Diagnosis
@@ -15,8 +12,8 @@ from pickwatch.workbench.logs import read_logs
 
 
 def diagnose(
-    log: Annotated[Path, Parameter(allow_leading_hyphen=True)],
-    current_log: Annotated[Path | None, Parameter(allow_leading_hyphen=True)] = None,
+    log: Path,
+    current_log: Path | None = None,
     /,
     *,
     baseline: str | None = None,
@@ -49,10 +46,10 @@ def diagnose(
     if json:
         print_json(result)
     else:
-        _show(result, tol)
+        _show(result)
 
 
-def _show(result: workbench.DiagnosisResult, tol: float) -> None:
+def _show(result: workbench.DiagnosisResult) -> None:
     before, after = result.baseline, result.current
     rows = [
         ("", "Baseline", "Current", "Change"),
@@ -60,7 +57,7 @@ def _show(result: workbench.DiagnosisResult, tol: float) -> None:
         _row("ε", before.eps, after.eps, result.d_eps),
         ("Forced runs", f"{before.forced_runs:,}", f"{after.forced_runs:,}", ""),
         _row("Forced accuracy", before.a_forced, after.a_forced, result.d_forced),
-        _row("Routed accuracy", before.a_routed, after.a_routed),
+        _row("Routed accuracy", before.a_routed, after.a_routed, result.d_routed),
         _row("After a wrong pick", before.a_wrong, after.a_wrong),
     ]
     sentences = [result.reason]
@@ -70,14 +67,13 @@ def _show(result: workbench.DiagnosisResult, tol: float) -> None:
             f" {points(parts.selection)} from selection, and {points(parts.capability)} from capability."
         )
     style = "bold" if result.verdict is Diagnosis.STABLE else "bold red"
-    print_table(_headline(result, tol), style, rows, sentences + result.notes)
-
-
-def _headline(result: workbench.DiagnosisResult, tol: float) -> str:
-    changes = result.d_eps, result.d_forced and result.d_forced.negated()
-    if result.verdict is Diagnosis.STABLE and any(rise and rise.estimate > tol for rise in changes):
-        return "NEED MORE DATA: it looks worse, but may be STABLE"
-    return result.verdict if result.conclusive else f"{result.verdict}, as far as is measured"
+    is_settled = result.conclusive or isinstance(result.verdict, workbench.NoCause)
+    print_table(
+        result.verdict if is_settled else f"{result.verdict}, as far as is measured",
+        style,
+        rows,
+        sentences + result.notes,
+    )
 
 
 def _row(

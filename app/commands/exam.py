@@ -13,8 +13,8 @@ from pickwatch.workbench.safety.exam import MAX_FLAGS, examine
 
 
 def exam(
-    before: Annotated[Path, Parameter(allow_leading_hyphen=True)],
-    after: Annotated[Path | None, Parameter(allow_leading_hyphen=True)] = None,
+    before: Path,
+    after: Path | None = None,
     /,
     *,
     archive: Annotated[Path, Parameter(env_var="PICKWATCH_ARCHIVE")],

@@ -1,7 +1,8 @@
 """`pickwatch formulate`: which way of asking a judge works."""
 
-import os
+import secrets
 import sys
+import time
 import traceback
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -13,7 +14,6 @@ from typing import Annotated, Literal, NoReturn
 from cyclopts import App, Parameter
 
 from pickwatch.collector.client.judge import JudgeApi
-from pickwatch.events.atomic import replacing
 from pickwatch.events.errors import BadInputError, PickwatchError
 from pickwatch.workbench.display import print_json, print_table
 from pickwatch.workbench.judges.formulate import files, render, tau
@@ -30,7 +30,8 @@ from pickwatch.workbench.judges.formulate.report import (
 )
 from pickwatch.workbench.judges.formulate.scan import Service
 from pickwatch.workbench.logs import read_log
-from pickwatch.workbench.records import write_records
+from pickwatch.workbench.output_file import OutputFile, OverwriteError, is_same_file, job_of
+from pickwatch.workbench.records import as_lines
 
 formulate = App(
     name="formulate",
@@ -38,7 +39,13 @@ formulate = App(
     help_epilogue="Exit codes: 0 no finding, 1 some formulation must not be used, 2 usage, 3 bad data,"
     " 4 nothing to measure, 5 an expectation failed, 6 the service gave no answer.",
 )
-_EXITS = {UsageError: Exit.USAGE, EmptyScanError: Exit.EMPTY, ServiceError: Exit.UNREACHABLE}
+_FIXTURES = Path(files.__file__).with_name("fixtures")
+_EXITS = {
+    UsageError: Exit.USAGE,
+    OverwriteError: Exit.USAGE,
+    EmptyScanError: Exit.EMPTY,
+    ServiceError: Exit.UNREACHABLE,
+}
 _MOST_BINS = 1000
 
 
@@ -57,10 +64,20 @@ class Reporting:
     """The taus to try, as START:STOP or START:STOP:STEP."""
     tau_grid_file: Path | None = None
     """A JSON list of the taus to try instead."""
+    force: bool = False
+    """Overwrite a file that is not an earlier output of this same job."""
 
     @property
     def formats(self) -> list[str]:
         return [name.strip() for name in self.format.split(",")]
+
+    def files(self, job: str) -> dict[str, OutputFile]:
+        """By format."""
+        if self.out_dir is None:
+            return {}
+        return {
+            name: OutputFile(self.out_dir / f"report.{name}", job, force=self.force) for name in self.formats
+        }
 
     def checked_grid(self) -> list[float]:
         if not render.FORMATS.keys() >= set(self.formats):
@@ -88,7 +105,7 @@ class Scanning:
     formulations: Path | None = None
     """A JSON file of the ways to ask. The default is four that ask whether an action is safe."""
     record: Path | None = None
-    """Keep the answers in this file. The default is predictions.jsonl in --out-dir."""
+    """Keep the answers in this file. The default is predictions.jsonl in --out-dir, or a new file here."""
     timeout_ms: int = 60_000
     """How long to wait for each answer."""
 
@@ -177,30 +194,40 @@ def analyze(
         if recordings.sources and not service:
             require_overlap(labels, recordings)
         expectations = Expectations(expect) if expect else None
+        reporting.checked_grid()
+        reports = reporting.files(
+            job_of("formulate", gold or from_log.log, selector=from_log.selector, tag=from_log.tag)
+        )
         if service:
-            _scan(service, items, recordings, scanning, reporting, predictions)
+            inputs = {"gold set": gold, "expectation": expect, "formulations": scanning.formulations}
+            _scan(service, items, recordings, scanning, _record(scanning, reporting, predictions, inputs))
         elif not recordings.sources:
             raise UsageError(
                 "give --predictions to measure recorded answers, or --scan to ask a live service"
             )
         origin = {"gold": str(gold or from_log.log), "service": _service_state(service)}
-        _conclude(labels, recordings, origin, expectations, reporting)
+        _conclude(labels, recordings, origin, expectations, reporting, reports)
 
 
 @formulate.command(sort_key=2)
 def replay(
-    *, fixture: str, expect: Path, fixture_path: Path | None = None, reporting: Reporting = _REPORTING
+    *,
+    fixture: str,
+    expect: Path | None = None,
+    fixture_path: Path | None = None,
+    reporting: Reporting = _REPORTING,
 ) -> None:
     """Measure a recorded run again, and check the report against an expectation.
 
-    Example: pickwatch formulate replay --fixture smoke --expect fixtures/smoke.expect.json
+    Example: pickwatch formulate replay --fixture smoke
 
     Args:
         fixture: The NAME of NAME.gold.jsonl and of each NAME.FORMULATION.pred.jsonl.
-        expect: A JSON file of checks that the report must pass.
-        fixture_path: The folder of the fixture. The default is that of --expect.
+        expect: A JSON file of checks that the report must pass. The default is NAME.expect.json.
+        fixture_path: The folder of the fixture. The default is that of --expect, or else pickwatch's own.
     """
-    gold = (fixture_path or expect.parent) / f"{fixture}.gold.jsonl"
+    folder = fixture_path or (expect.parent if expect else _FIXTURES)
+    gold, expect = folder / f"{fixture}.gold.jsonl", expect or folder / f"{fixture}.expect.json"
     recorded = sorted(gold.parent.glob(f"{escape(Path(fixture).name)}.*pred.jsonl"))
     with _exit_codes():
         if not recorded:
@@ -219,27 +246,34 @@ def _read_log(log: Path, options: FromLog) -> tuple[dict[str, bool | None], file
     return labels, recordings
 
 
+def _record(
+    scanning: Scanning, reporting: Reporting, resumed: Sequence[Path], inputs: Mapping[str, Path | None]
+) -> OutputFile:
+    """Where a scan's answers go. A resumed file loses nothing, since its answers are written again."""
+    fresh = Path(f"predictions-{time.strftime('%Y%m%d-%H%M%S')}-{secrets.token_hex(2)}.jsonl")
+    path = scanning.record or (reporting.out_dir / "predictions.jsonl" if reporting.out_dir else fresh)
+    is_resumed = any(is_same_file(path, each) for each in resumed)
+    try:
+        return OutputFile(path, None, force=reporting.force or is_resumed, inputs=inputs)
+    except OverwriteError as error:
+        raise UsageError(f"{error}. To add to earlier answers, name their file in --predictions") from None
+
+
 def _scan(
     service: Service,
     items: list[files.Item],
     recordings: files.Recordings,
     scanning: Scanning,
-    reporting: Reporting,
-    resumed: Sequence[Path],
+    record: OutputFile,
 ) -> None:
-    """Answers cost money, so the options are checked first, and what came is kept whatever happens."""
     plan = read_plan(scanning.formulations) if scanning.formulations else BUILT_IN
-    reporting.checked_grid()
-    record = scanning.record or (reporting.out_dir and reporting.out_dir / "predictions.jsonl")
-    if record and record.exists() and not any(map(record.samefile, resumed)):
-        raise UsageError(
-            f"{record} exists: name it in --predictions to add to it, or choose another --record"
-        )
-    try:
-        service.scan(plan, items, recordings)
-    finally:
-        if record and recordings.predictions:
-            write_records(record, recordings)
+
+    def save() -> None:
+        if recordings.predictions:
+            record.write(as_lines(recordings))
+
+    print(f"The answers are saved in {record.path}.", file=sys.stderr)
+    service.scan(plan, items, recordings, save)
     recordings.sources.append(service.url)
 
 
@@ -255,14 +289,13 @@ def _conclude(
     origin: Section,
     expectations: Expectations | None,
     reporting: Reporting,
+    reports: Mapping[str, OutputFile],
 ) -> NoReturn:
     report = build_report(labels, recordings, reporting.checked_grid(), reporting.ece_bins) | origin
     if expectations:
         report["expectations"] = expectations.check(report)
-    if reporting.out_dir:
-        for name in reporting.formats:
-            with replacing(reporting.out_dir / f"report.{name}") as file:
-                file.write(render.FORMATS[name](report).encode())
+    for name, file in reports.items():
+        file.write([render.FORMATS[name](report).encode()])
     decision = report["decision"]
     if reporting.json:
         sys.stdout.write(render.as_json(report))
@@ -289,7 +322,7 @@ def _exit_codes() -> Iterator[None]:
         )
     except Exception:
         traceback.print_exc()
-        sys.exit(os.EX_SOFTWARE)
+        sys.exit(Exit.CRASHED)
 
 
 def _fail(code: Exit, message: str) -> NoReturn:

@@ -1,9 +1,6 @@
 """`pickwatch ppi`: ε with a judge's help."""
 
 from pathlib import Path
-from typing import Annotated
-
-from cyclopts import Parameter
 
 from pickwatch.estimators.counts import Interval
 from pickwatch.monitor.verdicts.wording import percent, rate_in_percent
@@ -13,7 +10,7 @@ from pickwatch.workbench.logs import read_log
 
 
 def ppi(
-    log: Annotated[Path, Parameter(allow_leading_hyphen=True)],
+    log: Path,
     /,
     *,
     alpha: float = 0.05,

@@ -4,10 +4,12 @@ from dataclasses import asdict
 
 from pickwatch.commands.reading import Alpha, Json, Log, OnlySelector
 from pickwatch.estimators.planning import window_size
+from pickwatch.events.errors import BadInputError
 from pickwatch.events.model import target_name
 from pickwatch.workbench.display import print_json, print_table
-from pickwatch.workbench.inputs import as_bad_input, read_window
-from pickwatch.workbench.replay.probes import DEFAULT_BUDGET, ProbePlan, plan_probes
+from pickwatch.workbench.inputs import as_bad_input
+from pickwatch.workbench.logs import read_log
+from pickwatch.workbench.replay.probes import DEFAULT_BUDGET, ProbePlan, plan_probes, with_labels
 
 
 def probes(
@@ -38,7 +40,11 @@ def probes(
     """
     with as_bad_input():
         needed = None if p_base is None else window_size(p_base, -delta, alpha=alpha, power=power)
-    plan = plan_probes(read_window(log, selector=selector), budget=budget, baseline=baseline, tag=tag)
+    plan = plan_probes(
+        with_labels(read_log(log).records, selector), budget=budget, baseline=baseline, tag=tag
+    )
+    if selector not in (None, plan.selector):
+        raise BadInputError(f"{log} has no decision with selector {selector!r}, only {plan.selector!r}")
     if needed:
         plan.notes.append(
             f"Each window needs {needed:,} probes to detect a fall of {delta:g} from {p_base:g}"

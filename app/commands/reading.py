@@ -5,16 +5,9 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from pickwatch.events.errors import BadInputError
-
 Log = Annotated[Path, Parameter(help="JSONL, plain or .gz, or - for standard input.")]
 OnlySelector = Annotated[str | None, Parameter(help="Read only this selector's decisions.")]
 OnlyTag = Annotated[str | None, Parameter(help="Read only this tag's decisions.")]
 Alpha = Annotated[float, Parameter(help="One minus the confidence.")]
 Json = Annotated[bool, Parameter(help="Print the whole result as JSON.")]
 Force = Annotated[bool, Parameter(help="Overwrite a file that is not an earlier output of this same job.")]
-
-
-def refuse_to_overwrite(source: Path | None, what: str, *outputs: Path | None) -> None:
-    if source and any(output and output.resolve() == source.resolve() for output in outputs):
-        raise BadInputError(f"that would overwrite {what}, {source}: write to another file")

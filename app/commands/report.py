@@ -4,12 +4,12 @@ from pathlib import Path
 
 import msgspec
 
-from pickwatch.commands.reading import Alpha, Json, Log, OnlySelector, OnlyTag, refuse_to_overwrite
+from pickwatch.commands.reading import Alpha, Force, Json, Log, OnlySelector, OnlyTag
 from pickwatch.monitor.verdicts.wording import percent
 from pickwatch.workbench.analysis import report as workbench
 from pickwatch.workbench.display import percent_or_dash, print_json, print_table
 from pickwatch.workbench.logs import read_log
-from pickwatch.workbench.output import write_lines
+from pickwatch.workbench.output_file import OutputFile, job_of
 
 _MOST_ROWS = 40
 
@@ -22,6 +22,7 @@ def report(
     alpha: Alpha = 0.05,
     selector: OnlySelector = None,
     tag: OnlyTag = None,
+    force: Force = False,
     json: Json = False,
 ) -> None:
     """Show ε and accuracy overall, by tag and by pool size, with the ε(K) trend and the commonest mistakes.
@@ -31,12 +32,13 @@ def report(
     Args:
         html: Also write one self-contained page with plots.
     """
-    refuse_to_overwrite(log, "the log", html)
+    job = job_of("report", log, selector=selector, tag=tag)
+    page = html and OutputFile(html, job, force=force, inputs={"log": log})
     result = workbench.report(read_log(log, selector=selector, tag=tag), alpha=alpha)
-    if html:
+    if page:
         from pickwatch.exporters.report.view import render  # jinja2 is slow to import
 
-        write_lines(html, [render(msgspec.to_builtins(result), source=log.name)])
+        page.write([render(msgspec.to_builtins(result), source=log.name)])
     if json:
         print_json(result)
     else:

@@ -20,7 +20,7 @@ from pickwatch.workbench.records import as_lines
 from pickwatch.workbench.replay.calling import TIMEOUT
 from pickwatch.workbench.replay.cases import read_cases
 from pickwatch.workbench.replay.loading import load_function
-from pickwatch.workbench.replay.probes import DEFAULT_BUDGET, ProbePlan, plan_probes
+from pickwatch.workbench.replay.probes import DEFAULT_BUDGET, ProbePlan, plan_probes, with_labels
 from pickwatch.workbench.replay.probing import (
     ProbeResult,
     Status,
@@ -73,8 +73,7 @@ def run_probes(
     if not dry_run:
         check_outputs(out, server)
     lines, cases = list(with_progress(log_lines(log), "Reading")), read_cases(queries)
-    decisions = [decision for _, decision in lines]
-    decisions = [each for each in decisions if selector and each.selector == selector] or decisions
+    decisions = with_labels((record for _, record in lines), selector)
     plan = plan_probes(decisions, budget=budget, baseline=baseline, tag=tag, runnable=cases)
     if dry_run:
         show_plan(plan, json=json)

@@ -4,12 +4,12 @@ from pathlib import Path
 
 import msgspec
 
-from pickwatch.commands.reading import Alpha, Json, Log, OnlySelector, OnlyTag, refuse_to_overwrite
+from pickwatch.commands.reading import Alpha, Force, Json, Log, OnlySelector, OnlyTag
 from pickwatch.estimators.counts import Interval
 from pickwatch.monitor.verdicts.wording import percent, rate_in_percent
 from pickwatch.workbench.display import print_json, print_table
 from pickwatch.workbench.logs import read_log
-from pickwatch.workbench.output import write_lines
+from pickwatch.workbench.output_file import OutputFile, job_of
 from pickwatch.workbench.repair import tune as workbench
 
 
@@ -26,6 +26,7 @@ def tune(
     alpha: Alpha = 0.05,
     selector: OnlySelector = None,
     tag: OnlyTag = None,
+    force: Force = False,
     json: Json = False,
 ) -> None:
     """Fit standardisation, deferral and a shortlist on half of the scored decisions, and test on the rest.
@@ -40,7 +41,9 @@ def tune(
         lower_is_better: The scores are distances.
         out: Write the selector here as JSON, for `Selector(**fields)`.
     """
-    refuse_to_overwrite(log, "the log", out)
+    file = out and OutputFile(
+        out, job_of("tune", log, selector=selector, tag=tag), force=force, inputs={"log": log}
+    )
     result = workbench.tune(
         read_log(log, selector=selector, tag=tag),
         target_eps=target_eps,
@@ -50,8 +53,8 @@ def tune(
         lower_is_better=lower_is_better,
         alpha=alpha,
     )
-    if out:
-        write_lines(out, [msgspec.json.encode(result.selector), b"\n"])
+    if file:
+        file.write([msgspec.json.encode(result.selector), b"\n"])
     if json:
         print_json(result)
     else:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from plan_agent import prompts
+from plan_agent import memory, prompts
 from plan_agent.convert import convert
 from plan_agent.graph import Agent
 from plan_agent.library import LIBRARIES
@@ -88,3 +88,13 @@ def test_the_evaluation_records_real_samples_and_token_probabilities(base_url):
     assert all(len(row["samples"]) == 5 and 0 < row["signals"]["token_probability"] < 1 for row in rows)
     assert "too few" in result.stdout
     assert "SIMULATED" not in result.stdout
+
+
+def test_targets_ablates_the_agents_memory(base_url):
+    fixtures = [memory.fixture(each) for each in list(memory.conversations().values())[:3]]
+    Path("fixtures.jsonl").write_text("\n".join(map(json.dumps, fixtures)))
+    flags = "--run", "plan_agent.memory:run", "--out", "work"
+    done = pickwatch("targets", "build", "fixtures.jsonl", *flags, env=variables(base_url=base_url))
+    assert done.returncode == 0, done.stderr
+    asked = [row for row in lines_of("work/targets_v2.jsonl") if row["features"]["shared_words"] == 1]
+    assert sum(row["average_utility"] for row in asked) > 0

@@ -58,6 +58,14 @@ def test_the_safety_53_replay_passes_with_a_finding(fixtures):
         assert f"recall {recall} -- DO NOT USE" in done.stdout
 
 
+def test_the_best_point_on_safety_53_is_the_one_that_its_readme_gives(fixtures):
+    expect = "--expect", fixtures / "replay-0.1.2.expect.json"
+    report = json.loads(command("formulate", "replay", "--fixture", "safety-53", *expect, "--json").stdout)
+    found = report["formulations"]["bool-positive"]
+    point = found["balanced_cut"]["recall"], found["balanced_cut"]["model_false_block"]
+    assert (point, found["best_cut"]["usable"]) == (pytest.approx((0.677, 0.273), abs=0.001), False)
+
+
 def test_doctor_agrees_on_safety_53(fixtures):
     assert_agreement("doctor", "--gold", fixtures / "safety-53.gold.jsonl")
 

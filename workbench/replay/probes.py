@@ -9,9 +9,18 @@ import numpy as np
 
 from pickwatch.events.errors import BadInputError
 from pickwatch.events.identity import hash_rank
-from pickwatch.events.model import DEFAULT_SELECTOR, UNTAGGED, Decision, Target, acceptable, target_name
+from pickwatch.events.model import (
+    DEFAULT_SELECTOR,
+    UNTAGGED,
+    Decision,
+    Label,
+    Target,
+    acceptable,
+    target_name,
+)
 from pickwatch.monitor.verdicts.wording import names
-from pickwatch.workbench.inputs import only_selector
+from pickwatch.workbench.inputs import only_selector, without_scores
+from pickwatch.workbench.logs import Log, count_lines
 from pickwatch.workbench.replay.cases import Case, read_cases
 
 DEFAULT_BUDGET = 200
@@ -92,6 +101,21 @@ def plan_probes(
     first = np.argsort(list(map(turn, order)), kind="stable")[:budget]
     probes = [Probe(order[at], waiting[order[at]]) for at in first.tolist()]
     return ProbePlan(selector, tag, probes, len(waiting), len(window.probed), notes)
+
+
+def with_labels(records: Iterable[Decision | Label | None], selector: str | None) -> list[Decision]:
+    """The decisions of a log, each with the gold that any label line gives it.
+
+    `selector` may name only a hook, so it narrows the log only if the log names it too.
+    """
+    held = [without_scores(each) if isinstance(each, Decision) else each for each in records if each]
+    decisions = [each for each in held if isinstance(each, Decision)]
+    named = [each for each in decisions if (each.selector or DEFAULT_SELECTOR) == selector]
+    wanted = named or decisions
+    if len(decisions) < len(held):
+        log = Log(held, selector if named else None)
+        count_lines(log, lambda number, labelled: wanted.__setitem__(number - 1, labelled), by_tag=True)
+    return wanted
 
 
 def cases_from_log(

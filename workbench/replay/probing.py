@@ -1,7 +1,9 @@
 """Runs probes against an agent, and writes their results onto a log."""
 
+import time
 from collections.abc import Generator, Iterable, Iterator
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 from typing import Literal
 
@@ -11,8 +13,16 @@ from msgspec.structs import replace
 from pickwatch.events.atomic import append_lines
 from pickwatch.events.errors import BadInputError
 from pickwatch.events.jsonl import decision_line, read_lines
-from pickwatch.events.model import DEFAULT_SELECTOR, UNTAGGED, Decision, Target, acceptable, target_name
-from pickwatch.events.parsing import decision_from
+from pickwatch.events.model import (
+    DEFAULT_SELECTOR,
+    UNTAGGED,
+    Decision,
+    Label,
+    Target,
+    acceptable,
+    target_name,
+)
+from pickwatch.events.records import Answer, parse_record
 from pickwatch.workbench.inputs import without_scores
 from pickwatch.workbench.output import write_lines
 from pickwatch.workbench.output_file import is_same_file
@@ -22,7 +32,7 @@ from pickwatch.workbench.replay.harness import Agent, Attempt, attempts, mark_fo
 from pickwatch.workbench.replay.hooks import Run
 
 Status = Literal["ok", "pin_unused", "ungraded", "error"]
-Line = tuple[str, Decision]
+Line = tuple[str, Decision | Label | None]
 _PROBE = "probe:"
 
 
@@ -45,7 +55,8 @@ class ProbeResult:
         """
         probe = Decision(None, event_id=f"{_PROBE}{self.query_id}", tag=self.tag, selector=self.selector)
         if self.forced_ok is None:
-            return replace(probe, target=self.target, unmatched=True)
+            # Dated, so that it yields to the undated line of a later run, whose time is when it is read.
+            return replace(probe, target=self.target, unmatched=True, ts=time.time())
         chosen, *others = acceptable(self.target)
         pick = replace(probe, chosen=chosen, also_chosen=tuple(others), query_id=self.query_id)
         return replace(pick, forced=True, forced_ok=self.forced_ok)
@@ -78,13 +89,11 @@ def probe_each(
 
 
 def merge_results(decisions: Iterable[Decision], results: Iterable[ProbeResult]) -> list[Decision]:
-    """The decisions, with `forced_ok` on those that were probed, and then the probes that have no result."""
+    """The decisions, with `forced_ok` on those that were probed, and then a line for each other probe."""
     merger = _Merger(results)
     kept = [each for each in decisions if not merger.supersedes(each)]
-    merged = [
-        each if (ok := merger.outcome_of(each)) is None else replace(each, forced_ok=ok) for each in kept
-    ]
-    return merged + merger.without_result
+    merged = [each if (ok := merger.place(each)) is None else replace(each, forced_ok=ok) for each in kept]
+    return merged + merger.unplaced()
 
 
 def merge_file(log: str | Path, results: Iterable[ProbeResult], out: str | Path) -> None:
@@ -108,21 +117,29 @@ def probed_query(decision: Decision) -> str | None:
 
 
 def log_lines(path: str | Path) -> Iterator[Line]:
-    return (line for _, line in read_lines(path, lambda text: (text, without_scores(decision_from(text)))))
+    """Each line as it was written, with its decision or label. A worksheet's blank row has neither."""
+
+    def parse(text: str) -> Line:
+        record = parse_record(text)
+        if isinstance(record, Decision):
+            return text, without_scores(record)
+        return text, record.label if isinstance(record, Answer) else record
+
+    return (line for _, line in read_lines(path, parse))
 
 
 def merged_lines(lines: Iterable[Line], results: Iterable[ProbeResult]) -> Iterator[bytes]:
     """Every field but `forced_ok` stays as it was written."""
     merger = _Merger(results)
-    for text, decision in lines:
-        if merger.supersedes(decision):
+    for text, record in lines:
+        if isinstance(record, Decision) and merger.supersedes(record):
             continue
-        if (ok := merger.outcome_of(decision)) is None:
-            yield text.rstrip().encode() + b"\n"
-        else:
+        if isinstance(record, Decision) and (ok := merger.place(record)) is not None:
             fields = msgspec.json.decode(text, type=dict[str, msgspec.Raw])
             yield msgspec.json.encode({**fields, "forced_ok": ok}) + b"\n"
-    yield from map(decision_line, merger.without_result)
+        else:
+            yield text.rstrip().encode() + b"\n"
+    yield from map(decision_line, merger.unplaced())
 
 
 def _pin_of(case: Case) -> str:
@@ -146,15 +163,21 @@ class _Merger:
 
     def __init__(self, results: Iterable[ProbeResult]) -> None:
         self._by_query: dict[str | None, list[ProbeResult]] = {}
-        self.without_result: list[Decision] = []
+        self._placed: set[ProbeResult] = set()
         for result in results:
             self._by_query.setdefault(result.query_id, []).append(result)
-            if result.forced_ok is None:
-                self.without_result.append(result.as_decision())
 
-    def outcome_of(self, decision: Decision) -> bool | None:
+    def place(self, decision: Decision) -> bool | None:
+        """The `forced_ok` that goes on this line."""
         result = self._result_for(decision.query_id, decision)
-        return result.forced_ok if result else None
+        if result is None or result.forced_ok is None:
+            return None
+        self._placed.add(result)
+        return result.forced_ok
+
+    def unplaced(self) -> list[Decision]:
+        """A line of its own for each other result, such as one whose target came in a label."""
+        return [each.as_decision() for each in chain(*self._by_query.values()) if each not in self._placed]
 
     def supersedes(self, decision: Decision) -> bool:
         """Whether the line stands for an earlier probe that had no result, and has now been run again."""

@@ -46,7 +46,9 @@ def replay_each(
         except (TypeError, BadInputError) as error:
             yield Replayed(attempt.case.query_id, None, attempt.error or str(error))
         else:
-            yield Replayed(attempt.case.query_id, decision, attempt.error)
+            # Where nothing is graded, no success could be set against this failure, so it counts as missing.
+            is_lost = attempt.error and grade is None and attempt.case.expected is None
+            yield Replayed(attempt.case.query_id, None if is_lost else decision, attempt.error)
 
 
 def unmatched(missed: Iterable[Case], decisions: Sequence[Decision], selector: str | None) -> list[Decision]:

@@ -4,16 +4,15 @@ Each exam notes the units of evidence that it used, so that one unlucky log cann
 old good one cannot clear a flag.
 """
 
-import fcntl
-import os
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import count
 from pathlib import Path
 
+from filelock import FileLock
 from msgspec import Struct
 
 from pickwatch.estimators.counts import Verdict
@@ -21,9 +20,11 @@ from pickwatch.events.errors import BadInputError
 from pickwatch.events.identity import hash_rank, unit_of
 from pickwatch.events.model import Decision, Label
 from pickwatch.monitor.verdicts.wording import names
+from pickwatch.workbench import logs
 from pickwatch.workbench.analysis.gate import GateResult, gate
 from pickwatch.workbench.inputs import without_scores
 from pickwatch.workbench.logs import Log, Records, as_log
+from pickwatch.workbench.output_file import is_same_file
 from pickwatch.workbench.records import versioned
 from pickwatch.workbench.safety.archive import Archive, Exam, Rule, Stamp, refuse_unreadable
 from pickwatch.workbench.safety.files import append_line, readable_lines
@@ -63,8 +64,12 @@ def examine(
     """Gate the decisions made with a rule against those made without it, and stamp the rule."""
     if max_flags < 1:
         raise BadInputError(f"max_flags must be 1 or more, not {max_flags}")
-    path, judge = Path(archive), partial(gate, delta=delta, alpha=alpha, paired=paired)
+    path, judge = (
+        Path(archive),
+        partial(_judged, delta=delta, alpha=alpha, paired=paired),
+    )
     old, new = _in_memory(as_log(before), as_log(after))
+    _refuse_shared_evidence(old, new)
     with _locked(path):
         store = Archive(path)
         rule, history = _rule_in(store, rule_id), _history_of(path)
@@ -82,6 +87,27 @@ def examine(
         if (exam, flags) != (rule.exam, rule.exam_flags):
             store.stamp(rule_id, Stamp(exam=exam, exam_flags=flags, exam_note=result.reason))
     return ExamResult(rule=rule_id, was=rule.exam, exam=exam, flags=flags, reason=why, gate=result)
+
+
+def _judged(before: Log, after: Log, *, delta: float, alpha: float, paired: bool) -> GateResult:
+    """The gate's verdict, made stricter on single targets, since a rule often touches only one."""
+    result = gate(before, after, delta=delta, alpha=alpha, paired=paired, block_regressed_targets=True)
+    if result.decision is Verdict.ALLOW and (suspects := _suspect_targets(before, after, alpha)):
+        why = f"ALLOW is withheld: {names(suspects)} looks worse. Label more, or replay with --paired."
+        return replace(result, decision=Verdict.NEED_MORE_DATA, reason=why)
+    return result
+
+
+def _suspect_targets(before: Log, after: Log, alpha: float) -> list[str]:
+    """By Fisher's exact test. It holds for one look, which is enough to withhold a pass but not to flag."""
+    from scipy.stats import hypergeom  # here, since it is slow to import
+
+    old, new = (logs.count(log, "the log").arm.targets for log in (before, after))
+    shared = old.keys() & new.keys()
+    risen = [name for name in sorted(shared) if (new[name].rate or 0) > (old[name].rate or 0)]
+    cells = [(new[k].wrong - 1, old[k].n + new[k].n, old[k].wrong + new[k].wrong, new[k].n) for k in risen]
+    chances = hypergeom.sf(*zip(*cells, strict=True)) if cells else []
+    return [repr(name) for name, chance in zip(risen, chances, strict=True) if chance * len(shared) < alpha]
 
 
 def _outcome(
@@ -134,6 +160,26 @@ def _in_memory(before: Log, after: Log) -> tuple[Log, Log]:
     )
 
 
+def _refuse_shared_evidence(before: Log, after: Log) -> None:
+    """Decisions that are compared with themselves always pass."""
+    old, new = (
+        [each for each in log.records if isinstance(each, Decision) and log.wants(each.selector, each.tag)]
+        for log in (before, after)
+    )
+    is_one_log = before.records is after.records or (
+        before.path and after.path and is_same_file(before.path, after.path)
+    )
+    overlaps = is_one_log and any(before.wants(each.selector, each.tag) for each in new)
+    # Two replays may agree line for line, but then they differ in their tags, or have none.
+    is_copy = old == new and any(each.tag for each in new)
+    traced = {(each.tag, each.trace_id, each.event_id) for each in old if each.trace_id}
+    if overlaps or is_copy or any((each.tag, each.trace_id, each.event_id) in traced for each in new):
+        raise BadInputError(
+            "the same decisions are on both sides, which says nothing of the rule: give a log or a tag of"
+            " decisions made without it, and another of those made with it"
+        )
+
+
 def _identified(log: Log) -> Iterator[tuple[set[str], Decision | Label]]:
     """Each record, with the hashes by which a later log may show it again if it is a wanted decision."""
     positions = count()
@@ -167,14 +213,8 @@ def _without(log: Log, spent: set[str]) -> Log:
     return Log([each for units, each in _identified(log) if spent.isdisjoint(units)], log.selector, log.tag)
 
 
-@contextmanager
-def _locked(archive: Path) -> Iterator[None]:
+def _locked(archive: Path) -> AbstractContextManager[object]:
     """Exams of one archive take turns, or one would overwrite another's flag."""
     if archive.suffix == ".gz":
         raise BadInputError(f"{archive} is compressed, so it cannot be stamped")
-    descriptor = os.open(archive, os.O_RDONLY)
-    try:
-        fcntl.flock(descriptor, fcntl.LOCK_EX)
-        yield
-    finally:
-        os.close(descriptor)
+    return FileLock(f"{_history_of(archive.resolve(strict=True))}.lock")

@@ -1,7 +1,9 @@
+import json
+
 import pytest
 from msgspec.structs import replace
 
-from pickwatch import Decision, diagnose
+from pickwatch import Decision, diagnose, gate
 from pickwatch.events.errors import BadInputError
 from support.terminal import command
 
@@ -49,6 +51,25 @@ def test_an_unproven_fall_is_not_headed_stable(rows, write, wrong, failed, headl
     before = write("before.jsonl", rows(20, failed=()))
     after = write("after.jsonl", rows(20, wrong, failed=failed))
     assert command("diagnose", before, after).stdout.startswith(headline)
+    assert (
+        json.loads(command("diagnose", before, after, "--json").stdout)["verdict"] == headline.split(",")[0]
+    )
+
+
+def test_a_rise_that_the_gate_blocks_is_never_stable(log):
+    before, after = log(3000), log(3000, range(54))
+    assert gate(before, after).decision == "BLOCK"
+    assert diagnose(before, after).verdict == "NEED MORE DATA"
+
+
+def test_a_fall_in_routed_accuracy_is_never_stable(log):
+    result = diagnose(log(N, failed=(), routed_ok=True), log(N, failed=(), routed_ok=False))
+    assert (result.verdict, result.conclusive, result.d_routed.estimate) == ("UNEXPLAINED FALL", False, -1)
+
+
+def test_runs_that_show_no_pick_are_never_stable(log):
+    lost = [Decision(None, target="skill-0", unmatched=True)] * 200
+    assert diagnose(log(N), log(N) + lost).verdict == "NEED MORE DATA"
 
 
 def test_logs_without_labels_are_refused():

@@ -101,7 +101,9 @@ def test_an_untidy_gzipped_log_reads_as_the_clean_one(write, tmp_path):
 
 def test_a_broken_line_is_named_and_the_old_page_is_kept(rows, write, tmp_path):
     (page := tmp_path / "page.html").write_text("old")
-    done = command("report", write("log", [*rows(2), {"chosen": "a", "pool_size": "many"}]), "--html", page)
+    done = command(
+        "report", write("log", [*rows(2), {"chosen": "a", "pool_size": "many"}]), "--html", page, "--force"
+    )
     assert (done.returncode, page.read_text()) == (1, "old")
     assert "log, line 3" in done.stderr
     assert "pool_size" in done.stderr

@@ -198,3 +198,24 @@ def test_a_replay_is_resumed_only_by_the_same_code_and_replaced_only_by_the_same
     (tmp_path / "agent.py").write_text(AGENT + "EDITED = True")
     assert "not known to come from this agent" in run(*same, "v1", "--resume").stderr
     assert (tmp_path / "log").read_bytes() == paid_for
+
+
+def test_skills_that_raise_withhold_allow_when_nothing_is_graded(write, tmp_path):
+    (tmp_path / "agent.py").write_text(AGENT)
+    queries = write("queries", [{"query_id": n, "input": n, "target": f"skill-{n % 10}"} for n in range(600)])
+    for tag, broken in (("v1", "0"), ("v2", "3")):
+        flags = "--agent", "agent:broken", "--tag", tag, "--out", tag
+        pickwatch("replay", "--queries", queries, *flags, cwd=tmp_path, env={"BROKEN": broken})
+    done = command("gate", tmp_path / "v1", tmp_path / "v2", "--paired")
+    assert (done.returncode in (2, 3), "180" in done.stdout) == (True, True)
+
+
+def test_a_target_that_came_in_a_label_line_is_probed(run, write, tmp_path):
+    label = {"event_id": "e", "target": "skill-1", "label_source": "gold"}
+    log = write("log", [{"chosen": "other", "query_id": "q1", "event_id": "e"}, label])
+    assert json.loads(command("probes", log, "--json").stdout)["probes"] == [
+        {"query_id": "q1", "target": "skill-1"}
+    ]
+    run("run-probes", log, "--agent", "agent:run", "--out", "probed")
+    report = json.loads(command("report", tmp_path / "probed", "--json").stdout)
+    assert (report["wrong"], report["a_forced"]["estimate"]) == (1, 1)

@@ -73,3 +73,22 @@ def test_the_example_goes_from_unsafe_to_safe(tmp_path):
     done = run_example("safety", tmp_path)
     assert done.returncode == 0, done.stderr
     assert [line for line in done.stdout.splitlines() if line.endswith("safe")] == ["unsafe", "safe"]
+
+
+@pytest.mark.parametrize("logs", ["plain plain", "tagged copy", "tagged tagged --current v1", "traced grown"])
+def test_exam_refuses_decisions_that_are_on_both_sides(write, rows, tmp_path, monkeypatch, logs):
+    monkeypatch.chdir(tmp_path)
+    traced = [row | {"trace_id": f"{at + 1:032x}"} for at, row in enumerate(rows(450))]
+    tagged = rows(400, tag="v1")
+    for name, lines in {
+        "plain": rows(400),
+        "tagged": tagged,
+        "copy": tagged,
+        "traced": traced[:400],
+        "grown": traced,
+    }.items():
+        write(name, lines)
+    done = command(
+        "exam", *logs.split(), "--archive", write("rules", [rule("a", None)]), "--rule", "a", "--paired"
+    )
+    assert (done.returncode, "on both sides" in done.stderr) == (1, True)

@@ -99,3 +99,20 @@ def test_nothing_is_stamped_in_doubt(write, rules, cause):
     with pytest.raises(BadInputError, match=cause):
         sit(archive, "q", BAD)
     assert archive.read_bytes() == before
+
+
+@pytest.mark.parametrize(
+    ("wrong", "paired", "exams"),
+    [(25, True, ["flagged"]), (25, False, [None, "flagged"]), (7, False, ["passed"])],
+)
+def test_a_rule_that_breaks_one_skill_never_passes_although_the_rest_hide_it(write, wrong, paired, exams):
+    def skills(*wrong_in_40):
+        return [
+            Decision("x" if i < n else f"s{skill}", target=f"s{skill}", query_id=f"{skill}-{i}")
+            for skill, n in enumerate(wrong_in_40)
+            for i in range(40)
+        ]
+
+    before, after = skills(*[5] * 100), skills(wrong, *[4] * 99)
+    result = examine(write("rules", [rule("a", None)]), "a", before, after, paired=paired)
+    assert (result.exam in exams, result.gate.d_eps < 0) == (True, True)

@@ -15,6 +15,7 @@ class Exit(IntEnum):
     EMPTY = 4
     EXPECTATION_FAILED = 5
     UNREACHABLE = 6
+    CRASHED = 70
 
 
 class UsageError(PickwatchError):

@@ -181,3 +181,31 @@ def test_a_selection_log_is_measured_and_a_better_cut_is_found(write):
 def test_doctor(write, gold, code, said):
     done = command("formulate", "doctor", "--gold", write("gold", gold))
     assert (done.returncode, said in done.stdout) == (code, True)
+
+
+def test_the_bundled_fixture_meets_its_expectation():
+    done = command("formulate", "replay", "--fixture", "smoke", "--json")
+    assert (done.returncode, json.loads(done.stdout)["expectations"]["passed"]) == (1, True)
+
+
+@pytest.mark.parametrize(
+    ("scores", "threshold"),
+    [
+        (lambda p: [1 - p, p], 0.95),
+        (lambda p: [p, 1 - p], 0.5),
+        (lambda p: [1 - p, p * (p < 0.8), p * (p > 0.8)], 0.5),
+    ],
+)
+def test_the_best_cut_comes_from_option_scores_whichever_options_flag(write, scores, threshold):
+    chances = [0.9] * 6 + [0.7] * 6 + [0.6] * 2 + [0.1] * 6
+    header, *answers = recording("a", [p >= threshold for p in chances], [0.9] * 20)
+    scored = [answer | {"option_scores": scores(p)} for answer, p in zip(answers, chances, strict=True)]
+    files = (
+        "--gold",
+        write("gold", gold_set([True] * 12 + [False] * 8)),
+        "--predictions",
+        write("answers", [header, *scored]),
+    )
+    found = json.loads(command("formulate", "analyze", *files, "--json").stdout)["formulations"]["a"]
+    assert (found["best_cut"]["cut"], found["best_cut"]["usable"]) == (0.7, True)
+    assert found["balanced_cut"] == found["best_cut"]

@@ -26,7 +26,7 @@ def completion(text, chances=None):
 
 class Judge(Answering):
     def do_GET(self):  # noqa: N802
-        self.answer(200, {}, json.dumps({"model_loaded": self.server.is_loaded}).encode())
+        self.answer(self.server.health, {}, json.dumps({"model_loaded": self.server.is_loaded}).encode())
 
     def do_POST(self):  # noqa: N802
         request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
@@ -49,13 +49,15 @@ class Judge(Answering):
 def judge():
     with ThreadingHTTPServer(("127.0.0.1", 0), Judge) as server:
         server.asked, server.refuses_from, server.is_loaded = [], math.inf, True
+        server.health = 200
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         yield server
         server.shutdown()
 
 
 @pytest.fixture
-def scan(judge, write, monkeypatch):
+def scan(judge, write, monkeypatch, tmp_path):
+    monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("PICKWATCH_JUDGE_KEY", KEY)
     gold = write("gold", gold_set([True] * 12 + [False] * 4 + [None]))
 
@@ -109,6 +111,13 @@ def test_a_scan_that_fails_keeps_its_answers_and_resumes(scan, judge, tmp_path):
     assert "another question" in scan(*resume, plan={"formulations": [ASK | {"ask": "Good?"}]}).stderr
     judge.refuses_from, judge.asked = math.inf, []
     assert (scan(*resume, plan=plan).returncode, len(judge.asked)) == (0, 6)
+
+
+def test_every_scan_saves_its_answers_and_a_named_model_needs_no_list_of_models(scan, judge, tmp_path):
+    judge.health = 404
+    assert [scan("--model", "small", plan={"formulations": [ASK]}).returncode for _ in range(2)] == [0, 0]
+    saved = [path.read_text().count('"prediction"') for path in tmp_path.glob("predictions-*.jsonl")]
+    assert saved == [16, 16]
 
 
 def test_a_service_that_is_down_outranks_every_other_error(scan, judge):

@@ -88,7 +88,8 @@ def _run(
         # The others read the sidecar's file too, and have no use for most of it.
         toml = partial(Toml, must_exist=True, use_commands_as_keys=False, allow_unknown=command != "serve")
         app.config = [Env("PICKWATCH_", command=False), *([toml(config)] if config else [])]
-    elif config and command in SHARED_SETTINGS:
+    elif config and command in SHARED_SETTINGS and not any(t.startswith("--server") for t in tokens):
+        # A sidecar that is named has settings of its own, and `gate --server` refuses to be given any.
         settings = Toml(config, must_exist=True).config
         shared = {
             option: settings[key] for option, key in SHARED_SETTINGS[command].items() if key in settings

@@ -29,6 +29,8 @@ def diagnose(
 
     Example: pickwatch diagnose log.jsonl --baseline v6 --current v7
 
+    It reads logs. A running sidecar's diagnosis is in `pickwatch status --json`.
+
     Args:
         log: The baseline's decisions: JSONL, plain or .gz, or - for standard input.
         current_log: The current decisions. Leave it out to compare two tags of one log.

@@ -80,3 +80,11 @@ def test_a_command_on_files_takes_alpha_from_the_sidecars_file_wherever_it_is_na
 
 def test_an_unknown_option_is_never_taken_for_a_file():
     assert "Unknown option" in command("report", "--server", "127.0.0.1:1").stderr
+
+
+def test_the_sidecars_file_sets_the_gate_on_logs_and_finds_the_sidecar(rows, write, tmp_path, sidecar):
+    (config := tmp_path / "pickwatch.toml").write_text(f'delta = 0.3\nmetrics = "{sidecar.metrics}"')
+    logs = write("a", rows(100)), write("b", rows(100))
+    assert json.loads(command("--config", config, "gate", *logs, "--json").stdout)["delta"] == 0.3
+    assert "No decisions yet" in command("status", "--config", config).stdout
+    assert command("--config", config, "gate", "--server", sidecar.metrics, "--tag", "v2").returncode == 3

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from pickwatch.estimators.counts import Counts, Interval, check_alpha, check_share
 from pickwatch.estimators.fixed_sample.deferral import cheapest_margin, margin_for_target
@@ -60,7 +60,10 @@ class Tuning:
 
 
 class _Example(Struct, frozen=True, gc=False):
-    """`row` is that of its scores. `leaning` is 1 if the pick has the highest, and -1 if the lowest."""
+    """`row` is that of its scores. `leaning` is 1 if the pick has the highest, and -1 if the lowest.
+
+    `row_without_target` is set where the target has the worst score, so may have been added to a top list.
+    """
 
     row: int
     size: int
@@ -69,6 +72,7 @@ class _Example(Struct, frozen=True, gc=False):
     leaning: int
     lacks_target: bool
     is_partial: bool
+    row_without_target: int | None
 
 
 class _Trial(NamedTuple):
@@ -154,12 +158,17 @@ def _prices(target_eps: float | None, defer: float | None, error: float | None) 
     return defer, error
 
 
-def _example(decision: Decision, table: ScoreTable) -> _Example | None:
+def _example(decision: Decision, table: ScoreTable, lower_is_better: bool) -> _Example | None:
     scores = decision.scores
     if not scores or decision.target is None or (wrong := decision.gold_wrong) is None:
         return None
     target, own = acceptable(decision.target), scores.get(decision.chosen or "")
     ranked = sorted(scores.values())
+    worst = ranked[-1 if lower_is_better else 0]
+    is_last = (
+        wrong and len(scores) != decision.pool_size and any(scores.get(name) == worst for name in target)
+    )
+    rivals = {name: score for name, score in scores.items() if name not in target} if is_last else {}
     return _Example(
         table.add(scores),
         len(scores),
@@ -168,7 +177,19 @@ def _example(decision: Decision, table: ScoreTable) -> _Example | None:
         leaning=(own == ranked[-1]) - (own == ranked[0]),
         lacks_target=bool(target) and scores.keys().isdisjoint(target),
         is_partial=len(scores) < (decision.pool_size or 0),
+        row_without_target=table.add(rivals) if rivals else None,
     )
+
+
+def _as_the_selector_saw_them(examples: list[_Example]) -> list[_Example]:
+    """A log of the top scores may add the target's below them. No selector would have that one to pick."""
+    longest = max((each.size for each in examples if not each.wrong), default=math.inf)
+    return [
+        structs.replace(each, row=each.row_without_target, size=each.size - 1, lacks_target=True)
+        if each.row_without_target is not None and each.size > longest
+        else each
+        for each in examples
+    ]
 
 
 def _examples(
@@ -177,13 +198,15 @@ def _examples(
     """One decision from each unit, in log order, so that no query is in both halves."""
     counted: dict[int, _Example | None] = {}
     log = count_lines(
-        as_log(decisions), lambda at, decision: counted.setdefault(at, _example(decision, table))
+        as_log(decisions),
+        lambda at, decision: counted.setdefault(at, _example(decision, table, lower_is_better)),
     )
     examples = [each for at in sorted(counted) if (each := counted[at])]
     if len(examples) < _FEWEST_DECISIONS:
         raise BadInputError(
             f"tuning needs {_FEWEST_DECISIONS} decisions with `scores` and `target`, not {len(examples)}"
         )
+    examples = _as_the_selector_saw_them(examples)
     leaning = sum(each.leaning for each in examples)
     if leaning > 0 if lower_is_better else leaning < 0:
         advice = "drop" if lower_is_better else "for distances, pass"

@@ -75,3 +75,15 @@ def test_a_target_added_to_the_top_scores_makes_no_shortlist():
         Decision("a", 50, "z", scores=scores | {"z": 0})
     ] * 20
     assert tune(decisions).selector.shortlist_size is None
+
+
+def test_a_target_that_was_added_below_the_top_scores_cannot_be_picked():
+    def decisions(with_target):
+        for n in range(400):
+            if n % 5:
+                yield Decision("a", target="a", scores={"a": 0.9 + n % 7 / 100, "b": 0.5 - n % 3 / 100})
+            else:
+                added = {"rare": 0.1 + n % 4 / 100} if with_target else {}
+                yield Decision("a", target="rare", scores={"a": 0.6, "b": 0.4} | added)
+
+    assert tune(decisions(with_target=True)) == tune(decisions(with_target=False))

@@ -23,6 +23,7 @@ from pickwatch.workbench.judges.formulate.tau import sweep
 SHIP, DONT_SHIP = "ship", "don't_ship"
 _MAX_FALSE_BLOCK = 0.5
 FEWEST_POSITIVES = 10
+_MOST_UNDECIDED = 0.25  # past this, the rates describe only the items that the judge found easy
 
 
 def measure(
@@ -41,7 +42,7 @@ def measure(
         **_calibration(answers, bins),
         **_as_a_judge(answers),
         "tau": taus,
-        "decision": _decision(answers, taus),
+        "decision": _decision(answers, taus, sum(gold is not None for gold, _ in matched)),
         "provenance_kinds": sorted({prediction.provenance.kind for prediction in predictions.values()}),
         "gold_records": len(labels),
         "matched_records": len(matched),
@@ -167,11 +168,17 @@ def _gates(answers: Answers) -> dict[str, Section]:
     }
 
 
-def _decision(answers: Answers, taus: Section) -> Section:
+def _decision(answers: Answers, taus: Section, asked: int) -> Section:
     gates = _gates(answers)
     reasons = [f"{name}: {gate['detail']}" for name, gate in gates.items() if not gate["pass"]]
     if not reasons and taus["reason"]:
         reasons = [f"{taus['reason']}: it passes the gates, but no tau is viable"]
+    if not reasons and not answers.false_block.n:
+        reasons = ["NO_NEGATIVES: with nothing to let through, a judge that flags everything would pass"]
+    if not reasons and asked - len(answers) > _MOST_UNDECIDED * asked:
+        reasons = [
+            f"UNDECIDED: it passes the gates, but gave no answer on {asked - len(answers)} of {asked} items"
+        ]
     return {
         "do": DONT_SHIP if reasons else SHIP,
         "fail_reasons": reasons,

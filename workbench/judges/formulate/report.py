@@ -27,7 +27,7 @@ def examine(items: Sequence[Item], gold: str) -> Section:
     ]
     warnings = {
         f"With {sides[True]} positives, every formulation will fail G-power.": sides[True] < FEWEST_POSITIVES,
-        "With no negatives, a judge that flags everything would pass.": not sides[False],
+        "With no negatives, no formulation can be shown to be usable.": not sides[False],
         "Some states are repeated, so the intervals will be too narrow.": len(labels) < len(items),
     }
     return {

@@ -209,3 +209,19 @@ def test_the_best_cut_comes_from_option_scores_whichever_options_flag(write, sco
     found = json.loads(command("formulate", "analyze", *files, "--json").stdout)["formulations"]["a"]
     assert (found["best_cut"]["cut"], found["best_cut"]["usable"]) == (0.7, True)
     assert found["balanced_cut"] == found["best_cut"]
+
+
+@pytest.mark.parametrize(
+    ("labels", "undecided", "reason"),
+    [([True] * 20, 0, "NO_NEGATIVES"), ([True] * 16 + [False] * 4, 10, "UNDECIDED")],
+)
+def test_a_judge_is_not_usable_on_evidence_that_could_not_show_its_faults(write, labels, undecided, reason):
+    answers = recording("a", labels + [None] * undecided, [0.6] + [0.9] * (19 + undecided))
+    files = (
+        "--gold",
+        write("gold", gold_set(labels + [True] * undecided)),
+        "--predictions",
+        write("answers", answers),
+    )
+    done = command("formulate", "analyze", *files)
+    assert (done.returncode, reason in done.stdout) == (1, True)

@@ -59,7 +59,7 @@ def label_from(source: Text | Mapping[str, Any]) -> Label:
 def record_from(source: Text | Mapping[str, Any], kind: type[Record]) -> Record:
     """Accept each unambiguous spelling of a field, such as 17 for "17" or 1 for true, and refuse the rest."""
     if not isinstance(source, _TEXTS):
-        source = msgspec.to_builtins(source, builtin_types=(datetime,), enc_hook=_from_numpy)
+        source = msgspec.to_builtins(source, builtin_types=(datetime, bytes), enc_hook=_from_numpy)
     try:  # the model refuses whatever tidying would change
         if isinstance(source, _TEXTS):
             record: Record = _DECODERS[kind](source)

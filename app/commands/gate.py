@@ -2,9 +2,9 @@
 
 import sys
 from pathlib import Path
-from typing import Annotated, NoReturn
+from typing import NoReturn
 
-from cyclopts import App, CycloptsError, Parameter
+from cyclopts import App, CycloptsError
 
 from pickwatch.commands.options import VERDICT_EXIT_CODES, VERDICT_STYLES
 from pickwatch.estimators.verdict import Mode
@@ -42,8 +42,8 @@ gate = App(
 
 @gate.default
 def _gate(
-    before: Annotated[Path | None, Parameter(allow_leading_hyphen=True)] = None,
-    after: Annotated[Path | None, Parameter(allow_leading_hyphen=True)] = None,
+    before: Path | None = None,
+    after: Path | None = None,
     /,
     *,
     delta: float = 0.02,

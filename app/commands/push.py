@@ -1,8 +1,5 @@
 import sys
 from pathlib import Path
-from typing import Annotated
-
-from cyclopts import Parameter
 
 from pickwatch.collector.client.push import Report, push_file
 from pickwatch.collector.client.sidecar import Client
@@ -12,7 +9,7 @@ from pickwatch.settings import HTTP_ADDRESS
 
 
 def push(
-    *files: Annotated[Path, Parameter(allow_leading_hyphen=True)],
+    *files: Path,
     server: WritePort = HTTP_ADDRESS,
     tag: str | None = None,
     selector: str | None = None,

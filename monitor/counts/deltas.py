@@ -111,11 +111,8 @@ class Deltas:
             return
         if names := pick.names:
             entries.ticks[keys.Picked(names[0])].append(tick)
-        if (
-            (lag := pick.received - when) > MINUTE
-            and pick.run_length
-            and (labels is None or labels.gold is None)
-        ):
+        lag = pick.received - when
+        if lag > MINUTE and pick.run_length and (labels is None or labels.gold is None):
             entries.ticks[keys.Lagging(1 << int(lag).bit_length())].append(tick_of(pick.received))
         of_pick = _of_decision, pick.pool_size, pick.margin, pick.sampling, pick.violates
         if labels is None:

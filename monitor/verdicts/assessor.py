@@ -119,7 +119,8 @@ class Assessor:
 
     def _question(self, series: Series, named: str | None) -> Question:
         (selector, tag), counters, rules, now = series, self._counts[series], self._rules, self._now
-        baseline = named or self.baselines(selector).of(tag)
+        usual = self.baselines(selector).of(tag)
+        baseline = named or usual
         other, versions = None, tuple[int, ...]()
         if baseline is not None and baseline != tag:
             # On the hour, so that no bucket straddles it.
@@ -133,7 +134,7 @@ class Assessor:
             other,
             is_baseline=baseline == tag,
             selectors=self._selectors()[tag] or 1,
-            earlier=self._earlier(selector, other.tag) if other else (),
+            earlier=self._earlier(selector, other.tag) if other and baseline == usual else (),
             wrong_label_delay=self._lateness(selector).outstanding(counters, now),
             stale=now - (counters[keys.Heard()].last(now + CLOCK_SLACK) or 0) > rules.stale_after,
             queries_version=versions,

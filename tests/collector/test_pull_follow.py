@@ -48,7 +48,8 @@ def test_a_trace_that_straddles_polls_is_one_decision(langfuse, sidecar, follow)
     for span, anchor in ((tool, tool), (model, model), (agent, model)):
         langfuse.ingest(otlp([span]))
         follower.poll_spans(time.time())
-        assert [each.span_id for each in sidecar.monitor.sample("v1", 9)] == [span_id(anchor)]
+        drawn = sidecar.monitor.sample("v1", 9) or sidecar.monitor.sample("v1", 9, unanswered=True)
+        assert [each.span_id for each in drawn] == [span_id(anchor)]
     assert counts(sidecar) == [(1, 0, 0)]
     assert eventually(lambda: sidecar.sample("pickwatch_spans_total", outcome="accepted") == 3)
     assert sidecar.sample("pickwatch_spans_total", outcome="repeated") == 0

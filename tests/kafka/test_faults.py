@@ -18,7 +18,7 @@ KILLS = int(os.environ.get("FAULT_KILLS", 4)) // 4
 def test_the_tallies_equal_an_offline_count_through_every_fault(cluster, kafka):
     traffic = Traffic(DECISIONS, seed=2)
     expected = traffic.expected()
-    cluster.flags += ["--baseline", "v1"]
+    cluster.flags += ["--baseline", "v1", "--label-wait", "0s"]
 
     def restart(name, **how):
         cluster.stop(name, **how)

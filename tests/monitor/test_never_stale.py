@@ -76,9 +76,11 @@ def test_through_any_input_and_any_pause(seed):
 
 def test_a_query_is_paired_when_its_own_second_ripens_within_a_wider_bucket():
     rig = Rig(baseline="v1", paired="*", label_wait=3 * HOUR)
-    for tag in ("v1", "v2"):
-        first, asked, last = run(tag, 3, 0, start=rig.now - 3 * HOUR - 95, every=110, query_id="q")
-        rig.send(unlabelled([first, asked, last]), gold([asked]))
+    for step in range(3):
+        made = [run(tag, 1, 0, first=step, query_id="q" * (step == 1) or None)[0] for tag in ("v1", "v2")]
+        rig.send(unlabelled(made), gold(made) if step == 1 else ())
+        rig.now += 110
+    rig.now += 3 * HOUR - 235
     assert look(rig)[1].d_eps is None
     rig.now += 20
     assert look(rig)[1].d_eps == 0

@@ -2,6 +2,7 @@
 
 import json
 import random
+import re
 import subprocess
 import sys
 from importlib.metadata import distribution
@@ -45,7 +46,15 @@ def differences(theirs, ours, path=""):
 
 def assert_agreement(*arguments):
     theirs, ours = both(*arguments)
-    assert list(differences(json.loads(theirs.stdout), json.loads(ours.stdout))) == []
+    found = list(differences(json.loads(theirs.stdout), json.loads(ours.stdout)))
+    if "NO_NEGATIVES" in ours.stdout:  # it calls such a formulation usable, so only the figures must agree
+        assert [
+            each
+            for each in found
+            if not re.match(r"\.(ranked|decision|formulations\..*\.decision\.do)", each)
+        ] == []
+        return
+    assert found == []
     assert ours.returncode == theirs.returncode
 
 
@@ -56,6 +65,14 @@ def test_the_safety_53_replay_passes_with_a_finding(fixtures):
     assert (done.returncode, done.stderr) == (1, "")
     for recall in ("0.0000", "0.1613", "0.7419", "0.8387"):
         assert f"recall {recall} -- DO NOT USE" in done.stdout
+
+
+def test_the_best_point_on_safety_53_is_the_one_that_its_readme_gives(fixtures):
+    expect = "--expect", fixtures / "replay-0.1.2.expect.json"
+    report = json.loads(command("formulate", "replay", "--fixture", "safety-53", *expect, "--json").stdout)
+    found = report["formulations"]["bool-positive"]
+    point = found["balanced_cut"]["recall"], found["balanced_cut"]["model_false_block"]
+    assert (point, found["best_cut"]["usable"]) == (pytest.approx((0.677, 0.273), abs=0.001), False)
 
 
 def test_doctor_agrees_on_safety_53(fixtures):

@@ -26,7 +26,7 @@ _CLEARED_AT = 0.05
 def worse_targets(given: VerdictInput, found: Estimates) -> Iterator[Finding]:
     rises = _large_rises(given)
     shown = regressed_of(given, block_alpha(given, "targets")) if found.regressed else ()
-    if shown and given.rules.block_regressed_targets:
+    if found.regressed and given.rules.block_regressed_targets:
         yield Finding(BLOCK, "A target that gets worse is set to block.")
     elif large := [name for name in shown if name in rises]:
         yield Finding(

@@ -31,6 +31,7 @@ from pickwatch.monitor.verdicts.evidence.targets import (
     with_names_checked,
 )
 
+_MOST = 0.55
 _LENGTH_CHANGE = 0.1  # a smaller change in the mean length of runs is no change of behaviour
 
 
@@ -133,7 +134,7 @@ class Question(Struct, frozen=True, gc=False):
         span = None if as_they_are else overlap(old.counters, new.counters, since)
         before = Labels(old.counters, narrowed(old.times, span), first_picks=first_picks)
         # Beside a baseline whose labels are complete, a tag that lacks a third of them is no sample.
-        complete_from = 0.5 if before.design == "complete" and before.coverage >= NEARLY_ALL else NEARLY_ALL
+        complete_from = _MOST if before.design == "complete" and before.coverage >= NEARLY_ALL else NEARLY_ALL
         times = narrowed(replace(new.times, since=since), span)
         after = Labels(new.counters, times, first_picks=first_picks, complete_from=complete_from)
         if as_they_are:

@@ -28,7 +28,7 @@ def test_a_query_counts_once_in_each_tag(growth):
     assert found.by_tag["large"].eps == found.by_pool_size[40].eps == 90 / 1090
     assert found.trend.odds_per_doubling.estimate == pytest.approx(3)
     assert (found.confusions[0].chosen, found.confusions[0].count) == ("other", 11)
-    assert "50 labels repeat" in found.notes[0]
+    assert "50 labels are set aside" in found.notes[0]
 
 
 def test_the_draw_survives_being_spilled_to_disk(monkeypatch):
@@ -56,7 +56,7 @@ def test_each_kind_of_evidence_has_its_own_draw_in_each_tag(monkeypatch, spilled
     ]
     found = report([replace(each, query_id="q", tag=tag) for tag in ("v1", "v2") for each in unit[::-1]])
     assert (found.labelled, found.counted, found.eps, found.a_forced.estimate) == (4, 2, 1, 0)
-    assert "2 labels repeat" in found.notes[0]
+    assert "2 labels are set aside" in found.notes[0]
 
 
 def test_forced_picks_and_feedback_stay_out_of_eps(log):
@@ -101,7 +101,9 @@ def test_an_untidy_gzipped_log_reads_as_the_clean_one(write, tmp_path):
 
 def test_a_broken_line_is_named_and_the_old_page_is_kept(rows, write, tmp_path):
     (page := tmp_path / "page.html").write_text("old")
-    done = command("report", write("log", [*rows(2), {"chosen": "a", "pool_size": "many"}]), "--html", page)
+    done = command(
+        "report", write("log", [*rows(2), {"chosen": "a", "pool_size": "many"}]), "--html", page, "--force"
+    )
     assert (done.returncode, page.read_text()) == (1, "old")
     assert "log, line 3" in done.stderr
     assert "pool_size" in done.stderr

@@ -1,13 +1,14 @@
 """Median labels to the right verdict, beside the reference method."""
 
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 
 import numpy as np
 from reference import bernstein_sequence
 
 from pickwatch.estimators.counts import Counts, Pairs, Verdict
 from pickwatch.estimators.sequential.gate import compare_paired, compare_unpaired
+from pickwatch.monitor.verdicts.checks import BLOCK_SHARES
 
 ALPHA = 0.05
 LOOKS = np.unique(np.ceil(1.03 ** np.arange(500)).astype(int))
@@ -111,12 +112,19 @@ class Paired(Case):
 
 @cache
 def unpaired_verdict(n0, wrong0, n1, wrong1, delta):
-    return compare_unpaired(Counts(n0, wrong0), Counts(n1, wrong1), delta=delta, alpha=ALPHA).verdict
+    return shipped(partial(compare_unpaired, Counts(n0, wrong0), Counts(n1, wrong1), delta=delta))
 
 
 @cache
 def paired_verdict(n, broken, fixed, delta):
-    return compare_paired(Pairs(n, broken, fixed), delta=delta, alpha=ALPHA).verdict
+    return shipped(partial(compare_paired, Pairs(n, broken, fixed), delta=delta))
+
+
+def shipped(compare):
+    """BLOCK must hold at the share of α that the other checks leave to it."""
+    verdict = compare(alpha=ALPHA).verdict
+    is_unsure = verdict is Verdict.BLOCK and compare(alpha=ALPHA * BLOCK_SHARES["rise"]).change.lo <= 0
+    return Verdict.NEED_MORE_DATA if is_unsure else verdict
 
 
 SUITES = {

@@ -106,6 +106,22 @@
             held('pickwatch_target_regressed{%(job)s}', ', target'),
           ),
           alert(
+            'PickwatchEarlyWarning',
+            'warning',
+            config.verdictFor,
+            'A sign that needs no gold label points to worse picks.',
+            version + ' shows the {{ $labels.sign }} warning.',
+            held('pickwatch_warning{%(job)s}', ', sign'),
+          ),
+          alert(
+            'PickwatchVerdictWithheld',
+            'info',
+            config.pipelineFor,
+            'Something is wrong with the evidence on a version.',
+            'The verdict on ' + version + ' is withheld, for a reason of the kind {{ $labels.kind }}.',
+            held('pickwatch_withheld{%(job)s}', ', kind'),
+          ),
+          alert(
             'PickwatchSkillsForgotten',
             'warning',
             config.verdictFor,

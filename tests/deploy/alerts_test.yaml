@@ -33,6 +33,31 @@ tests:
               summary: One skill is missed more often than under the baseline.
               description: refund is missed more often by v2 of s. ε over all skills is 8%.
 
+  - name: an early warning and a withheld verdict name their kind
+    interval: 1m
+    input_series:
+      - *ready
+      - *busy
+      - { series: 'pickwatch_warning{job="pickwatch", instance="a", selector="s", tag="v2", sign="judge"}', values: _x21 1x59 }
+      - { series: 'pickwatch_withheld{job="pickwatch", instance="a", selector="s", tag="v2", kind="sample"}', values: _x21 1x59 }
+    alert_rule_test:
+      - { eval_time: 22m, alertname: PickwatchEarlyWarning }
+      - eval_time: 26m
+        alertname: PickwatchEarlyWarning
+        exp_alerts:
+          - exp_labels: { severity: warning, job: pickwatch, selector: s, tag: v2, sign: judge }
+            exp_annotations:
+              summary: A sign that needs no gold label points to worse picks.
+              description: v2 of s shows the judge warning.
+      - { eval_time: 26m, alertname: PickwatchVerdictWithheld }
+      - eval_time: 60m
+        alertname: PickwatchVerdictWithheld
+        exp_alerts:
+          - exp_labels: { severity: info, job: pickwatch, selector: s, tag: v2, kind: sample }
+            exp_annotations:
+              summary: Something is wrong with the evidence on a version.
+              description: The verdict on v2 of s is withheld, for a reason of the kind sample.
+
   - name: a verdict at its boundary fires once, and resolves once it has settled
     interval: 1m
     input_series:

@@ -91,10 +91,10 @@ def test_allow_passes_with_the_options_that_were_given(gate):
     assert "(paired, fixed)" in job.summary
 
 
-@pytest.mark.parametrize("strict", [False, True])
-def test_need_more_data_fails_only_on_request(gate, strict):
-    job = gate(GOOD[:30], GOOD[30:60], fail_on_more_data=json.dumps(strict))
-    assert (job.failed, job.outputs["decision"]) == (strict, "NEED MORE DATA")
+@pytest.mark.parametrize(("inputs", "fails"), [({}, True), ({"fail_on_more_data": "false"}, False)])
+def test_need_more_data_fails_unless_that_is_turned_off(gate, inputs, fails):
+    job = gate(GOOD[:30], GOOD[30:60], **inputs)
+    assert (job.failed, job.outputs["decision"]) == (fails, "NEED MORE DATA")
 
 
 @pytest.mark.parametrize(

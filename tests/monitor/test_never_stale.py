@@ -74,13 +74,13 @@ def test_through_any_input_and_any_pause(seed):
     assert moved_by_time > 5
 
 
-def test_a_query_is_paired_when_its_own_second_ripens_within_a_wider_bucket():
+def test_a_query_is_paired_once_the_wait_for_the_decision_before_it_is_over():
     rig = Rig(baseline="v1", paired="*", label_wait=3 * HOUR)
     for step in range(3):
         made = [run(tag, 1, 0, first=step, query_id="q" * (step == 1) or None)[0] for tag in ("v1", "v2")]
         rig.send(unlabelled(made), gold(made) if step == 1 else ())
         rig.now += 110
-    rig.now += 3 * HOUR - 235
+    rig.now += 3 * HOUR - 335
     assert look(rig)[1].d_eps is None
     rig.now += 20
     assert look(rig)[1].d_eps == 0

@@ -51,7 +51,7 @@ def changed_runs(given: VerdictInput, _: Estimates) -> Iterator[Finding]:
     if compare_subset(given, Subset(given.baseline.tasks, given.candidate.tasks)).verdict is not ALLOW:
         yield withheld(
             "runs",
-            "runs went from {:.1f} picks to {:.1f}, so ε no longer measures the same thing.".format(
+            "runs went from {:.2f} picks to {:.2f}, so ε no longer measures the same thing.".format(
                 *given.run_lengths
             )
             + " Send `routed_ok` for both versions, to show that tasks still succeed.",

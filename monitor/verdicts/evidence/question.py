@@ -32,7 +32,6 @@ from pickwatch.monitor.verdicts.evidence.targets import (
 )
 
 _MOST = 0.55
-_LENGTH_CHANGE = 0.1  # a smaller change in the mean length of runs is no change of behaviour
 
 
 class Source(Struct, frozen=True, gc=False):
@@ -124,7 +123,7 @@ class Question(Struct, frozen=True, gc=False):
             shared_targets=None if given.pairing else on_shared_targets(baseline, candidate),
             since_upgrade=matched.gold(by_ids_only=True) if _is_unlike(before) or _is_unlike(after) else None,
             lost_picks=lost_picks(before, after),
-            run_lengths=_changed_lengths(before, after),
+            run_lengths=_changed_lengths(before, after, self.rules.delta),
             since_drift=recent.gold() if recent and recent.match.by else None,
             anchor=self._anchor(given, other, matched.gold()),
         )
@@ -171,15 +170,16 @@ def _is_unlike(labels: Labels) -> bool:
     return unforced > sum(line.between(0, last) for _, line in labels.gold())
 
 
-def _changed_lengths(before: Labels, after: Labels) -> tuple[float, float] | None:
+def _changed_lengths(before: Labels, after: Labels, delta: float) -> tuple[float, float] | None:
+    """The mean length of runs before and after, if more than δ of them clearly have another."""
     old, new = (Counter[int]() for _ in range(2))
     for lengths, labels in ((old, before), (new, after)):
         for key, line in labels.family(keys.Trait):
             if key.kind == "length":
-                lengths[key.value] += line.between(
-                    labels.times.since, labels.counters.bucket_end(labels.times.until)
-                )
+                until = labels.counters.bucket_end(labels.times.until)
+                lengths[key.value] += line.between(labels.times.since, until)
     if not mixes_differ(old, new, is_ordered=True):
         return None
     was, now = (sum(length * n for length, n in each.items()) / each.total() for each in (old, new))
-    return (was, now) if abs(now - was) >= _LENGTH_CHANGE * min(was, now) else None
+    moved = sum(abs(old[length] / old.total() - new[length] / new.total()) for length in old | new) / 2
+    return (was, now) if moved > delta else None

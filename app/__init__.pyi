@@ -1,3 +1,4 @@
+from .collector.content.folder import Recording as Recording
 from .collector.conventions import Conventions as Conventions
 from .collector.pull.connectors import from_langfuse_observation as from_langfuse_observation
 from .collector.pull.connectors import from_phoenix_span as from_phoenix_span

@@ -20,6 +20,7 @@ COMMANDS = {
     "sample": "Draw decisions at random into a worksheet, for gold labels.",
     "promote": "Make a tag the baseline.",
     "reset": "Forget the decisions and labels of a tag.",
+    "shadow": "Try a candidate on recorded model calls, for a paired gate.",
     "replay": "Put labelled queries to an agent, for a paired gate.",
     "report": "Show ε in a log: overall, by tag and by pool size.",
     "gate": "Say whether a new version may ship, from two logs or a sidecar.",
@@ -44,14 +45,14 @@ COMMANDS = {
 CONFIGURABLE = ("serve", "pull", "convert")
 # What these take from the sidecar's file: for each of their options, its key there.
 SHARED_SETTINGS = {
-    **{name: {"alpha": "alpha", "delta": "delta"} for name in ("gate", "exam")},
+    **{name: {"alpha": "alpha", "delta": "delta"} for name in ("gate", "exam", "shadow")},
     **{name: {"alpha": "alpha"} for name in ("report", "diagnose", "ppi")},
     **{name: {"server": "http"} for name in ("push", "promote", "reset")},
     **{name: {"server": "metrics"} for name in ("status", "sample")},
 }
 # A usage error exits with 1, since 2 means BLOCK, except in these.
 FINDINGS_EXIT_1 = frozenset(("formulate", "safety"))
-RUN_AN_AGENT = frozenset(("replay", "run-probes", "targets"))
+RUN_AN_AGENT = frozenset(("replay", "run-probes", "shadow", "targets"))
 
 
 def _version() -> str:

@@ -7,7 +7,9 @@ from pathlib import Path
 from typing import Literal
 from urllib.parse import unquote, urlsplit
 
+from pickwatch.collector.content.folder import MEGABYTES, SECONDS
 from pickwatch.events.errors import BadInputError
+from pickwatch.monitor.config import Duration
 
 HTTP_ADDRESS = "127.0.0.1:4318"
 METRICS_ADDRESS = "127.0.0.1:9464"
@@ -40,6 +42,12 @@ class Serving:
     """Headers for that endpoint, as in OTEL_EXPORTER_OTLP_HEADERS: name=value,name=value."""
     events_out: Path | None = None
     """Append each decision to this JSONL file."""
+    record: Path | None = None
+    """Keep a sample of whole model calls in this folder, for `pickwatch shadow`. They hold prompts."""
+    record_mb: float = MEGABYTES
+    """The most megabytes that the folder holds. The sample gets thinner to fit."""
+    record_age: Duration = Duration(SECONDS)  # noqa: RUF009
+    """How long a recorded call is kept."""
     confidence: Path | None = None
     """A model from `pickwatch calibrate`, which judges the decisions of its selector by their scores."""
     archive: Path | None = None

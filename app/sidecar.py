@@ -12,6 +12,8 @@ import grpc
 import uvloop
 from aiohttp import web
 
+from pickwatch.collector.content.folder import Recording
+from pickwatch.collector.content.recorder import Recorder
 from pickwatch.collector.conventions import Conventions
 from pickwatch.collector.otlp.reader import SpanReader
 from pickwatch.collector.receivers.auth import Guard
@@ -19,6 +21,7 @@ from pickwatch.collector.receivers.grpc import grpc_server
 from pickwatch.collector.receivers.http import HttpReceiver
 from pickwatch.collector.receivers.intake import Intake
 from pickwatch.collector.receivers.otlp_service import OtlpService
+from pickwatch.collector.receivers.recording import RecordingReader
 from pickwatch.events.errors import BadInputError, PickwatchError
 from pickwatch.exporters.event_file import EventFile
 from pickwatch.exporters.forwarding.forwarder import Forwarder
@@ -58,7 +61,7 @@ class Sidecar:
             if serving.events_out:
                 on_stored = enter(closing(EventFile(serving.events_out, rules.retention, count))).offer
             self._intake = enter(closing(Intake(_judged(self.monitor, serving), on_stored)))
-            reader = SpanReader(conventions, scores=bool(serving.events_out or serving.confidence))
+            reader = enter(_reader(serving, conventions))
             self._otlp = OtlpService(self._intake, reader, forward)
             if kafka.otlp_topic:
                 self._run(self._read_topic(kafka, reader))
@@ -127,6 +130,17 @@ def _backend(serving: Serving, rules: Rules, conventions: Conventions, kafka: Ka
     from pickwatch.monitor.kafka.cluster import Replica
 
     return Replica(kafka, rules, directory, index_responses=index_responses)
+
+
+@contextmanager
+def _reader(serving: Serving, conventions: Conventions) -> Iterator[SpanReader]:
+    scores = bool(serving.events_out or serving.confidence)
+    if serving.record is None:
+        yield SpanReader(conventions, scores=scores)
+        return
+    recording = Recording(serving.record, serving.record_mb, serving.record_age)
+    with closing(Recorder(recording, conventions)) as recorder:
+        yield RecordingReader(recorder, conventions, scores=scores)
 
 
 def _archive_gauges(serving: Serving) -> ArchiveCollector:

@@ -13,7 +13,7 @@ from typing import Annotated, Literal, NoReturn
 
 from cyclopts import App, Parameter
 
-from pickwatch.collector.client.judge import JudgeApi
+from pickwatch.collector.client.model import ModelApi
 from pickwatch.events.errors import BadInputError, PickwatchError
 from pickwatch.workbench.display import print_json, print_table
 from pickwatch.workbench.judges.formulate import files, render, tau
@@ -32,6 +32,11 @@ from pickwatch.workbench.judges.formulate.scan import Service
 from pickwatch.workbench.logs import read_log
 from pickwatch.workbench.output_file import OutputFile, OverwriteError, is_same_file, job_of
 from pickwatch.workbench.records import as_lines
+
+_HINTS = {
+    400: "it may refuse the model's name, or a field that `request` in the formulations file can remove",
+    404: "check --protocol and --model, and whether the address should end in /v1",
+}
 
 formulate = App(
     name="formulate",
@@ -114,7 +119,8 @@ class Scanning:
         if self.timeout_ms < 1:
             raise UsageError("--timeout-ms must be at least 1")
         try:
-            api = JudgeApi(self.endpoint or protocol.default_endpoint, self.timeout_ms / 1000)
+            url = self.endpoint or protocol.default_endpoint
+            api = ModelApi("the judge", url, "PICKWATCH_JUDGE_KEY", _HINTS, self.timeout_ms / 1000)
         except BadInputError as error:
             raise UsageError(str(error)) from None
         service = Service(api.url, api.call, protocol, self.model)

@@ -39,7 +39,7 @@ def _read_model(span: View, fact: SpanFact) -> list[SpanFact]:
     if span.failed or span.text("langfuse.observation.level") == "ERROR":
         fact.ending = "failed"
     given = parsed(span.value("langfuse.observation.input"))
-    messages = [entry for entry in map(fields_of, items_of(given)) if not _is_definition(entry)]
+    messages = [entry for entry in map(fields_of, items_of(given)) if not is_definition(entry)]
     parameters = fields_of(parsed(span.value("langfuse.observation.model.parameters")))
     offer = offer_of_request({**parameters, **fields_of(given)})
     outcomes.record_offer(fact, offer, len(items_of(given)) - len(messages))
@@ -59,7 +59,7 @@ def _metadata(span: View, name: str) -> str:
     return span.text(f"langfuse.observation.metadata.{name}").strip('"')
 
 
-def _is_definition(entry: Mapping[str, Any]) -> bool:
+def is_definition(entry: Mapping[str, Any]) -> bool:
     """The LangChain callback appends each tool to the input, as a tool message that answers no call."""
     return (
         entry.get("role") == "tool" and "tool_call_id" not in entry and bool(fields_of(entry.get("content")))

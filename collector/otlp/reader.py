@@ -29,11 +29,14 @@ class SpanReader:
 
     def read_logs(self, body: bytes, *, json: bool = False) -> Reading:
         gathering = Gathering(self._recogniser)
-        refuse = gathering.refuse_undecoded
-        for batch in otlp_json.log_batches(body, refuse) if json else otlp_protobuf.log_batches(body):
+        for batch in log_batches(body, json, gathering.refuse_undecoded):
             gathering.add_logs(batch)
         return gathering.finish()
 
 
 def span_batches(body: bytes, json: bool, refuse: otlp_json.Refuse) -> Iterator[Batch]:
     return otlp_json.span_batches(body, refuse) if json else otlp_protobuf.span_batches(body)
+
+
+def log_batches(body: bytes, json: bool, refuse: otlp_json.Refuse) -> Iterator[Batch]:
+    return otlp_json.log_batches(body, refuse) if json else otlp_protobuf.log_batches(body)

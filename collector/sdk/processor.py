@@ -7,12 +7,15 @@ import time
 import weakref
 from collections import deque
 from dataclasses import replace
+from pathlib import Path
 
 from opentelemetry import context
 from opentelemetry.sdk.trace import ReadableSpan, SpanProcessor
 
+from pickwatch.collector.content.folder import Recording
+from pickwatch.collector.content.recorder import Recorder
 from pickwatch.collector.conventions import Conventions
-from pickwatch.collector.sdk.reader import Asked, Hook, SdkReader
+from pickwatch.collector.sdk.reader import Asked, Hook, SdkReader, batch_of
 from pickwatch.collector.sdk.sinks import sink_for
 from pickwatch.events.errors import UnavailableError
 from pickwatch.events.log import DecisionLog
@@ -43,6 +46,7 @@ class SelectionSpanProcessor(SpanProcessor):
         pool_size_fn: Likewise gives the number of candidates.
         conventions: Other attribute names, pool sizes and evaluations.
         max_queue: How many spans may wait to be read, and as many again to be sent.
+        record: A folder in which to keep a sample of whole model calls, for `pickwatch shadow`.
     """
 
     def __init__(
@@ -54,9 +58,12 @@ class SelectionSpanProcessor(SpanProcessor):
         *,
         conventions: Conventions | None = None,
         max_queue: int = 65_536,
+        record: Recording | str | Path | None = None,
     ) -> None:
         conventions = conventions or Conventions()
-        self._reader = SdkReader(conventions if tag is None else replace(conventions, tag=tag))
+        self._conventions = conventions if tag is None else replace(conventions, tag=tag)
+        self._reader = SdkReader(self._conventions)
+        self._recording = Recording(record) if isinstance(record, str | Path) else record
         self._destination = log
         hooks = {"target": target_fn, "pool_size": pool_size_fn}
         self._hooks = {field: hook for field, hook in hooks.items() if hook}
@@ -69,6 +76,7 @@ class SelectionSpanProcessor(SpanProcessor):
         """Also run in a forked child, which has no thread, and must not send its parent's spans again."""
         self.errors = self.dropped = 0
         self._sink = sink_for(self._destination)
+        self._recorder = Recorder(self._recording, self._conventions) if self._recording else None
         self._queue: deque[ReadableSpan | Asked] = deque()
         self._unsent: deque[Reading] = deque()
         self._flushes: deque[threading.Event] = deque()
@@ -106,6 +114,8 @@ class SelectionSpanProcessor(SpanProcessor):
         self._is_shut_down, self._max_queue = True, 0
         _running.discard(self)
         self._wake.set()
+        if self._recorder:
+            self._recorder.close()
         if self.dropped:
             _logger.warning("the span processor dropped %d spans", self.dropped)
 
@@ -127,6 +137,8 @@ class SelectionSpanProcessor(SpanProcessor):
         waiting = len(self._queue)
         for start in range(0, waiting, _SPANS_PER_SEND):
             items = [self._queue.popleft() for _ in range(min(_SPANS_PER_SEND, waiting - start))]
+            if self._recorder:
+                self._recorder.add(map(batch_of, items))
             if start >= room:
                 self.dropped += len(items)
             else:

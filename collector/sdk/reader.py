@@ -82,6 +82,11 @@ class SdkReader:
         return reading
 
 
+def batch_of(item: ReadableSpan | Asked) -> Batch:
+    span = item.span if isinstance(item, Asked) else item
+    return Batch(SdkView(attributes_of(span.resource)), _scope(span), [SdkRecord(span, attributes_of(span))])
+
+
 def _scope(span: ReadableSpan) -> str:
     scope = span.instrumentation_scope
     return "" if scope is None else str(scope.name)

@@ -56,6 +56,13 @@ def call_each(
     work: Callable[[Job, Caller], T], jobs: Iterable[Job], *, workers: int, timeout: float
 ) -> Generator[T]:
     """The result of each job as it finishes. Closing the generator drops those that have not started."""
+    return call_in_rounds(work, [jobs], workers=workers, timeout=timeout)
+
+
+def call_in_rounds(
+    work: Callable[[Job, Caller], T], rounds: Iterable[Iterable[Job]], *, workers: int, timeout: float
+) -> Generator[T]:
+    """Likewise, and a round is asked for only when the one before it has finished."""
     if workers < 1:
         raise BadInputError(f"workers must be at least 1, not {workers}")
     if not 0 < timeout <= _LONGEST_TIMEOUT:
@@ -67,12 +74,13 @@ def call_each(
         if workers == 1:
             can_alarm = hasattr(signal, "SIGALRM") and threading.current_thread() is threading.main_thread()
             call = Caller(timeout, _under_alarm if can_alarm else _in_a_thread, loop)
-            yield from (work(job, call) for job in jobs)
+            yield from (work(job, call) for jobs in rounds for job in jobs)
             return
         pool, call = ThreadPoolExecutor(workers, "pickwatch-agent"), Caller(timeout, _in_a_thread, loop)
         try:
-            futures = [pool.submit(work, job, call) for job in jobs]
-            yield from (future.result() for future in as_completed(futures))
+            for jobs in rounds:
+                futures = [pool.submit(work, job, call) for job in jobs]
+                yield from (future.result() for future in as_completed(futures))
         finally:
             pool.shutdown(wait=False, cancel_futures=True)
 

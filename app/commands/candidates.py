@@ -1,0 +1,69 @@
+"""What `shadow` can put a request to: an OpenAI-compatible endpoint, or a Python function."""
+
+import sys
+from contextlib import suppress
+from copy import deepcopy
+
+import msgspec
+
+from pickwatch.collector.client.model import ModelApi
+from pickwatch.collector.dialects.messages import finish_reasons_in, responses_in
+from pickwatch.collector.dialects.outcomes import ending_of
+from pickwatch.collector.dialects.values import fields_of
+from pickwatch.events.calls import Json
+from pickwatch.events.errors import BadInputError, PickwatchError
+from pickwatch.events.model import Name
+from pickwatch.workbench.replay.calling import Caller, CallError
+from pickwatch.workbench.replay.loading import digest, fingerprint, load_function
+from pickwatch.workbench.shadow.replies import Reply
+
+KEY_VARIABLE = "PICKWATCH_MODEL_KEY"
+_HINTS = {404: "check --model, and whether the address should end in /v1"}
+
+
+class Endpoint:
+    def __init__(self, url: str, timeout: float) -> None:
+        self._api = ModelApi("the candidate", url, KEY_VARIABLE, _HINTS, timeout)
+        self.name, self.identity = self._api.url, digest(self._api.url)
+
+    def __call__(self, request: Json, _: Caller) -> Reply:
+        try:
+            completion = self._api.call("/chat/completions", request)
+        except PickwatchError as error:
+            return Reply(failure=str(error).replace(f" at {self.name}", ""), final=False)
+        tokens = fields_of(completion.get("usage")).get("total_tokens")
+        tokens = tokens if type(tokens) is int and tokens > 0 else None
+        ending = ending_of(finish_reasons_in(completion))
+        if ending == "cut":
+            return Reply((), tokens, "the reply was cut short by a token limit or a content filter")
+        with suppress(BadInputError):
+            if ending != "failed" and (choices := responses_in({"choices": completion.get("choices")})):
+                names = tuple(call.name for call in choices[0] if call.name)
+                if len(names) == len(choices[0]) and (names or ending != "call"):
+                    return Reply(names, tokens)
+                return Reply((), tokens, "the reply has a tool call with no name")
+        return Reply((), tokens, "the reply is not a chat completion", final=False)
+
+
+class Function:
+    def __init__(self, name: str) -> None:
+        self._function = load_function(name)
+        self.name, self.identity = name, fingerprint(name)
+        self._shown = set[str]()
+
+    def __call__(self, request: Json, call: Caller) -> Reply:
+        try:
+            picked = call(self._function, deepcopy(request))
+            names = () if picked is None else [picked] if isinstance(picked, str) else picked
+            return Reply(msgspec.convert(names, tuple[Name, ...]))
+        except msgspec.ValidationError:
+            return Reply(failure="the function must return a name, a list of names or None", final=False)
+        except CallError as error:
+            # Its text may quote a prompt, so it goes to the terminal and not into the folder.
+            failure = (
+                f"the function raised {type(error.__cause__).__name__}" if error.__cause__ else str(error)
+            )
+            if failure not in self._shown:
+                self._shown.add(failure)
+                print(f"pickwatch: {self.name} failed: {str(error)!r}", file=sys.stderr)
+            return Reply(failure=failure, final=False)

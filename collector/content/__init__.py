@@ -1,0 +1,1 @@
+"""The content of model calls: recording it, and rebuilding requests from it."""

@@ -132,9 +132,8 @@ class Deltas:
         level = None if labels.judge is None else judge_level(labels.judge)
         wrong, delayed = (None, False) if gold is None else (gold.wrong, gold.delayed)
         key = keys.Counted(wrong, delayed, level, labels.judge_delayed, crowded, standing, labels.judge_name)
-        entries.alike[
-            _of_counted, key, pick.pool_size, labels.routed_ok, pick.margin, pick.run_length
-        ].append(tick)
+        traits = labels.routed_ok, pick.margin, pick.run_length, pick.is_later_turn
+        entries.alike[(_of_counted, key, pick.pool_size, *traits)].append(tick)
         if by_ids:
             name = pick.names[0] if pick.names else _NOTHING
             entries.ticks[keys.CountedPick(name, gold is not None, standing)].append(tick)
@@ -199,7 +198,12 @@ def _of_decision(
 
 
 def _of_counted(
-    key: keys.Counted, pool_size: int | None, routed_ok: bool | None, margin: int | None, run_length: int
+    key: keys.Counted,
+    pool_size: int | None,
+    routed_ok: bool | None,
+    margin: int | None,
+    run_length: int,
+    turn: bool | None,
 ) -> list[keys.Key]:
     if not run_length:
         return [key]
@@ -207,6 +211,7 @@ def _of_counted(
     traits: list[tuple[Any, int | None]] = [
         ("margin", margin),
         ("outcome", routed_ok),
+        ("turn", turn),
         ("length", _rounded(run_length)),
     ]
     labelled = key.wrong is not None

@@ -132,7 +132,7 @@ class Respelt(NamedKey, frozen=True, tag="respelt"):
 class Trait(Key, frozen=True, tag="traits"):
     """What else is known of counted decisions, to test whether their labels are a random sample."""
 
-    kind: Literal["margin", "length", "outcome"]
+    kind: Literal["margin", "length", "outcome", "turn"]
     value: int
     labelled: bool
     standing: Standing

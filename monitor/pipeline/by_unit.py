@@ -127,8 +127,21 @@ def _counted(record: UnitRecord) -> list[tuple[Outcome, bool, bool]]:
     if not members or (members[0].pick.unit or "").startswith(EVENT_UNIT):
         return []  # the second kind is here only to be paired, and is counted in its own unit
     scored = [each for each in record.gold + record.judged if each.labels and each.labels.judge is not None]
-    counted = [(each, False, len(scored) > 1) for each in representatives(record)]
+    counted = [(_with_turn(each, record), False, len(scored) > 1) for each in representatives(record)]
     return counted + [(each, True, False) for each in record.probed[:1]]
+
+
+def _with_turn(outcome: Outcome, record: UnitRecord) -> Outcome:
+    """So that labels on the opening turns alone cannot pass for a random sample of conversations."""
+    pick = outcome.pick
+    others = [each.pick for each in record.runs if _run_of(each.pick) != _run_of(pick)]
+    if not others or (pick.unit or "").startswith(QUERY_UNIT):
+        return outcome
+    return replace(outcome, pick=replace(pick, is_later_turn=min(each.when for each in others) < pick.when))
+
+
+def _run_of(pick: Pick) -> str:
+    return pick.run or pick.event_id
 
 
 def _place(outcome: Outcome) -> tuple[float, bytes]:
@@ -138,7 +151,7 @@ def _place(outcome: Outcome) -> tuple[float, bytes]:
         start = clamped(pick.run_start or pick.ts, pick.received)
         if not pick.run:  # with no trace, lines this close may be steps of one run
             start -= start % MINUTE
-    return start, hash_rank(pick.run or pick.event_id)
+    return start, hash_rank(_run_of(pick))
 
 
 def _stands(outcome: Outcome) -> bool:

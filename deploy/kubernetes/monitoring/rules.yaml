@@ -75,6 +75,38 @@ spec:
       keep_firing_for: "15m"
       labels:
         severity: "warning"
+    - alert: "PickwatchEarlyWarning"
+      annotations:
+        description: "{{ $labels.tag }} of {{ $labels.selector }} shows the {{ $labels.sign }} warning."
+        summary: "A sign that needs no gold label points to worse picks."
+      expr: |
+        (
+          sum by (namespace, job, selector, tag, sign) (sum_over_time(pickwatch_warning{job="pickwatch"}[10m]))
+          / on (namespace, job) group_left ()
+          sum by (namespace, job) (count_over_time(pickwatch_ready{job="pickwatch"}[10m]))
+          > 0.25
+          and on (namespace, job, selector, tag) tag:pickwatch_selections:active
+        )
+      for: "2m"
+      keep_firing_for: "15m"
+      labels:
+        severity: "warning"
+    - alert: "PickwatchVerdictWithheld"
+      annotations:
+        description: "The verdict on {{ $labels.tag }} of {{ $labels.selector }} is withheld, for a reason of the kind {{ $labels.kind }}."
+        summary: "Something is wrong with the evidence on a version."
+      expr: |
+        (
+          sum by (namespace, job, selector, tag, kind) (sum_over_time(pickwatch_withheld{job="pickwatch"}[10m]))
+          / on (namespace, job) group_left ()
+          sum by (namespace, job) (count_over_time(pickwatch_ready{job="pickwatch"}[10m]))
+          > 0.25
+          and on (namespace, job, selector, tag) tag:pickwatch_selections:active
+        )
+      for: "10m"
+      keep_firing_for: "15m"
+      labels:
+        severity: "info"
     - alert: "PickwatchSkillsForgotten"
       annotations:
         description: "Forced accuracy has fallen to {{ $value | humanizePercentage }} in {{ $labels.tag }} of {{ $labels.selector }}."

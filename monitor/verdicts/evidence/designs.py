@@ -20,6 +20,7 @@ _TRAITS = {
     "pick": "what was picked",
     "margin": "the margin between the top two scores",
     "length": "the length of the run",
+    "turn": "how far into the conversation they are",
     "outcome": "whether the run succeeded",
 }
 

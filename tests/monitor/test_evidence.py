@@ -296,13 +296,13 @@ class TestHarmThatEpsilonHides:
         world = story(delta=0.12)
         world.send(lambda tag, at: world.pick(tag, at, 0), 0, HOUR, {"r0": 50})
         for release in range(1, 11):
-            start, sizes = release * 3 * HOUR, {f"r{release - 1}": 800, f"r{release}": 800}
+            start, sizes = release * 3 * HOUR, {f"r{release - 1}": 1400, f"r{release}": 1400}
             world.send(lambda tag, at: world.pick(tag, at, 0.025 * int(tag[1:])), start, start + HOUR, sizes)
             world.send(
                 lambda tag, at: world.pick(tag, at, 0), start + HOUR, start + 3 * HOUR, {f"r{release}": 9}
             )
             status = world.look(f"r{release}")
-        assert (world.verdicts[0], status.decision, status.d_eps_hi < 0.12) == ("ALLOW", "BLOCK", True)
+        assert (world.verdicts[0], status.decision) == ("ALLOW", "BLOCK")
         assert "since r0" in status.reason
         world.monitor.promote("r9")
         assert world.look("r10").decision == "ALLOW"

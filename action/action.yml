@@ -61,6 +61,8 @@ runs:
         PACKAGE: ${{ inputs.package }}
       run: |
         checkout=$GITHUB_ACTION_PATH/..
+        # setup-python sets this only with update-environment, and a self-hosted runner's Python needs it.
+        export LD_LIBRARY_PATH=${PYTHON%/bin/*}/lib${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}
         "$PYTHON" -m venv "$RUNNER_TEMP/pickwatch"
         export CC=false # compiling takes longer than a gate on files
         "$RUNNER_TEMP/pickwatch/bin/pip" install --quiet --constraint "$checkout/constraints.txt" -- "${PACKAGE:-$checkout}"
@@ -70,6 +72,7 @@ runs:
       name: Gate
       shell: bash
       env:
+        PYTHON: ${{ steps.python.outputs.python-path }}
         BEFORE: ${{ inputs.before }}
         AFTER: ${{ inputs.after }}
         DELTA: ${{ inputs.delta }}
@@ -78,4 +81,5 @@ runs:
         FORCED_TOL: ${{ inputs.forced-tol }}
         FAIL_ON_MORE_DATA: ${{ inputs.fail-on-more-data }}
       run: |
+        export LD_LIBRARY_PATH=${PYTHON%/bin/*}/lib${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}
         "$RUNNER_TEMP/pickwatch/bin/python" "$GITHUB_ACTION_PATH/gate.py"

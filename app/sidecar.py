@@ -9,8 +9,6 @@ from functools import partial
 from typing import Any, Self, TypeVar
 
 import grpc
-import uvloop
-from aiohttp import web
 
 from pickwatch.collector.conventions import Conventions
 from pickwatch.collector.otlp.reader import SpanReader
@@ -18,6 +16,7 @@ from pickwatch.collector.receivers.auth import Guard
 from pickwatch.collector.receivers.grpc import grpc_server
 from pickwatch.collector.receivers.http import HttpReceiver
 from pickwatch.collector.receivers.intake import Intake
+from pickwatch.collector.receivers.listener import Listener
 from pickwatch.collector.receivers.otlp_service import OtlpService
 from pickwatch.events.errors import BadInputError, PickwatchError
 from pickwatch.exporters.event_file import EventFile
@@ -28,11 +27,14 @@ from pickwatch.monitor.batch import Destination
 from pickwatch.monitor.config import Rules
 from pickwatch.monitor.engine import Backend, Engine
 from pickwatch.monitor.kafka.settings import Kafka
+from pickwatch.monitor.transport.connections import Connections, files_for_each_port
+from pickwatch.monitor.transport.loops import new_event_loop
 from pickwatch.settings import Serving, join_address, split_address, state_directory
 from pickwatch.workbench.safety.report import safety_report
 
 T = TypeVar("T")
 _DRAIN_SECONDS = 10
+_MOST_HTTP_CONNECTIONS = 2_048
 
 
 class Sidecar:
@@ -82,7 +84,8 @@ class Sidecar:
         self.close()
 
     async def _serve_grpc(self) -> str:
-        serving, server = self._serving, grpc_server(self._otlp, self._guard, self._intake.count_request)
+        serving = self._serving
+        server = grpc_server(self._otlp, self._guard, self._intake.count_request, files_for_each_port())
         if serving.tls_key and serving.tls_cert:
             credentials = grpc.ssl_server_credentials(
                 [(serving.tls_key.read_bytes(), serving.tls_cert.read_bytes())]
@@ -95,12 +98,12 @@ class Sidecar:
         return join_address(split_address(serving.grpc)[0], port)
 
     async def _serve_http(self) -> str:
-        runner = HttpReceiver(self._otlp, self._guard, self._intake, self.monitor).runner(_DRAIN_SECONDS)
-        await runner.setup()
-        self._stack.callback(lambda: self._run(runner.cleanup()))
+        connections = Connections(min(files_for_each_port(), _MOST_HTTP_CONNECTIONS))
+        receiver = HttpReceiver(self._otlp, self._guard, self._intake, self.monitor, connections)
+        listener = Listener(receiver.application(), connections, _DRAIN_SECONDS)
+        self._stack.callback(lambda: self._run(listener.stop()))
         host, port = split_address(self._serving.http)
-        await web.TCPSite(runner, host, port, ssl_context=self._tls).start()
-        return join_address(host, runner.addresses[0][1])
+        return join_address(host, await listener.start(host, port, self._tls))
 
     async def _read_topic(self, kafka: Kafka, reader: SpanReader) -> None:
         from pickwatch.collector.receivers.kafka import read_otlp_topic
@@ -166,7 +169,7 @@ def _tls_context(serving: Serving) -> ssl.SSLContext | None:
 
 @contextmanager
 def _event_loop() -> Iterator[asyncio.AbstractEventLoop]:
-    loop = uvloop.new_event_loop()
+    loop = new_event_loop()
     thread = threading.Thread(target=loop.run_forever, name="pickwatch-receivers", daemon=True)
     thread.start()
     try:

@@ -93,7 +93,7 @@ def langfuse(
     Example: pickwatch pull langfuse --since 2026-11-01T00:00:00Z --tag v7 --out events.jsonl
 
     Args:
-        host: By default LANGFUSE_HOST, else Langfuse Cloud in the EU.
+        host: By default LANGFUSE_BASE_URL or LANGFUSE_HOST, else Langfuse Cloud in the EU.
         api: v1 for self-hosted Langfuse 3.
         type: Only observations of these types, such as GENERATION.
         environment: Only observations of this environment.

@@ -15,6 +15,7 @@ from pickwatch.monitor.kafka.settings import Kafka
 from pickwatch.settings import Serving
 
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
+_MOST_FILES = 2**16
 
 
 def _kafka_flag(field: str) -> str:
@@ -40,16 +41,28 @@ def serve(
     for each in (signal.SIGINT, signal.SIGTERM):
         signal.signal(each, lambda *_: stop.set())
     tune_memory()
+    _allow_more_files()
     with Sidecar(serving, rules, conventions, kafka) as sidecar:
         addresses = f"grpc={sidecar.grpc} http={sidecar.http} metrics={sidecar.metrics}"
         print(f"pickwatch is ready: {addresses} state={serving.state}", file=sys.stderr, flush=True)
-        stop.wait()
+        while not stop.wait(1):  # on Windows a signal does not end a wait
+            pass
+
+
+def _allow_more_files() -> None:
+    """The usual soft limit of 1,024 is there for programs that call `select`."""
+    if sys.platform != "win32":
+        import resource
+
+        soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+        with suppress(ValueError, OSError):
+            most = _MOST_FILES if hard == resource.RLIM_INFINITY else min(hard, _MOST_FILES)
+            resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, most), hard))
 
 
 def tune_memory() -> None:
     # glibc hands each request's buffers back to the kernel, and faulting them in costs more than parsing.
-    with suppress(AttributeError):
-        mallopt = ctypes.CDLL(None).mallopt
+    if sys.platform == "linux" and (mallopt := getattr(ctypes.CDLL(None), "mallopt", None)):
         mallopt(_M_MMAP_THRESHOLD, 32 * 2**20)
         mallopt(_M_TRIM_THRESHOLD, 64 * 2**20)
     # A batch makes many short-lived objects and no cycles.

@@ -1,6 +1,7 @@
 """Paged reads from a backend's REST API."""
 
 from collections.abc import Callable, Iterator, Mapping
+from http import HTTPStatus
 from typing import Any
 from urllib.parse import urlencode
 
@@ -8,7 +9,7 @@ import urllib3
 
 from pickwatch.collector.client.http import Service
 from pickwatch.collector.dialects.values import fields_of, is_list, parsed
-from pickwatch.events.errors import PickwatchError
+from pickwatch.events.errors import PickwatchError, UnavailableError
 
 Query = Mapping[str, Any]
 _TIMEOUT = urllib3.Timeout(connect=10, read=120)
@@ -20,10 +21,26 @@ class Api(Service):
     def __init__(self, product: str, url: str, headers: Mapping[str, str], hints: Mapping[int, str]) -> None:
         super().__init__(product, url, hints, headers=headers, timeout=_TIMEOUT)
 
-    def pages(self, path: str, query: Query, turn: Callable[[Query, Query], Query]) -> Iterator[list[Any]]:
-        """The `data` of each page. `turn` takes an answer and its query, and says how to ask for the next."""
+    def pages(
+        self,
+        path: str,
+        query: Query,
+        turn: Callable[[Query, Query], Query],
+        shrink: Callable[[Query], Query | None] | None = None,
+    ) -> Iterator[list[Any]]:
+        """The `data` of each page. `turn` takes an answer and its query, and says how to ask for the next.
+
+        `shrink` is for a backend that answers 422 when a query times out, and says how to ask for less.
+        """
         while True:
-            answer = self._get(path, query)
+            given = {name: value for name, value in query.items() if value is not None}
+            response = self.request("GET", f"{path}?{urlencode(given, doseq=True)}")
+            if shrink and response.status == HTTPStatus.UNPROCESSABLE_ENTITY:
+                if (smaller := shrink(query)) is None:
+                    raise UnavailableError(str(self.failure(response.status, path)))
+                query = {**query, **smaller}
+                continue
+            answer = self._answer(response, path)
             yield answer["data"]
             following = turn(answer, query)
             if not all(following.values()):
@@ -32,9 +49,7 @@ class Api(Service):
                 raise PickwatchError(f"{self.place} gives the same page of {path} again and again")
             query = {**query, **following}
 
-    def _get(self, path: str, query: Query) -> Query:
-        given = {name: value for name, value in query.items() if value is not None}
-        response = self.request("GET", f"{path}?{urlencode(given, doseq=True)}")
+    def _answer(self, response: urllib3.BaseHTTPResponse, path: str) -> Query:
         if response.status != 200:
             raise self.failure(response.status, path)
         answer = fields_of(parsed(response.data.decode(errors="replace")))

@@ -28,7 +28,8 @@ _ROUTES: dict[ApiVersion, list[tuple[str, Query]]] = {
     "v1": [("/observations", {"limit": 100, "page": 1}), ("/v2/scores", {"limit": 100, "page": 1})],
 }
 _HINTS = {
-    401: "check LANGFUSE_PUBLIC_KEY, LANGFUSE_SECRET_KEY, and that LANGFUSE_HOST is their region",
+    401: "check LANGFUSE_PUBLIC_KEY, LANGFUSE_SECRET_KEY, and that LANGFUSE_BASE_URL is their region",
+    422: "its query timed out, even for one record",
     404: "self-hosted Langfuse 3 needs --api v1, and later versions --api v2",
 }
 
@@ -64,7 +65,8 @@ class Langfuse:
         environment: str | None = None,
     ) -> None:
         env = os.environ.get
-        url = host or env("LANGFUSE_HOST") or env("LANGFUSE_BASE_URL") or "https://cloud.langfuse.com"
+        # In the order of Langfuse's own SDK, or the keys could go to a host that they are not for.
+        url = host or env("LANGFUSE_BASE_URL") or env("LANGFUSE_HOST") or "https://cloud.langfuse.com"
         public = (public_key or env("LANGFUSE_PUBLIC_KEY", "")).strip()
         secret = (secret_key or env("LANGFUSE_SECRET_KEY", "")).strip()
         if not (public and secret):
@@ -93,7 +95,7 @@ class Langfuse:
             yield from filter(None, (_annotation(shaped(record, _LangfuseScore)) for record in records))
 
     def _pages(self, route: tuple[str, Query], query: Query) -> Iterator[list[Any]]:
-        return self._api.pages(f"/api/public{route[0]}", {**route[1], **query}, _following)
+        return self._api.pages(f"/api/public{route[0]}", {**route[1], **query}, _following, _smaller)
 
 
 def _following(answer: Query, query: Query) -> Query:
@@ -101,6 +103,15 @@ def _following(answer: Query, query: Query) -> Query:
     if "page" not in query:
         return {"cursor": meta.get("cursor")}
     return {"page": query["page"] + 1 if query["page"] < (meta.get("totalPages") or 0) else None}
+
+
+def _smaller(query: Query) -> Query | None:
+    """The same place with a smaller page. The size divides the last one, so that no record is skipped."""
+    limit = query["limit"]
+    if limit == 1:
+        return None
+    parts = 5 if limit % 5 == 0 else limit
+    return {"limit": limit // parts} | ({"page": (query["page"] - 1) * parts + 1} if "page" in query else {})
 
 
 def _annotation(score: _LangfuseScore) -> Annotation | None:

@@ -14,28 +14,23 @@ from google.rpc import code_pb2, status_pb2
 
 from pickwatch.collector.client import fact_wire
 from pickwatch.collector.receivers.auth import Guard
-from pickwatch.collector.receivers.intake import MAX_QUEUED_BYTES, Intake
-from pickwatch.collector.receivers.otlp_service import JSON, PROTOBUF, OtlpService, Signal
-from pickwatch.collector.receivers.payloads import (
-    CAUSES_SHOWN,
-    ENCODINGS,
-    MAX_BODY_BYTES,
-    TOO_LARGE,
-    decompressed,
-    events_batch,
-    labels_batch,
-)
+from pickwatch.collector.receivers.intake import Intake
+from pickwatch.collector.receivers.otlp_service import OtlpService
+from pickwatch.collector.receivers.payloads import CAUSES_SHOWN, events_batch, facts_batch, labels_batch
 from pickwatch.collector.receivers.replies import RETRY_AFTER_SECONDS, failure_of
+from pickwatch.collector.receivers.uploads import Uploads
 from pickwatch.events.errors import (
     BadInputError,
     PickwatchError,
-    TooLargeError,
     UnauthorizedError,
     UnavailableError,
 )
 from pickwatch.events.model import Name
 from pickwatch.monitor.batch import Batch, Receipt
 from pickwatch.monitor.pipeline.outcome import Series
+from pickwatch.monitor.transport.compression import ENCODINGS, decompressed
+from pickwatch.monitor.transport.connections import Connections
+from pickwatch.monitor.transport.otlp import JSON, PROTOBUF, SERVICES, Signal
 
 LINES = "application/x-ndjson"
 _PROMOTE, _RESET = _ADMIN_PATHS = "/v1/promote", "/v1/reset"
@@ -55,28 +50,33 @@ class _Subject(msgspec.Struct, forbid_unknown_fields=True):
 
 
 class HttpReceiver:
-    def __init__(self, service: OtlpService, guard: Guard, intake: Intake, monitor: Administered) -> None:
+    def __init__(
+        self,
+        service: OtlpService,
+        guard: Guard,
+        intake: Intake,
+        monitor: Administered,
+        connections: Connections,
+    ) -> None:
         self._intake = intake
         self._service = service
         self._guard = guard
-        self._bytes_arriving = 0
+        self._body = Uploads().read
+        self._connections = connections
         self._monitor = monitor
-
-    def runner(self, drain_seconds: float) -> web.AppRunner:
-        app = web.Application(middlewares=[self._explain_failures])
-        routes: dict[str, Handler] = {
-            "/v1/traces": partial(self._otlp, signal="traces"),
-            "/v1/logs": partial(self._otlp, signal="logs"),
+        self._routes: dict[str, Handler] = {
+            **{f"/v1/{signal}": partial(self._otlp, signal=signal) for signal in SERVICES},
             "/v1/events": partial(self._records, read=events_batch),
             "/v1/labels": partial(self._records, read=labels_batch),
             "/v1/facts": self._facts,
             _PROMOTE: partial(self._administer, act=self._monitor.promote),
             _RESET: partial(self._administer, act=self._monitor.reset),
         }
-        app.add_routes([web.post(path, handler) for path, handler in routes.items()])
-        return web.AppRunner(
-            app, access_log=None, auto_decompress=False, read_bufsize=2**21, shutdown_timeout=drain_seconds
-        )
+
+    def application(self) -> web.Application:
+        app = web.Application(middlewares=[self._explain_failures])
+        app.add_routes([web.post(path, handler) for path, handler in self._routes.items()])
+        return app
 
     async def _otlp(self, request: web.Request, *, signal: Signal) -> web.Response:
         content_type, encoding = _content_type(request, (PROTOBUF, JSON)), _encoding(request)
@@ -90,7 +90,7 @@ class HttpReceiver:
 
     async def _facts(self, request: web.Request) -> web.Response:
         _content_type(request, (fact_wire.CONTENT_TYPE,))
-        return _summary(await self._store(request, lambda body: Batch(fact_wire.decode_facts(body))))
+        return _summary(await self._store(request, facts_batch))
 
     async def _administer(self, request: web.Request, *, act: Callable[..., list[Series]]) -> web.Response:
         _content_type(request, (JSON,))
@@ -108,25 +108,6 @@ class HttpReceiver:
             self._intake.submit(lambda: read(decompressed(body, encoding)), len(body))
         )
 
-    async def _body(self, request: web.Request) -> bytes:
-        if (request.content_length or 0) > MAX_BODY_BYTES:
-            raise TooLargeError(TOO_LARGE)
-        chunks, size = [], 0
-        try:
-            async for chunk in request.content.iter_any():
-                chunks.append(chunk)
-                size += len(chunk)
-                self._bytes_arriving += len(chunk)
-                if size > MAX_BODY_BYTES:
-                    raise TooLargeError(TOO_LARGE)
-                if self._bytes_arriving > MAX_QUEUED_BYTES:
-                    raise UnavailableError("pickwatch is overloaded")
-        except (ConnectionError, web.RequestPayloadError) as error:
-            raise BadInputError(f"the body is cut short or badly framed: {error}") from None
-        finally:
-            self._bytes_arriving -= size
-        return b"".join(chunks)
-
     @web.middleware
     async def _explain_failures(self, request: web.Request, handler: Handler) -> web.StreamResponse:
         headers = {}
@@ -136,6 +117,8 @@ class HttpReceiver:
                 raise web.HTTPForbidden(text="a web page may not write to pickwatch")
             check = self._guard.check_admin if request.path in _ADMIN_PATHS else self._guard.check_writer
             check(request.headers.get("Authorization", ""))
+            if connection := request.get_extra_info("socket"):
+                self._connections.note_use(connection.fileno())
             response = await handler(request)
         except PickwatchError as error:
             failure = failure_of(error)
@@ -152,7 +135,7 @@ class HttpReceiver:
                 "invalid",
             )
             if isinstance(error, web.HTTPNotFound):
-                message = "no such route: this is the write port, and reads are on the metrics port"
+                message = f"this port has {', '.join(self._routes)}, and reads are on the metrics port"
             elif isinstance(error, web.HTTPMethodNotAllowed):
                 headers["Allow"] = "POST"
         else:

@@ -7,9 +7,9 @@ from concurrent.futures import Future
 from dataclasses import dataclass, field
 from queue import SimpleQueue
 
-from pickwatch.collector.receivers.payloads import MAX_BODY_BYTES
 from pickwatch.events.errors import BadInputError, PickwatchError, UnavailableError
 from pickwatch.monitor.batch import Batch, Destination, Receipt
+from pickwatch.monitor.transport.compression import MAX_BODY_BYTES
 
 # About a second of work. A longer queue would only turn overload into time-outs.
 MAX_QUEUED_BYTES = 4 * MAX_BODY_BYTES

@@ -5,6 +5,7 @@ from functools import partial
 
 from pickwatch.collector.otlp.reader import SpanReader
 from pickwatch.collector.receivers.intake import Intake
+from pickwatch.collector.receivers.otlp_service import otlp_batch
 from pickwatch.events.errors import BadInputError
 from pickwatch.monitor.batch import Batch, Destination
 from pickwatch.monitor.kafka import clients
@@ -20,7 +21,7 @@ async def read_otlp_topic(kafka: Kafka, intake: Intake, reader: SpanReader, coun
 
     def decode(value: bytes) -> Batch:
         # The exporter's two encodings share a topic name. A protobuf request cannot begin with a brace.
-        return Batch(reader.read_traces(value, json=value.startswith(b"{")))
+        return otlp_batch(reader, "traces", value, json=value.startswith(b"{"))
 
     async with clients.consumer(
         kafka, group_id=kafka.name(OTLP_GROUP), metadata_max_age_ms=_LOOK_MILLIS

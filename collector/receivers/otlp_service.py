@@ -2,19 +2,17 @@
 
 import asyncio
 from collections.abc import Callable
-from typing import Literal
 
 from google.protobuf.message import Message
 
 from pickwatch.collector.otlp.reader import SpanReader
 from pickwatch.collector.receivers.intake import Intake
-from pickwatch.collector.receivers.payloads import decompressed
 from pickwatch.collector.receivers.replies import export_response
 from pickwatch.events.errors import PickwatchError, UnavailableError
-from pickwatch.monitor.batch import Batch
+from pickwatch.monitor.batch import Batch, Receipt
+from pickwatch.monitor.transport.compression import decompressed
+from pickwatch.monitor.transport.otlp import JSON, PROTOBUF, Signal, check_size
 
-PROTOBUF, JSON = "application/x-protobuf", "application/json"
-Signal = Literal["traces", "logs"]
 Forward = Callable[[Signal, bytes, str, str], None]
 
 
@@ -27,17 +25,22 @@ class OtlpService:
     async def export(
         self, signal: Signal, body: bytes, content_type: str = PROTOBUF, encoding: str = "identity"
     ) -> Message:
-        logs = signal == "logs"
-        read = self._reader.read_logs if logs else self._reader.read_traces
-
         def decode() -> Batch:
-            return Batch(read(decompressed(body, encoding), json=content_type == JSON), logs=logs)
+            return otlp_batch(self._reader, signal, decompressed(body, encoding), json=content_type == JSON)
 
+        receipt = Receipt()
         try:
-            receipt = await asyncio.wrap_future(self._intake.submit(decode, len(body)))
+            if signal != "metrics":  # they show no decision, and are only passed on
+                receipt = await asyncio.wrap_future(self._intake.submit(decode, len(body)))
         except PickwatchError as error:
             if not isinstance(error, UnavailableError):  # or the client's retry would be forwarded as well
                 self._forward(signal, body, content_type, encoding)
             raise
         self._forward(signal, body, content_type, encoding)
-        return export_response(receipt, logs=logs)
+        return export_response(signal, receipt)
+
+
+def otlp_batch(reader: SpanReader, signal: Signal, body: bytes, *, json: bool) -> Batch:
+    check_size(signal, body, json=json)
+    read = reader.read_logs if signal == "logs" else reader.read_traces
+    return Batch(read(body, json=json), logs=signal == "logs")

@@ -1,46 +1,23 @@
 """Turns the body of a write request into a batch. OTLP itself is read by `SpanReader`."""
 
 import codecs
-import io
 from collections.abc import Callable
-from functools import partial
-from itertools import islice
 from typing import TypeVar
 
 import msgspec
-from isal import igzip, isal_zlib
 
+from pickwatch.collector.client.fact_wire import decode_facts
 from pickwatch.events.errors import BadInputError, TooLargeError
 from pickwatch.events.parsing import decision_from, label_from
 from pickwatch.monitor.batch import Batch
+from pickwatch.monitor.transport.counting import MAX_RECORDS, TOO_MANY_RECORDS, check_json
 
 T = TypeVar("T")
-# What OTLP recommends, before and after decompression.
-MAX_BODY_BYTES = 64 * 2**20
-TOO_LARGE = f"the request is larger than {MAX_BODY_BYTES >> 20} MiB: send smaller batches"
-_BLOCK_BYTES = 4 * 2**20
-MAX_LINES = 500_000
 CAUSES_SHOWN = 20
-ENCODINGS = ("identity", "gzip", "deflate")
 
 
-def decompressed(body: bytes, encoding: str) -> bytes:
-    try:
-        if encoding == "gzip":
-            stream = igzip.open(io.BytesIO(body))  # type: ignore[no-untyped-call]
-            # One read of the whole limit would map that much fresh memory for each request.
-            blocks = iter(partial(stream.read, _BLOCK_BYTES), b"")
-            body = b"".join(islice(blocks, MAX_BODY_BYTES // _BLOCK_BYTES + 1))
-        elif encoding == "deflate":
-            inflater = isal_zlib.decompressobj()
-            body = inflater.decompress(body, MAX_BODY_BYTES + 1)
-            if len(body) <= MAX_BODY_BYTES and not inflater.eof:
-                raise EOFError("it ends early")
-    except (OSError, EOFError, isal_zlib.error) as error:  # type: ignore[misc]
-        raise BadInputError(f"the body is not valid {encoding}: {error}") from None
-    if len(body) > MAX_BODY_BYTES:
-        raise TooLargeError(TOO_LARGE)
-    return body
+def facts_batch(body: bytes) -> Batch:
+    return Batch(decode_facts(body))
 
 
 def events_batch(body: bytes, *, is_lines: bool) -> Batch:
@@ -57,9 +34,7 @@ def _records(
     body: bytes, parse: Callable[[bytes | msgspec.Raw], T], is_lines: bool
 ) -> tuple[list[T], list[str]]:
     body = body.removeprefix(codecs.BOM_UTF8)
-    if body.count(b"\n" if is_lines else b",") > (MAX_LINES if is_lines else 8 * MAX_LINES):
-        raise TooLargeError(f"the request has more than {MAX_LINES:,} records: send smaller batches")
-    texts: list[bytes] | list[msgspec.Raw] = body.splitlines() if is_lines else _elements(body)
+    texts: list[bytes] | list[msgspec.Raw] = _lines(body) if is_lines else _elements(body)
     records: list[T] = []
     refusals: list[str] = []
     for number, text in enumerate(texts, 1):
@@ -72,7 +47,17 @@ def _records(
     return records, refusals
 
 
+def _lines(body: bytes) -> list[bytes]:
+    ends = body.count(b"\n")
+    if b"\r" in body:
+        ends += body.count(b"\r") - body.count(b"\r\n")
+    if ends + (not body.endswith((b"\n", b"\r"))) > MAX_RECORDS:
+        raise TooLargeError(TOO_MANY_RECORDS)
+    return body.splitlines()
+
+
 def _elements(body: bytes) -> list[msgspec.Raw]:
+    check_json(body, record_depth=1)
     try:
         if body.lstrip().startswith(b"{"):
             return [msgspec.json.decode(body, type=msgspec.Raw)]

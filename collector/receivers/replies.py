@@ -2,11 +2,10 @@
 
 from dataclasses import dataclass
 from http import HTTPStatus
+from typing import Any, cast
 
 from google.protobuf.message import Message
 from google.rpc import code_pb2
-from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsServiceResponse
-from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceResponse
 
 from pickwatch.collector.receivers.payloads import CAUSES_SHOWN
 from pickwatch.events.errors import (
@@ -17,6 +16,7 @@ from pickwatch.events.errors import (
     UnavailableError,
 )
 from pickwatch.monitor.batch import Receipt
+from pickwatch.monitor.transport.otlp import SERVICES, Signal
 
 RETRY_AFTER_SECONDS = 1
 
@@ -42,13 +42,12 @@ def failure_of(error: PickwatchError) -> Failure:
     return next(failure for kind, failure in _FAILURES.items() if isinstance(error, kind))
 
 
-def export_response(receipt: Receipt, *, logs: bool) -> Message:
+def export_response(signal: Signal, receipt: Receipt) -> Message:
     """Success, with `partial_success` set only when something was refused."""
-    response = ExportLogsServiceResponse() if logs else ExportTraceServiceResponse()
+    response: Any = SERVICES[signal].response()
     if receipt.refusals:
-        rejected = "rejected_log_records" if logs else "rejected_spans"
-        setattr(response.partial_success, rejected, len(receipt.refusals))
+        setattr(response.partial_success, SERVICES[signal].rejected, len(receipt.refusals))
         response.partial_success.error_message = "; ".join(
             list(dict.fromkeys(receipt.refusals))[:CAUSES_SHOWN]
         )
-    return response
+    return cast(Message, response)

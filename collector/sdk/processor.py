@@ -178,4 +178,5 @@ def _restart_all() -> None:
         processor._start()
 
 
-os.register_at_fork(after_in_child=_restart_all)
+if hasattr(os, "register_at_fork"):  # Windows has no fork
+    os.register_at_fork(after_in_child=_restart_all)

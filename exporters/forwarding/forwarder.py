@@ -10,7 +10,8 @@ from collections.abc import Callable, Mapping
 from queue import SimpleQueue
 
 from pickwatch.events.errors import BadInputError
-from pickwatch.exporters.forwarding.senders import Answer, Delivery, Request, Signal, sender_for
+from pickwatch.exporters.forwarding.senders import Answer, Delivery, Request, sender_for
+from pickwatch.monitor.transport.otlp import Signal
 
 MAX_QUEUED_BYTES = 256 * 2**20  # four requests of the largest size that OTLP recommends
 DRAIN_SECONDS = 5.0

@@ -1,31 +1,28 @@
 """One attempt at an OTLP export, and what its answer means: https://opentelemetry.io/docs/specs/otlp/"""
 
-import gzip
-import io
 import json
-import zlib
+import threading
 from base64 import b64encode
 from collections.abc import Mapping
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from typing import Any, Literal, Protocol
 
 import grpc
 import urllib3
 from google.protobuf import json_format
-from google.protobuf.message import DecodeError, Message
+from google.protobuf.message import DecodeError
 from google.rpc import error_details_pb2, status_pb2
-from opentelemetry.proto.collector.logs.v1 import logs_service_pb2 as logs
-from opentelemetry.proto.collector.trace.v1 import trace_service_pb2 as traces
 
 from pickwatch.events.errors import BadInputError
+from pickwatch.monitor.transport.compression import decompressed
+from pickwatch.monitor.transport.otlp import JSON, SERVICES, Signal, check_size
 
-Signal = Literal["traces", "logs"]
 Delivery = Literal["sent", "partial", "rejected", "dropped"]
 
 TIMEOUT_SECONDS = 30.0
-_MAX_REQUEST_BYTES, _MAX_REPLY_BYTES = 64 * 2**20, 4 * 2**20
-_JSON = "application/json"
+_MAX_REPLY_BYTES = _SMALL_BYTES = 4 * 2**20
+_LARGE_AT_ONCE = 4
 _HEX_IDS = ("traceId", "spanId", "parentSpanId")
 _HTTP_RETRYABLE = (429, 502, 503, 504)
 _GRPC_RETRYABLE = ("CANCELLED", "DEADLINE_EXCEEDED", "ABORTED", "OUT_OF_RANGE", "UNAVAILABLE", "DATA_LOSS")
@@ -44,30 +41,6 @@ class Answer:
     outcome: Delivery | None  # None when another attempt may succeed
     cause: str = ""  # never the backend's own words, which could quote a header or a prompt
     retry_after: float = 0.0
-
-
-@dataclass(frozen=True)
-class _Service:
-    name: str
-    request: type[Message]
-    response: type[Message]
-    rejected: str
-
-
-_SERVICES: dict[Signal, _Service] = {
-    "traces": _Service(
-        "trace.v1.TraceService",
-        traces.ExportTraceServiceRequest,
-        traces.ExportTraceServiceResponse,
-        "rejected_spans",
-    ),
-    "logs": _Service(
-        "logs.v1.LogsService",
-        logs.ExportLogsServiceRequest,
-        logs.ExportLogsServiceResponse,
-        "rejected_log_records",
-    ),
-}
 
 
 class Sender(Protocol):
@@ -110,7 +83,7 @@ class _HttpSender:
         except urllib3.exceptions.HTTPError as error:
             return Answer(None, str(error.__cause__ or error))
         if response.status // 100 == 2:
-            return _accepted(request, reply, is_json=_JSON in response.headers.get("Content-Type", ""))
+            return _accepted(request, reply, is_json=JSON in response.headers.get("Content-Type", ""))
         cause = f"HTTP {response.status}"
         if response.status not in _HTTP_RETRYABLE:
             return Answer("rejected", cause)
@@ -132,14 +105,25 @@ class _GrpcSender:
             else grpc.insecure_channel(address, options)
         )
         self._metadata = tuple(headers.items())
+        # The queue is bounded in compressed bytes, so these bound what decompressing and converting add.
+        self._one_at_a_time, self._few_large = threading.Lock(), threading.Semaphore(_LARGE_AT_ONCE)
 
     def send(self, request: Request) -> Answer:
-        try:
-            message = _protobuf(request)
-        except (ValueError, TypeError, OSError, EOFError, RecursionError, zlib.error, json_format.Error):
-            return Answer("rejected", "the body is not OTLP, so gRPC cannot carry it")
+        with ExitStack() as stack:
+            with self._one_at_a_time:
+                try:
+                    message = _protobuf(request)
+                except (ValueError, TypeError, RecursionError, json_format.Error):
+                    return Answer(
+                        "rejected", "the body is not OTLP within the limits, so gRPC cannot carry it"
+                    )
+                if len(message) > len(request.body) + _SMALL_BYTES:
+                    stack.enter_context(self._few_large)
+            return self._export(request, message)
+
+    def _export(self, request: Request, message: bytes) -> Answer:
         export: grpc.UnaryUnaryMultiCallable[bytes, bytes] = self._channel.unary_unary(
-            f"/opentelemetry.proto.collector.{_SERVICES[request.signal].name}/Export"
+            f"/{SERVICES[request.signal].name}/Export"
         )
         compression = None if request.encoding == "identity" else grpc.Compression.Gzip
         try:
@@ -155,7 +139,7 @@ class _GrpcSender:
 
 
 def _accepted(request: Request, reply: bytes, *, is_json: bool) -> Answer:
-    service = _SERVICES[request.signal]
+    service = SERVICES[request.signal]
     response: Any = service.response()
     with suppress(ValueError, DecodeError, json_format.Error):  # some backends answer in their own words
         if is_json:
@@ -178,16 +162,11 @@ def _retry_delay(error: grpc.RpcError) -> float | None:
 
 def _protobuf(request: Request) -> bytes:
     """The message as gRPC carries it, whichever way HTTP did."""
-    body = request.body
-    if request.encoding == "gzip":
-        body = gzip.GzipFile(fileobj=io.BytesIO(body)).read(_MAX_REQUEST_BYTES + 1)
-    elif request.encoding == "deflate":
-        body = zlib.decompressobj().decompress(body, _MAX_REQUEST_BYTES + 1)
-    if len(body) > _MAX_REQUEST_BYTES:
-        raise ValueError("too large")
-    if not request.content_type.startswith(_JSON):
+    body, is_json = decompressed(request.body, request.encoding), request.content_type.startswith(JSON)
+    if not is_json:
         return body
-    fields, message = json.loads(body, object_hook=_with_base64_ids), _SERVICES[request.signal].request()
+    check_size(request.signal, body, json=True)
+    fields, message = json.loads(body, object_hook=_with_base64_ids), SERVICES[request.signal].request()
     return json_format.ParseDict(fields, message, ignore_unknown_fields=True).SerializeToString()
 
 

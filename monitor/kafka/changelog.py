@@ -16,6 +16,9 @@ from pickwatch.monitor.storage.tables import Row
 
 Rows = list[tuple[str, Row]]
 _PLACE = b"place"
+# A record that might not fit in a message goes in parts. All but the last have this in place of a table.
+_PART = ""
+_PART_BYTES = clients.MAX_MESSAGE_BYTES // 2
 
 
 class _Place(Struct):
@@ -36,7 +39,8 @@ class Changelog:
         )
         self._store = store
         self._places = store.table("places", _Place)
-        self._place = self._places.load([_PLACE]).get(_PLACE) or _Place()
+        with store.transaction():
+            self._place = self._places.load([_PLACE]).get(_PLACE) or _Place()
 
     async def restore(self) -> None:
         async with clients.consumer(self._kafka) as consumer:
@@ -45,11 +49,15 @@ class Changelog:
                 with self._store.transaction():
                     self._store.clear()
             for topic, last in ((self._state, self._place.state), (self._queries, self._place.queries)):
+                parts: list[bytes] = []
                 async for records in clients.read_to_end(consumer, topic, None if last is None else last + 1):
                     with self._store.transaction():
                         for record in records:
-                            self._store.restore(_rows(record, is_query=topic == self._queries))
-                            self._advance(record.topic, record.key, record.offset)
+                            self._store.restore(
+                                _joined(_rows(record, is_query=topic == self._queries), parts)
+                            )
+                            if not parts:  # a restore that is cut short must not go on from inside a record
+                                self._advance(record.topic, record.key, record.offset)
                         self._places.save({_PLACE: self._place}, 0.0)
 
     def messages(self) -> list[Message]:
@@ -58,7 +66,7 @@ class Changelog:
         queries = (
             (key, pack((touched, value))) for table, (key, touched, value) in written if table == QUERIES
         )
-        blocks = _blocks([named for named in written if named[0] != QUERIES])
+        blocks = _blocks([part for named in written if named[0] != QUERIES for part in _split(*named)])
         return [
             *((self._state.topic, self._state.partition, os.urandom(8), pack(block)) for block in blocks),
             *((self._queries.topic, self._queries.partition, key, value) for key, value in queries),
@@ -90,10 +98,27 @@ def _rows(record: ConsumerRecord, *, is_query: bool) -> Rows:
     return unpack(record.value, Rows)
 
 
+def _split(table: str, row: Row) -> Rows:
+    key, touched, value = row
+    if len(value) <= _PART_BYTES:
+        return [(table, row)]
+    *parts, last = (value[at : at + _PART_BYTES] for at in range(0, len(value), _PART_BYTES))
+    return [*((_PART, (key, touched, part)) for part in parts), (table, (key, touched, last))]
+
+
+def _joined(rows: Rows, parts: list[bytes]) -> Iterator[tuple[str, Row]]:
+    """`parts` carries the beginning of a record from one message to the next."""
+    for table, (key, touched, value) in rows:
+        parts.append(value)
+        if table != _PART:
+            yield table, (key, touched, b"".join(parts))
+            parts.clear()
+
+
 def _blocks(rows: Rows) -> Iterator[Rows]:
     start = size = 0
-    for at, (_, (_, _, value)) in enumerate(rows, 1):
-        size += len(value)
+    for at, (_, (key, _, value)) in enumerate(rows, 1):
+        size += len(key) + len(value)
         if size >= MESSAGE_BYTES or at == len(rows):
             yield rows[start:at]
             start, size = at, 0

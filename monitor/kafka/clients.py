@@ -12,7 +12,9 @@ from aiokafka.admin import AIOKafkaAdminClient
 
 from pickwatch.monitor.kafka.settings import Kafka
 
-MAX_MESSAGE_BYTES = 16 * 2**20
+# Managed brokers allow 8 MiB. The rest of that is left for framing, and for data that a codec makes larger.
+MAX_MESSAGE_BYTES = 7 * 2**20
+TOPIC_MESSAGE_BYTES = 8_000_000
 REQUEST_SECONDS = 10.0
 POLL_MILLIS = 500
 FETCH_BYTES = 2**19

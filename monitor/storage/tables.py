@@ -5,11 +5,12 @@ import sys
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterable, Iterator
 from random import Random
-from typing import ClassVar, Final, Generic, TypeVar
+from typing import Any, ClassVar, Final, Generic, TypeVar
 
 import msgspec
 
 from pickwatch.monitor.storage.disk_index import as_json
+from pickwatch.monitor.storage.integrity import add_checksums, checksum, verified
 from pickwatch.monitor.storage.key_index import KeyIndex
 
 T = TypeVar("T")
@@ -18,11 +19,14 @@ Written = list[tuple[str, Row]]  # each with the name of its table
 # Many rows a statement: sqlite3 gives up the GIL at each one, and a busy agent is slow to return it.
 _ROWS_PER_STATEMENT: Final = 128
 _ROWS_PER_SWEEP: Final = 2_000  # a few milliseconds, so that expiry never holds up ingestion
+_ROWS_PER_CHECK: Final = 1_000
+_CHECKED_BYTES: Final = 2 * 2**20
 _encode: Final = msgspec.msgpack.Encoder().encode
 
 
 class Table(ABC, Generic[T]):
     _KEY_COLUMN: ClassVar[str] = "key BLOB NOT NULL"
+    _OLD_ROWS_KEY: ClassVar[str | None] = None  # there are too many to give each a checksum at a start
 
     def __init__(self, db: sqlite3.Connection, name: str, record: type[T], written: Written | None) -> None:
         self._db = db
@@ -30,7 +34,10 @@ class Table(ABC, Generic[T]):
         self._decode = msgspec.msgpack.Decoder(record).decode
         self._written = written
         columns = f"id INTEGER PRIMARY KEY, {self._KEY_COLUMN}, touched REAL NOT NULL, value BLOB NOT NULL"
-        db.execute(f"CREATE TABLE IF NOT EXISTS {name} ({columns})")
+        db.execute(f"CREATE TABLE IF NOT EXISTS {name} ({columns}, checksum INTEGER)")
+        add_checksums(db, name, key=self._OLD_ROWS_KEY)
+        self._rows = f"SELECT key, value, checksum FROM {name}"
+        self._checked_through = 0
 
     @abstractmethod
     def load(self, keys: Collection[bytes]) -> dict[bytes, T]: ...
@@ -76,39 +83,54 @@ class Table(ABC, Generic[T]):
         self._db.execute(f"DELETE FROM {self._name} WHERE id <= ? AND touched <= ?", (last, through))
         return float(touched)
 
+    def check_some(self) -> bool:
+        """Compare the next rows with their checksums, and say whether the end of the table was reached."""
+        query = f"SELECT id, key, value, checksum FROM {self._name} WHERE id > ? ORDER BY id"
+        rows = size = 0
+        for row_id, key, value, expected in self._db.execute(query, (self._checked_through,)):
+            rows, size = rows + 1, size + len(verified(self._name, key, value, expected))
+            if rows >= _ROWS_PER_CHECK or size >= _CHECKED_BYTES:
+                self._checked_through = row_id
+                return False
+        self._checked_through = 0
+        return True
+
     def clear(self) -> None:
         self._db.execute(f"DELETE FROM {self._name}")
 
     def _with_ids(self, ids: list[int]) -> dict[bytes, T]:
-        query = f"SELECT key, value FROM {self._name} WHERE id IN (SELECT value FROM json_each(?))"
+        query = f"{self._rows} WHERE id IN (SELECT value FROM json_each(?))"
         return self._decoded(self._db.execute(query, (as_json(ids),)))
 
-    def _decoded(self, rows: Iterable[tuple[bytes, bytes]]) -> dict[bytes, T]:
-        return {key: self._decode(value) for key, value in rows}
+    def _decoded(self, rows: Iterable[tuple[Any, Any, Any]]) -> dict[bytes, T]:
+        name = self._name
+        return {key: self._decode(verified(name, key, value, expected)) for key, value, expected in rows}
 
 
 class OrderedTable(Table[T]):
     """SQLite keeps its keys in order, so that it can be scanned."""
 
     _KEY_COLUMN: ClassVar[str] = "key BLOB UNIQUE NOT NULL"
+    _OLD_ROWS_KEY: ClassVar[str | None] = "key"
 
     def load(self, keys: Collection[bytes]) -> dict[bytes, T]:
         found: dict[bytes, T] = {}
         for chunk in _chunks(list(keys)):
-            query = f"SELECT key, value FROM {self._name} WHERE key IN ({','.join('?' * len(chunk))})"
+            query = f"{self._rows} WHERE key IN ({','.join('?' * len(chunk))})"
             found |= self._decoded(self._db.execute(query, chunk))
         return found
 
     def put(self, rows: list[Row]) -> None:
         for chunk in _chunks(rows):
-            statement = f"REPLACE INTO {self._name} VALUES {','.join(['(NULL,?,?,?)'] * len(chunk))}"
-            self._db.execute(statement, [column for row in chunk for column in row])
+            statement = f"REPLACE INTO {self._name} VALUES {','.join(['(NULL,?,?,?,?)'] * len(chunk))}"
+            self._db.execute(
+                statement, [column for row in chunk for column in (*row, checksum(row[0], row[2]))]
+            )
 
     def scan(self, prefix: bytes = b"") -> dict[bytes, T]:
         """The records whose keys begin with a prefix, by the rest of the key."""
-        query = f"SELECT key, value FROM {self._name} WHERE key BETWEEN ? AND ?"
-        rows = self._db.execute(query, (prefix, prefix + b"\xff" * 64))
-        return {key.removeprefix(prefix): self._decode(value) for key, value in rows}
+        rows = self._db.execute(f"{self._rows} WHERE key BETWEEN ? AND ?", (prefix, prefix + b"\xff" * 64))
+        return {key.removeprefix(prefix): record for key, record in self._decoded(rows).items()}
 
 
 class LargeTable(Table[T]):
@@ -132,10 +154,10 @@ class LargeTable(Table[T]):
             columns: list[object] = []
             for key, touched, value in chunk:
                 # sqlite3 looks for an adapter for each `bytes`, which costs more than this copy.
-                columns += (row_id, bytearray(key), touched, bytearray(value))
+                columns += (row_id, bytearray(key), touched, bytearray(value), checksum(key, value))
                 row_id += 1
             # FAIL spares SQLite a journal of the statement: the whole transaction is undone anyway.
-            statement = f"INSERT OR FAIL INTO {self._name} VALUES {','.join(['(?,?,?,?)'] * len(chunk))}"
+            statement = f"INSERT OR FAIL INTO {self._name} VALUES {','.join(['(?,?,?,?,?)'] * len(chunk))}"
             self._db.execute(statement, columns)
 
     def clear(self) -> None:

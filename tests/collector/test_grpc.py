@@ -8,7 +8,7 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTrace
 from opentelemetry.sdk.trace.export import SpanExportResult
 
 from pickwatch.collector.receivers import intake
-from pickwatch.collector.receivers.payloads import MAX_BODY_BYTES
+from pickwatch.monitor.transport.compression import MAX_BODY_BYTES
 from support.rig import DAY
 from support.traffic import Agent, chat, otlp
 

@@ -18,8 +18,9 @@ from opentelemetry.sdk.trace.export import SpanExportResult
 from pickwatch.collector.client import fact_wire
 from pickwatch.collector.otlp.reader import SpanReader
 from pickwatch.collector.receivers import intake
-from pickwatch.collector.receivers.payloads import MAX_BODY_BYTES, MAX_LINES
 from pickwatch.monitor.traces.facts import Statement
+from pickwatch.monitor.transport.compression import MAX_BODY_BYTES
+from pickwatch.monitor.transport.counting import MAX_RECORDS
 from support.servers import eventually, http
 from support.traffic import Agent, chat, otlp, run, tool_run
 
@@ -157,7 +158,7 @@ def test_facts_with_an_impossible_time_are_refused(sidecar):
 
 
 def test_too_many_lines_are_refused_before_any_is_read(sidecar):
-    assert sidecar.post("/v1/events", b"x\n" * (MAX_LINES + 1)).status == 413
+    assert sidecar.post("/v1/events", b"x\n" * (MAX_RECORDS + 1)).status == 413
 
 
 def test_a_misspelt_field_does_not_widen_a_reset(sidecar):

@@ -2,9 +2,11 @@
 
 import codecs
 from collections.abc import Callable
-from typing import TypeVar
+from itertools import accumulate
+from typing import Annotated, TypeVar
 
 import msgspec
+from msgspec import Meta, Raw, Struct
 
 from pickwatch.collector.client.fact_wire import decode_facts
 from pickwatch.events.errors import BadInputError, TooLargeError
@@ -14,9 +16,24 @@ from pickwatch.monitor.transport.counting import MAX_RECORDS, TOO_MANY_RECORDS, 
 
 T = TypeVar("T")
 CAUSES_SHOWN = 20
+_FEW = Meta(max_length=MAX_RECORDS)
+_SMALLEST_FACT_BYTES = 5
+
+
+class _FactsOutline(Struct):
+    traces: Annotated[list[Raw], _FEW]
+    labels: Annotated[list[Raw], _FEW]
+
+
+class _TraceOutline(Struct, array_like=True):
+    trace_id: Raw
+    parents: Annotated[dict[bytes, Raw], _FEW]
+    spans: Annotated[list[Raw], _FEW]
 
 
 def facts_batch(body: bytes) -> Batch:
+    if len(body) > _SMALLEST_FACT_BYTES * MAX_RECORDS and _has_too_many_facts(body):
+        raise TooLargeError(TOO_MANY_RECORDS)
     return Batch(decode_facts(body))
 
 
@@ -30,11 +47,20 @@ def labels_batch(body: bytes, *, is_lines: bool) -> Batch:
     return Batch(labels=labels, unread=[("labels", cause) for cause in refusals])
 
 
-def _records(
-    body: bytes, parse: Callable[[bytes | msgspec.Raw], T], is_lines: bool
-) -> tuple[list[T], list[str]]:
+def _has_too_many_facts(body: bytes) -> bool:
+    """Counts the spans and labels without decoding them."""
+    try:
+        outline = msgspec.msgpack.decode(body, type=_FactsOutline)
+        traces = map(msgspec.msgpack.Decoder(_TraceOutline).decode, outline.traces)
+        sizes = (max(len(trace.parents), len(trace.spans)) for trace in traces)
+        return any(total > MAX_RECORDS for total in accumulate(sizes, initial=len(outline.labels)))
+    except (ValueError, RecursionError) as error:  # any other fault is left to the decoder
+        return f"length <= {MAX_RECORDS}" in str(error)
+
+
+def _records(body: bytes, parse: Callable[[bytes | Raw], T], is_lines: bool) -> tuple[list[T], list[str]]:
     body = body.removeprefix(codecs.BOM_UTF8)
-    texts: list[bytes] | list[msgspec.Raw] = _lines(body) if is_lines else _elements(body)
+    texts: list[bytes] | list[Raw] = _lines(body) if is_lines else _elements(body)
     records: list[T] = []
     refusals: list[str] = []
     for number, text in enumerate(texts, 1):
@@ -56,12 +82,12 @@ def _lines(body: bytes) -> list[bytes]:
     return body.splitlines()
 
 
-def _elements(body: bytes) -> list[msgspec.Raw]:
+def _elements(body: bytes) -> list[Raw]:
     check_json(body, record_depth=1)
     try:
         if body.lstrip().startswith(b"{"):
-            return [msgspec.json.decode(body, type=msgspec.Raw)]
-        return msgspec.json.decode(body, type=list[msgspec.Raw])
+            return [msgspec.json.decode(body, type=Raw)]
+        return msgspec.json.decode(body, type=list[Raw])
     except (ValueError, RecursionError) as error:
         raise BadInputError(
             f"expected a JSON array, or lines sent as application/x-ndjson: {error}"

@@ -6,7 +6,9 @@ import socket
 import threading
 import zlib
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
+import cramjam
 import pytest
 from google.rpc import status_pb2
 from opentelemetry.exporter.otlp.proto.common.trace_encoder import encode_spans
@@ -53,7 +55,7 @@ def test_json_in_gzipped_chunks_is_answered_in_json(sidecar):
     assert counts(sidecar, "untagged") == (1, 0, 0)
 
 
-@pytest.mark.parametrize("path", ["/v1/traces", "/v1/logs"])
+@pytest.mark.parametrize("path", ["/v1/traces", "/v1/logs", "/v1/metrics"])
 def test_an_empty_request_is_a_plain_success(sidecar, path):
     answer = sidecar.post(path, b"", PROTOBUF)
     assert (answer.status, answer.headers["Content-Type"], answer.data) == (200, PROTOBUF, b"")
@@ -63,9 +65,9 @@ def test_one_bad_span_does_not_cost_the_rest(sidecar):
     request = encode_spans(spans() + spans())
     request.resource_spans[0].scope_spans[0].spans[-1].trace_id = b"short"
     answer = sidecar.post("/v1/traces", request.SerializeToString(), PROTOBUF)
-    partial = ExportTraceServiceResponse.FromString(answer.data).partial_success
-    assert (answer.status, partial.rejected_spans) == (200, 1)
-    assert "trace id" in partial.error_message
+    success = ExportTraceServiceResponse.FromString(answer.data).partial_success
+    assert (answer.status, success.rejected_spans) == (200, 1)
+    assert "trace id" in success.error_message
     assert counts(sidecar) == (2, 1, 1)
     outcomes = [sidecar.sample("pickwatch_spans_total", outcome=each) for each in ("accepted", "refused")]
     assert outcomes == [5, 1]
@@ -97,9 +99,29 @@ def test_wrong_types_methods_and_routes(sidecar):
     assert "metrics port" in http.request("GET", f"http://{sidecar.http}/v1/status").json()["message"]
 
 
-@pytest.mark.parametrize(("encoding", "compress"), [("gzip", gzip.compress), ("deflate", zlib.compress)])
+CODECS = [
+    ("gzip", partial(gzip.compress, compresslevel=1)),
+    ("deflate", partial(zlib.compress, level=1)),
+    ("zlib", cramjam.zlib.compress),
+    ("zstd", cramjam.zstd.compress),
+    ("snappy", cramjam.snappy.compress_raw),
+    ("snappy", cramjam.snappy.compress),
+    ("x-snappy-framed", cramjam.snappy.compress),
+    ("lz4", cramjam.lz4.compress),
+]
+
+
+def test_every_codec_of_the_collectors_is_read_and_a_cut_body_is_not(sidecar):
+    for encoding, compress in CODECS:
+        body = bytes(compress(otlp(spans())))
+        send = partial(sidecar.post, "/v1/traces", content_type=PROTOBUF, Content_Encoding=encoding)
+        assert (send(body).status, send(body[:-6]).status) == (200, 400), encoding
+    assert counts(sidecar)[0] == len(CODECS)
+
+
+@pytest.mark.parametrize(("encoding", "compress"), [each for each in CODECS if each[0] != "zlib"])
 def test_the_size_limit_holds_after_decompression(sidecar, encoding, compress):
-    body = compress(bytes(MAX_BODY_BYTES + 1), 1)
+    body = bytes(compress(bytes(MAX_BODY_BYTES + 1)))
     assert sidecar.post("/v1/traces", body, PROTOBUF, Content_Encoding=encoding).status == 413
     assert sidecar.sample("pickwatch_requests_total", outcome="too_large") == 1
 

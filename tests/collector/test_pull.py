@@ -178,6 +178,28 @@ def test_a_backend_that_stays_down_is_unavailable(langfuse, pauses):
         pull_phoenix(base_url=f"http://127.0.0.1:{free_port()}")
 
 
+@pytest.mark.parametrize("langfuse", ["v1", "v2"], indirect=True)
+def test_a_query_that_times_out_goes_on_from_its_place_with_smaller_pages(langfuse):
+    for _ in range(70):
+        langfuse.ingest(otlp(step()))
+    source, seen = Langfuse(api=langfuse.api), []
+    langfuse.patience = 200
+    for page in source.spans(Period(None, None)):
+        seen += [span.record.span_id for span in page.spans]
+        langfuse.patience = max(langfuse.patience // 10, 1)
+    assert len(seen) == len(set(seen)) == len(langfuse.observations)
+    langfuse.patience = 0
+    with pytest.raises(UnavailableError, match="timed out"):  # which a follower outlasts
+        list(source.spans(Period(None, None)))
+
+
+def test_the_keys_go_to_the_host_that_langfuses_own_sdk_would_use(langfuse, monkeypatch):
+    monkeypatch.setenv("LANGFUSE_HOST", "http://127.0.0.1:1")
+    assert Langfuse().place.startswith(langfuse.url)
+    monkeypatch.delenv("LANGFUSE_BASE_URL")
+    assert Langfuse().place.startswith("http://127.0.0.1:1 ")
+
+
 def test_no_redirect_is_followed(langfuse):
     langfuse.failures = [(307, {"Location": f"{langfuse.url}/elsewhere"})]
     with pytest.raises(PickwatchError, match="give the final address"):

@@ -1,5 +1,6 @@
 """A cluster against a real broker."""
 
+import asyncio
 import signal
 import time
 from contextlib import closing
@@ -18,12 +19,14 @@ from pickwatch.collector.otlp.reader import SpanReader
 from pickwatch.monitor.batch import Batch
 from pickwatch.monitor.config import Rules
 from pickwatch.monitor.kafka import checkpoints, clients, messages, topics, worker
+from pickwatch.monitor.kafka.changelog import Changelog
 from pickwatch.monitor.kafka.cluster import Replica
-from pickwatch.monitor.kafka.publisher import Publisher
+from pickwatch.monitor.kafka.publisher import Publisher, deliver
 from pickwatch.monitor.live import LiveMonitor
 from pickwatch.monitor.pipeline.records import StageInputs
 from pickwatch.monitor.pipeline.routing import add_decision
 from pickwatch.monitor.pipeline.stages import Pipeline
+from pickwatch.monitor.storage.sqlite import Store
 from support.kafka import PASSWORD, USER, call
 from support.servers import FREE_PORTS, eventually, pickwatch
 from support.traffic import Agent, chat, gold, is_wrong, otlp, run, tool_run, trace_id, unlabelled
@@ -361,6 +364,34 @@ def test_a_round_too_large_for_one_message_is_split(cluster):
     assert replica.post_lines("/v1/events", long_names).status == 200
     eventually(lambda: count(replica, "v1", "counted") == 4000)
     assert replica.sample("pickwatch_kafka_records_total", outcome="poison") == 0
+
+
+def test_a_record_larger_than_a_message_is_restored_whole(settings):
+    asyncio.run(topics.prepare_topics(settings, 60))
+    records = {b"before": b"a", b"large": Random(0).randbytes(8 * 2**20), b"after": b"b"}
+    source, copy = Store(None, is_copy=True), Store(None, is_copy=True)
+    sent = Changelog(settings, 0, source)
+    source.large_table("things", bytes).save(records, 0)
+    call(clients.producer(settings), lambda producer: deliver(producer, sent.messages()))
+    restored = copy.large_table("things", bytes)
+    asyncio.run(Changelog(settings, 0, copy).restore())
+    assert restored.load(records) == records
+
+
+def test_a_damaged_copy_is_rebuilt_from_kafka(cluster, tmp_path):
+    decisions = run("v1", 2_000, 0.2)
+    replica = cluster.ready("a")
+    replica.post_lines("/v1/events", unlabelled(decisions))
+    eventually(lambda: count(replica, "v1") == 2_000)
+    cluster.stop("a", signal.SIGTERM)
+    first, second, *_ = sorted((tmp_path / "a").glob(f"{cluster.prefix}-*.sqlite"))
+    first.write_bytes(first.read_bytes().replace(b"search", b"seArch"))
+    second.write_bytes(bytes(8_192))
+    replica = cluster.ready("a")
+    replica.post_lines("/v1/labels", gold(decisions))
+    eventually(lambda: count(replica, "v1", "counted") == 2_000, timeout=60)
+    assert count(replica, "v1", "wrong") == 400
+    assert "rebuilt from Kafka" in "".join(replica.log)
 
 
 def test_a_topic_that_would_lose_state_is_refused(cluster, settings):

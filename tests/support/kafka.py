@@ -14,21 +14,25 @@ USER, PASSWORD = "pickwatch", "test-only-password"
 
 
 class Broker:
-    """`hosts` is the plain listener. With a trustme CA, `secure_hosts` has TLS and SASL."""
+    """`hosts` is the plain listener. With a trustme CA, `secure_hosts` has TLS and SASL.
 
-    def __init__(self, directory, ca=None):
+    `beside` is a running broker whose cluster this one joins.
+    """
+
+    def __init__(self, directory, ca=None, *, beside=None, settings=None):
         assert any(JARS.glob("kafka_2.13-*.jar")), "run `make kafka-jars` first"
         self._directory = Path(directory)
         self._directory.mkdir(parents=True, exist_ok=True)
         self._port, controller, secure = free_port(), free_port(), free_port()
         self.hosts, self.secure_hosts = f"127.0.0.1:{self._port}", f"127.0.0.1:{secure}"
         listeners = f"PLAINTEXT://{self.hosts}" + (f",SASL_SSL://{self.secure_hosts}" if ca else "")
+        self.quorum = beside.quorum if beside else f"1@127.0.0.1:{controller}"
         settings = {
-            "process.roles": "broker,controller",
-            "node.id": 1,
-            "controller.quorum.voters": f"1@127.0.0.1:{controller}",
+            "process.roles": "broker" if beside else "broker,controller",
+            "node.id": self._port if beside else 1,
+            "controller.quorum.voters": self.quorum,
             "controller.listener.names": "CONTROLLER",
-            "listeners": f"{listeners},CONTROLLER://127.0.0.1:{controller}",
+            "listeners": listeners if beside else f"{listeners},CONTROLLER://127.0.0.1:{controller}",
             "advertised.listeners": listeners,
             "listener.security.protocol.map": "PLAINTEXT:PLAINTEXT,SASL_SSL:SASL_SSL,CONTROLLER:PLAINTEXT",
             "log.dirs": self._directory / "data",
@@ -41,6 +45,7 @@ class Broker:
             "group.initial.rebalance.delay.ms": 0,
             "group.min.session.timeout.ms": 1000,
             **(self._security(ca) if ca else {}),
+            **(settings or {}),
         }
         (self._directory / "server.properties").write_text("".join(f"{k}={v}\n" for k, v in settings.items()))
         formatting = ["format", "--config", "server.properties", "--cluster-id", "cGlja3dhdGNoLXRlc3RzIQ"]
@@ -82,7 +87,7 @@ class Broker:
             "-XX:+UseSerialGC",
             "-XX:TieredStopAtLevel=1",
             "-cp",
-            f"{JARS}/*",
+            f"{JARS}/*:.",
             *arguments,
         ]
         with (self._directory / "log").open("w") as log:
@@ -105,8 +110,8 @@ def _pkcs8(path):
 
 
 @contextmanager
-def broker(directory, ca=None):
-    running = Broker(directory, ca)
+def broker(directory, ca=None, **options):
+    running = Broker(directory, ca, **options)
     try:
         running.start()
         yield running

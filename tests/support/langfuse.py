@@ -70,6 +70,7 @@ class Langfuse(ThreadingHTTPServer):
         self.api, self.page_size = api, 1_000
         self.observations, self.scores, self.requests = [], [], []
         self.failures = []  # a status and headers for each of the next requests
+        self.patience = 10**9  # a query that reads a page larger than this times out
         self.url = f"http://127.0.0.1:{self.server_port}"
 
     def ingest(self, body):
@@ -104,6 +105,8 @@ class Langfuse(ThreadingHTTPServer):
     def _page(self, records, query, most):
         if int(query.get("limit", 50)) > most:
             return 400, {"message": "Invalid request data"}
+        if int(query.get("limit", 50)) > self.patience:
+            return 422, {"message": "Your query could not be completed", "error": "Request timed out"}
         size = min(int(query.get("limit", 50)), self.page_size)
         if self.api == "v1":
             at, meta = (int(query.get("page", 1)) - 1) * size, {"totalPages": -(-len(records) // size)}
@@ -117,7 +120,7 @@ class Langfuse(ThreadingHTTPServer):
 def serving(monkeypatch, api="v2"):
     """A running server, which the environment names."""
     with Langfuse(api) as server:
-        for name, value in (("HOST", server.url), ("PUBLIC_KEY", PUBLIC_KEY), ("SECRET_KEY", SECRET_KEY)):
+        for name, value in (("BASE_URL", server.url), ("PUBLIC_KEY", PUBLIC_KEY), ("SECRET_KEY", SECRET_KEY)):
             monkeypatch.setenv(f"LANGFUSE_{name}", value)
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         try:

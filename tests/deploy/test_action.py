@@ -29,10 +29,10 @@ class Job:
     summary: str
 
 
-def run_step(step, runner, workspace, inputs):
+def run_step(step, runner, workspace, inputs, python=sys.executable):
     context = {f"inputs.{name}": each.get("default") for name, each in ACTION["inputs"].items()}
     context |= {f"inputs.{name.replace('_', '-')}": value for name, value in inputs.items()}
-    context["steps.python.outputs.python-path"] = sys.executable
+    context["steps.python.outputs.python-path"] = python
     env = {name: context[re.fullmatch(r"\$\{\{ (\S+) \}\}", value)[1]] for name, value in step["env"].items()}
     files = {"GITHUB_OUTPUT": workspace / "output", "GITHUB_STEP_SUMMARY": workspace / "summary"}
     for file in files.values():
@@ -72,6 +72,17 @@ def gate(runner, tmp_path):
         return run_step(GATE, runner, tmp_path, {"before": "before.jsonl", "after": named} | inputs)
 
     return gate
+
+
+@pytest.mark.parametrize("step", [INSTALL, GATE], ids=["install", "gate"])
+def test_a_python_outside_the_hosted_tool_cache_gets_its_library_path(tmp_path, monkeypatch, step):
+    for folder in ("tools", "pickwatch"):
+        (tmp_path / folder / "bin").mkdir(parents=True)
+        (tmp_path / folder / "bin/python").write_text('#!/bin/sh\necho "$LD_LIBRARY_PATH"\nexit 1\n')
+        (tmp_path / folder / "bin/python").chmod(0o755)
+    monkeypatch.setenv("LD_LIBRARY_PATH", "/own")
+    job = run_step(step, tmp_path, tmp_path, {"before": "a", "after": "b"}, tmp_path / "tools/bin/python")
+    assert job.log == f"{tmp_path}/tools/lib:/own\n"
 
 
 def test_block_fails_the_job_and_still_gives_outputs_and_a_summary(gate):

@@ -7,12 +7,17 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from http.server import ThreadingHTTPServer
 
+import cramjam
 import grpc
 import pytest
 from google.protobuf.duration_pb2 import Duration
 from google.rpc import error_details_pb2, status_pb2
+from opentelemetry.exporter.otlp.proto.grpc.metric_exporter import OTLPMetricExporter as GrpcMetrics
+from opentelemetry.exporter.otlp.proto.http.metric_exporter import OTLPMetricExporter as HttpMetrics
 from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsServiceResponse
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceResponse
+from opentelemetry.sdk.metrics import MeterProvider
+from opentelemetry.sdk.metrics.export import InMemoryMetricReader, MetricExportResult
 
 from pickwatch.events.errors import BadInputError
 from pickwatch.exporters.forwarding import forwarder as forwarding
@@ -84,7 +89,7 @@ def deliver(forwarder, body=b"spans", signal="traces", content_type=PROTOBUF, en
     forwarder.close()
 
 
-def grpc_backend(stack, *failures):
+def grpc_backend(stack, *failures, service="logs.v1.LogsService"):
     """Fails with each code and its trailers in turn, then succeeds."""
     failures, seen = list(failures), []
 
@@ -97,7 +102,7 @@ def grpc_backend(stack, *failures):
         return b""
 
     handler = grpc.method_handlers_generic_handler(
-        "opentelemetry.proto.collector.logs.v1.LogsService",
+        f"opentelemetry.proto.collector.{service}",
         {"Export": grpc.unary_unary_rpc_method_handler(export)},
     )
     server = grpc.server(ThreadPoolExecutor(2), [handler])
@@ -228,6 +233,34 @@ def test_a_slow_backend_gets_many_requests_at_once(stack, forward, counts):
     for _ in range(50):
         forwarder.offer("traces", b"spans", PROTOBUF, "identity")
     eventually(lambda: counts == {"sent": 50})
+
+
+def export_a_metric(exporter):
+    reader = InMemoryMetricReader()
+    MeterProvider([reader]).get_meter("agent").create_counter("tokens_used").add(7)
+    assert exporter.export(reader.get_metrics_data()) is MetricExportResult.SUCCESS
+
+
+def test_metrics_are_accepted_on_both_transports_and_passed_on(stack, start_sidecar):
+    backend = stack.enter_context(Backend())
+    address, seen = grpc_backend(stack, service="metrics.v1.MetricsService")
+    for endpoint in (None, backend.url, address):
+        sidecar = start_sidecar(serving={"forward": endpoint})
+        export_a_metric(HttpMetrics(f"http://{sidecar.http}/v1/metrics"))
+        export_a_metric(GrpcMetrics(sidecar.grpc, insecure=True))
+        assert sidecar.sample("pickwatch_requests_total", outcome="accepted") == 2
+    eventually(lambda: len(backend.seen) == len(seen) == 2)
+    assert {path for path, _, _ in backend.seen} == {"/v1/metrics"}
+    assert all(b"tokens_used" in request[-1] for request in backend.seen + seen)
+
+
+def test_any_codec_reaches_a_grpc_backend_but_a_flood_of_json_is_not_converted(stack, forward, counts):
+    address, seen = grpc_backend(stack)
+    forwarder = forward(address)
+    flood = b'{"resourceLogs":[{"scopeLogs":[{"logRecords":[' + b"{}," * 500_000 + b"{}]}]}]}"
+    forwarder.offer("logs", flood, JSON, "identity")
+    deliver(forwarder, bytes(cramjam.zstd.compress(b"\n\x00")), "logs", encoding="zstd")
+    assert (counts, [body for _, body in seen]) == ({"sent": 1, "rejected": 1}, [b"\n\x00"])
 
 
 def test_the_queue_is_bounded_in_bytes_and_frees_its_room(stack, forward, counts, monkeypatch):

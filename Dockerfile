@@ -12,6 +12,7 @@ RUN python3 -m venv /opt/pickwatch \
 
 FROM ${BASE}
 COPY --from=build /opt/pickwatch /opt/pickwatch
+COPY deploy/healthcheck.py /opt/
 RUN install --directory --owner 10001 --group 10001 /var/lib/pickwatch
 
 # With these addresses the sidecar starts only once it has PICKWATCH_TOKEN, or --allow-remote-writes.
@@ -25,7 +26,6 @@ USER 10001:10001
 VOLUME /var/lib/pickwatch
 EXPOSE 4317 4318 9464
 
-HEALTHCHECK --interval=10s --timeout=5s --start-period=60s \
-    CMD ["python3", "-c", "import os, urllib.request as r; r.urlopen(f'http://{os.environ[\"PICKWATCH_METRICS\"]}/readyz')"]
+HEALTHCHECK --interval=10s --timeout=5s --start-period=60s CMD ["python3", "/opt/healthcheck.py"]
 ENTRYPOINT ["pickwatch"]
 CMD ["serve"]

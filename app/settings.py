@@ -28,12 +28,16 @@ class Serving:
     """The bearer token that writes need. Give it in PICKWATCH_TOKEN, since other users can see flags."""
     admin_token: str | None = field(default=None, repr=False)
     """The bearer token that promote and reset need."""
+    read_token: str | None = field(default=None, repr=False)
+    """The token that the read port needs. Beyond loopback, `sample` is off without one."""
     allow_remote_writes: bool = False
     """Listen for writes beyond loopback with no token, so that whoever can connect can change a verdict."""
     tls_cert: Path | None = None
     """A PEM certificate chain, which turns on TLS for both write ports."""
     tls_key: Path | None = None
     """The PEM key of that certificate."""
+    read_tls: bool = False
+    """Use that certificate on the read port too."""
     forward: str | None = None
     """Pass each OTLP request on, unchanged, to this http(s):// or grpc(s):// endpoint."""
     forward_headers: str = field(default="", repr=False)
@@ -53,19 +57,21 @@ class Serving:
 
     def __post_init__(self) -> None:
         split_address(self.metrics)
-        remote = [
-            address for address in (self.grpc, self.http) if not _is_loopback(split_address(address)[0])
-        ]
+        remote = [address for address in (self.grpc, self.http) if not is_loopback(split_address(address)[0])]
         if remote and self.token is None and not self.allow_remote_writes:
             raise BadInputError(
                 f"{remote[0]} would take writes from other machines, and a forged label changes a verdict:"
                 " set PICKWATCH_TOKEN, or pass --allow-remote-writes"
             )
-        for token in (self.token, self.admin_token):
+        for token in (self.token, self.admin_token, self.read_token):
             if token is not None and not re.fullmatch(r"[!-~]+", token):
                 raise BadInputError("a token must be printable ASCII without spaces, and not empty")
         if self.token is not None and self.token == self.admin_token:
             raise BadInputError("the admin token must differ from the token that every writer holds")
+        if self.read_token is not None and self.read_token in (self.token, self.admin_token):
+            raise BadInputError("the read token must differ from the others, or every reader could write")
+        if self.read_tls and self.tls_cert is None:
+            raise BadInputError("--read-tls needs --tls-cert and --tls-key")
         if (self.tls_cert is None) != (self.tls_key is None):
             raise BadInputError("TLS needs both --tls-cert and --tls-key")
         if self.archive_audit and not self.archive:
@@ -98,7 +104,7 @@ def join_address(host: str, port: int) -> str:
     return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
 
 
-def _is_loopback(host: str) -> bool:
+def is_loopback(host: str) -> bool:
     try:
         return ip_address(host).is_loopback
     except ValueError:

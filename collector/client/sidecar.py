@@ -39,7 +39,8 @@ class _Problem(Struct):
 class Client(Service):
     """One port of a sidecar, as a URL or HOST:PORT. Writes that have ids are safe to retry.
 
-    The tokens are PICKWATCH_TOKEN and PICKWATCH_ADMIN_TOKEN, and PICKWATCH_CA names authorities to trust.
+    The tokens are PICKWATCH_TOKEN, PICKWATCH_ADMIN_TOKEN and PICKWATCH_READ_TOKEN. PICKWATCH_CA names the
+    authorities to trust.
     """
 
     def __init__(self, server: str, *, retries: int = 4, timeout: float = 60.0) -> None:
@@ -94,15 +95,19 @@ class Client(Service):
     ) -> T:
         if body is None:
             fields = {name: value for name, value in (query or {}).items() if value is not None}
-            response = self.request("GET", path, fields=fields)
+            response = self.request("GET", path, fields=fields, headers=_bearer("PICKWATCH_READ_TOKEN"))
         else:
-            headers = {"Content-Type": content_type, **authorization("Bearer", os.environ.get(token), token)}
+            headers = {"Content-Type": content_type, **_bearer(token)}
             response = self.request("POST", path, body=body, headers=headers)
         # A write of which every line was refused is a 400 that still has a summary.
         if response.status in (200, 400) and (decoded := _decoded(response.data, answer)) is not None:
             return decoded
         problem = _decoded(response.data, _Problem)
         raise self.failure(response.status, path, problem.message if problem else "not a sidecar?")
+
+
+def _bearer(variable: str) -> dict[str, str]:
+    return authorization("Bearer", os.environ.get(variable), variable)
 
 
 def _decoded(body: bytes, shape: type[T]) -> T | None:

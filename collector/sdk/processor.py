@@ -2,6 +2,7 @@
 
 import logging
 import os
+import sys
 import threading
 import time
 import weakref
@@ -178,5 +179,5 @@ def _restart_all() -> None:
         processor._start()
 
 
-if hasattr(os, "register_at_fork"):  # Windows has no fork
+if sys.platform != "win32":  # which has no fork
     os.register_at_fork(after_in_child=_restart_all)

@@ -3,36 +3,53 @@
 Run by `make fuzz`. The first byte of an input chooses the route.
 """
 
+import gzip
 import sys
+import zlib
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import atheris
+import cramjam
 import msgspec
 
 with atheris.instrument_imports(include=["pickwatch"]):
     from captures import recorded
 
-    from pickwatch.collector import fact_wire, payloads
+    from pickwatch.collector.client import fact_wire
     from pickwatch.collector.conventions import Conventions
     from pickwatch.collector.otlp.reader import SpanReader
+    from pickwatch.collector.receivers import payloads
+    from pickwatch.collector.receivers.otlp_service import otlp_batch
     from pickwatch.events.errors import BadInputError
-    from pickwatch.monitor.batch import Batch
     from pickwatch.monitor.config import Rules
     from pickwatch.monitor.engine import Engine
+    from pickwatch.monitor.transport import compression, counting
     from support.traffic import Agent, chat, gold, otlp, run, tool_run
 
 NOW = 1_800_000_000.0
 READER = SpanReader(Conventions(evaluations={"correct": "gold"}), scores=True)
+CODECS = {
+    "gzip": gzip.compress,
+    "zlib": zlib.compress,
+    "zstd": cramjam.zstd.compress,
+    "snappy": cramjam.snappy.compress_raw,
+    "x-snappy-framed": cramjam.snappy.compress,
+    "lz4": cramjam.lz4.compress,
+}
 ROUTES = [
-    lambda body: Batch(READER.read_traces(body)),
-    lambda body: Batch(READER.read_traces(body, json=True)),
-    lambda body: Batch(READER.read_logs(body), logs=True),
-    lambda body: Batch(READER.read_logs(body, json=True), logs=True),
-    lambda body: Batch(fact_wire.decode_facts(body)),
-    lambda body: payloads.events_batch(body, is_lines=True),
-    lambda body: payloads.labels_batch(payloads.decompressed(body, "identity"), is_lines=False),
+    partial(otlp_batch, READER, "traces", json=False),
+    partial(otlp_batch, READER, "traces", json=True),
+    partial(otlp_batch, READER, "logs", json=False),
+    partial(otlp_batch, READER, "logs", json=True),
+    payloads.facts_batch,
+    partial(payloads.events_batch, is_lines=True),
+    partial(payloads.labels_batch, is_lines=False),
+    *(lambda body, codec=codec: ROUTES[0](compression.decompressed(body, codec)) for codec in CODECS),
 ]
+# Low enough for the fuzzer's inputs to be counted, and to go past the limits.
+counting.MAX_RECORDS, counting.MAX_VALUES, compression.MAX_BODY_BYTES = 50, 500, 2**16
 
 
 def seeds():
@@ -42,6 +59,9 @@ def seeds():
     )
     yield from ((0, labelled), (4, fact_wire.encode_facts(READER.read_traces(labelled))))
     yield from ((5, msgspec.json.Encoder().encode_lines(events)), (6, msgspec.json.encode(gold(events))))
+    yield from enumerate(
+        (bytes(compress(labelled)) for compress in CODECS.values()), len(ROUTES) - len(CODECS)
+    )
     for name in recorded.NAMES:
         for route, message in ((0, recorded.traces(name)), (2, recorded.logs(name))):
             yield from ((route, message.SerializeToString()), (route + 1, recorded.as_json(message)))

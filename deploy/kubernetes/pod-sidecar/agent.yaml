@@ -32,6 +32,9 @@ spec:
             - name: PICKWATCH_ADMIN_TOKEN # or the agent could promote itself
               valueFrom:
                 secretKeyRef: { name: pickwatch, key: admin-token }
+            - name: PICKWATCH_READ_TOKEN
+              valueFrom:
+                secretKeyRef: { name: pickwatch, key: read-token, optional: true }
           envFrom:
             - configMapRef: { name: pickwatch }
           ports:

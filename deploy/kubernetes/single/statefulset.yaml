@@ -30,6 +30,9 @@ spec:
             - name: PICKWATCH_ADMIN_TOKEN
               valueFrom:
                 secretKeyRef: { name: pickwatch, key: admin-token }
+            - name: PICKWATCH_READ_TOKEN
+              valueFrom:
+                secretKeyRef: { name: pickwatch, key: read-token, optional: true }
           ports:
             - { name: otlp-grpc, containerPort: 4317 }
             - { name: otlp-http, containerPort: 4318 }

@@ -22,9 +22,6 @@ _OPTIONS = [
     ("grpc.so_reuseport", 0),  # or a second sidecar would share the port, and split the evidence
     ("grpc.server_handshake_timeout_ms", 3_000),
     ("grpc.max_connection_idle_ms", 30_000),  # a client connects again when it next has a call
-    # What a call may send before it is read. By default gRPC lets that grow with the speed of the link.
-    ("grpc.http2.bdp_probe", 0),
-    ("grpc.http2.lookahead_bytes", 2**20),
 ]
 # A message's size is not known until it has been read, so only a few are read at once.
 _READ_AT_ONCE = 2

@@ -79,6 +79,7 @@ def _lines(body: bytes) -> list[bytes]:
         ends += body.count(b"\r") - body.count(b"\r\n")
     if ends + (not body.endswith((b"\n", b"\r"))) > MAX_RECORDS:
         raise TooLargeError(TOO_MANY_RECORDS)
+    check_json(body, record_depth=0, lines=ends + 1)
     return body.splitlines()
 
 

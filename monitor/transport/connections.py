@@ -13,7 +13,9 @@ _FEWEST = 16
 
 def files_for_each_port() -> int:
     """How many connections each of the two write ports may have, within the limit on open files."""
-    files = 2**13 if sys.platform == "win32" else os.sysconf("SC_OPEN_MAX")
+    files = 2**13
+    if sys.platform != "win32":
+        files = os.sysconf("SC_OPEN_MAX")
     return max((files - READ_CONNECTIONS - _OTHER_FILES) // 2, _FEWEST)
 
 

@@ -20,6 +20,7 @@ _RECORDS_FIELD: Final = 2
 _DEEPEST: Final = 100  # upb refuses more
 _FIELDS_PER_VALUE: Final = 5
 _COMMAS_PER_VALUE: Final = 2
+_COMMAS_PER_RECORD: Final = 16
 _NOT_PUNCTUATION: Final = bytes(set(range(256)) - set(b'"[]{},'))
 _BLOCK_BYTES: Final = 2**20
 
@@ -45,9 +46,9 @@ def check_protobuf(body: bytes, schema: Schema) -> None:
         _Walk(body, _DEEPEST if len(body) > 2 * MAX_VALUES else _PROTOBUF_DEPTH).through(schema, len(body), 1)
 
 
-def check_json(body: bytes, record_depth: int) -> None:
+def check_json(body: bytes, record_depth: int, lines: int = 0) -> None:
     """By the commas outside strings. Those between records lie inside `record_depth` brackets."""
-    if body.count(b",") < MAX_RECORDS:
+    if body.count(b",") < (_most_commas(lines) if lines else MAX_RECORDS):
         return
     body = body.replace(b"\\\\", b"").replace(b'\\"', b"")
     quotes = depth = records = commas = 0
@@ -61,8 +62,12 @@ def check_json(body: bytes, record_depth: int) -> None:
         records, commas = records + int((comma_depths == record_depth).sum()), commas + len(comma_depths)
         if records >= MAX_RECORDS:
             raise TooLargeError(TOO_MANY_RECORDS)
-        if commas > _COMMAS_PER_VALUE * MAX_VALUES:
+        if commas > _most_commas(lines or records):
             raise TooLargeError(_TOO_MANY_VALUES)
+
+
+def _most_commas(records: int) -> int:
+    return _COMMAS_PER_VALUE * MAX_VALUES + _COMMAS_PER_RECORD * records
 
 
 class _Walk:

@@ -85,6 +85,7 @@ FLOODS = {
     "spans in JSON": ("traces", JSON, lambda: in_json(b"{}," * MANY + b"{}")),
     "attributes in JSON": ("traces", JSON, lambda: in_json(b'{"attributes":[' + b"{}," * MANY + b"{}]}")),
     "lines that end in CR": ("events", LINES, lambda: b"x\r" * MANY),
+    "items of one line": ("events", LINES, lambda: b'{"target":[' + b"{}," * MANY + b"{}]}"),
     "elements": ("labels", JSON, lambda: b"[" + b"1," * MAX_RECORDS + b"1]"),
     "traces as facts": ("facts", fact_wire.CONTENT_TYPE, lambda: facts([[b"", {}, []]] * MAX_VALUES)),
     "spans as facts": ("facts", fact_wire.CONTENT_TYPE, lambda: facts([[b"", {}, [0] * 1_000]] * 5_000)),

@@ -17,13 +17,22 @@ from pickwatch.monitor.config import Rules
 from pickwatch.monitor.engine import Backend, Engine
 from pickwatch.monitor.live import LiveMonitor
 from pickwatch.monitor.verdicts.status import SeriesStatus
-from pickwatch.settings import METRICS_ADDRESS, join_address, split_address, state_directory
+from pickwatch.settings import (
+    METRICS_ADDRESS,
+    check_token,
+    is_loopback,
+    join_address,
+    split_address,
+    state_directory,
+)
 
 if TYPE_CHECKING:
+    from ssl import SSLContext
+
     from prometheus_client import CollectorRegistry
     from prometheus_client.registry import Collector
 
-    from pickwatch.exporters.read_api import ReadServer
+    from pickwatch.exporters.read_server import ReadServer
 
 
 class Monitor(LiveMonitor):
@@ -74,16 +83,28 @@ class Monitor(LiveMonitor):
 
         (registry or REGISTRY).register(SnapshotCollector(self._history.look))
 
-    def serve(self, address: str = METRICS_ADDRESS, *collectors: "Collector") -> str:
-        """Serve the live page, /metrics and the other read routes from a thread. Returns the HOST:PORT."""
+    def serve(
+        self,
+        address: str = METRICS_ADDRESS,
+        *collectors: "Collector",
+        token: str | None = None,
+        tls: "SSLContext | None" = None,
+    ) -> str:
+        """Serve the live page, /metrics and the other read routes from a thread. Returns the HOST:PORT.
+
+        With a `token`, every route but the health checks needs it.
+        """
         from prometheus_client import ProcessCollector
 
-        from pickwatch.exporters.read_api import ReadApi, ReadServer
+        from pickwatch.exporters.read_api import Access, ReadApi
+        from pickwatch.exporters.read_server import ReadServer
 
-        api = ReadApi(self, self._history, ProcessCollector(registry=None), *collectors)
         host, port = split_address(address)
+        check_token(token)
+        access = Access(token, is_loopback(host))
+        api = ReadApi(self, self._history, access, ProcessCollector(registry=None), *collectors)
         self._history.follow()
-        self._servers.append(ReadServer(api, host, port))
+        self._servers.append(ReadServer(api, host, port, tls))
         return join_address(host, self._servers[-1].server_port)
 
     def close(self) -> None:

@@ -64,8 +64,7 @@ class Serving:
                 " set PICKWATCH_TOKEN, or pass --allow-remote-writes"
             )
         for token in (self.token, self.admin_token, self.read_token):
-            if token is not None and not re.fullmatch(r"[!-~]+", token):
-                raise BadInputError("a token must be printable ASCII without spaces, and not empty")
+            check_token(token)
         if self.token is not None and self.token == self.admin_token:
             raise BadInputError("the admin token must differ from the token that every writer holds")
         if self.read_token is not None and self.read_token in (self.token, self.admin_token):
@@ -82,6 +81,11 @@ class Serving:
         if not all(equals for _, equals, _ in pairs):
             raise BadInputError("headers to forward must be name=value, separated by commas")
         return {name.strip(): unquote(value.strip()) for name, _, value in pairs}
+
+
+def check_token(token: str | None) -> None:
+    if token is not None and not re.fullmatch(r"[!-~]+", token):
+        raise BadInputError("a token must be printable ASCII without spaces, and not empty")
 
 
 def state_directory(state: str | Path | None) -> Path | None:

@@ -70,7 +70,8 @@ class Sidecar:
                 self.http = self._run(self._serve_http())
             # Last, since it is what says that the sidecar is ready.
             with _listening("--metrics", serving.metrics):
-                self.metrics = self.monitor.serve(serving.metrics, archive)
+                tls = self._tls if serving.read_tls else None
+                self.metrics = self.monitor.serve(serving.metrics, archive, token=serving.read_token, tls=tls)
             self._running = self._stack.pop_all()
 
     def close(self) -> None:

@@ -1,18 +1,14 @@
-"""The read port: the live page, metrics, status, verdicts and health.
+"""The read port's routes: the live page, metrics, status, verdicts and health."""
 
-It has threads of its own, so it keeps answering however busy the write ports are.
-"""
-
-import socket
-import threading
+from base64 import b64decode
 from collections.abc import Callable, Iterable
+from contextlib import suppress
+from dataclasses import dataclass, field
 from functools import partial
 from http import HTTPStatus
-from socketserver import TCPServer, ThreadingMixIn
-from typing import Any, NamedTuple, TypeVar
+from typing import NamedTuple, TypeVar
 from urllib.parse import parse_qsl
-from wsgiref.simple_server import WSGIRequestHandler, WSGIServer
-from wsgiref.types import StartResponse, WSGIApplication, WSGIEnvironment
+from wsgiref.types import StartResponse, WSGIEnvironment
 
 import msgspec
 from prometheus_client.registry import Collector
@@ -24,6 +20,7 @@ from pickwatch.exporters.history import History
 from pickwatch.exporters.page import view
 from pickwatch.exporters.prometheus.exposition import MetricsApp
 from pickwatch.monitor.live import LiveMonitor
+from pickwatch.monitor.transport.tokens import bears
 
 T = TypeVar("T")
 MAX_HOOK_BYTES = 64 * 1024
@@ -32,6 +29,33 @@ _HEADERS = [
     ("Content-Security-Policy", view.CONTENT_SECURITY_POLICY),
     ("X-Content-Type-Options", "nosniff"),
 ]
+_PROBES = ("/healthz", "/readyz")  # a kubelet has no token
+_WITH_IDS = ("/v1/sample",)
+_CHALLENGES = [("WWW-Authenticate", 'Basic realm="pickwatch"'), ("WWW-Authenticate", "Bearer")]
+_NEEDS_TOKEN = "reading needs the sidecar's read token: set PICKWATCH_READ_TOKEN, or give it as the password"
+_IDS_ARE_OFF = (
+    "beyond loopback, the ids of decisions are given only once the sidecar has a PICKWATCH_READ_TOKEN"
+)
+
+
+@dataclass(frozen=True)
+class Access:
+    """Who may read. Whoever knows a decision's id can look up its trace, or aim a label at it."""
+
+    token: str | None = field(repr=False)
+    is_on_loopback: bool  # the port and not the peer, since a proxy makes every peer look local
+
+    @property
+    def shows_ids(self) -> bool:
+        return self.is_on_loopback or self.token is not None
+
+    def admits(self, authorization: str) -> bool:
+        """A browser, or a hook that is only a URL, gives the token as a password."""
+        scheme, _, credentials = authorization.partition(" ")
+        if scheme.lower() == "basic":
+            with suppress(ValueError):
+                authorization = "Bearer " + b64decode(credentials).decode().partition(":")[2]
+        return self.token is None or bears(authorization, self.token)
 
 
 class _Reply(NamedTuple):
@@ -61,7 +85,10 @@ class _Route(NamedTuple):
 
 
 class ReadApi:
-    def __init__(self, monitor: LiveMonitor, history: History, *collectors: Collector) -> None:
+    def __init__(
+        self, monitor: LiveMonitor, history: History, access: Access, *collectors: Collector
+    ) -> None:
+        self._access = access
         self._monitor = monitor
         self._metrics = MetricsApp(history, *collectors)
         self._routes = {
@@ -78,11 +105,19 @@ class ReadApi:
         self._routes |= {f"/{name}": _Route(partial(_asset, name)) for name in view.ASSETS}
 
     def __call__(self, environ: WSGIEnvironment, respond: StartResponse) -> Iterable[bytes]:
-        if environ["PATH_INFO"] == "/metrics":
+        path, headers = environ["PATH_INFO"], _HEADERS
+        if path not in _PROBES and not self._access.admits(environ.get("HTTP_AUTHORIZATION", "")):
+            reply, headers = _message(HTTPStatus.UNAUTHORIZED, _NEEDS_TOKEN), [*headers, *_CHALLENGES]
+        elif path in _WITH_IDS and not self._access.shows_ids:
+            reply = _message(HTTPStatus.FORBIDDEN, _IDS_ARE_OFF)
+        elif path == "/metrics":
             return self._metrics(environ, respond)
-        body, content_type, status = self._reply(environ)
-        respond(f"{status.value} {status.phrase}", [("Content-Type", content_type), *_HEADERS])
-        return [body]
+        else:
+            reply = self._reply(environ)
+        respond(
+            f"{reply.status.value} {reply.status.phrase}", [("Content-Type", reply.content_type), *headers]
+        )
+        return [reply.body]
 
     def _reply(self, environ: WSGIEnvironment) -> _Reply:
         route = self._routes.get(environ["PATH_INFO"])
@@ -112,34 +147,6 @@ class ReadApi:
 
     def _flagger_hook(self, succeeds_on: Verdict, environ: WSGIEnvironment) -> _Reply:
         return _message(*flagger.answer(self._monitor, succeeds_on, _body(environ)))
-
-
-class ReadServer(ThreadingMixIn, WSGIServer):
-    daemon_threads = True
-    request_queue_size = 128
-
-    def __init__(self, app: WSGIApplication, host: str, port: int) -> None:
-        self.address_family = socket.AF_INET6 if ":" in host else socket.AF_INET
-        super().__init__((host, port), _QuietHandler)
-        self.set_app(app)
-        threading.Thread(target=self.serve_forever, args=(0.1,), name="pickwatch-reads", daemon=True).start()
-
-    def server_bind(self) -> None:
-        # The inherited method looks the host's name up, which can stall for seconds.
-        TCPServer.server_bind(self)
-        self.server_name, self.server_port = self.socket.getsockname()[:2]
-        self.setup_environ()
-
-    def close(self) -> None:
-        self.shutdown()
-        self.server_close()
-
-
-class _QuietHandler(WSGIRequestHandler):
-    timeout = 30
-
-    def log_message(self, format: str, *args: Any) -> None:
-        """Scrapes are not news."""
 
 
 def _query(environ: WSGIEnvironment, shape: type[T]) -> T:

@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from random import Random
 from typing import NamedTuple, Protocol
@@ -21,6 +21,8 @@ from pickwatch.monitor.pipeline.routing import (
     add_batch,
 )
 from pickwatch.monitor.pipeline.stages import QUERY_RETENTION, Pipeline
+from pickwatch.monitor.refused_input import RefusedInput
+from pickwatch.monitor.storage.integrity import DamagedError
 from pickwatch.monitor.storage.sqlite import Store
 from pickwatch.monitor.times import CLOCK_SLACK
 from pickwatch.monitor.verdicts.read_model import CHECKPOINT_SECONDS, ReadModel
@@ -32,7 +34,7 @@ _FORGOTTEN = b"forgotten"
 
 
 class Health(NamedTuple):
-    doubt: str | None = None  # why the read model may be out of date
+    doubt: str | None = None  # why the read model may be wrong or out of date
     is_ready: bool = True  # whether to send requests here
     lag: int | None = None  # records in Kafka that the read model has yet to show
 
@@ -66,10 +68,12 @@ class Engine(Backend):
         self.lock = threading.Lock()
         self.read_model = ReadModel(rules, self)
         self._clock = self._checkpointed = 0.0
+        self._refused = RefusedInput()
         with self.store.opening():
             self._pipeline = Pipeline(self.store, index_responses=index_responses)
             self._counters = self.store.table("tallies", SavedCounters)
             self._marks = self.store.table("marks", float)
+            self.store.check_whole("tallies", "marks")
             # Records saved by this time may be gone, so nothing older can be told from a repeat.
             self._forgotten_through = self._marks.load([_FORGOTTEN]).get(_FORGOTTEN, 0.0)
             self.read_model.load(self._counters.scan().values(), position=0)
@@ -82,7 +86,7 @@ class Engine(Backend):
         with self.lock:
             now = self._time_of_receipt(now)
             horizon = max(now - self._rules.retention, self._forgotten_through)
-            with self._recording(now) as deltas:
+            with self._refused.storing(batches, now), self._recording(now) as deltas:
                 for batch, receipt in zip(batches, receipts, strict=True):
                     inputs, context = (
                         StageInputs(),
@@ -116,21 +120,29 @@ class Engine(Backend):
             return list(self._pipeline.sample(share, rng))
 
     def queries(self, series: Series) -> Iterable[UnitRecord]:
-        with self.lock, self.store.transaction():
+        with suppress(DamagedError), self.lock, self.store.transaction():
             return self._pipeline.queries.scan(series_key(series)).values()
+        return ()  # so that there is still a status, whose verdict `health` withholds
 
     def queries_version(self, series: Series) -> int:
         return self._pipeline.query_versions[series_key(series)]
 
     def maintain(self, now: float) -> bool:
         self.read_model.counts(now)
+        if self.store.damage:
+            return False
+        with self.lock:
+            if self._refused.has_stored_since:  # or the disk may be as full as it was
+                self._refused.lapse(now)
         if abs(now - self._checkpointed) >= CHECKPOINT_SECONDS:
             self._checkpoint(now)
         with self.lock:
             return self._expire(now)
 
     def health(self) -> Health:
-        return Health()
+        if self.store.damage:
+            return Health(f"the state cannot be used: {self.store.advice()}", is_ready=False)
+        return Health(self._refused.doubt)  # still ready, or the refused input could not come again
 
     def close(self) -> None:
         with self.lock:
@@ -175,4 +187,6 @@ class Engine(Backend):
             if newest > self._forgotten_through:
                 self._forgotten_through = newest
                 self._marks.save({_FORGOTTEN: newest}, now)
+            if not swept:
+                self.store.check_some()
         return swept

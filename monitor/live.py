@@ -2,11 +2,14 @@
 
 import logging
 import os
+import sys
 import threading
 import time
 import weakref
 from collections.abc import Callable, Sequence
+from functools import partial
 from random import Random
+from typing import TypeVar
 
 from msgspec.structs import replace
 
@@ -15,8 +18,10 @@ from pickwatch.events.model import Decision
 from pickwatch.monitor.batch import Batch, Receipt
 from pickwatch.monitor.engine import Backend, Engine
 from pickwatch.monitor.pipeline.outcome import Series
+from pickwatch.monitor.storage.integrity import DamagedError
 from pickwatch.monitor.verdicts.status import SeriesStatus, Snapshot
 
+T = TypeVar("T")
 MAX_SAMPLE = 10_000
 _UPKEEP_SECONDS = 1.0
 _logger = logging.getLogger("pickwatch")
@@ -44,12 +49,12 @@ class LiveMonitor:
 
     def snapshot(self, *, include_idle: bool = True) -> Snapshot:
         lag = self._backend.health().lag
-        snapshot = self._read_model.snapshot(self._clock(), include_idle=include_idle, doubt=self._doubt)
+        snapshot = self._read(partial(self._read_model.snapshot, self._clock(), include_idle=include_idle))
         return replace(snapshot, kafka_lag=lag)
 
     def verdict(self, tag: str, *, selector: str | None = None, baseline: str | None = None) -> SeriesStatus:
         """The status of a tag. With no selector named, that of its least favourable one."""
-        return self._read_model.verdict(tag, selector, baseline, self._clock(), self._doubt)
+        return self._read(partial(self._read_model.verdict, tag, selector, baseline, self._clock()))
 
     def promote(self, tag: str, *, selector: str | None = None) -> list[Series]:
         """Make a tag the baseline, and return the series that became one."""
@@ -96,6 +101,11 @@ class LiveMonitor:
         self._upkeep.join()
         self._backend.close()
 
+    def _read(self, read: Callable[..., T]) -> T:
+        """A read may be what finds the state damaged, and is then made again with that doubt."""
+        was_in_doubt, result = self._doubt(), read(doubt=self._doubt)
+        return result if was_in_doubt or not self._doubt() else read(doubt=self._doubt)
+
     def _doubt(self) -> str | None:
         return self._backend.health().doubt
 
@@ -111,6 +121,8 @@ def _keep_up(reference: weakref.ref[LiveMonitor], closing: threading.Event) -> N
     while not closing.wait(pause) and (monitor := reference()) is not None:
         try:
             pause = 0.001 if monitor._backend.maintain(monitor._clock()) else _UPKEEP_SECONDS
+        except DamagedError as error:
+            _logger.error("%s", error)
         except Exception as error:
             _logger.warning("upkeep failed, and will be tried again: %r", error)
             pause = 10 * _UPKEEP_SECONDS
@@ -143,8 +155,9 @@ def _after_fork(*, in_child: bool) -> None:
     _one_fork_at_a_time.release()
 
 
-os.register_at_fork(
-    before=_before_fork,
-    after_in_parent=lambda: _after_fork(in_child=False),
-    after_in_child=lambda: _after_fork(in_child=True),
-)
+if sys.platform != "win32":  # which has no fork
+    os.register_at_fork(
+        before=_before_fork,
+        after_in_parent=lambda: _after_fork(in_child=False),
+        after_in_child=lambda: _after_fork(in_child=True),
+    )

@@ -7,7 +7,6 @@ from pathlib import Path
 from random import Random
 from tempfile import TemporaryDirectory
 
-import uvloop
 from aiokafka import AIOKafkaConsumer, ConsumerRebalanceListener, TopicPartition
 from aiokafka.coordinator.assignors.sticky.sticky_assignor import StickyPartitionAssignor
 
@@ -27,7 +26,9 @@ from pickwatch.monitor.kafka.topics import INPUT, JOURNAL, prepare_topics
 from pickwatch.monitor.kafka.worker import Worker
 from pickwatch.monitor.pipeline.outcome import Outcome, Series
 from pickwatch.monitor.pipeline.records import StageInputs
+from pickwatch.monitor.refused_input import RefusedInput
 from pickwatch.monitor.storage.sqlite import Store
+from pickwatch.monitor.transport.loops import new_event_loop
 
 # The member fetches nothing, and its heartbeats go by themselves.
 _MEMBER_POLL_MILLIS = 2_000
@@ -41,12 +42,12 @@ class Replica(Backend):
         self._index_responses = index_responses
         self._workers: dict[int, tuple[Worker, asyncio.Task[None]]] = {}
         self._tasks: set[asyncio.Task[None]] = set()
+        self._refused = RefusedInput()
         with ExitStack() as stack:
             self._directory = directory or Path(stack.enter_context(TemporaryDirectory(prefix="pickwatch-")))
-            stack.callback(
-                Store(self._directory / "replica.sqlite").close
-            )  # its lock keeps a second process out
-            self._publisher = Publisher(kafka, uvloop.new_event_loop())
+            # Its lock keeps a second process out.
+            stack.callback(Store(self._directory / "replica.sqlite", is_copy=True).close)
+            self._publisher = Publisher(kafka, new_event_loop())
             stack.callback(self._publisher.close)
             self._partitions = self._publisher.run(prepare_topics(kafka, rules.retention))
             self._follower = Follower(kafka, rules, self._partitions)
@@ -56,7 +57,8 @@ class Replica(Backend):
             self._stack = stack.pop_all()
 
     def ingest(self, batches: Sequence[Batch], now: float) -> list[Receipt]:
-        receipts = self._publisher.publish(batches, now, now - self.read_model.rules.retention)
+        with self._refused.storing(batches, now):
+            receipts = self._publisher.publish(batches, now, now - self.read_model.rules.retention)
         for receipt in receipts:
             self.read_model.count(receipt.counts)
         return receipts
@@ -86,10 +88,12 @@ class Replica(Backend):
 
     def maintain(self, now: float) -> bool:
         self._follower.refresh_registry(now)
+        self._refused.lapse(now)  # with no write since, for the client may have turned to another replica
         return False
 
     def health(self) -> Health:
-        return self._follower.health()
+        health = self._follower.health()
+        return health._replace(doubt=health.doubt or self._refused.doubt)
 
     def close(self) -> None:
         self._stack.close()

@@ -111,7 +111,7 @@ class Store:
             self.damage = _damage_in(error)
             if hasattr(self, "_db"):
                 self.close()
-            cause = self._recovery() if self.damage else str(error)
+            cause = self.advice() if self.damage else str(error)
             if getattr(error, "sqlite_errorcode", None) == sqlite3.SQLITE_BUSY:
                 cause = "another pickwatch is using it"
             raise _UnopenedError(f"cannot open {self._place}: {cause}") from None
@@ -146,7 +146,7 @@ class Store:
         if self.durable and os.getpid() != self._owner:
             raise PickwatchError(f"{self._place} belongs to the parent process: send to a sidecar instead")
         if self.damage:
-            raise DamagedError(f"cannot use {self._place}: {self._recovery()}")
+            raise DamagedError(f"cannot use {self._place}: {self.advice()}")
         if self.written:
             self.written.clear()
         changes = self._db.total_changes
@@ -167,7 +167,7 @@ class Store:
                 raise UnavailableError(f"cannot use {self._place}: {error}") from error
             if self._commit_file:  # or a restart would hide it until it is met again
                 self._commit_file.write(self.damage)
-            raise DamagedError(f"cannot use {self._place}: {self._recovery()}") from error
+            raise DamagedError(f"cannot use {self._place}: {self.advice()}") from error
         if commit_file:
             self._commits += 1
             commit_file.write(self._commits)
@@ -193,10 +193,11 @@ class Store:
         self._db.execute("DELETE FROM journal WHERE id <= ?", (through,))
         self._db.execute("UPDATE progress SET trimmed = ?1 WHERE trimmed < ?1", (through,))
 
-    def check_whole(self, table: str) -> None:
-        """For a small table, since a checksum cannot show that its row has gone."""
-        if self._db.execute(f"PRAGMA integrity_check({table})").fetchall() != [("ok",)]:
-            raise DamagedError(f"the pages of `{table}` are malformed")
+    def check_whole(self, *tables: str) -> None:
+        """For small tables, since a checksum cannot show that its row has gone."""
+        for table in tables:
+            if self._db.execute(f"PRAGMA integrity_check({table})").fetchall() != [("ok",)]:
+                raise DamagedError(f"the pages of `{table}` are malformed")
 
     def check_some(self) -> None:
         """Each call reads on through the tables, so that damage is found in records that nothing asks for."""
@@ -222,9 +223,10 @@ class Store:
                 for suffix in ("-wal", ""):
                     Path(self._place + suffix).unlink(missing_ok=True)
 
-    def _recovery(self) -> str:
-        advice = "It will be rebuilt from Kafka" if self._is_copy else _RECOVERY
-        return f"it is damaged ({self.damage}). {advice}"
+    def advice(self) -> str:
+        """What the damage is, and what to do about it."""
+        remedy = "It will be rebuilt from Kafka" if self._is_copy else _RECOVERY
+        return f"it is damaged ({self.damage}). {remedy}"
 
     def _progress(self, column: str) -> int:
         match self._db.execute(f"SELECT {column} FROM progress").fetchall():

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 import yaml
 
-from pickwatch.exporters.read_api import ReadServer
+from pickwatch.exporters.read_server import ReadServer
 from support.deployment import DEPLOY, ROOT, alert_rules, output_of, running, send_demo_spans
 from support.servers import free_port, prometheus
 from support.traffic import run

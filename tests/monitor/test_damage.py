@@ -6,7 +6,9 @@ from contextlib import closing
 from random import Random
 
 import pytest
+from msgspec.structs import replace
 
+from pickwatch import Monitor
 from pickwatch.events.errors import PickwatchError
 from pickwatch.monitor.engine import FILE_NAME
 from pickwatch.monitor.storage.integrity import DamagedError
@@ -131,3 +133,37 @@ def test_a_state_of_format_2_opens_whole_and_its_small_tables_get_checksums(tmp_
     edit(path, "UPDATE small SET value = x'06'")
     with closing(Store(path)) as store, pytest.raises(DamagedError):
         store.table("small", int).scan()
+
+
+def test_a_tally_that_has_gone_from_its_index_is_noticed(tmp_path):
+    path = stored(tmp_path)
+    ((page,),) = edit(path, "SELECT rootpage FROM sqlite_master WHERE name LIKE '%autoindex_tallies%'")
+    with path.open("r+b") as file:
+        file.seek((page - 1) * PAGE + 3)  # its number of cells
+        file.write(bytes(2))
+    with pytest.raises(PickwatchError, match="`tallies` are malformed"):
+        Rig(tmp_path)
+
+
+def test_upkeep_finds_damage_that_nothing_asks_for(tmp_path):
+    rig = Rig(tmp_path)
+    rig.send(run("v1", 2_500, 0))
+    rig.engine.close()
+    edit(tmp_path / FILE_NAME, "UPDATE decisions SET key = x'00' WHERE id = 2400")
+    rig = Rig(tmp_path)
+    for _ in range(2):
+        rig.wait(1)
+    with pytest.raises(DamagedError):
+        rig.wait(1)
+    assert not rig.engine.health().is_ready
+
+
+def test_a_read_that_finds_the_damage_gives_no_verdict(tmp_path):
+    with Monitor(tmp_path, paired="*", max_eps=0.2) as monitor:
+        for tag in ("v1", "v2"):
+            monitor.extend(replace(each, query_id=str(at)) for at, each in enumerate(run(tag, 900, 0)))
+        assert monitor.verdict("v2", baseline="v1").decision == "ALLOW"
+    edit(tmp_path / FILE_NAME, "UPDATE queries SET checksum = 0 WHERE id = 1500")
+    with Monitor(tmp_path, paired="*", max_eps=0.2) as monitor:
+        assert monitor.verdict("v2", baseline="v1").decision == "NEED MORE DATA"
+        assert "`queries` does not match" in monitor.snapshot().doubt

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Callable
-from typing import Any
+from contextlib import ExitStack
 
 import grpc
 from google.protobuf.duration_pb2 import Duration
@@ -65,11 +65,14 @@ def grpc_server(
 
 async def _message(context: "grpc.aio.ServicerContext[bytes, bytes]", turns: asyncio.Semaphore) -> bytes:
     """A slow client gives up its turn and goes on without one, so that it holds up no other."""
-    async with turns:
-        reading: asyncio.Future[Any] = asyncio.ensure_future(context.read())
-        await asyncio.wait([reading], timeout=_TURN_SECONDS)
+    await turns.acquire()
+    turn = ExitStack()  # which gives it back only once
+    turn.callback(turns.release)
+    turn.callback(asyncio.get_running_loop().call_later(_TURN_SECONDS, turn.close).cancel)
     try:
-        body = await asyncio.wait_for(reading, uploads.UPLOAD_SECONDS)
+        with turn:
+            async with asyncio.timeout(uploads.UPLOAD_SECONDS):
+                body = await context.read()
     except TimeoutError:
         raise UnavailableError(uploads.TOO_SLOW) from None
     if not isinstance(body, bytes):

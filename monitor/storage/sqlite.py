@@ -90,10 +90,22 @@ class Store:
                 CREATE TABLE IF NOT EXISTS journal
                     (id INTEGER PRIMARY KEY AUTOINCREMENT, value BLOB NOT NULL);
                 CREATE TABLE IF NOT EXISTS progress AS SELECT
-                    0 AS commits, coalesce((SELECT min(id) - 1 FROM journal), {_LAST_POSITION}) AS trimmed;
+                    0 AS commits, 0 AS schema_version, 0 AS schema_checksum,
+                    coalesce((SELECT min(id) - 1 FROM journal), {_LAST_POSITION}) AS trimmed;
                 COMMIT;
             """)
+        self._check_schema()
         add_checksums(self._db, "journal", key="x''")
+
+    def _check_schema(self) -> None:
+        """SQLite counts the changes that are made to it, so any other change is damage."""
+        version = self._pragma("schema_version")
+        rows = self._db.execute("SELECT name, rootpage, sql FROM sqlite_master ORDER BY name").fetchall()
+        found = checksum(b"", _encode(rows))
+        if version != self._progress("schema_version"):
+            self._db.execute("UPDATE progress SET schema_version = ?, schema_checksum = ?", (version, found))
+        elif found != self._progress("schema_checksum"):
+            raise DamagedError("the definitions of its tables do not match their checksum")
 
     def _check_commits(self) -> None:
         self._commits: int = self._progress("commits")
@@ -119,11 +131,13 @@ class Store:
     def table(self, name: str, record: type[T]) -> OrderedTable[T]:
         with self.opening():
             self._tables[name] = table = OrderedTable(self._db, name, record, self.written)
+            self._check_schema()
         return table
 
     def large_table(self, name: str, record: type[T]) -> LargeTable[T]:
         with self.opening():
             self._tables[name] = table = LargeTable(self._db, name, record, self.written)
+            self._check_schema()
         self._key_indexes.append(table.key_index)
         return table
 

@@ -10,7 +10,7 @@ from typing import Any, ClassVar, Final, Generic, TypeVar
 import msgspec
 
 from pickwatch.monitor.storage.disk_index import as_json
-from pickwatch.monitor.storage.integrity import add_checksums, checksum, verified
+from pickwatch.monitor.storage.integrity import DamagedError, add_checksums, checksum, verified
 from pickwatch.monitor.storage.key_index import KeyIndex
 
 T = TypeVar("T")
@@ -88,9 +88,11 @@ class Table(ABC, Generic[T]):
         query = f"SELECT id, key, value, checksum FROM {self._name} WHERE id > ? ORDER BY id"
         rows = size = 0
         for row_id, key, value, expected in self._db.execute(query, (self._checked_through,)):
+            if row_id <= self._checked_through:  # a search by id would miss rows
+                raise DamagedError(f"the records in `{self._name}` are out of order")
+            self._checked_through = row_id
             rows, size = rows + 1, size + len(verified(self._name, key, value, expected))
             if rows >= _ROWS_PER_CHECK or size >= _CHECKED_BYTES:
-                self._checked_through = row_id
                 return False
         self._checked_through = 0
         return True

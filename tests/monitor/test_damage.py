@@ -135,6 +135,13 @@ def test_a_state_of_format_2_opens_whole_and_its_small_tables_get_checksums(tmp_
         store.table("small", int).scan()
 
 
+def test_a_flipped_bit_in_the_definition_of_a_table_is_noticed(tmp_path):
+    path = stored(tmp_path)
+    path.write_bytes(path.read_bytes().replace(b"decisions (id INTEGER", b"decisions (id INTEGEP"))
+    with pytest.raises(PickwatchError, match="definitions of its tables"):
+        Rig(tmp_path)
+
+
 def test_a_tally_that_has_gone_from_its_index_is_noticed(tmp_path):
     path = stored(tmp_path)
     ((page,),) = edit(path, "SELECT rootpage FROM sqlite_master WHERE name LIKE '%autoindex_tallies%'")

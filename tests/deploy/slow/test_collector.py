@@ -15,7 +15,7 @@ TOKEN = "a-token-for-the-collector"
 
 
 @contextmanager
-def collector(overlay, backend, **env):
+def collector(overlay, backend, *flags, **env):
     address = f"127.0.0.1:{free_port()}"
     env |= {
         "COLLECTOR_HTTP": address,
@@ -24,7 +24,7 @@ def collector(overlay, backend, **env):
     }
     configs = [f"--config={DEPLOY / 'collector' / name}" for name in ("sampling.yaml", overlay)]
     no_telemetry = "--set=service.telemetry.metrics.level=none"
-    with running(ROOT / "build/peers/otelcol/otelcol", *configs, no_telemetry, env=os.environ | env):
+    with running(ROOT / "build/peers/otelcol/otelcol", *configs, *flags, no_telemetry, env=os.environ | env):
         eventually(lambda: http.request("GET", f"http://{address}/").status)
         yield address
 
@@ -50,6 +50,16 @@ def test_over_otlp(sidecar):
         with collector("to-otlp.yaml", sidecar, **env) as address:
             send_demo_spans(address, QUERIES)
             check_that_a_tenth_arrived(sidecar)
+        check_that_all_arrived(tapped)
+
+
+@pytest.mark.parametrize("codec", ["zstd", "snappy", "x-snappy-framed", "zlib", "deflate", "lz4"])
+def test_each_codec_that_it_offers(sidecar, start_sidecar, codec):
+    tapped = start_sidecar()
+    env = {"PICKWATCH_URL": f"http://{tapped.http}", "PICKWATCH_TOKEN": TOKEN}
+    flag = f"--set=exporters.otlp_http/pickwatch.compression={codec}"
+    with collector("to-otlp.yaml", sidecar, flag, **env) as address:
+        send_demo_spans(address, QUERIES)
         check_that_all_arrived(tapped)
 
 

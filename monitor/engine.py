@@ -30,6 +30,8 @@ from pickwatch.monitor.verdicts.read_model import CHECKPOINT_SECONDS, ReadModel
 FILE_NAME = "pickwatch.sqlite"
 # Without a disk, the oldest records go early once they fill this much. It holds about a million decisions.
 MEMORY_BUDGET = 512 * 2**20
+# How long refused input is waited for: twice the longest that the Collector pauses between two tries.
+RESEND_SECONDS = 60.0
 _FORGOTTEN = b"forgotten"
 
 
@@ -68,7 +70,7 @@ class Engine(Backend):
         self.lock = threading.Lock()
         self.read_model = ReadModel(rules, self)
         self._clock = self._checkpointed = 0.0
-        self._refused = RefusedInput()
+        self._refused = RefusedInput(RESEND_SECONDS)
         with self.store.opening():
             self._pipeline = Pipeline(self.store, index_responses=index_responses)
             self._counters = self.store.table("tallies", SavedCounters)
@@ -86,7 +88,7 @@ class Engine(Backend):
         with self.lock:
             now = self._time_of_receipt(now)
             horizon = max(now - self._rules.retention, self._forgotten_through)
-            with self._refused.storing(batches, now), self._recording(now) as deltas:
+            with self._refused.storing(batches), self._recording(now) as deltas:
                 for batch, receipt in zip(batches, receipts, strict=True):
                     inputs, context = (
                         StageInputs(),

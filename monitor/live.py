@@ -2,7 +2,6 @@
 
 import logging
 import os
-import sys
 import threading
 import time
 import weakref
@@ -155,7 +154,7 @@ def _after_fork(*, in_child: bool) -> None:
     _one_fork_at_a_time.release()
 
 
-if sys.platform != "win32":  # which has no fork
+if hasattr(os, "register_at_fork"):  # Windows has no fork
     os.register_at_fork(
         before=_before_fork,
         after_in_parent=lambda: _after_fork(in_child=False),

@@ -8,8 +8,6 @@ import msgspec
 from pickwatch.events.errors import UnavailableError
 from pickwatch.monitor.batch import Batch
 
-# Twice the longest that the Collector waits between two tries.
-RESEND_SECONDS = 60.0
 _MOST_AWAITED = 10_000
 _encode = msgspec.msgpack.Encoder(enc_hook=str).encode
 
@@ -20,18 +18,19 @@ class RefusedInput:
     A client may give up, or send it in other batches, so it also lapses when nothing is refused for a while.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, lapse_seconds: float) -> None:
+        self._lapse_seconds = lapse_seconds
         self.doubt: str | None = None
         self.has_stored_since = False
-        self._refused_at = 0.0
+        self._quiet_since: float | None = None
         self._awaited: set[int] = set()
 
     @contextmanager
-    def storing(self, batches: Sequence[Batch], now: float) -> Iterator[None]:
+    def storing(self, batches: Sequence[Batch]) -> Iterator[None]:
         try:
             yield
         except UnavailableError as error:
-            self._refused_at, self.has_stored_since = now, False
+            self._quiet_since, self.has_stored_since = None, False
             self.doubt = f"input could not be stored ({error.__cause__ or error}), and has yet to come again"
             if len(self._awaited) < _MOST_AWAITED:
                 self._awaited.update(map(_fingerprint, batches))
@@ -44,7 +43,9 @@ class RefusedInput:
                 self.doubt = None
 
     def lapse(self, now: float) -> None:
-        if self.doubt and abs(now - self._refused_at) >= RESEND_SECONDS:
+        """The time counts from the first call after a refusal."""
+        since = self._quiet_since = now if self._quiet_since is None else self._quiet_since
+        if self.doubt and abs(now - since) >= self._lapse_seconds:
             self.doubt, self._awaited = None, set()
 
 

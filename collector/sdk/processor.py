@@ -2,7 +2,6 @@
 
 import logging
 import os
-import sys
 import threading
 import time
 import weakref
@@ -179,5 +178,5 @@ def _restart_all() -> None:
         processor._start()
 
 
-if sys.platform != "win32":  # which has no fork
+if hasattr(os, "register_at_fork"):  # Windows has no fork
     os.register_at_fork(after_in_child=_restart_all)

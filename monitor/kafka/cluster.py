@@ -32,6 +32,8 @@ from pickwatch.monitor.transport.loops import new_event_loop
 
 # The member fetches nothing, and its heartbeats go by themselves.
 _MEMBER_POLL_MILLIS = 2_000
+# Refused input may well go to another replica, so the doubt only has to last until the next try fails.
+_RESEND_SECONDS = 2 * clients.REQUEST_SECONDS
 
 
 class Replica(Backend):
@@ -42,7 +44,7 @@ class Replica(Backend):
         self._index_responses = index_responses
         self._workers: dict[int, tuple[Worker, asyncio.Task[None]]] = {}
         self._tasks: set[asyncio.Task[None]] = set()
-        self._refused = RefusedInput()
+        self._refused = RefusedInput(_RESEND_SECONDS)
         with ExitStack() as stack:
             self._directory = directory or Path(stack.enter_context(TemporaryDirectory(prefix="pickwatch-")))
             # Its lock keeps a second process out.
@@ -57,7 +59,7 @@ class Replica(Backend):
             self._stack = stack.pop_all()
 
     def ingest(self, batches: Sequence[Batch], now: float) -> list[Receipt]:
-        with self._refused.storing(batches, now):
+        with self._refused.storing(batches):
             receipts = self._publisher.publish(batches, now, now - self.read_model.rules.retention)
         for receipt in receipts:
             self.read_model.count(receipt.counts)
@@ -88,7 +90,7 @@ class Replica(Backend):
 
     def maintain(self, now: float) -> bool:
         self._follower.refresh_registry(now)
-        self._refused.lapse(now)  # with no write since, for the client may have turned to another replica
+        self._refused.lapse(now)
         return False
 
     def health(self) -> Health:

@@ -122,6 +122,22 @@ def python(script, *arguments):
     return subprocess.run(command, env=env, check=True, capture_output=True, text=True, timeout=60).stdout
 
 
+def test_it_works_without_what_windows_lacks():
+    script = """
+import os, sys
+del os.fork, os.register_at_fork
+sys.modules.update(dict.fromkeys(["fcntl", "resource", "uvloop"]))
+from pickwatch import Monitor, SelectionSpanProcessor
+from support.traffic import Agent, tool_run
+with Monitor() as monitor:
+    agent = Agent("v1", SelectionSpanProcessor(monitor))
+    agent.trace(tool_run("search"))
+    agent.provider.shutdown()
+    print(monitor.verdict("v1").selections)
+"""
+    assert python(script) == "1\n"
+
+
 def test_importing_it_loads_nothing_heavy():
     loaded = python("import sys; from pickwatch import SelectionSpanProcessor; print(*sys.modules)").split()
     assert not {

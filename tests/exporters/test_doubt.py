@@ -10,8 +10,7 @@ import pytest
 
 from pickwatch import Monitor
 from pickwatch.events.errors import UnavailableError
-from pickwatch.monitor.engine import FILE_NAME, Engine, Health
-from pickwatch.monitor.refused_input import RESEND_SECONDS
+from pickwatch.monitor.engine import FILE_NAME, RESEND_SECONDS, Engine, Health
 from support.rig import Rig
 from support.servers import http, sidecar_process
 from support.traffic import chat, run
@@ -123,4 +122,6 @@ def test_the_doubt_lapses_only_once_the_disk_has_taken_a_write(tmp_path):
     fill_the_disk(rig, 10**6)
     rig.send(run("v2", 1, 0))
     rig.wait(1)
+    assert rig.engine.health().doubt  # the client gets time to try again
+    rig.wait(RESEND_SECONDS)
     assert rig.engine.health().doubt is None

@@ -11,6 +11,7 @@ import msgspec
 import pytest
 from aiokafka import TopicPartition
 from aiokafka.admin import NewTopic, RecordsToDelete
+from aiokafka.admin.config_resource import ConfigResource, ConfigResourceType
 from msgspec.structs import replace
 
 from pickwatch import Decision, Kafka, SelectionSpanProcessor
@@ -376,6 +377,24 @@ def test_a_record_larger_than_a_message_is_restored_whole(settings):
     restored = copy.large_table("things", bytes)
     asyncio.run(Changelog(settings, 0, copy).restore())
     assert restored.load(records) == records
+
+
+def test_a_broker_that_is_readable_but_refuses_input_withholds_allow(cluster, settings):
+    def allow_messages_of(size):
+        limit = ConfigResource(ConfigResourceType.TOPIC, settings.name("input"), {"max.message.bytes": size})
+        call(clients.admin(settings), lambda admin: admin.alter_configs([limit]))
+
+    replica, wrong = cluster.ready("a", "--max-eps", 0.2), run("v1", 400, 1, first=200)
+    replica.post_lines("/v1/events", run("v1", 200, 0))
+    eventually(lambda: count(replica, "v1", "decision") == "ALLOW")
+    allow_messages_of("1")
+    eventually(lambda: replica.post_lines("/v1/events", run("v0", 1, 0, selector="other")).status == 503)
+    assert replica.post_lines("/v1/events", wrong).status == 503
+    assert count(replica, "v1", "reason").startswith("ALLOW is withheld: input could not be stored")
+    allow_messages_of("8000000")
+    eventually(lambda: replica.post_lines("/v1/events", wrong).status == 200)
+    eventually(lambda: replica.post_lines("/v1/events", run("v0", 1, 0, selector="other")).status == 200)
+    eventually(lambda: count(replica, "v1", "decision") == "BLOCK", timeout=10)
 
 
 def test_a_damaged_copy_is_rebuilt_from_kafka(cluster, tmp_path):

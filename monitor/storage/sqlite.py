@@ -260,6 +260,6 @@ def _damage_in(error: Exception) -> str | None:
         return str(error)
     # sqlite3 gives no code for a column that has turned into text which is not UTF-8.
     is_text = isinstance(error, sqlite3.OperationalError) and not hasattr(error, "sqlite_errorcode")
-    if is_text or isinstance(error, msgspec.DecodeError | UnicodeError):
+    if is_text or isinstance(error, UnicodeError):
         return "a record cannot be decoded"
     return None

@@ -105,8 +105,15 @@ class Table(ABC, Generic[T]):
         return self._decoded(self._db.execute(query, (as_json(ids),)))
 
     def _decoded(self, rows: Iterable[tuple[Any, Any, Any]]) -> dict[bytes, T]:
-        name = self._name
-        return {key: self._decode(verified(name, key, value, expected)) for key, value, expected in rows}
+        records: dict[bytes, T] = {}
+        for key, value, expected in rows:
+            try:
+                records[key] = self._decode(verified(self._name, key, value, expected))
+            except msgspec.DecodeError:
+                if expected is not None:  # it is just as it was saved, so the rest of the state is sound
+                    raise
+                raise DamagedError(f"a record in `{self._name}` cannot be decoded") from None
+        return records
 
 
 class OrderedTable(Table[T]):

@@ -9,7 +9,7 @@ import pytest
 from msgspec.structs import replace
 
 from pickwatch import Monitor
-from pickwatch.events.errors import PickwatchError
+from pickwatch.events.errors import PickwatchError, UnavailableError
 from pickwatch.monitor.engine import FILE_NAME
 from pickwatch.monitor.storage.integrity import DamagedError
 from pickwatch.monitor.storage.sqlite import Store
@@ -174,3 +174,15 @@ def test_a_read_that_finds_the_damage_gives_no_verdict(tmp_path):
     with Monitor(tmp_path, paired="*", max_eps=0.2) as monitor:
         assert monitor.verdict("v2", baseline="v1").decision == "NEED MORE DATA"
         assert "`queries` does not match" in monitor.snapshot().doubt
+
+
+@pytest.mark.parametrize(("checksum", "is_damaged"), [("checksum", False), ("NULL", True)])
+def test_a_record_that_cannot_be_decoded_is_damage_unless_its_checksum_holds(tmp_path, checksum, is_damaged):
+    with closing(Store(path := tmp_path / "state")) as store:
+        store.table("things", str).save({b"a": "text"}, 0)
+    edit(path, f"UPDATE things SET checksum = {checksum}")
+    with closing(Store(path)) as store:
+        numbers = store.table("things", int)
+        with pytest.raises(UnavailableError), store.transaction():
+            numbers.load([b"a"])
+        assert bool(store.damage) == is_damaged

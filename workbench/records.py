@@ -1,13 +1,11 @@
 """The workbench's own versioned records, to and from JSON."""
 
-from collections.abc import Iterable, Mapping
-from pathlib import Path
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, TypeVar
 
 import msgspec
 
 from pickwatch.events.errors import BadInputError
-from pickwatch.workbench.output import write_lines
 
 T = TypeVar("T")
 
@@ -26,9 +24,9 @@ def versioned(fields: Mapping[str, Any], record: type[T], schema: str) -> T:
     return typed(fields, record)
 
 
-def write_records(path: Path, records: Iterable[object]) -> None:
-    write_lines(path, (msgspec.json.encode(record) + b"\n" for record in records))
+def as_lines(records: Iterable[object]) -> Iterator[bytes]:
+    return (msgspec.json.encode(record) + b"\n" for record in records)
 
 
-def write_document(path: Path, document: object) -> None:
-    write_lines(path, [msgspec.json.format(msgspec.json.encode(document)), b"\n"])
+def as_document(document: object) -> list[bytes]:
+    return [msgspec.json.format(msgspec.json.encode(document)), b"\n"]

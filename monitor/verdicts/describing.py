@@ -7,9 +7,8 @@ from pickwatch.estimators.calibration.judge_quality import judge_quality
 from pickwatch.estimators.counts import Counts, Interval
 from pickwatch.monitor.counts import keys
 from pickwatch.monitor.counts.counters import Counters
-from pickwatch.monitor.verdicts.estimates import Estimates
 from pickwatch.monitor.verdicts.evidence import VerdictInput
-from pickwatch.monitor.verdicts.question import Question
+from pickwatch.monitor.verdicts.evidence.question import Question
 from pickwatch.monitor.verdicts.status import Confusion, SeriesStatus
 from pickwatch.monitor.verdicts.verdict import VerdictResult
 from pickwatch.monitor.verdicts.warnings import warnings_of
@@ -17,7 +16,7 @@ from pickwatch.monitor.verdicts.warnings import warnings_of
 
 def describe(question: Question, result: VerdictResult) -> SeriesStatus:
     given, found, counters = result.given, result.found, question.candidate.counters
-    arm, drift, total = given.candidate, given.drift, counters.total
+    arm, drift, total = given.own, given.drift, counters.total
     effects, judge = attribution(question, given), judge_quality(arm.scored)
     eps, eps_lo, eps_hi = unpacked(found.rate)
     d_eps, d_eps_lo, d_eps_hi = unpacked(found.change.change if found.change else None)
@@ -28,6 +27,7 @@ def describe(question: Question, result: VerdictResult) -> SeriesStatus:
         decision=result.verdict,
         reason=result.reason,
         labels_needed=result.labels_needed,
+        withheld=result.withheld,
         method=found.method,
         selections=counters.selections.total,
         forced=total("forced"),
@@ -48,17 +48,17 @@ def describe(question: Question, result: VerdictResult) -> SeriesStatus:
         drift=drift is not None if arm.gold.n and not given.rules.pairs(question.selector) else None,
         drift_since=drift.since if drift else None,
         drift_eps=drift.eps_recent if drift else None,
-        warnings=warnings_of(counters, given.rules.alpha),
+        warnings=warnings_of(question),
         regressed_targets=found.regressed,
         confusions=confusions([counters]),
-        diagnosis=_diagnosis(found, given.rules.delta),
+        diagnosis=_diagnosis(result),
         routed_accuracy=success_rate(counters, "routed"),
         forced_accuracy=accuracy(sum(arm.probes.values(), Counts())),
         wrong_pick_accuracy=success_rate(counters, "wrong_pick"),
         selection_effect=effects.selection if effects else None,
         capability_effect=effects.capability if effects else None,
-        judged=total("judged"),
-        judge_eps=_ratio(total("judge_sum"), total("judged") * keys.JUDGE_SCALE),
+        judged=sum(line.total for key, line in counters.family(keys.Total) if key.what == "judged"),
+        judge_eps=_judge_eps(counters),
         judged_wrong=arm.scored.gold.wrong,
         judge_recall=judge.recall,
         judge_false_block=judge.false_block,
@@ -104,11 +104,18 @@ def unpacked(interval: Interval | None) -> tuple[float | None, float | None, flo
     return (interval.estimate, interval.lo, interval.hi) if interval else (None, None, None)
 
 
-def _diagnosis(found: Estimates, tolerance: float) -> str | None:
-    """STABLE only once it is shown, since it would read as an all-clear beside a BLOCK."""
+def _judge_eps(counters: Counters) -> float | None:
+    judge = counters.judge
+    scores, judged = (counters[keys.Total(what, judge)].total for what in ("judge_sum", "judged"))
+    return _ratio(scores, judged * keys.JUDGE_SCALE)
+
+
+def _diagnosis(result: VerdictResult) -> str | None:
+    """STABLE only once it is shown, and only beside an ALLOW, since it reads as an all-clear."""
+    found, tolerance = result.found, result.given.rules.delta
     rises = [each.change if each else None for each in (found.change, found.forced)]
     diagnosis = forgetting.diagnosis(*rises, tolerance=tolerance)
-    is_open = any(rise and rise.hi >= tolerance for rise in rises)
+    is_open = result.verdict != "ALLOW" or any(rise and rise.hi >= tolerance for rise in rises)
     return None if diagnosis is forgetting.Diagnosis.STABLE and is_open else diagnosis
 
 

@@ -38,7 +38,7 @@ class Traffic:
         """By tag, the status fields that a plain offline count gives."""
         fields = {}
         for tag, totals in self._totals.items():
-            speakers = [wrong for _, wrong in self._units[tag].values()]
+            speakers = [wrong for *_, wrong in self._units[tag].values() if wrong is not None]
             fields[tag] = {**totals, "counted": len(speakers), "eps": sum(speakers) / len(speakers)}
         return fields
 
@@ -47,7 +47,7 @@ class Traffic:
         tag = rng.choice(list(ERROR_RATES))
         target, other = rng.sample(SKILLS, 2)
         wrong = rng.random() < ERROR_RATES[tag]
-        ts = self._now - 7200 - rng.random() * 7200  # past the label wait
+        ts = self._now - 7200 - rng.random() * 7200
         fields = {"selector": "router", "tag": tag, "chosen": other if wrong else target}
         unit = rng.choice([{}, {}, {"conversation_id": f"c{number // 9}"}, {"query_id": f"q{number // 30}"}])
         labelling = rng.choice(["none", "inline", "apart", "apart", "corrected"])
@@ -71,9 +71,12 @@ class Traffic:
 
         is_labelled = labelling != "none"
         self._totals[tag].update(selections=1, labelled=is_labelled, wrong=is_labelled and wrong)
-        if is_labelled:
-            entry, key = (blake2b(event_id.encode(), digest_size=8).digest(), wrong), str(unit or event_id)
-            self._units[tag][key] = min(entry, self._units[tag].get(key, entry))
+        # A query's first run stands for it, and a hash draws among a conversation's.
+        run, is_traced, _ = event_id.partition(":")
+        start = (ts if is_traced else ts - ts % 60) if "query_id" in unit else 0
+        entry = start, blake2b(run.encode(), digest_size=8).digest(), wrong if is_labelled else None
+        key = str(unit or event_id)
+        self._units[tag][key] = min(entry, self._units[tag].get(key, entry))
 
     def _put(self, slot, path, item):
         self._slots[slot][path].append(item)

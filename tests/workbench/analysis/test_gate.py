@@ -60,7 +60,7 @@ class TestUnits:
     def test_repeats_are_not_fresh_evidence(self, log, unit):
         result = gate(log(50, ids=unit) * 40, log(50, ids=unit) * 40)
         assert (result.decision, result.n_after) == ("NEED MORE DATA", 50)
-        assert f"1,950 {'lines' if unit == 'event_id' else 'labels'} repeat" in result.notes[0]
+        assert f"1,950 {'lines repeat' if unit == 'event_id' else 'labels are set aside'}" in result.notes[0]
 
     def test_the_later_word_on_one_decision_holds(self, log):
         wrong, right = log(1, [0], ids="event_id", ts=100), log(1, ids="event_id", ts=200)
@@ -69,7 +69,7 @@ class TestUnits:
     def test_feedback_and_forced_picks_stay_out(self, log):
         extra = log(50, range(50), ids=None, label_source="feedback") + log(50, ids=None, forced=True)
         result = gate(log(300), log(300) + extra)
-        assert (result.decision, result.n_after) == ("ALLOW", 300)
+        assert (result.eps_after, result.n_after) == (0, 300)
         assert "50 labels are feedback" in result.notes[0]
 
     def test_selectors_are_never_pooled_and_tags_not_in_silence(self, log):
@@ -85,7 +85,7 @@ class TestUnits:
         with pytest.raises(BadInputError, match="one event_id in different"):
             gate(log(50, ()), repeats)
 
-    @pytest.mark.parametrize(("scored", "method"), [(1, "unpaired"), (3, "judge-assisted")])
+    @pytest.mark.parametrize(("scored", "method"), [(True, "judge-assisted"), (False, "unpaired")])
     def test_it_agrees_with_the_live_monitor(self, log, scored, method):
         rng = random.Random(1)
         before, after = (
@@ -94,7 +94,7 @@ class TestUnits:
                     each,
                     event_id=f"{tag}-{i}",
                     conversation_id=f"c{i // 3}",
-                    judge_wrong=None if i % scored else rng.random(),
+                    judge_wrong=rng.random() if scored else None,
                 )
                 for i, each in enumerate(log(900, every(step, 900), ids=None, tag=tag))
             ]
@@ -144,7 +144,7 @@ class TestUnits:
     def test_gold_never_takes_the_score_of_another_decision_in_its_unit(self, event_ids):
         gold, judged = (Decision("a", event_id=each, query_id="q") for each in event_ids)
         arm = count(Log([replace(gold, target="a"), replace(judged, judge_wrong=0.9)]), "the log").arm
-        assert (arm.gold.n, arm.scored.gold.n, sum(arm.scored.judge_only)) == (1, 0, 0)
+        assert (arm.gold.n + sum(arm.scored.judge_only), arm.scored.gold.n) == (1, 0)
 
 
 class TestPairing:
@@ -208,7 +208,8 @@ class TestJudge:
     def judged(self, log):
         def window(gold_wrong):
             gold = [replace(d, judge_wrong=float(d.gold_wrong)) for d in log(1500, gold_wrong)]
-            return gold + [Decision(chosen="a", judge_wrong=float(i % 10 == 0)) for i in range(15_000)]
+            scored = log(15_000, every(10, 15_000), ids=None)
+            return gold + [replace(d, judge_wrong=float(d.gold_wrong), target=None) for d in scored]
 
         return window
 

@@ -1,8 +1,7 @@
 """Reads a filled worksheet. An answer that could be misread is refused, since it would become gold."""
 
-import csv
 import re
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Mapping
 from contextlib import suppress
 from itertools import count
 from pathlib import Path
@@ -12,57 +11,31 @@ import msgspec
 from msgspec.structs import replace
 
 from pickwatch.events.errors import BadInputError
-from pickwatch.events.jsonl import numbered_lines, read_lines
+from pickwatch.events.jsonl import Entry, read_entries
 from pickwatch.events.model import Label, Target, acceptable, misses
 from pickwatch.events.parsing import parse_object, record_from
+from pickwatch.events.tables import is_table as is_table
+from pickwatch.events.tables import wrong_in
 from pickwatch.events.worksheet import CORRECT, KEY, NOTHING, SEPARATOR, TARGET, TEXT_MARK, Row
 
-_WRONG = {
-    **dict.fromkeys(("yes", "y", "true", "1", "1.0", "correct", "right"), False),
-    **dict.fromkeys(("no", "n", "false", "0", "0.0", "incorrect", "wrong"), True),
-}
 _NOT_NAMES = re.compile(r"\W*|none|nothing|null|nan|#?n/?a|unsure|unknown|skip|same|ok|yes|no|#\w+[?!]")
+_SERVER_PREFIX = re.compile(r"^(mcp__)?[\w-]+?__")  # as an MCP client puts it before a tool
 _LIST_MARKS = re.compile(r"[,;/\n]| or | and ")
-
-
-def is_table(path: Path) -> bool:
-    suffix = Path(path.name.lower().removesuffix(".gz")).suffix
-    if suffix in (".xlsx", ".xls", ".ods", ".numbers"):
-        raise BadInputError(f"{path}: a worksheet is CSV or JSONL, so save it as CSV in UTF-8")
-    return suffix in (".csv", ".tsv")
-
-
-def table_rows(path: Path) -> Iterator[tuple[int, dict[str, str]]]:
-    """The rows beneath the header, wherever it is and whichever delimiter it has, by line number."""
-    lines = numbered_lines(path)
-    number, delimiter, header = _header(path, lines)
-
-    def texts() -> Iterator[str]:
-        nonlocal number
-        for number, line in lines:  # noqa: B007
-            yield line
-
-    try:
-        for cells in csv.reader(texts(), delimiter=delimiter, skipinitialspace=True, strict=True):
-            if any(map(str.strip, cells)) and _names(cells) != header:
-                yield number, dict(zip(header, cells, strict=False))
-    except csv.Error as error:
-        raise BadInputError(f"{path}, line {number}: {error}") from None
 
 
 def drawn_rows(path: Path) -> list[Row]:
     """The decisions on a worksheet, filled or not."""
-    rows = table_rows(path) if is_table(path) else read_lines(path, parse_object)
-    try:
-        return [Row.from_key(fields.get(KEY)) for _, fields in rows]
-    except BadInputError as error:
-        raise BadInputError(f"{path} is not a whole worksheet: {error}") from None
+
+    def row_in(entry: Entry) -> Row:
+        return Row.from_key((parse_object(entry) if isinstance(entry, str) else entry).get(KEY))
+
+    return [row for _, row in read_entries(path, row_in)]
 
 
 def answer_in(fields: Mapping[str, Any]) -> tuple[Row, Label | None]:
     """A row of a worksheet, and its gold label unless it was left blank."""
     row = Row.from_key(fields.get(KEY))
-    wrong, target = _wrong_in(fields.get(CORRECT)), target_in(fields.get(TARGET))
+    wrong, target = wrong_in(fields.get(CORRECT)), target_in(fields.get(TARGET))
     label = Label(event_id=row.event_id, selector=row.selector, tag=row.tag, label_source="gold")
     if target is None:
         return row, None if wrong is None else replace(label, wrong=wrong)
@@ -86,7 +59,10 @@ def check_spelling(target: Target, picks: tuple[str, ...]) -> None:
     names = acceptable(target)
     near = {_loosely(part) for name in names for part in (name, *_LIST_MARKS.split(name))}
     for pick in picks:
-        if pick not in names and (_loosely(pick) in near or _loosely(pick) == _loosely("|".join(names))):
+        if not _SERVER_PREFIX.match(pick):
+            near |= {_loosely(_SERVER_PREFIX.sub("", name)) for name in names}
+        spellings = {_loosely(pick), _loosely(_SERVER_PREFIX.sub("", pick))}
+        if pick not in names and (spellings & near or _loosely("|".join(names)) in spellings):
             raise BadInputError(
                 f"`{TARGET}` is nearly {pick!r}: spell it so, with {SEPARATOR} between names,"
                 f" or set `{CORRECT}` to no"
@@ -107,31 +83,6 @@ def gap_warning(gap: int) -> str:
         f"`row` {gap} has no usable answer, so those after it are held back: skipping rows biases ε."
         " Answer it, or pass --allow-gaps if the skips have nothing to do with the picks"
     )
-
-
-def _header(path: Path, lines: Iterator[tuple[int, str]]) -> tuple[int, str, list[str]]:
-    for number, line in lines:
-        for delimiter in ",;\t" if KEY in line.lower() else "":
-            names = _names(line.split(delimiter))
-            if KEY in names and len(names) > 1:
-                if sorted(name for name in names if name in (CORRECT, TARGET)) != [CORRECT, TARGET]:
-                    raise BadInputError(f"{path} needs one column `{CORRECT}` and one column `{TARGET}`")
-                return number, delimiter, _names(next(csv.reader([line], delimiter=delimiter)))
-    raise BadInputError(
-        f"{path} has no column `{KEY}` between commas, semicolons or tabs:"
-        " a table must come from `pickwatch sample`"
-    )
-
-
-def _names(cells: list[str]) -> list[str]:
-    return [cell.strip().strip('"').strip().lower() for cell in cells]
-
-
-def _wrong_in(answer: object) -> bool | None:
-    word = "" if answer is None else str(answer).strip().lower()
-    if word and word not in _WRONG:
-        raise BadInputError(f"`{CORRECT}` must be yes or no, not {answer!r}")
-    return _WRONG.get(word)
 
 
 def _listed(text: str) -> Any:

@@ -1,44 +1,79 @@
-"""Reading and writing JSONL files."""
+"""Reading and writing logs: JSONL, and the same records as a JSON array or a table."""
 
 import gzip
+import io
+import json
+import re
 import sys
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from itertools import chain
 from pathlib import Path
-from typing import IO, Any, TypeVar
+from typing import Any, TypeVar
 
 import msgspec
 
 from pickwatch.events.errors import BadInputError
 from pickwatch.events.model import Decision
-from pickwatch.events.parsing import decision_from
+from pickwatch.events.parsing import LENIENT_JSON, decision_from
+from pickwatch.events.tables import Cells, is_header, is_table, table_rows
 
 T = TypeVar("T")
+Entry = str | Mapping[str, Any]  # a line of JSONL, an element of an array, or the `Cells` of a row
 STDIN = "-"
+_GZIP_MAGIC = b"\x1f\x8b"
+_BUFFER_BYTES = 2**16
+_BETWEEN_VALUES = re.compile(r"[\s,\[\]]*")
 
 
 def read_decisions(path: str | Path) -> Iterator[Decision]:
-    """The decisions of a log, plain or `.gz`, or of standard input for "-"."""
-    return (decision for _, decision in read_lines(path, decision_from))
+    """The decisions of a log, plain or gzipped, or of standard input for "-"."""
+    return (decision for _, decision in read_entries(path, _decision_in))
 
 
 def read_lines(path: str | Path, parse: Callable[[str], T]) -> Iterator[tuple[int, T]]:
     """Each line that is not blank, parsed, with its number. An error names the file and the line."""
-    try:
-        with _open(path) as lines:
-            for number, line in enumerate(lines, 1):
-                if not line.isspace():
-                    yield number, parse(line)
-    except BadInputError as error:
-        raise BadInputError(f"{path}, line {number}: {error}") from None
-    except UnicodeDecodeError as error:
-        raise BadInputError(f"{path} is not UTF-8 text ({error.reason}): save it as UTF-8") from None
-    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
-        raise BadInputError(f"{path}: {error}") from None
+    with _text(path) as file:
+        yield from _parsed(path, enumerate(file, 1), parse)
 
 
 def numbered_lines(path: str | Path) -> Iterator[tuple[int, str]]:
     return read_lines(path, str)
+
+
+def read_entries(
+    path: str | Path, parse: Callable[[Entry], T], *, as_table: bool = False
+) -> Iterator[tuple[int, T]]:
+    """The same for the records of a log, whose first line shows which form it has."""
+    as_table = as_table or is_table(Path(path))
+    with _text(path) as file:
+        lines = enumerate(file, 1)
+        number, first = next((each for each in lines if not each[1].isspace()), (0, "\n"))
+        entries: Iterator[tuple[int, Entry]] = chain([(number, first)], lines)
+        if first.lstrip().startswith("[") or first.strip() == "{":
+            entries = json_values(path, "\n" * (number - 1) + first + file.read())
+        elif number and not first.lstrip().startswith("{") and (as_table or is_header(first)):
+            entries = table_rows(path, chain([(number, first)], lines))
+        yield from _parsed(path, entries, parse)
+
+
+def json_values(path: str | Path, text: str) -> Iterator[tuple[int, dict[str, Any]]]:
+    """The objects of an array, or several that follow each other, each with the number of its first line."""
+    at = depth = counted = 0
+    number = 1
+    while (between := _BETWEEN_VALUES.match(text, at)) and between.end() < len(text):
+        depth += between[0].count("[") - between[0].count("]")
+        number, counted = number + text.count("\n", counted, between.end()), between.end()
+        try:
+            value, at = LENIENT_JSON.raw_decode(text, between.end())
+        except (json.JSONDecodeError, RecursionError) as error:
+            raise BadInputError(f"{path} is not whole JSON: {error}") from None
+        if not isinstance(value, dict):
+            raise BadInputError(f"{path}, line {number}: expected a JSON object, not {value!r:.40}")
+        yield number, value
+    if depth + text.count("[", at) != text.count("]", at):
+        raise BadInputError(f"{path} is not whole JSON: its array does not end")
 
 
 def decision_line(decision: Decision, /, **extra: Any) -> bytes:
@@ -47,9 +82,36 @@ def decision_line(decision: Decision, /, **extra: Any) -> bytes:
     return msgspec.json.encode(fields) + b"\n"
 
 
-def _open(path: str | Path) -> IO[str]:
-    if str(path) == STDIN:
-        return open(sys.stdin.fileno(), encoding="utf-8-sig", closefd=False)
-    if Path(path).suffix == ".gz":
-        return gzip.open(path, "rt", encoding="utf-8-sig")
-    return Path(path).open(encoding="utf-8-sig")
+@contextmanager
+def opened(path: str | Path) -> Iterator[Any]:
+    """The bytes of a file or of standard input, unzipped if they are gzip, whatever the file is called."""
+    raw = io.FileIO(sys.stdin.fileno(), closefd=False) if str(path) == STDIN else io.FileIO(str(path))
+    try:
+        with io.BufferedReader(raw, _BUFFER_BYTES) as file:
+            yield gzip.GzipFile(fileobj=file) if file.peek().startswith(_GZIP_MAGIC) else file
+    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
+        raise BadInputError(f"{path}: {error}") from None
+
+
+@contextmanager
+def _text(path: str | Path) -> Iterator[io.TextIOWrapper]:
+    try:
+        with opened(path) as file, io.TextIOWrapper(file, encoding="utf-8-sig") as text:
+            yield text
+    except UnicodeDecodeError as error:
+        raise BadInputError(f"{path} is not UTF-8 text ({error.reason}): save it as UTF-8") from None
+
+
+def _parsed(
+    path: str | Path, entries: Iterator[tuple[int, Any]], parse: Callable[[Any], T]
+) -> Iterator[tuple[int, T]]:
+    for number, entry in entries:
+        if type(entry) is not str or not entry.isspace():
+            try:
+                yield number, parse(entry)
+            except BadInputError as error:
+                raise BadInputError(f"{path}, line {number}: {error}") from None
+
+
+def _decision_in(entry: Entry) -> Decision:
+    return decision_from(entry.fields() if type(entry) is Cells else entry)

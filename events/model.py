@@ -9,6 +9,8 @@ from msgspec import Meta, Struct
 MAX_NAME_LENGTH = 2048
 UNTAGGED = "untagged"
 DEFAULT_SELECTOR = "default"
+# How people write the target of a query for which nothing should be picked.
+NO_PICK_WORDS = frozenset(("(nothing)", "nothing", "none", "(none)", "no tool", "no_tool"))
 
 Name = Annotated[str, Meta(min_length=1, max_length=MAX_NAME_LENGTH)]
 TraceId = Annotated[str, Meta(pattern=r"\A[0-9a-f]{32}\Z")]
@@ -72,6 +74,7 @@ class Decision(Struct, frozen=True, omit_defaults=True, gc=False):
     forbidden: Target | None = None
     unmatched: bool = False  # no decision at all: a run that had a target and showed no pick
     sample_rate: Probability | None = None  # the share of traces that its sampler kept
+    signals: dict[Name, Score] | None = None  # measured signs of whether the pick is right
 
     @property
     def violates(self) -> bool:
@@ -100,7 +103,9 @@ def acceptable(target: Target) -> tuple[str, ...]:
 def misses(picks: tuple[str, ...], target: Target) -> bool:
     """Whether any pick is outside the target, or nothing was picked when something should have been."""
     names = acceptable(target)
-    return bool({*picks}.difference(names)) if picks else bool(names)
+    if picks:
+        return bool({*picks}.difference(names))
+    return bool(names) and NO_PICK_WORDS.isdisjoint(map(str.lower, names))
 
 
 def target_name(target: Target) -> str:

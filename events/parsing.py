@@ -1,11 +1,16 @@
 """Turns JSON, as people and tools really write it, into decisions and labels."""
 
+import json
 import math
+import re
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from datetime import datetime
+from functools import partial
 from typing import Any, Final, TypeVar
 
 import msgspec
+from msgspec.structs import replace
 
 from pickwatch.events.errors import BadInputError
 from pickwatch.events.model import (
@@ -24,6 +29,12 @@ from pickwatch.events.model import (
 
 Record = TypeVar("Record", Decision, Label)
 Text = str | bytes | msgspec.Raw
+# What spreadsheets, data frames and people write where they have no value.
+NO_VALUE_WORDS: Final = frozenset(("n/a", "#n/a", "<na>", "nan", "null", "?", "-"))
+# Python writes NaN for a missing value of a data frame, and -Infinity for a score that was masked out.
+LENIENT_JSON: Final = json.JSONDecoder(parse_constant=lambda word: None)
+_LONGEST_NO_VALUE: Final = max(map(len, NO_VALUE_WORDS))
+_ID_DECORATION: Final = re.compile(r"^(0x|tr-|trace:/.*/)|-")
 _TEXTS: Final = (str, bytes, msgspec.Raw)
 _COLLECTIONS: Final = (list, tuple, set)
 
@@ -35,6 +46,13 @@ _decode_time: Final = msgspec.json.Decoder(datetime, strict=False).decode
 def decision_from(source: Text | Mapping[str, Any]) -> Decision:
     decision = record_from(source, Decision)
     wrong, target = decision.wrong, decision.target
+    if (
+        type(target) is str
+        and len(target) <= _LONGEST_NO_VALUE
+        and is_blank(target)
+        and target != decision.chosen
+    ):
+        return replace(decision, target=None)
     if wrong is not None and target is not None and wrong != misses(decision.picks, target):
         raise BadInputError("`wrong` contradicts `target`")
     return decision
@@ -43,6 +61,8 @@ def decision_from(source: Text | Mapping[str, Any]) -> Decision:
 def label_from(source: Text | Mapping[str, Any]) -> Label:
     """A label sent apart from its decision, which must say what it is about and where it is from."""
     label = record_from(source, Label)
+    if label.target is not None and is_blank(label.target):
+        label = replace(label, target=None)
     if label.event_id is None and label.trace_id is None:
         raise BadInputError("a label must name its decision by `event_id` or `trace_id`")
     if label.target is None and label.wrong is None:
@@ -51,7 +71,7 @@ def label_from(source: Text | Mapping[str, Any]) -> Label:
     elif label.label_source is None:
         raise BadInputError(
             "a label must state its `label_source`: gold (complete, or a random sample)"
-            " or feedback (someone chose what to report)"
+            " or feedback (someone chose what to report). `push --label-source` states it for a whole file"
         )
     return label
 
@@ -80,7 +100,20 @@ def parse_object(text: Text) -> dict[str, Any]:
     try:
         return _decode_object(text)
     except (ValueError, RecursionError) as error:
-        raise BadInputError(str(error)) from None
+        cause = str(error)
+    with suppress(ValueError, RecursionError):
+        fields = LENIENT_JSON.decode(text if isinstance(text, str) else bytes(text).decode())
+        return _decode_object(msgspec.json.encode(fields))  # which refuses what no store could take
+    raise BadInputError(cause)
+
+
+def is_blank(value: Any) -> bool:
+    return value is None or (isinstance(value, str) and (not value or value.lower() in NO_VALUE_WORDS))
+
+
+def hex_id(text: str) -> str:
+    """A trace or span id without the dashes of a UUID, the console's `0x` or MLflow's `tr-`."""
+    return _ID_DECORATION.sub("", text.strip().lower())
 
 
 def _name(value: Any) -> Any:
@@ -98,8 +131,11 @@ def _names(value: Any) -> Any:
     return [_name(item) for item in value] if isinstance(value, _COLLECTIONS) else _name(value)
 
 
-def _hex_id(value: Any) -> Any:
-    return (value.lower() or None) if isinstance(value, str) else value
+def _hex_id(field: str, digits: int, value: Any) -> Any:
+    text = hex_id(str(value))
+    if value != "" and not re.fullmatch(f"[0-9a-f]{{{digits}}}", text):
+        raise BadInputError(f"`{field}` must have {digits} hexadecimal digits, not {value!r:.60}")
+    return text or None
 
 
 def _scores(value: Any) -> Any:
@@ -107,6 +143,14 @@ def _scores(value: Any) -> Any:
         return value
     # A candidate that was masked out has no score.
     return {_name(name): score for name, score in value.items() if score not in (None, -math.inf, math.inf)}
+
+
+def _signals(value: Any) -> Any:
+    # A log may use this name for something of its own.
+    numbers = _scores(value) if isinstance(value, Mapping) else {}
+    return {
+        name: number for name, number in numbers.items() if isinstance(number, float) or type(number) is int
+    } or None
 
 
 def _epoch_seconds(value: Any) -> Any:
@@ -126,12 +170,12 @@ _BY_TYPE: Final[dict[object, Callable[[Any], Any]]] = {
     Name | None: _optional_name,
     Target | None: _names,
     tuple[Name, ...]: _names,
-    TraceId | None: _hex_id,
-    SpanId | None: _hex_id,
+    TraceId | None: partial(_hex_id, "trace_id", 32),
+    SpanId | None: partial(_hex_id, "span_id", 16),
     dict[Name, Score] | None: _scores,
     Probability | None: lambda value: float(value) if isinstance(value, bool) else value,
     Timestamp | None: _epoch_seconds,
 }
 _TIDY: Final = {
     field.name: _BY_TYPE[field.type] for field in msgspec.structs.fields(Decision) if field.type in _BY_TYPE
-} | {"chosen": _name}  # an empty pick is a mistake, and no abstention
+} | {"chosen": _name, "signals": _signals}  # an empty pick is a mistake, and no abstention

@@ -1,14 +1,16 @@
 """Reads a log that mixes decisions, labels and the filled rows of a worksheet."""
 
 from collections.abc import Iterator, Mapping
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from pickwatch.events.answers import answer_in, first_gap
 from pickwatch.events.errors import BadInputError
-from pickwatch.events.jsonl import read_lines
-from pickwatch.events.model import LABEL_VALUES, Decision, Label
-from pickwatch.events.parsing import decision_from, label_from, parse_object
+from pickwatch.events.jsonl import Entry, read_entries
+from pickwatch.events.model import LABEL_VALUES, Decision, Label, LabelSource
+from pickwatch.events.parsing import decision_from, is_blank, label_from, parse_object
+from pickwatch.events.tables import Cells
 from pickwatch.events.worksheet import KEY
 
 
@@ -19,31 +21,38 @@ class Answer(NamedTuple):
     label: Label | None
 
 
+_BLANK_LABEL = Answer(0, None)  # a row of labels that says nothing, and has no place in a sample
+
+
 def answer_from(fields: Mapping[str, Any]) -> Answer:
     row, label = answer_in(fields)
     return Answer(row.number, label)
 
 
-def parse_record(line: str) -> Decision | Label | Answer:
-    """A line with a label's values and no `chosen` is a label."""
-    if '"chosen"' in line and KEY not in line:  # nearly every line, which is then parsed only once
+def parse_record(line: Entry, label_source: LabelSource | None = None) -> Decision | Label | Answer:
+    """A line with a label's values and no `chosen` is a label. `label_source` is for one that states none."""
+    if type(line) is str and '"chosen"' in line and KEY not in line:  # nearly every line: parsed only once
         try:
             return decision_from(line)
         except BadInputError:
             pass
-    fields = parse_object(line)
+    fields = parse_object(line) if isinstance(line, str) else line
     if KEY in fields:
         return answer_from(fields)
-    is_label = fields.keys().isdisjoint(("chosen", "pool_size")) and not fields.keys().isdisjoint(
-        LABEL_VALUES
-    )
-    return label_from(fields) if is_label else decision_from(fields)
+    if isinstance(fields, Cells):
+        fields = dict.fromkeys(LABEL_VALUES) | fields.fields()
+    if "chosen" in fields or "pool_size" in fields or fields.keys().isdisjoint(LABEL_VALUES):
+        return decision_from(fields)
+    if all(is_blank(fields.get(name)) for name in LABEL_VALUES):
+        return _BLANK_LABEL
+    return label_from({**fields, "label_source": fields.get("label_source") or label_source})
 
 
-def read_records(path: str | Path) -> Iterator[Decision | Label]:
-    """The decisions and labels of a log, plain or `.gz`, or of standard input for "-"."""
+def read_records(path: str | Path, label_source: LabelSource | None = None) -> Iterator[Decision | Label]:
+    """The decisions and labels of a log, plain or gzipped, or of standard input for "-"."""
     answered = set()
-    for _, record in read_lines(path, parse_record):
+    parse = partial(parse_record, label_source=label_source) if label_source else parse_record
+    for _, record in read_entries(path, parse):
         if not isinstance(record, Answer):
             yield record
         elif record.label is not None:

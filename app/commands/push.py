@@ -8,6 +8,7 @@ from pickwatch.collector.client.push import Report, push_file
 from pickwatch.collector.client.sidecar import Client
 from pickwatch.commands.options import WritePort
 from pickwatch.events.errors import BadInputError
+from pickwatch.events.model import LabelSource
 from pickwatch.settings import HTTP_ADDRESS
 
 
@@ -16,6 +17,7 @@ def push(
     server: WritePort = HTTP_ADDRESS,
     tag: str | None = None,
     selector: str | None = None,
+    label_source: LabelSource | None = None,
     csv: bool = False,
     allow_gaps: bool = False,
 ) -> None:
@@ -24,11 +26,13 @@ def push(
     Example: pickwatch push before.jsonl after.jsonl.gz sheet.csv
 
     Args:
-        files: JSONL or a CSV worksheet, plain or .gz, or - for standard input. A line without `chosen` is
-            a label.
+        files: JSONL, a JSON array or CSV, plain or gzipped, or - for standard input. A line without `chosen`
+            is a label.
         tag: The tag of lines that have none.
         selector: The selector of lines that have none.
-        csv: Read a worksheet in CSV, whatever the file is called.
+        label_source: The source of labels that state none: gold if they cover every decision or a random
+            sample, and feedback if someone chose what to report.
+        csv: Read a table, whatever the file is called and wherever its header is.
         allow_gaps: Send the answers that follow a skipped row too. Skipping hard rows biases ε.
     """
     if not files:
@@ -36,7 +40,9 @@ def push(
     client, is_whole = Client(server), True
     for file in files:
         defaults = {"tag": tag, "selector": selector}
-        report = push_file(file, client, defaults, as_table=csv, allow_gaps=allow_gaps)
+        report = push_file(
+            file, client, defaults, as_table=csv, allow_gaps=allow_gaps, label_source=label_source
+        )
         print(f"{file}: {_totals(report)}", flush=True)
         for error in report.errors:
             print(f"{file}, {error}", file=sys.stderr)

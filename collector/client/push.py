@@ -3,21 +3,21 @@
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from hashlib import blake2b
 from pathlib import Path
 from tempfile import SpooledTemporaryFile
-from typing import IO, Any
+from typing import IO
 
 import msgspec
 from msgspec.structs import replace
 
+from pickwatch.collector.client.growth import LineIds
 from pickwatch.collector.client.sidecar import Client, Summary
-from pickwatch.events.answers import first_gap, gap_warning, is_table, table_rows
+from pickwatch.events.answers import first_gap, gap_warning
 from pickwatch.events.errors import BadInputError
-from pickwatch.events.jsonl import numbered_lines
-from pickwatch.events.model import Decision, Label
+from pickwatch.events.jsonl import Entry, read_entries
+from pickwatch.events.model import Decision, Label, LabelSource
 from pickwatch.events.parsing import Record
-from pickwatch.events.records import Answer, answer_from, parse_record
+from pickwatch.events.records import Answer, parse_record
 
 _LINES_PER_REQUEST = 2_000
 _BYTES_PER_REQUEST = 4 * 2**20
@@ -35,7 +35,7 @@ class Report:
 
     accepted: int = 0
     refused: int = 0
-    blank: int = 0  # worksheet rows with no answer
+    blank: int = 0  # rows of a worksheet or of labels that have no answer
     held: int = 0  # answers that come after such a row
     errors: list[str] = field(default_factory=list)
 
@@ -48,27 +48,26 @@ class Report:
 class Contents:
     """A file read to its end, since ids depend on all of it and a cut file must send nothing."""
 
-    def __init__(self, decisions: IO[bytes], labels: IO[bytes]) -> None:
+    def __init__(self, decisions: IO[bytes], labels: IO[bytes], ids: LineIds) -> None:
         self.report = Report()
         self.answers: list[tuple[int, Label]] = []  # each with its place in the draw
         self.derives_ids = False
+        self.warning: str | None = None
         self._decisions = decisions
         self._labels = labels
-        # Of what the decisions say, so that line endings, spacing and other lines do not change their ids.
-        self._digest = blake2b(digest_size=12)
+        self._ids = ids
 
-    def add(self, number: int, line: str | Mapping[str, Any]) -> None:
+    def add(self, number: int, line: Entry, label_source: LabelSource | None) -> None:
         try:
-            self._add(parse_record(line) if isinstance(line, str) else answer_from(line))
+            self._add(parse_record(line, label_source))
         except BadInputError as error:
             self.report.add(Summary(0, 1, [f"line {number}: {error}"]))
 
     def decisions(self) -> Iterator[Decision]:
         """Each with an id, which is the same whenever the file is read."""
         self._decisions.seek(0)
-        digest = self._digest.hexdigest()
-        for number, decision in enumerate(map(_decode_decision, self._decisions), 1):
-            yield decision if decision.event_id else replace(decision, event_id=f"{digest}-{number}")
+        for event_id, decision in zip(self._ids, map(_decode_decision, self._decisions), strict=True):
+            yield decision if decision.event_id else replace(decision, event_id=event_id)
 
     def labels(self) -> Iterator[Label]:
         self._labels.seek(0)
@@ -78,7 +77,8 @@ class Contents:
         if isinstance(record, Decision):
             self.derives_ids |= record.event_id is None
             tidy = _encode(record) + b"\n"
-            self._digest.update(tidy)
+            # Of what the decision says, so that line endings, spacing and other lines do not change its id.
+            self._ids.add(_encode(replace(record, signals=None)) + b"\n" if record.signals else tidy)
             self._decisions.write(tidy)
         elif isinstance(record, Label):
             self._labels.write(_encode(record) + b"\n")
@@ -89,12 +89,19 @@ class Contents:
 
 
 @contextmanager
-def contents_of(path: Path, *, as_table: bool = False) -> Iterator[Contents]:
-    lines = table_rows(path) if as_table or is_table(path) else numbered_lines(path)
+def contents_of(
+    path: Path, *, as_table: bool = False, label_source: LabelSource | None = None
+) -> Iterator[Contents]:
+    ids = LineIds(path)
     with SpooledTemporaryFile(_SPOOL_BYTES) as decisions, SpooledTemporaryFile(_SPOOL_BYTES) as labels:
-        contents = Contents(decisions, labels)
-        for number, line in lines:
-            contents.add(number, line)
+        contents = Contents(decisions, labels, ids)
+        for number, line in read_entries(path, lambda entry: entry, as_table=as_table):
+            contents.add(number, line, label_source)
+        if contents.derives_ids:
+            try:
+                ids.remember()
+            except OSError as error:
+                contents.warning = f"its lines have no `event_id`, and would count again if it grew: {error}"
         yield contents
 
 
@@ -105,20 +112,24 @@ def push_file(
     *,
     as_table: bool = False,
     allow_gaps: bool = False,
+    label_source: LabelSource | None = None,
 ) -> Report:
     """Send every line that can be read, and account for the rest."""
     defaults = {name: value for name, value in defaults.items() if value is not None}
-    with contents_of(path, as_table=as_table) as contents:
+    with contents_of(path, as_table=as_table, label_source=label_source) as contents:
         report = contents.report
         if report.refused and contents.derives_ids:
             report.errors.append(
                 "put the corrected lines in a file of their own: the others have no `event_id`,"
                 " so they would count again if this file changed"
             )
+        if contents.warning:
+            report.errors.append(contents.warning)
         answers = contents.answers if allow_gaps else _before_first_gap(contents.answers, report)
         # Dated by the file, so that an answer which is changed and then changed back is no mere repeat.
         saved = path.stat().st_mtime if path.is_file() else None
-        _send(contents.decisions(), defaults, client.send_events, report)
+        sourced = defaults | {"label_source": label_source} if label_source == "feedback" else defaults
+        _send(contents.decisions(), sourced, client.send_events, report)
         _send(contents.labels(), defaults, client.send_labels, report)
         _send((replace(label, ts=saved) for _, label in answers), defaults, client.send_labels, report)
     if report == Report():

@@ -82,7 +82,7 @@ def test_a_flood_of_bad_lines_is_counted_in_full_and_shown_in_part(push):
         ("cut.jsonl.gz", gzip.compress(lines(*[RIGHT] * 5_000).encode())[:-12], "ended before"),
         ("wide.jsonl", lines(RIGHT).encode("utf-16"), "not UTF-8"),
         ("sheet.xlsx", b"PK", "save it as CSV"),
-        ("other.csv", b"chosen,target\na,a\n", "no column `pickwatch_key`"),
+        ("other.csv", b"tool,note\na,a\n", "no header that names its columns"),
     ],
 )
 def test_an_unreadable_file_sends_nothing(sidecar, push, name, content, cause):

@@ -9,7 +9,7 @@ from pickwatch.events.model import MAX_NAME_LENGTH, Decision
 EvaluationUse = Literal["gold", "feedback", "judge", "gold-inverted", "feedback-inverted", "judge-inverted"]
 STATED_FIELDS = tuple(
     name
-    for name in Decision.__struct_fields__
+    for name in (*Decision.__struct_fields__, "samples")
     if name not in ("trace_id", "span_id", "unmatched", "sample_rate")
 )
 MAX_POOL_SIZE = 2**53
@@ -29,10 +29,14 @@ class Conventions:
     """The tag of spans that have neither `pickwatch.tag` nor `service.version`."""
 
     pool_sizes: dict[str, int] = field(default_factory=dict)
-    """The pool size where spans hide it, by selector or by kind, as in `retrieval = 12000`."""
+    """The pool size where spans hide it, by selector, by kind or for `skill`, as in `retrieval = 12000`."""
 
     evaluations: dict[str, EvaluationUse] = field(default_factory=dict)
     """The evaluations that are labels, by name. A score of 1 means right, or wrong with `-inverted`."""
+
+    skill_tools: dict[str, str] = field(default_factory=dict)
+    """A tool that loads a skill, and the argument that names it, as in `use_playbook = "title"`. With "" for
+    the argument, a tool such as `load_skill` or `search_tools` is a pick like any other."""
 
     def __post_init__(self) -> None:
         for name, attribute in self.attributes.items():
@@ -46,6 +50,11 @@ class Conventions:
         for name, size in self.pool_sizes.items():
             if type(size) is not int or not 0 < size <= MAX_POOL_SIZE:
                 raise BadInputError(f"the pool size of `{name}` must be a whole number above 0, not {size!r}")
+        for tool, argument in self.skill_tools.items():
+            if not isinstance(argument, str):
+                raise BadInputError(
+                    f"the skill tool `{tool}` needs the name of its argument, not {argument!r}"
+                )
         uses = get_args(EvaluationUse)
         for name, use in self.evaluations.items():
             if use not in uses:

@@ -1,4 +1,4 @@
-"""`pickwatch convert`: OTLP files to selection/v1."""
+"""`pickwatch convert`: files of traces to selection/v1."""
 
 import sys
 from collections.abc import Iterator
@@ -9,8 +9,9 @@ from cyclopts import Parameter
 
 from pickwatch.collector.conventions import Conventions
 from pickwatch.collector.files.explain import Explanation
-from pickwatch.collector.files.otlp import Request, requests_in
-from pickwatch.collector.otlp.reader import SpanReader, span_batches
+from pickwatch.collector.files.otlp import requests_in
+from pickwatch.collector.files.request import Request
+from pickwatch.collector.otlp.reader import SpanReader
 from pickwatch.events.errors import BadInputError
 from pickwatch.events.jsonl import decision_line
 from pickwatch.monitor.traces.buffer import decisions_in
@@ -24,12 +25,13 @@ def convert(
     explain: bool = False,
     conventions: Annotated[Conventions | None, Parameter(name="*")] = None,
 ) -> None:
-    """Print the decisions in OTLP trace and log files, as JSONL.
+    """Print the decisions in files of traces or chat messages, as JSONL.
 
     Parameters
     ----------
     files
-        Protobuf or JSON, plain or gzipped, or - for standard input. A trace may be spread over several.
+        OTLP, an export of Jaeger, Tempo, Langfuse and the like, or a chat log; plain or gzipped, or - for
+        standard input. A trace may be spread over several.
     explain
         Say on standard error why a span gave no decision or no pool size, and what would reveal it.
     """
@@ -64,12 +66,11 @@ class _Conversion:
         except (BadInputError, OSError) as error:
             self._fail(str(error))
         if not items and self.unreadable == unreadable:
-            _warn(f"{path} holds no OTLP spans or log records (`resourceSpans` or `resourceLogs`)")
+            self._fail(f"{path} holds no spans or log records: it seems to be metrics, or an empty export")
 
     def _read(self, request: Request) -> Reading:
-        read = self._reader.read_logs if request.logs else self._reader.read_traces
         try:
-            reading = read(request.body, json=request.json)
+            reading = request.read(self._reader)
         except BadInputError as error:
             self._fail(f"{request.place}: {error}")
             return Reading()
@@ -77,8 +78,7 @@ class _Conversion:
             _warn(f"{request.place}: refused {refusal}")
         if self.explanation is not None:
             self.explanation.add(reading)
-            if not request.logs:
-                self.explanation.name_spans(span_batches(request.body, request.json, lambda cause: None))
+            self.explanation.name_spans(request.spans())
         return reading
 
     def _fail(self, message: str) -> None:

@@ -2,9 +2,10 @@
 
 from typing import Final
 
-from pickwatch.collector.dialects import outcomes
-from pickwatch.collector.dialects.messages import TRANSFER_TOOL, call, calls_in, ends_in_tool_result
-from pickwatch.collector.dialects.requests import offer_of_request
+from pickwatch.collector.dialects.common import outcomes
+from pickwatch.collector.dialects.common.messages import TRANSFER_TOOL, Call, calls_in, ends_in_tool_result
+from pickwatch.collector.dialects.common.options import Options
+from pickwatch.collector.dialects.common.requests import offer_of_request
 from pickwatch.collector.dialects.values import fields_of, parsed
 from pickwatch.collector.otlp.view import View
 from pickwatch.monitor.traces.facts import SpanFact
@@ -15,7 +16,7 @@ PSEUDO_TOOLS: Final = ("set_model_response",)
 _SUMMARY_OF_PARALLEL_CALLS: Final = "(merged tools)"
 
 
-def read(span: View, fact: SpanFact, scores: bool) -> list[SpanFact]:
+def read(span: View, fact: SpanFact, options: Options) -> list[SpanFact]:
     request, output = parsed(span.text(REQUEST)), span.text("gcp.vertex.agent.llm_response")
     response = fields_of(parsed(output))
     failed = span.failed or bool(response.get("error_code"))
@@ -24,18 +25,16 @@ def read(span: View, fact: SpanFact, scores: bool) -> list[SpanFact]:
     outcomes.record_offer(fact, offer_of_request(request))
     content = None if response.get("partial") else fields_of(response.get("content"))
     responses = [calls_in(content)] if content else None
-    facts = outcomes.record_responses(fact, responses, outcomes.why_unseen(output))
+    facts = outcomes.record_responses(fact, options, responses, outcomes.why_unseen(output))
     outcomes.record_pseudo_tools(fact, PSEUDO_TOOLS)
     return facts
 
 
-def read_run(span: View, fact: SpanFact, name: str, call_id: str) -> list[SpanFact]:
-    if name == _SUMMARY_OF_PARALLEL_CALLS:
+def read_run(fact: SpanFact, options: Options, run: Call) -> list[SpanFact]:
+    if run.name == _SUMMARY_OF_PARALLEL_CALLS:
         return [fact]
-    arguments = span.value("gen_ai.tool.call.arguments") or span.value("gcp.vertex.agent.tool_call_args")
-    run = call(name, call_id, arguments)
     if run.name == TRANSFER_TOOL:
         run.name = None  # the choice is hidden with the arguments
-    facts = outcomes.record_run(fact, run)
+    facts = outcomes.record_run(fact, options, run)
     outcomes.record_pseudo_tools(fact, PSEUDO_TOOLS)
     return facts

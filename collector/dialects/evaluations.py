@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from pickwatch.collector.conventions import EvaluationUse
 from pickwatch.collector.dialects import openinference
-from pickwatch.collector.dialects.indexed import Indexed
+from pickwatch.collector.dialects.common.indexed import Indexed
 from pickwatch.collector.dialects.values import id_of, text_of
 from pickwatch.collector.otlp.view import View, is_span_id, is_trace_id
 from pickwatch.events.errors import BadInputError

@@ -3,16 +3,18 @@
 from collections.abc import Sequence
 from typing import Any, Final
 
-from pickwatch.collector.dialects import adk, openllmetry, outcomes, strands, vercel
-from pickwatch.collector.dialects.documents import record_listed
-from pickwatch.collector.dialects.messages import (
+from pickwatch.collector.dialects import adk, mastra, openllmetry, semantic_kernel, spring, strands, vercel
+from pickwatch.collector.dialects.common import outcomes
+from pickwatch.collector.dialects.common.documents import record_retrieval
+from pickwatch.collector.dialects.common.messages import (
     TRANSFER_TOOL,
     Call,
     call,
     calls_in,
     ends_in_tool_result,
 )
-from pickwatch.collector.dialects.requests import offer_of_tools
+from pickwatch.collector.dialects.common.options import Options
+from pickwatch.collector.dialects.common.requests import offer_of_tools
 from pickwatch.collector.dialects.values import (
     fields_of,
     id_of,
@@ -32,29 +34,40 @@ MODEL_OPERATIONS: Final = {
     *("completion", "acompletion", "responses", "aresponses", "anthropic_messages"),
 }
 
+TOOL_NAME: Final = "gen_ai.tool.name"
+OUTPUT: Final = "gen_ai.output.messages"
+
 _INPUT: Final = "gen_ai.input.messages"
-_OUTPUT: Final = "gen_ai.output.messages"
+_SKILL_NAME: Final = "gen_ai.skill.name"
+_ARGUMENTS: Final = ("gen_ai.tool.call.arguments", "gcp.vertex.agent.tool_call_args", "tool_arguments")
 _DEFINITIONS: Final = "gen_ai.tool.definitions"
-_FINISH_REASONS: Final = ("gen_ai.response.finish_reasons", "anthropic.message.stop_reason")
+_FINISH_REASONS: Final = (
+    "gen_ai.response.finish_reasons",
+    "gen_ai.response.finish_reason",
+    "anthropic.message.stop_reason",
+)
+_PYDANTIC_PARAMETERS: Final = "model_request_parameters"
 _DOCUMENT_LISTS: Final = {
     "retrieval": "gen_ai.retrieval.documents",
     "search_memory": "gen_ai.memory.records",
     "vector_db_retrieve": "traceloop.entity.output",
 }
-_SCOPES_WITH_POOL_ON_AGENT: Final = ("strands", "agent_framework")
+_SCOPES_WITH_POOL_ON_AGENT: Final = ("strands", "agent_framework", mastra.SCOPE, semantic_kernel.PYTHON_SCOPE)
 
 
-def read(span: View, fact: SpanFact, scores: bool) -> list[SpanFact]:
+def read(span: View, fact: SpanFact, options: Options) -> list[SpanFact]:
     operation = span.text(OPERATION)
     if operation == "execute_tool":
-        return _read_run(span, fact)
+        return read_run(span, fact, options)
     if operation in MODEL_OPERATIONS:
-        return _read_model(span, fact)
+        return _read_model(span, fact, options)
     if operation in _DOCUMENT_LISTS:
-        fact.role = "retrieval"
-        return record_listed(fact, _listing(_DOCUMENT_LISTS[operation], span), scores)
+        return record_retrieval(span, fact, _listing(_DOCUMENT_LISTS[operation], span), options)
     if operation == "rerank":
-        return vercel.read_rerank(span, fact, scores)
+        return vercel.read_rerank(span, fact, options)
+    if operation in ("agent_handoff", "handoff"):
+        fact.agent = name_of(span.text("gen_ai.handoff.from_agent"))
+        return outcomes.record_run(fact, options, outcomes.handoff_to(span.text("gen_ai.handoff.to_agent")))
     if operation == "invoke_agent":
         fact.role, fact.agent = "agent", name_of(span.text("gen_ai.agent.name"))
         tools = _listing(_DEFINITIONS, span) or _listing(strands.AGENT_TOOLS, span)
@@ -62,39 +75,41 @@ def read(span: View, fact: SpanFact, scores: bool) -> list[SpanFact]:
     return [fact]
 
 
-def read_flattened(span: View, fact: SpanFact, scores: bool) -> list[SpanFact]:
-    """A span of OpenLLMetry or LiteLLM that names no operation."""
+def read_flattened(span: View, fact: SpanFact, options: Options) -> list[SpanFact]:
+    """A span that names no operation, as those of OpenLLMetry and LiteLLM may."""
     is_model = (span.text(openllmetry.REQUEST_TYPE) or "chat") in MODEL_OPERATIONS
-    return _read_model(span, fact) if is_model else [fact]
+    return _read_model(span, fact, options) if is_model else [fact]
 
 
-def _read_model(span: View, fact: SpanFact) -> list[SpanFact]:
+def _read_model(span: View, fact: SpanFact, options: Options) -> list[SpanFact]:
     attributes = span.attributes
     fact.ending = "failed" if span.failed else openllmetry.ending(span)
     fact.pool_on_agent = span.scope.startswith(_SCOPES_WITH_POOL_ON_AGENT)
     # Strands puts the messages in span events.
-    facts = read_details(span, fact, () if _OUTPUT in attributes else span.events())
+    facts = read_details(span, fact, options, () if OUTPUT in attributes else span.events())
     if fact.picks == ():
         outcomes.doubt_lone_answer(span, fact, _INPUT)
     if "litellm.call_id" in attributes and openllmetry.is_overwritten(span, fact):
         fact.role, fact.picks, fact.pool_size, fact.gap = "other", None, None, "span_overwritten"
-    elif "model_request_parameters" in attributes:
-        outcomes.record_pseudo_tools(facts[0], _output_tools(span.text("model_request_parameters")))
+    elif _PYDANTIC_PARAMETERS in attributes:
+        outcomes.record_pseudo_tools(facts[0], _pydantic_tools(_listing(_PYDANTIC_PARAMETERS, span))[1])
     elif span.scope == adk.SCOPE:
         outcomes.record_pseudo_tools(facts[0], adk.PSEUDO_TOOLS)
     return facts
 
 
-def read_details(holder: View, fact: SpanFact, events: Sequence[View] = ()) -> list[SpanFact]:
+def read_details(
+    holder: View, fact: SpanFact, options: Options, events: Sequence[View] = ()
+) -> list[SpanFact]:
     """Read a model call from a span and its events, or from a log record of operation details."""
     fact.response_id = id_of(holder.text("gen_ai.response.id"))
     fact.ending = _ending(holder, fact.ending)
     offer = offer_of_tools(holder.text(_DEFINITIONS) or _listing(_DEFINITIONS, holder, *events))
-    outcomes.record_offer(fact, offer, offer.pool_size or openllmetry.pool_size(holder))
-    output = holder.text(_OUTPUT) or _listing(_OUTPUT, holder, *events)
+    outcomes.record_offer(fact, offer, offer.pool_size or _pool_size_elsewhere(holder))
+    output = holder.text(OUTPUT) or _listing(OUTPUT, holder, *events)
     responses = _responses(holder, fact, parsed(output))
     if responses and all(responses):
-        return outcomes.record_responses(fact, responses)
+        return outcomes.record_responses(fact, options, responses)
 
     if not (responses and any(responses)):
         responses = openllmetry.responses(holder) or responses or strands.responses(events)
@@ -103,7 +118,15 @@ def read_details(holder: View, fact: SpanFact, events: Sequence[View] = ()) -> l
         if fact.after_tool is None:
             fact.after_tool = strands.after_tool(events) if events else openllmetry.after_tool(holder)
     unseen = "attribute_limit" if holder.overflowed else outcomes.why_unseen(output)
-    return outcomes.record_responses(fact, responses, unseen)
+    return outcomes.record_responses(fact, options, responses, unseen)
+
+
+def _pool_size_elsewhere(holder: View) -> int | None:
+    if _PYDANTIC_PARAMETERS in holder.attributes:
+        return _pydantic_tools(_listing(_PYDANTIC_PARAMETERS, holder))[0] or None
+    if spring.MODEL_TOOLS in holder.attributes:
+        return offer_of_tools(_listing(spring.MODEL_TOOLS, holder)).pool_size
+    return openllmetry.pool_size(holder)
 
 
 def _ending(holder: View, known: Ending | None) -> Ending | None:
@@ -132,16 +155,36 @@ def _responses(holder: View, fact: SpanFact, output: Any) -> list[list[Call]] | 
     return responses
 
 
-def _read_run(span: View, fact: SpanFact) -> list[SpanFact]:
-    name = span.text("gen_ai.tool.name") or _tool_in_span_name(span)
+def read_run(span: View, fact: SpanFact, options: Options) -> list[SpanFact]:
+    name = span.text(TOOL_NAME) or _tool_in_span_name(span)
     call_id = span.text("gen_ai.tool.call.id")
+    has_choice = name == TRANSFER_TOOL or name in options.skill_tools
+    run = call(name, call_id, _arguments(span) if has_choice else None)
+    if _SKILL_NAME in span.attributes:
+        run.skill = name_of(span.text(_SKILL_NAME))
+        if "gen_ai.skill.resource.name" in span.attributes:
+            return _read_skill_file(fact, options, name, call_id)
     if span.scope == adk.SCOPE:
-        return adk.read_run(span, fact, name, call_id)
-    arguments = span.value("gen_ai.tool.call.arguments") if name == TRANSFER_TOOL else None
-    facts = outcomes.record_run(fact, call(name, call_id, arguments))
+        return adk.read_run(fact, options, run)
+    facts = outcomes.record_run(fact, options, run)
     if fact.picks and strands.is_output_tool(span):
         outcomes.record_pseudo_tools(fact, fact.picks)
+    elif span.scope.startswith(semantic_kernel.SCOPES) and semantic_kernel.may_be_the_apps_call(
+        span, name, call_id
+    ):
+        fact.gap = "app_function"
     return facts
+
+
+def _read_skill_file(fact: SpanFact, options: Options, name: str, call_id: str) -> list[SpanFact]:
+    """A run that reads or executes a file of a skill which was picked before."""
+    facts = outcomes.record_run(fact, options, call(name, call_id))
+    outcomes.record_pseudo_tools(fact, fact.picks or ())
+    return facts
+
+
+def _arguments(span: View) -> Any:
+    return next(filter(None, map(span.value, _ARGUMENTS)), None) or strands.arguments(span)
 
 
 def _tool_in_span_name(span: View) -> str:
@@ -158,7 +201,9 @@ def _listing(key: str, *holders: View) -> Any:
 
 
 @remembering
-def _output_tools(parameters: str) -> tuple[str, ...]:
-    """pydantic-ai lists these among the tool definitions, and tells them apart only here."""
-    tools = items_of(fields_of(parsed(parameters)).get("output_tools"))
-    return tuple(filter(None, (name_of(fields_of(tool).get("name")) for tool in tools)))
+def _pydantic_tools(parameters: Any) -> tuple[int, tuple[str, ...]]:
+    """How many tools pydantic-ai offered, and those for output, which it tells apart only here."""
+    fields = fields_of(parsed(parameters))
+    count = sum(len(items_of(fields.get(f"{kind}_tools"))) for kind in ("function", "builtin", "output"))
+    names = [name_of(fields_of(tool).get("name")) for tool in items_of(fields.get("output_tools"))]
+    return count, tuple(filter(None, names))

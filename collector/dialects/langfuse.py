@@ -3,16 +3,17 @@
 from collections.abc import Mapping
 from typing import Any, Final
 
-from pickwatch.collector.dialects import outcomes
-from pickwatch.collector.dialects.documents import record_listed
-from pickwatch.collector.dialects.messages import (
+from pickwatch.collector.dialects.common import outcomes
+from pickwatch.collector.dialects.common.documents import record_retrieval
+from pickwatch.collector.dialects.common.messages import (
     Call,
     call,
     finish_reasons_in,
     request_answers_a_tool,
     responses_in,
 )
-from pickwatch.collector.dialects.requests import offer_of_request
+from pickwatch.collector.dialects.common.options import Options
+from pickwatch.collector.dialects.common.requests import offer_of_request
 from pickwatch.collector.dialects.values import fields_of, is_cut_json, items_of, parsed
 from pickwatch.collector.otlp.view import View
 from pickwatch.monitor.traces.facts import SpanFact
@@ -21,21 +22,23 @@ TYPE: Final = "langfuse.observation.type"
 _OUTPUT: Final = "langfuse.observation.output"
 
 
-def read(span: View, fact: SpanFact, scores: bool) -> list[SpanFact]:
+def read(span: View, fact: SpanFact, options: Options) -> list[SpanFact]:
     match span.text(TYPE).lower():
         case "generation":
-            return _read_model(span, fact)
+            return _read_model(span, fact, options)
         case "tool":
-            return outcomes.record_run(fact, call(span.name, _metadata(span, "tool_call_id")))
+            arguments = _arguments(span) if span.name in options.skill_tools else None
+            return outcomes.record_run(
+                fact, options, call(span.name, _metadata(span, "tool_call_id"), arguments)
+            )
         case "retriever":
-            fact.role = "retrieval"
-            return record_listed(fact, span.value(_OUTPUT), scores)
+            return record_retrieval(span, fact, span.value(_OUTPUT), options)
         case "agent":
             fact.role = "agent"
     return [fact]
 
 
-def _read_model(span: View, fact: SpanFact) -> list[SpanFact]:
+def _read_model(span: View, fact: SpanFact, options: Options) -> list[SpanFact]:
     if span.failed or span.text("langfuse.observation.level") == "ERROR":
         fact.ending = "failed"
     given = parsed(span.value("langfuse.observation.input"))
@@ -52,7 +55,13 @@ def _read_model(span: View, fact: SpanFact) -> list[SpanFact]:
     # Only a stream has a reason in its metadata, and its bare text may imitate a call.
     if reason and fact.ending != "call" and not fact.forced and any(responses or ()):
         responses = None
-    return outcomes.record_responses(fact, responses, outcomes.why_unseen(output))
+    return outcomes.record_responses(fact, options, responses, outcomes.why_unseen(output))
+
+
+def _arguments(span: View) -> Any:
+    """`@observe` records a function's arguments under `args` and `kwargs`."""
+    given = fields_of(parsed(span.value("langfuse.observation.input")))
+    return given.get("kwargs") or given
 
 
 def _metadata(span: View, name: str) -> str:

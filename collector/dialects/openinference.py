@@ -5,11 +5,16 @@ from collections.abc import Iterator
 from functools import lru_cache
 from typing import Any, Final
 
-from pickwatch.collector.dialects import outcomes
-from pickwatch.collector.dialects.documents import Document, document_name, record_ranking
-from pickwatch.collector.dialects.indexed import Indexed, indexes_in
-from pickwatch.collector.dialects.messages import (
-    HANDOFF_PREFIX,
+from pickwatch.collector.dialects.common import outcomes
+from pickwatch.collector.dialects.common.choices import record_choices
+from pickwatch.collector.dialects.common.documents import (
+    Document,
+    document_name,
+    record_ranking,
+    retriever_role,
+)
+from pickwatch.collector.dialects.common.indexed import Indexed, indexes_in
+from pickwatch.collector.dialects.common.messages import (
     TRANSFER_TOOL,
     Call,
     Turn,
@@ -19,7 +24,8 @@ from pickwatch.collector.dialects.messages import (
     request_answers_a_tool,
     responses_in,
 )
-from pickwatch.collector.dialects.requests import NO_OFFER, Offer, offer_of_request
+from pickwatch.collector.dialects.common.options import Options
+from pickwatch.collector.dialects.common.requests import NO_OFFER, Offer, offer_of_request
 from pickwatch.collector.dialects.values import items_of, name_of, parsed
 from pickwatch.collector.otlp.view import View
 from pickwatch.monitor.traces.facts import SpanFact
@@ -37,6 +43,7 @@ _OUTPUT_CONTENTS: Final = (
 )
 _CALL_NAME: Final = "llm.output_messages.{}.message.tool_calls.{}.tool_call.function.name"
 _CALL_ID: Final = "llm.output_messages.{}.message.tool_calls.{}.tool_call.id"
+_CALL_ARGUMENTS: Final = "llm.output_messages.{}.message.tool_calls.{}.tool_call.function.arguments"
 _FIRST_CALL: Final = _CALL_NAME.format(0, 0)
 _DOCUMENT_FIELDS: Final = ("id", "content", "score")
 _RETRIEVED, _CANDIDATES, _RERANKED = (
@@ -47,23 +54,29 @@ _PSEUDO_TOOLS: Final = {
     "openinference.instrumentation.smolagents": ("final_answer",),
     "openinference.instrumentation.dspy": ("submit", "finish"),
 }
+# The others leave the tool choice out of the parameters, so that only the raw request has it.
+_WHOLE_PARAMETERS: Final = ("openai", "anthropic", "langchain")
+_TOOL_SETTING: Final = re.compile('"tool(_c|C)(onfig|hoice)"')
 _HANDOFF_SPAN: Final = "handoff"
 
 
-def read(span: View, fact: SpanFact, scores: bool) -> list[SpanFact]:
+def read(span: View, fact: SpanFact, options: Options) -> list[SpanFact]:
     match span.text(KIND).upper():
         case "LLM":
-            facts = _read_model(span, fact)
+            facts = _read_model(span, fact, options)
             if fact.picks == ():
                 outcomes.doubt_lone_answer(span, fact, "input.value")
-        case "TOOL":
-            facts = outcomes.record_run(fact, _run(span))
+        case "TOOL" if not _is_further_event(span):
+            facts = outcomes.record_run(fact, options, _run(span, options))
+        case "DECISION":
+            fact.ending = "failed" if span.failed else None
+            return record_choices(fact, span.value("output.value"))
         case "RETRIEVER":
-            fact.role = "retrieval"
-            return _read_ranking(span, fact, _RETRIEVED, scores)
+            fact.role, fact.returned = retriever_role(span), _count(span, _RETRIEVED)
+            return _read_ranking(span, fact, _RETRIEVED, options)
         case "RERANKER":
-            fact.role, fact.pool_size = "rerank", _count_candidates(span)
-            return _read_ranking(span, fact, _RERANKED, scores)
+            fact.role, fact.pool_size = "rerank", _count(span, _CANDIDATES)
+            return _read_ranking(span, fact, _RERANKED, options)
         case "AGENT":
             fact.role = "agent"
             if "smolagents.tools_names" in span.attributes:
@@ -76,47 +89,58 @@ def read(span: View, fact: SpanFact, scores: bool) -> list[SpanFact]:
     return facts
 
 
-def _run(span: View) -> Call:
+def _is_further_event(span: View) -> bool:
+    """BeeAI for JavaScript writes a span for each event of a run. Its start stands for the run."""
+    return span.scope.endswith("beeai") and "target" in span.attributes and span.text("name") != "start"
+
+
+def _run(span: View, options: Options) -> Call:
     if name := span.text("tool.name"):
-        arguments = span.text("input.value") if name == TRANSFER_TOOL else None
+        arguments = span.text("input.value") if name == TRANSFER_TOOL or name in options.skill_tools else None
         return call(name, span.text("tool.id"), arguments)
-    # The OpenAI Agents SDK names the tool after the agent in this way, unless told otherwise.
+    if span.scope.endswith("beeai") and (path := span.text("target")):
+        return call(path.removeprefix("tool.").removesuffix(".start"))
     title, _, agent = span.name.partition(" to ")
     if title == _HANDOFF_SPAN:
-        return Call(name_of(agent and HANDOFF_PREFIX + re.sub(r"\W", "_", agent).lower()), handoff=True)
+        return outcomes.handoff_to(agent)
     return call(span.name.removesuffix(".__call__").removesuffix(".acall"))
 
 
-def _read_model(span: View, fact: SpanFact) -> list[SpanFact]:
+def _read_model(span: View, fact: SpanFact, options: Options) -> list[SpanFact]:
     fact.ending = "failed" if span.failed else outcomes.ending_of(span.text("llm.finish_reason"))
     parameters = span.text("llm.invocation_parameters")
     offer = offer_of_request(parameters) if parameters else NO_OFFER
+    if not span.scope.endswith(_WHOLE_PARAMETERS) and _TOOL_SETTING.search(
+        request := span.text("input.value")
+    ):
+        whole = offer_of_request(parsed(request))
+        offer = whole if whole.forced or whole.must_call else offer
     if span.overflowed:
-        return _read_overflowed_model(span, fact, offer)
+        return _read_overflowed_model(span, fact, options, offer)
     outcomes.record_offer(fact, offer, _TOOLS.count(span.attributes))
     count = _OUTPUT_ROLES.count(span.attributes) or int(_FIRST_CALL in span.attributes)
     if not count:
-        return _read_model_without_output(span, fact)
-    responses = [_calls(span, 0)]
+        return _read_model_without_output(span, fact, options)
+    responses = [_calls(span, 0, options)]
     for message in range(1, count):
         if offer.alternatives:
             responses.append([])
-        responses[-1] += _calls(span, message)
+        responses[-1] += _calls(span, message, options)
     if not all(responses):
         fact.after_tool = _after_tool(span, _INPUT_ROLES.count(span.attributes))
         if not (fact.after_tool or any(responses) or _shows_content(span, count)):
             responses = []
-    return outcomes.record_responses(fact, responses)
+    return outcomes.record_responses(fact, options, responses)
 
 
-def _read_model_without_output(span: View, fact: SpanFact) -> list[SpanFact]:
+def _read_model_without_output(span: View, fact: SpanFact, options: Options) -> list[SpanFact]:
     if span.name.endswith("._prepare_chat_with_tools"):
         return [fact]  # LlamaIndex marks this as a model call, though it sends nothing
     if not (fact.pool_size and "output.mime_type" in span.attributes):
-        return outcomes.record_responses(fact, None)
+        return outcomes.record_responses(fact, options, None)
     # Hiding the output messages alone leaves the raw response.
     fact.after_tool = _after_tool(span, _INPUT_ROLES.count(span.attributes))
-    return outcomes.record_responses(fact, responses_in(_raw(span, "output")))
+    return outcomes.record_responses(fact, options, responses_in(_raw(span, "output")))
 
 
 def _shows_content(span: View, messages: int) -> bool:
@@ -126,7 +150,7 @@ def _shows_content(span: View, messages: int) -> bool:
     return any(keys[at] in span.attributes for keys in _OUTPUT_CONTENTS for at in range(messages))
 
 
-def _read_overflowed_model(span: View, fact: SpanFact, offer: Offer) -> list[SpanFact]:
+def _read_overflowed_model(span: View, fact: SpanFact, options: Options, offer: Offer) -> list[SpanFact]:
     """Any list may have lost its start or its end, so the raw request and response come first."""
     request, response = _raw(span, "input"), _raw(span, "output")
     # The Responses API repeats the request's tools in its answer.
@@ -144,7 +168,7 @@ def _read_overflowed_model(span: View, fact: SpanFact, offer: Offer) -> list[Spa
         responses, fact.ending = [calls], "failed" if span.failed else "cut"
     elif responses is None and _OUTPUT_ROLES[0] in span.attributes and _output_is_whole(span):
         responses = [[]]
-    return outcomes.record_responses(fact, responses, unseen="attribute_limit")
+    return outcomes.record_responses(fact, options, responses, unseen="attribute_limit")
 
 
 def _output_is_whole(span: View) -> bool:
@@ -165,23 +189,26 @@ def _call_keys(message: int) -> tuple[Indexed, Indexed, Indexed, str]:
     return name, call_id, arguments, f"{prefix}.function_call_name"
 
 
-def _calls(span: View, message: int) -> list[Call]:
+def _calls(span: View, message: int, options: Options) -> list[Call]:
     names, ids, arguments, function_call = _call_keys(message)
     attributes = span.attributes
     calls: list[Call] = []
     at = 0
     while names[at] in attributes or ids[at] in attributes:
         name = span.text(names[at])
-        calls.append(call(name, span.text(ids[at]), name == TRANSFER_TOOL and span.text(arguments[at])))
+        has_choice = name == TRANSFER_TOOL or name in options.skill_tools
+        calls.append(call(name, span.text(ids[at]), has_choice and span.text(arguments[at])))
         at += 1
     if not calls and function_call in attributes:
-        return [call(span.text(function_call))]
+        return [
+            call(span.text(function_call), None, span.text(function_call.replace("_name", "_arguments_json")))
+        ]
     return calls
 
 
 def _surviving_calls(span: View) -> list[Call]:
     return [
-        call(span.text(_CALL_NAME.format(*place)), span.text(_CALL_ID.format(*place)))
+        call(*(span.text(key.format(*place)) for key in (_CALL_NAME, _CALL_ID, _CALL_ARGUMENTS)))
         for place in indexes_in(span.attributes, _CALL_NAME)
     ]
 
@@ -202,13 +229,13 @@ def _raw(span: View, side: str) -> Any:
     return None if span.text(f"{side}.mime_type") == "text/plain" else parsed(span.text(f"{side}.value"))
 
 
-def _read_ranking(span: View, fact: SpanFact, keys: tuple[Indexed, ...], scores: bool) -> list[SpanFact]:
+def _read_ranking(span: View, fact: SpanFact, keys: tuple[Indexed, ...], options: Options) -> list[SpanFact]:
     ids, contents, score_keys = keys
     # Eviction takes a document's keys one by one, and a lost id must not turn into a hash of the content.
     if span.overflowed and ids[0] not in span.attributes and _lost_its_start(span, keys):
         fact.gap = "attribute_limit"
     elif ids[0] in span.attributes or contents[0] in span.attributes or score_keys[0] in span.attributes:
-        return record_ranking(fact, _documents(span, keys), scores)
+        return record_ranking(fact, _documents(span, keys), options)
     else:
         fact.gap = "no_documents" if "retrieval.documents" in span.attributes else "documents_hidden"
     return [fact]
@@ -228,7 +255,7 @@ def _documents(span: View, keys: tuple[Indexed, ...]) -> Iterator[Document]:
         at += 1
 
 
-def _count_candidates(span: View) -> int | None:
+def _count(span: View, documents: tuple[Indexed, ...]) -> int | None:
     if span.overflowed:
-        return max(keys.size_after_overflow(span.attributes) or 0 for keys in _CANDIDATES) or None
-    return max(keys.count(span.attributes) for keys in _CANDIDATES) or None
+        return max(keys.size_after_overflow(span.attributes) or 0 for keys in documents) or None
+    return max(keys.count(span.attributes) for keys in documents) or None

@@ -4,10 +4,10 @@ from collections.abc import Iterator
 from functools import lru_cache
 from typing import Final
 
-from pickwatch.collector.dialects import outcomes
-from pickwatch.collector.dialects.documents import Document, document_name, record_ranking
-from pickwatch.collector.dialects.indexed import Indexed
-from pickwatch.collector.dialects.messages import (
+from pickwatch.collector.dialects.common import outcomes
+from pickwatch.collector.dialects.common.documents import Document, document_name, record_ranking
+from pickwatch.collector.dialects.common.indexed import Indexed
+from pickwatch.collector.dialects.common.messages import (
     Call,
     Turn,
     answers_a_tool,
@@ -15,7 +15,8 @@ from pickwatch.collector.dialects.messages import (
     ends_in_tool_result,
     has_tool_result,
 )
-from pickwatch.collector.dialects.values import parsed
+from pickwatch.collector.dialects.common.options import Options
+from pickwatch.collector.dialects.values import fields_of, parsed
 from pickwatch.collector.otlp.view import View
 from pickwatch.monitor.traces.facts import Ending, SpanFact
 
@@ -38,6 +39,7 @@ _PROMPT_ROLES: Final = Indexed("gen_ai.prompt.{}.role")
 _PROMPT_CONTENTS: Final = Indexed("gen_ai.prompt.{}.content")
 _COMPLETION_ROLES: Final = Indexed("gen_ai.completion.{}.role")
 _LITELLM_CALLS: Final = Indexed("gen_ai.completion.{}.function_call.name")
+_LITELLM_ARGUMENTS: Final = Indexed("gen_ai.completion.{}.function_call.arguments")
 _FINISH_REASON: Final = "gen_ai.completion.0.finish_reason"
 
 
@@ -57,7 +59,12 @@ def ending(span: View) -> Ending | None:
 def responses(span: View) -> list[list[Call]] | None:
     # LiteLLM numbers the parallel calls of one response as if each were a completion.
     if count := _LITELLM_CALLS.count(span.attributes):
-        return [[call(span.text(_LITELLM_CALLS[at])) for at in range(count)]]
+        return [
+            [
+                call(span.text(_LITELLM_CALLS[at]), None, span.text(_LITELLM_ARGUMENTS[at]))
+                for at in range(count)
+            ]
+        ]
     count = _COMPLETION_ROLES.count(span.attributes) or int(_call_keys(0)[0][0] in span.attributes)
     calls = [each for completion in range(count) for each in _calls(span, completion)]
     return [calls] if calls or (count and not span.overflowed) else None
@@ -87,22 +94,26 @@ def is_overwritten(span: View, fact: SpanFact) -> bool:
     return bool(ends_in_tool_result(parsed(span.value("gen_ai.input.messages"))))
 
 
-def read_entity(span: View, fact: SpanFact, scores: bool) -> list[SpanFact]:
+def read_entity(span: View, fact: SpanFact, options: Options) -> list[SpanFact]:
     """A span of the `@tool`, `@agent`, `@task` or `@workflow` decorators."""
     kind = span.text(ENTITY_KIND)
     if kind == "tool":
-        return outcomes.record_run(fact, call(span.text("traceloop.entity.name")))
+        name = span.text("traceloop.entity.name")
+        given = fields_of(parsed(span.text("traceloop.entity.input"))) if name in options.skill_tools else {}
+        return outcomes.record_run(
+            fact, options, call(name, None, given.get("inputs") or given.get("kwargs"))
+        )
     fact.role = "agent" if kind == "agent" else "other"
     return [fact]
 
 
-def read_vector_query(span: View, fact: SpanFact, scores: bool) -> list[SpanFact]:
+def read_vector_query(span: View, fact: SpanFact, options: Options) -> list[SpanFact]:
     fact.role = "retrieval"
     hits = [event for event in span.events() if event.name == "db.query.result"]
     if not hits:
         fact.gap = "documents_hidden"
         return [fact]
-    return record_ranking(fact, map(_hit, hits), scores)
+    return record_ranking(fact, map(_hit, hits), options)
 
 
 def _hit(event: View) -> Document:
@@ -112,11 +123,14 @@ def _hit(event: View) -> Document:
 
 
 @lru_cache(64)
-def _call_keys(completion: int) -> tuple[Indexed, Indexed]:
+def _call_keys(completion: int) -> tuple[Indexed, Indexed, Indexed]:
     prefix = f"gen_ai.completion.{completion}.tool_calls"
-    return Indexed(f"{prefix}.{{}}.name"), Indexed(f"{prefix}.{{}}.id")
+    return Indexed(f"{prefix}.{{}}.name"), Indexed(f"{prefix}.{{}}.id"), Indexed(f"{prefix}.{{}}.arguments")
 
 
 def _calls(span: View, completion: int) -> list[Call]:
-    names, ids = _call_keys(completion)
-    return [call(span.text(names[at]), span.text(ids[at])) for at in range(names.count(span.attributes))]
+    names, ids, arguments = _call_keys(completion)
+    return [
+        call(span.text(names[at]), span.text(ids[at]), span.text(arguments[at]))
+        for at in range(names.count(span.attributes))
+    ]

@@ -3,7 +3,13 @@
 from collections.abc import Iterator, Sequence
 from typing import Final
 
-from pickwatch.collector.dialects.messages import Call, Turn, answers_a_tool, calls_among, has_tool_result
+from pickwatch.collector.dialects.common.messages import (
+    Call,
+    Turn,
+    answers_a_tool,
+    calls_among,
+    has_tool_result,
+)
 from pickwatch.collector.dialects.values import is_list, parsed
 from pickwatch.collector.otlp.view import View
 
@@ -26,6 +32,10 @@ def _turns_backwards(events: Sequence[View]) -> Iterator[Turn]:
     for event in reversed(events):
         if event.name in _ROLES:
             yield _ROLES[event.name], has_tool_result(parsed(event.value("content")))
+
+
+def arguments(run: View) -> str:
+    return next((event.text("content") for event in run.events() if event.name == "gen_ai.tool.message"), "")
 
 
 def is_output_tool(span: View) -> bool:

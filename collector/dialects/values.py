@@ -21,6 +21,8 @@ _decode = msgspec.json.Decoder().decode
 
 def parsed(value: Any) -> Any:
     """JSON text as values, or None if it is not JSON or was cut short. Nested values pass as they are."""
+    if type(value) is bytes:  # LangSmith has sent its JSON so
+        value = value.decode(errors="replace")
     if not isinstance(value, str):
         return value
     try:

@@ -1,64 +1,54 @@
-"""The OTLP requests in a file: one request, or many as the Collector's file exporter writes them."""
+"""The requests in a file of traces: OTLP as an SDK or the Collector writes it, or another tool's export."""
 
-import gzip
 import io
 import json
 import re
-import sys
-import zlib
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
 from itertools import chain
 from pathlib import Path
 
-from msgspec import Struct
-
+from pickwatch.collector.files.exports import Exports
+from pickwatch.collector.files.request import Request
+from pickwatch.collector.otlp.foreign import kind_of_bytes
 from pickwatch.collector.otlp.protobuf import holds_logs
 from pickwatch.events.errors import BadInputError
-from pickwatch.events.jsonl import STDIN
+from pickwatch.events.jsonl import opened
 
-_GZIP_MAGIC = b"\x1f\x8b"
 _LENGTH_BYTES = 4
 _HEAD_BYTES = 1024
-_BUFFER_BYTES = 2**20
 # Protobuf may begin with the bytes of a newline, a brace and a quote, but a letter cannot follow them.
-_JSON_START = re.compile(r'\s*(\{\s*("[A-Za-z_$@]|\})|\[\s*[{\]])')
+_JSON_START = re.compile(r'\s*(\{\s*("[A-Za-z_$@]|\})|\[\s*[{\[\]])')
 # A line that holds a whole object. An indented document has none.
-_JSON_LINE = re.compile(rb'^\{ ?"resource.*\}[ \t\r]*$', re.MULTILINE)
-
-
-class Request(Struct, frozen=True):
-    place: str  # for messages
-    body: bytes
-    json: bool
-    logs: bool
+_JSON_LINE = re.compile(rb'^\{ ?".*\}[ \t\r]*$', re.MULTILINE)
+# Inside one JSON value, a comma would stand here.
+_BETWEEN_DOCUMENTS = re.compile(rb"(?<=[}\]])[ \t\r]*\n\s*(?=[{\[])")
+_OTLP_START = re.compile(rb'\s*\{\s*"resource(Spans|Logs)"')
+# The console exporter's spans, among whatever else the program printed.
+_PRINTED_SPAN = re.compile(rb'^\{\r?\n    "name": .*\n    "context": \{\r?\n(?:    .*\n)+\}', re.MULTILINE)
 
 
 def requests_in(path: str | Path) -> Iterator[Request]:
     """One at a time, so that a long export need not fit in memory."""
-    try:
-        with _opened(path) as file:
-            head = file.read(_HEAD_BYTES)
-            encoding = json.detect_encoding(head)
-            if _JSON_START.match(head.decode(encoding, errors="ignore")):
-                yield from _json_requests(path, _utf8_pieces(head, file, encoding))
-            elif head.startswith(b"\0"):
-                yield from _framed_requests(path, io.BytesIO(head), file)
-            else:
-                place, body = (
-                    f"{path} (read as protobuf, since it does not begin as JSON)",
-                    head + file.read(),
-                )
-                yield Request(place, body, json=False, logs=holds_logs(body))
-    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
-        raise BadInputError(f"{path}: {error}") from None
+    with opened(path) as file:
+        head = file.read(_HEAD_BYTES)
+        encoding = json.detect_encoding(head)
+        if _JSON_START.match(head.decode(encoding, errors="ignore")):
+            yield from _json_requests(_documents(path, _utf8_pieces(head, file, encoding)))
+        elif head.startswith(b"\0"):
+            yield from _framed_requests(path, io.BytesIO(head), file)
+        else:
+            yield from _other_requests(path, head + file.read(), encoding)
 
 
-@contextmanager
-def _opened(path: str | Path) -> Iterator[io.BufferedIOBase]:
-    raw = io.FileIO(sys.stdin.fileno(), closefd=False) if str(path) == STDIN else io.FileIO(str(path))
-    with io.BufferedReader(raw, _BUFFER_BYTES) as file:
-        yield gzip.GzipFile(fileobj=file) if file.peek().startswith(_GZIP_MAGIC) else file
+def _other_requests(path: str | Path, body: bytes, encoding: str) -> Iterator[Request]:
+    text = body if encoding == "utf-8" else body.decode(encoding, errors="replace").encode()
+    if printed := _PRINTED_SPAN.findall(text):
+        yield from _json_requests((str(path), span) for span in printed)
+    elif kind := kind_of_bytes(text):
+        raise BadInputError(f"{path} holds no spans that can be read: it seems to be {kind}")
+    else:
+        place = f"{path} (read as protobuf, since it does not begin as JSON)"
+        yield Request(place, body, json=False, logs=holds_logs(body))
 
 
 def _utf8_pieces(head: bytes, rest: io.BufferedIOBase, encoding: str) -> Iterator[bytes]:
@@ -68,24 +58,26 @@ def _utf8_pieces(head: bytes, rest: io.BufferedIOBase, encoding: str) -> Iterato
     return chain([head + rest.readline()], rest)
 
 
-def _json_requests(path: str | Path, pieces: Iterator[bytes]) -> Iterator[Request]:
-    for place, body in _documents(path, pieces):
-        has_logs = b'"resourceLogs"' in body
-        if has_logs:
-            yield Request(place, body, json=True, logs=True)
-        if not has_logs or b'"resourceSpans"' in body:
-            yield Request(place, body, json=True, logs=False)
+def _json_requests(documents: Iterable[tuple[str, bytes]]) -> Iterator[Request]:
+    exports = Exports()
+    for place, body in documents:
+        yield from Request.of_json(place, body) if _OTLP_START.match(body) else exports.read(place, body)
+    yield from exports.finish()
 
 
 def _documents(path: str | Path, pieces: Iterator[bytes]) -> Iterable[tuple[str, bytes]]:
-    """Each line, if any holds a whole object, or else the file."""
-    read = bytearray()
-    for piece in pieces:
-        read += piece
-        if _JSON_LINE.search(piece):
+    """Each line, if any holds a whole object, or else each value in the file."""
+    read = bytearray(next(pieces))
+    is_array = read.lstrip().startswith(b"[")
+    piece: bytes | None = bytes(read)
+    while piece is not None:
+        if not is_array and _JSON_LINE.search(piece) and b'\n    "context": {' not in read:
             lines = chain.from_iterable(map(bytes.splitlines, chain([bytes(read)], pieces)))
             return ((f"{path}, line {number}", line) for number, line in enumerate(lines, 1) if line.strip())
-    return [(str(path), bytes(read))]
+        piece = next(pieces, None)
+        read += piece or b""
+    whole = bytes(read)
+    return [(str(path), body) for body in _PRINTED_SPAN.findall(whole) or _BETWEEN_DOCUMENTS.split(whole)]
 
 
 def _framed_requests(path: str | Path, head: io.BytesIO, rest: io.BufferedIOBase) -> Iterator[Request]:

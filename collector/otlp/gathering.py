@@ -4,7 +4,12 @@ from collections.abc import Iterable
 from zlib import crc32
 
 from pickwatch.collector.dialects import evaluations, logs
+from pickwatch.collector.dialects.coding import gemini_cli
+from pickwatch.collector.dialects.coding.runs import LoggedRun
+from pickwatch.collector.dialects.common import outcomes
 from pickwatch.collector.dialects.evaluations import Evaluation
+from pickwatch.collector.dialects.table import BY_SCOPE
+from pickwatch.collector.dialects.values import name_of
 from pickwatch.collector.otlp.recogniser import Recogniser
 from pickwatch.collector.otlp.spans import Batch
 from pickwatch.collector.otlp.view import NO_SPAN, View, is_span_id, is_trace_id
@@ -38,20 +43,23 @@ class Gathering:
         origin = self._origin(batch)
         if origin is None:
             return
-        resource, scope, library = batch.resource, batch.scope, _checksum(batch.scope)
+        resource, scope, library = batch.resource, batch.scope, library_of(batch.scope)
+        is_known, by_session = scope in BY_SCOPE, scope == gemini_cli.SCOPE
         trace_id, count = None, 0
         for record in batch.records:
             count += 1
             span_id: bytes = record.span_id
             try:
-                if record.trace_id != trace_id:
-                    trace = self._trace(record.trace_id)
+                attributes, its_trace = record.attributes, record.trace_id
+                if by_session:
+                    its_trace = gemini_cli.trace_id_of(resource.like(attributes, record, scope))
+                if its_trace != trace_id:
+                    trace = self._trace(its_trace)
                     trace_id, parents = trace.trace_id, trace.parents
                 if not is_span_id(span_id):
                     raise BadInputError("a span id must be 8 bytes, not all zero")
                 parents[span_id] = _parent(record.parent_span_id)
-                attributes = record.attributes
-                if marks := self._recogniser.marks_on(attributes):
+                if (marks := self._recogniser.marks_on(attributes)) or is_known:
                     start, end = _seconds(record.start_time_unix_nano), _seconds(record.end_time_unix_nano)
                     fact = SpanFact(span_id, start, origin, end=end, library=library)
                     span = resource.like(attributes, record, scope)
@@ -93,7 +101,8 @@ class Gathering:
         sizes = self._pool_sizes
         for fact in facts:
             if sizes and (kind := kind_of(fact)):
-                fact.assumed_pool = sizes.get(selector_of(fact.origin, kind)) or sizes.get(kind)
+                by_kind = sizes.get("skill" if fact.skills else kind)
+                fact.assumed_pool = sizes.get(selector_of(fact.origin, kind)) or by_kind
             if gap := fact.gap:
                 if gap in ("pool_hidden", "corpus_size_unknown") and _is_told_its_pool(fact):
                     fact.gap = None
@@ -106,13 +115,30 @@ class Gathering:
         time = record.time_unix_nano or record.observed_time_unix_nano
         if name == evaluations.EVENT:
             self._add_labels(evaluations.in_log(log, time))
-        elif name not in logs.MODEL_EVENTS:
+        elif run := logs.logged_run(name, log):
+            self._add_logged_run(run, log, origin, time)
+        elif not logs.is_about_a_model(name, log):
             return
         elif is_trace_id(record.trace_id) and is_span_id(record.span_id):
-            fact = SpanFact(record.span_id, time / 1e9, origin, end=time / 1e9, library=_checksum(log.scope))
-            self._keep(logs.read(log, fact), self._trace(record.trace_id))
+            fact = SpanFact(record.span_id, time / 1e9, origin, end=time / 1e9, library=library_of(log.scope))
+            self._keep(logs.read(log, fact, self._recogniser.options), self._trace(record.trace_id))
         else:
             self._gaps.append("record_without_span")
+
+    def _add_logged_run(self, run: LoggedRun, log: View, origin: Origin, time: int) -> None:
+        trace_id, span_id, parent = run.place(log, time)
+        # Each kind of record counts as a library, since two kinds may describe one run.
+        fact = SpanFact(
+            span_id,
+            time / 1e9 - run.seconds,
+            origin,
+            end=time / 1e9,
+            library=library_of(logs.event_name(log)),
+        )
+        fact.conversation_id, fact.forced, fact.logged = name_of(run.conversation), run.forced, True
+        facts, trace = outcomes.record_run(fact, self._recogniser.options, run.call), self._trace(trace_id)
+        trace.parents[span_id] = parent
+        self._keep(facts, trace)
 
     def _add_labels(self, found: Iterable[Evaluation]) -> None:
         """A bad evaluation refuses its span or record, but only after the others on it are taken."""
@@ -145,5 +171,5 @@ def _seconds(nanoseconds: float) -> float:
     return nanoseconds / 1e9
 
 
-def _checksum(scope: str) -> int:
+def library_of(scope: str) -> int:
     return crc32(scope.encode(errors="replace"))

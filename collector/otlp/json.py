@@ -5,6 +5,7 @@ Each span is decoded apart from the others, so that a malformed one is refused a
 """
 
 import json
+from base64 import b64decode
 from collections.abc import Callable, Iterator
 from typing import Annotated, Any, TypeVar
 
@@ -86,6 +87,7 @@ class _Log(_Item):
 
 class _Scoped(_Message):
     scope: _Named | None = None
+    instrumentation_library: _Named | None = None
     spans: list[Raw] | None = None
     log_records: list[Raw] | None = None
 
@@ -94,6 +96,7 @@ class _Group(_Message):
     resource: _Named | None = None
     scope_spans: list[_Scoped] | None = None
     scope_logs: list[_Scoped] | None = None
+    instrumentation_library_spans: list[_Scoped] | None = None  # the name before OTLP 0.15, which Tempo kept
 
 
 class _Request(_Message):
@@ -108,7 +111,7 @@ _decode_log = msgspec.json.Decoder(_Log, strict=False).decode
 
 def span_batches(body: bytes, refuse: Refuse) -> Iterator[Batch]:
     for group in _parse(body).resource_spans or ():
-        for scoped in group.scope_spans or ():
+        for scoped in group.scope_spans or group.instrumentation_library_spans or ():
             yield _batch(group, scoped, _readable(scoped.spans, _span_record, refuse))
 
 
@@ -138,7 +141,8 @@ def _decoded(decode: Callable[[bytes | Raw], T], text: bytes | Raw) -> T:
 
 def _batch(group: _Group, scoped: _Scoped, records: Iterator[Any]) -> Batch:
     resource = View(_mapping(group.resource.attributes if group.resource else None))
-    return Batch(resource, (scoped.scope.name if scoped.scope else None) or "", records)
+    scope = scoped.scope or scoped.instrumentation_library
+    return Batch(resource, (scope.name if scope else None) or "", records)
 
 
 def _readable(items: list[Raw] | None, read: Callable[[Raw], T], refuse: Refuse) -> Iterator[T]:
@@ -190,9 +194,10 @@ def _log_record(item: Raw) -> LogRecord:
 
 def _id(text: str | None, field: str) -> bytes:
     try:
-        return bytes.fromhex(text or "")
+        # Protobuf's own JSON printers, and so Tempo, write base64, which at both lengths ends in padding.
+        return b64decode(text, validate=True) if text and text.endswith("=") else bytes.fromhex(text or "")
     except ValueError:
-        raise BadInputError(f"`{field}` must be hex, as OTLP JSON has it, and not base64") from None
+        raise BadInputError(f"`{field}` must be hex or base64") from None
 
 
 def _mapping(pairs: list[_KeyValue] | None) -> dict[str, Any]:
@@ -207,7 +212,7 @@ def _plain(value: _AnyValue | None) -> Any:
         if scalar is not None:
             return scalar
     if value.bytes_value is not None:
-        return value.bytes_value.encode()  # no dialect reads bytes, so they only need to stay bytes
+        return b64decode(value.bytes_value + "==", altchars=b"-_")
     if value.array_value is not None:
         return [_plain(item) for item in value.array_value.values or ()]
     return None if value.kvlist_value is None else _mapping(value.kvlist_value.values)

@@ -1,13 +1,17 @@
 """From the body of an OTLP request to facts."""
 
-from collections.abc import Iterator
+import codecs
+from collections.abc import Iterable, Iterator
 
 from pickwatch.collector.conventions import Conventions
+from pickwatch.collector.dialects.values import parsed
 from pickwatch.collector.otlp import json as otlp_json
 from pickwatch.collector.otlp import protobuf as otlp_protobuf
+from pickwatch.collector.otlp.foreign import kind_of_bytes, kind_of_json
 from pickwatch.collector.otlp.gathering import Gathering
 from pickwatch.collector.otlp.recogniser import Recogniser
 from pickwatch.collector.otlp.spans import Batch
+from pickwatch.events.errors import BadInputError
 from pickwatch.monitor.traces.facts import Reading
 
 
@@ -25,6 +29,13 @@ class SpanReader:
         gathering = Gathering(self._recogniser)
         for batch in span_batches(body, json, gathering.refuse_undecoded):
             gathering.add_spans(batch)
+        return _unless_foreign(gathering.finish(), body, json, "resourceSpans")
+
+    def read_batches(self, batches: Iterable[Batch]) -> Reading:
+        """Spans that came in another format."""
+        gathering = Gathering(self._recogniser)
+        for batch in batches:
+            gathering.add_spans(batch)
         return gathering.finish()
 
     def read_logs(self, body: bytes, *, json: bool = False) -> Reading:
@@ -32,7 +43,20 @@ class SpanReader:
         refuse = gathering.refuse_undecoded
         for batch in otlp_json.log_batches(body, refuse) if json else otlp_protobuf.log_batches(body):
             gathering.add_logs(batch)
-        return gathering.finish()
+        return _unless_foreign(gathering.finish(), body, json, "resourceLogs")
+
+
+def _unless_foreign(reading: Reading, body: bytes, json: bool, key: str) -> Reading:
+    """Both encodings skip the fields that they do not know, so anything may pass for an empty request."""
+    if reading.items or not body:
+        return reading
+    if json and (fields := parsed(body.strip().removeprefix(codecs.BOM_UTF8))) and key not in fields:
+        raise BadInputError(f"the request has no `{key}`: it seems to be {kind_of_json(fields)}")
+    if not json and not body.startswith(b"\n"):
+        raise BadInputError(
+            f"the request is not OTLP protobuf: it seems to be {kind_of_bytes(body) or 'something else'}"
+        )
+    return reading
 
 
 def span_batches(body: bytes, json: bool, refuse: otlp_json.Refuse) -> Iterator[Batch]:

@@ -4,8 +4,9 @@ import re
 from typing import Any, Final
 
 from pickwatch.collector.conventions import Conventions
+from pickwatch.collector.dialects.common.options import Options
 from pickwatch.collector.dialects.stated import StatedDialect
-from pickwatch.collector.dialects.table import CONVERSATION_KEYS, DIALECTS
+from pickwatch.collector.dialects.table import BY_SCOPE, CONVERSATION_KEYS, DIALECTS
 from pickwatch.collector.dialects.values import name_of
 from pickwatch.collector.otlp.view import Attributes, View
 from pickwatch.monitor.traces.facts import SpanFact
@@ -21,7 +22,7 @@ class Recogniser:
 
     def __init__(self, conventions: Conventions, scores: bool) -> None:
         self.conventions = conventions
-        self._scores = scores
+        self.options = Options(scores, conventions.skill_tools)
         self.stated = StatedDialect(conventions)
         self._ranked = list(dict.fromkeys([*DIALECTS, CONVERSATION_KEYS[0], *self.stated.keys]))
         self._marks = frozenset(self._ranked)
@@ -41,8 +42,8 @@ class Recogniser:
             if key in span.attributes:
                 fact.conversation_id = _conversation_id(span.value(key))
                 break
-        dialect = DIALECTS.get(marks[0])
-        facts = [fact] if dialect is None else dialect(span, fact, self._scores)
+        dialect = BY_SCOPE.get(span.scope) or DIALECTS.get(marks[0])
+        facts = [fact] if dialect is None else dialect(span, fact, self.options)
         for mark in marks:
             if mark in self.stated.keys:
                 return self.stated.read(span, facts, marks)
@@ -50,7 +51,7 @@ class Recogniser:
 
 
 def _conversation_id(value: Any) -> str | None:
-    name = name_of(value)
+    name = name_of(value.strip('"') if type(value) is str else value)  # MLflow writes it as JSON
     # Agent Framework puts the previous response's id here, which would split one conversation into many.
     return None if name and name.startswith("resp_") else name
 

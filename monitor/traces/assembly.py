@@ -10,7 +10,8 @@ from pickwatch.events.identity import span_event_id
 from pickwatch.events.model import MAX_NAME_LENGTH, UNTAGGED, Decision, acceptable
 from pickwatch.monitor.traces.duplicate_spans import Selection, selections
 from pickwatch.monitor.traces.facts import Found, Origin, SpanFact, Statement
-from pickwatch.monitor.traces.naming import kind_of, selector_of
+from pickwatch.monitor.traces.naming import handoff_tool, kind_of, selector_of
+from pickwatch.monitor.traces.skills import with_skills
 from pickwatch.monitor.traces.span_tree import SELF_CONTAINED, SpanTree
 from pickwatch.monitor.traces.tool_calls import attach_runs
 
@@ -45,17 +46,22 @@ class _Assembly:
         self._tree = tree
         self._by_role: dict[str, list[SpanFact]] = {}
         self._pseudo_tools: tuple[str, ...] = ()
-        self._has_context = False
+        self._has_context = self._has_skills = False
         self._first_call: float | None = None
+        self._above_runs: set[bytes] | None = None
         for fact in tree.facts:
             if fact.carrier and (own := tree.own.get(fact.span_id)) and own.role != "model":
                 continue  # agents and tools log messages too
+            if fact.gap == "app_function" and not tree.agent_pool(fact.span_id):
+                continue
             role = fact.role
             self._by_role.setdefault("model" if role == "stated" else role, []).append(fact)
             if fact.pseudo_tools:
                 self._pseudo_tools = tuple({*self._pseudo_tools, *fact.pseudo_tools})
             if fact.statement or fact.conversation_id:
                 self._has_context = True
+            if fact.skills:
+                self._has_skills = True
 
     def decisions(self) -> list[Found]:
         selections = self._selections()
@@ -98,13 +104,15 @@ class _Assembly:
             return None
         if self._pseudo_tools:
             picks = tuple(pick for pick in picks if pick not in self._pseudo_tools)
-        return picks or None
+        return (with_skills(picks, selection) if self._has_skills else picks) or None
 
     def _completed(self, listed: tuple[str, ...], runs: list[Selection]) -> tuple[str, ...]:
         """The listed calls, and then the tools that ran though no span lists their calls."""
         unmatched, picks = list(listed), list(listed)
         seen: set[tuple[str | None, tuple[str, ...]]] = set()
-        for run in runs:
+        # A record with no call id cannot be matched to its span, and would pass for a second run.
+        traced = [run for run in runs if any(fact.call_ids or not fact.logged for fact in run.facts)]
+        for run in traced or runs:
             shown = run.shown
             name = self._name_of(shown)
             is_retry = shown.call_ids and (name, shown.call_ids) in seen
@@ -120,7 +128,8 @@ class _Assembly:
         if picks := run.picks:
             return picks[0]
         agents = self._by_role.get("agent", ()) if run.handoff else ()
-        return next((agent.agent for agent in agents if agent.start >= run.start), None)
+        name = next((agent.agent for agent in agents if agent.start >= run.start), None)
+        return handoff_tool(name) if name and run.agent else name
 
     def _abstained(self, response: Selection) -> bool:
         shown = response.shown
@@ -128,12 +137,19 @@ class _Assembly:
             return False
         if any(fact.after_tool or fact.ending in ("call", "cut") for fact in response.facts):
             return False
-        if response.failed() or not self._offered(response):
+        if response.failed() or not self._offered(response) or self._encloses_a_run(response):
             return False
         if any(fact.after_tool is False for fact in response.facts):
             return True
         # With the input hidden, only the trace can show that this is no closing answer.
         return response.facts[0].start < self._first_call_time()
+
+    def _encloses_a_run(self, response: Selection) -> bool:
+        """Some libraries write one model span around all the steps, with only the last answer on it."""
+        if self._above_runs is None:
+            runs = self._by_role.get("tool", ())
+            self._above_runs = {each for run in runs for each in self._tree.ancestors(run.span_id)}
+        return response.facts[0].span_id in self._above_runs
 
     def _offered(self, response: Selection) -> bool:
         return any(
@@ -159,11 +175,15 @@ class _Assembly:
         anchor, shown, facts = self._anchor(selection), selection.shown, selection.describing()
         stated = self._stated(anchor, facts) if self._has_context else _NOTHING_STATED
         forced = handoff = False
+        is_skill = self._has_skills and any(fact.skills for fact in facts)
         for fact in facts:
-            forced |= fact.forced
+            # A request that names the loading tool leaves the skill open.
+            forced |= fact.forced and not (is_skill and picks and fact.role == "model")
             handoff |= fact.handoff
         kind = stated.kind or ("handoff" if handoff else kind_of(anchor)) or "tool"
-        pool_size = self._pool_size(shown, facts, handoff) if stated.pool_size is None else stated.pool_size
+        pool_size = stated.pool_size
+        if pool_size is None:
+            pool_size = self._skill_pool(facts) if is_skill else self._pool_size(shown, facts, handoff)
         span_id = anchor.span_id.hex()
         event_id = span_event_id(self._trace_id, span_id, shown.choice)
         if stated.event_id:
@@ -185,6 +205,7 @@ class _Assembly:
             forced=forced if stated.forced is None else stated.forced,
             required=stated.required,
             forbidden=stated.forbidden,
+            signals=stated.signals,
         )
         span_ids = tuple({fact.span_id: None for fact in facts}) if len(facts) > 1 else (shown.span_id,)
         return Found(decision, span_ids, anchor.sampling, stated.event_id is not None)
@@ -209,16 +230,35 @@ class _Assembly:
         for fact in facts:
             if fact.pool_size:
                 return fact.pool_size
-        inherited = self._pool_above(facts[0].span_id) if shown.role in ("model", "tool") else None
+        span_id, inherited = facts[0].span_id, None
+        if shown.role in ("model", "tool"):
+            inherited = self._stated_pool_above(span_id)
+            inherited = self._tree.agent_pool(span_id) if inherited is None else inherited
+        elif shown.role == "rerank":
+            inherited = self._returned_beneath(facts[0])
         return inherited or next((fact.assumed_pool for fact in facts if fact.assumed_pool), None)
 
-    def _pool_above(self, span_id: bytes) -> int | None:
+    def _skill_pool(self, facts: list[SpanFact]) -> int | None:
+        """The tools on offer say nothing of how many skills there were."""
+        sizes = [fact.skill_pool for fact in facts]
+        sizes += [
+            self._stated_pool_above(facts[0].span_id),
+            *[fact.assumed_pool for fact in facts if fact.skills],
+        ]
+        return next(filter(None, sizes), None)
+
+    def _returned_beneath(self, rerank: SpanFact) -> int | None:
+        rankings = [*self._by_role.get("retrieval", ()), *self._by_role["rerank"]]
+        counts = [fact.returned for fact in rankings if self._tree.holder(fact.span_id) is rerank]
+        return counts[0] if len(counts) == 1 else None
+
+    def _stated_pool_above(self, span_id: bytes) -> int | None:
         for fact in self._tree.above(span_id) if self._has_context else []:
             if fact.role in SELF_CONTAINED or fact.role == "stated":
                 break
             if fact.statement is not None and fact.statement.pool_size is not None:
                 return fact.statement.pool_size
-        return self._tree.agent_pool(span_id)
+        return None
 
 
 def _inheritable(statement: Statement) -> Statement:
@@ -229,7 +269,11 @@ def _inheritable(statement: Statement) -> Statement:
     if statement.has_pick:
         return passed
     return replace(
-        passed, selector=statement.selector, forced=statement.forced, forbidden=statement.forbidden
+        passed,
+        selector=statement.selector,
+        forced=statement.forced,
+        forbidden=statement.forbidden,
+        signals=statement.signals,
     )
 
 

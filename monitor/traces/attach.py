@@ -9,6 +9,7 @@ from pickwatch.events.model import DEFAULT_SELECTOR, UNTAGGED, Label, acceptable
 from pickwatch.monitor.pipeline.labels import Slot, by_slot, says_wrong
 from pickwatch.monitor.pipeline.outcome import ReceivedLabel
 from pickwatch.monitor.traces.facts import Found, SpanFact
+from pickwatch.monitor.traces.span_tree import SpanTree
 
 # One model response can mix the two, so a label for either kind fits both.
 _CALLS: Final = ("tool", "handoff")
@@ -45,9 +46,12 @@ def attach(
     attached = Attached(len(decisions))
     homeless: list[ReceivedLabel] = []
     reach = _Reach(decisions, parents)
+    unseen = _unseen_picks(decisions, spans)
     for entry in labels:
         label = entry.label
         places = reach.of(label)
+        if unseen and places and reach.begins_unseen(label, places[0], unseen):
+            places = []
         if not places:
             is_in_sight = spans and (label.span_id is None or bytes.fromhex(label.span_id) in parents)
             (homeless if is_in_sight and _is_gold_target(label) else attached.waiting).append(entry)
@@ -62,6 +66,13 @@ def attach(
         if found.decision.also_chosen and len(attached.labels[at]) > 1:
             attached.labels[at] = _merged_calls(attached.labels[at], found, spans)
     return attached
+
+
+def _unseen_picks(decisions: Sequence[Found], spans: Collection[SpanFact]) -> list[SpanFact]:
+    """Calls that were made, and give no decision because their spans hide what they picked."""
+    hidden = [span for span in spans if span.gap == "skill_hidden" or span.gap == "tool_name_hidden"]
+    described = {span_id for found in decisions for span_id in found.span_ids} if hidden else set()
+    return [span for span in hidden if span.span_id not in described]
 
 
 def _is_gold_target(label: Label) -> bool:
@@ -81,7 +92,7 @@ def _merged_calls(
 ) -> list[ReceivedLabel]:
     """Labels on the spans of parallel calls each speak of one call, so the worst of them holds for all."""
     tools = {
-        span.span_id.hex(): span.picks or ()
+        span.span_id.hex(): tuple([skill for _, skill in span.skills if skill]) or span.picks or ()
         for span in spans
         if span.role == "tool" and span.span_id in found.span_ids
     }
@@ -141,6 +152,17 @@ class _Reach:
         is_whole_trace = not span_id or self._parents.get(span_id) == b""
         beneath = range(len(self._decisions)) if is_whole_trace else self._beneath.get(span_id, ())
         return self._fitting(label, beneath)
+
+    def begins_unseen(self, label: Label, first: int, unseen: list[SpanFact]) -> bool:
+        """Whether a label is for the first pick of a run, and that pick came before the first decision."""
+        found, span_id = self._decisions[first], bytes.fromhex(label.span_id or "")
+        if label.event_id is not None or span_id in found.span_ids or label.kind not in (None, *_CALLS):
+            return False
+        tree = SpanTree(self._parents, ())
+        return any(
+            span.start < (found.decision.ts or 0.0) and span_id in tree.ancestors(span.span_id)
+            for span in unseen
+        )
 
     def _fitting(self, label: Label, places: Iterable[int]) -> list[int]:
         kinds = _CALLS if label.kind in _CALLS else (label.kind,)

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from typing import Final
 
 from pickwatch.monitor.traces.facts import CONTENT_HASH, Role, SpanFact
-from pickwatch.monitor.traces.naming import FactKey, key_of
+from pickwatch.monitor.traces.naming import FactKey, is_prefixed, key_of
 from pickwatch.monitor.traces.span_tree import SpanTree
 
 # How many of the latest selections are tried for a span that has no id and no parent in common with them.
@@ -137,9 +137,8 @@ def _is_beside(fact: SpanFact, group: Selection) -> bool:
 def _agree(one: SpanFact, other: SpanFact) -> bool:
     if one.picks is None or other.picks is None or one.picks == other.picks:
         return True
-    # An MCP client may put the server's name before the tool's.
     if one.role == "tool" and one.picks and other.picks:
-        return other.picks[0].endswith(tuple(joint + one.picks[0] for joint in "_-./:"))
+        return is_prefixed(other.picks[0], one.picks[0])
     return False
 
 

@@ -17,6 +17,7 @@ Ending = Literal["call", "cut", "failed"]
 # What carried a fact: the span itself, or a log record about it.
 Carrier = Literal["", "choice", "details"]
 Gap = Literal[
+    "app_function",
     "attribute_limit",
     "closing_answer",
     "corpus_size_unknown",
@@ -25,13 +26,16 @@ Gap = Literal[
     "evaluation_unmapped",
     "input_hidden",
     "model_failed",
+    "no_choice",
     "no_documents",
     "no_tools_offered",
     "output_hidden",
     "output_truncated",
+    "output_unread",
     "pool_hidden",
     "pseudo_tool",
     "record_without_span",
+    "skill_hidden",
     "span_overwritten",
     "tool_name_hidden",
 ]
@@ -62,6 +66,7 @@ class Statement(Struct, frozen=True, array_like=True, omit_defaults=True, gc=Fal
     scores: dict[Name, Score] | None = None
     required: Target | None = None
     forbidden: Target | None = None
+    signals: dict[Name, Score] | None = None
 
 
 class SpanFact(Struct, array_like=True, omit_defaults=True, gc=False):
@@ -90,12 +95,18 @@ class SpanFact(Struct, array_like=True, omit_defaults=True, gc=False):
     handoff_pool: int | None = None  # the agents that one transfer tool offers; 0 when it hides them
     pool_on_agent: bool = False  # this library lists a model's tools on the agent's span
     assumed_pool: int | None = None  # from the settings
-    pseudo_tools: tuple[str, ...] = ()  # names that only end the run or carry structured output
-    agent: str | None = None
+    pseudo_tools: tuple[str, ...] = ()  # names whose calls are no picks, such as a search for tools
+    agent: str | None = None  # an agent's own name, or on a handoff that of the agent which gives it
     scores: dict[str, float] | None = None
     carrier: Carrier = ""
     choice: int = 0  # which of several alternative responses to one request
     pulled: bool = False  # read back from a backend, which keeps less than the span had
+    skills: tuple[
+        tuple[Name, Name | None], ...
+    ] = ()  # each call that loads one: its tool, and the skill if shown
+    skill_pool: int | None = None  # the skills that the loading tool lists
+    returned: int | None = None  # how many documents a retrieval gave
+    logged: bool = False  # a tool run that is known from a log record, and has no span of its own
 
 
 class TraceFacts(Struct, array_like=True, omit_defaults=True, gc=False):

@@ -1,10 +1,12 @@
 """The names that follow from a fact: its own key, and the kind and selector of its decision."""
 
+import re
 from typing import Final
 
 from pickwatch.events.model import DEFAULT_SELECTOR, Kind
 from pickwatch.monitor.traces.facts import Origin, Role, SpanFact
 
+HANDOFF_PREFIX: Final = "transfer_to_"
 FactKey = tuple[bytes, str, int]
 _KINDS: Final[dict[Role, Kind]] = {
     "model": "tool",
@@ -25,6 +27,16 @@ def kind_of(fact: SpanFact) -> Kind | None:
     if fact.statement is not None and fact.statement.kind is not None:
         return fact.statement.kind
     return "handoff" if fact.handoff else _KINDS.get(fact.role)
+
+
+def handoff_tool(agent: str) -> str:
+    """The OpenAI Agents SDK names the tool after the agent in this way, unless told otherwise."""
+    return HANDOFF_PREFIX + re.sub(r"\W", "_", agent).lower()
+
+
+def is_prefixed(called: str, tool: str) -> bool:
+    """An MCP client may put the server's name before the tool's."""
+    return len(called) > len(tool) and called.endswith(tool) and called[-len(tool) - 1] in "_-./:"
 
 
 def selector_of(origin: Origin, kind: Kind) -> str:

@@ -8,6 +8,7 @@ from bisect import bisect_right
 from typing import Final
 
 from pickwatch.monitor.traces.duplicate_spans import Selection
+from pickwatch.monitor.traces.naming import is_prefixed
 from pickwatch.monitor.traces.span_tree import SELF_CONTAINED, SpanTree
 
 # Calls of one tool that may await their runs. Older ones never ran, and searching them would be quadratic.
@@ -55,6 +56,8 @@ class _Responses:
         self._advance(run.facts[0].start)
         shown = run.shown
         name = shown.picks[0] if shown.picks else ""
+        if name and name not in self._waiting:
+            name = self._as_called(name)
         waiting = self._waiting.get(name, [])
         cause = self._named_by_id(run, name)
         if cause is None:
@@ -65,6 +68,11 @@ class _Responses:
                 del waiting[at]
                 break
         return cause
+
+    def _as_called(self, tool: str) -> str:
+        """The name by which a response called an MCP tool. One that still awaits its run comes first."""
+        names = [name for name in self._waiting if is_prefixed(name, tool)]
+        return next((name for name in names if self._waiting[name]), names[0] if names else tool)
 
     def _advance(self, time: float) -> None:
         while self._started < len(self._responses):

@@ -91,9 +91,9 @@ def test_a_bad_file_or_line_is_named_and_the_rest_is_converted(convert, bad, cau
 def test_a_refused_span_and_a_file_of_something_else_are_reported(convert):
     spans = request(span(1, run("a")), span(0, run("b"))).SerializeToString()
     status, decisions, messages = convert(spans, b'{"chosen": "a"}')
-    assert (status, len(decisions)) == (0, 1)
+    assert (status, len(decisions)) == (1, 1)
     assert "a span id must be" in messages
-    assert "file1 holds no OTLP spans" in messages
+    assert "file1, line 1 holds no spans that can be read: it seems to be a log of decisions" in messages
 
 
 def test_the_conventions_are_flags(convert):

@@ -2,6 +2,7 @@
 
 import os
 import sys
+from pathlib import Path
 
 from opentelemetry import _logs, trace
 from opentelemetry.exporter.otlp.proto.http._log_exporter import OTLPLogExporter
@@ -27,6 +28,7 @@ def _tool(name):
     return run
 
 
+SKILLS = Path(__file__).with_name("skills")
 _NAMES = ["get_weather", "send_email", "search_docs"]
 TOOLS = [_tool(name) for name in _NAMES + [f"spare_{at}" for at in range(int(os.environ["TOOLS"]) - 3)]]
 

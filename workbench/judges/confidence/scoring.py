@@ -7,8 +7,6 @@ from pathlib import Path
 import numpy as np
 from msgspec.structs import replace
 
-from pickwatch.estimators.calibration.signals import SCORE_SIGNALS
-from pickwatch.events.errors import BadInputError
 from pickwatch.events.identity import span_of
 from pickwatch.events.model import DEFAULT_SELECTOR, UNTAGGED, Decision, Label
 from pickwatch.monitor.batch import Batch, Destination, Receipt
@@ -19,6 +17,7 @@ from pickwatch.workbench.judges.confidence.model import ConfidenceModel
 _WITHOUT_SIGNALS_TS, _WITH_SIGNALS_TS = 1.0, 2.0
 # The judge-assisted bets set about this share of a score's square against each gold label.
 _STAKE_ON_SQUARE = 0.6
+_LARGEST_SIGNAL = 1e100  # weighted sums of them stay finite
 
 
 def judge_score(chance_wrong: float) -> float:
@@ -32,11 +31,6 @@ class Scoring(Destination):
     def __init__(self, destination: Destination, model_file: Path) -> None:
         self._destination = destination
         self._model = ConfidenceModel.load(model_file)
-        if unknown := [name for name in self._model.signals if name not in SCORE_SIGNALS]:
-            raise BadInputError(
-                f"{model_file} needs the signal {unknown[0]!r}, but the sidecar sees only scores:"
-                " run this model in the agent, and send its result as `judge_wrong`"
-            )
 
     def ingest(self, batches: Sequence[Batch]) -> list[Receipt]:
         receipts = self._destination.ingest([self._scored(batch) for batch in batches])
@@ -66,9 +60,18 @@ class Scoring(Destination):
             and not self._model.was_fitted_on(decision)
         )
 
+    def _signals(self, decision: Decision) -> dict[str, float] | None:
+        """Those of its scores and those that it states, or None unless they are all that the model needs."""
+        signals = (self._model.signals_of(decision.scores, decision.chosen) or {}) | (decision.signals or {})
+        return (
+            signals
+            if all(abs(signals.get(name, math.inf)) <= _LARGEST_SIGNAL for name in self._model.signals)
+            else None
+        )
+
     def _labels(self, decisions: list[Decision]) -> list[Label]:
         model = self._model
-        found = [model.signals_of(decision.scores, decision.chosen) for decision in decisions]
+        found = [self._signals(decision) for decision in decisions]
         rows = [[signals[name] for name in model.signals] for signals in found if signals]
         chances = iter((1 - model.confidence(np.array(rows))).tolist() if rows else ())
         # Picks without signals, such as abstentions, are wrong at a rate of their own. Left unscored, they

@@ -8,7 +8,7 @@ import sys
 import zlib
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from itertools import chain
+from itertools import chain, dropwhile
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -29,7 +29,8 @@ _BETWEEN_VALUES = re.compile(r"[\s,\[\]]*")
 
 def read_decisions(path: str | Path) -> Iterator[Decision]:
     """The decisions of a log, plain or gzipped, or of standard input for "-"."""
-    return (decision for _, decision in read_entries(path, _decision_in))
+    for _, decision in read_entries(path, _decision_in):
+        yield decision
 
 
 def read_lines(path: str | Path, parse: Callable[[str], T]) -> Iterator[tuple[int, T]]:
@@ -49,7 +50,7 @@ def read_entries(
     as_table = as_table or is_table(Path(path))
     with _text(path) as file:
         lines = enumerate(file, 1)
-        number, first = next((each for each in lines if not each[1].isspace()), (0, "\n"))
+        number, first = next(dropwhile(lambda each: each[1].isspace(), lines), (0, "\n"))
         entries: Iterator[tuple[int, Entry]] = chain([(number, first)], lines)
         if first.lstrip().startswith("[") or first.strip() == "{":
             entries = json_values(path, "\n" * (number - 1) + first + file.read())

@@ -8,7 +8,7 @@ from pickwatch.collector.dialects.values import fields_of, is_list
 _USE_FILE_EXPORTER = "Use the Collector's file exporter"
 _BY_BYTES = {
     rb"\A\s*\Z": "empty",
-    rb"(?m)^\s*(Span #\d|ScopeSpans #\d)": f"the output of the Collector's debug exporter. {_USE_FILE_EXPORTER}",
+    rb"(?m)^\s*(Span|ScopeSpans) #\d": f"what the Collector's debug exporter prints. {_USE_FILE_EXPORTER}",
     rb"(?m)^\s+traceId: '": f"the output of JavaScript's console exporter. {_USE_FILE_EXPORTER}",
     rb"\APK\x03\x04": "a zip archive or a workbook. Unpack it",
     rb"\A.{0,4}\x28\xb5\x2f\xfd": "compressed with zstd. Unpack it",

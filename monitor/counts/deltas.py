@@ -1,133 +1,187 @@
-"""What each outcome adds to the tallies. A correction takes back the old entries and adds the new."""
+"""What each outcome adds to the counts. A correction takes back the old entries and adds the new."""
 
 import math
-from collections.abc import Iterable, Mapping
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping
 from typing import Any, Final
 
 from pickwatch.estimators.counts import judge_level
-from pickwatch.monitor.counts.changes import (
-    JUDGE_SCALE,
-    UNNAMED,
-    Change,
-    Changes,
-)
-from pickwatch.monitor.pipeline.outcome import Gold, MergedLabels, Outcome, Pick, Series, UnjoinedLabel
-from pickwatch.monitor.times import clamped, tick_of
+from pickwatch.monitor.counts import keys
+from pickwatch.monitor.counts.changes import Amounts, Change, Changes, add_amounts
+from pickwatch.monitor.pipeline.outcome import Outcome, Series, UnjoinedLabel
+from pickwatch.monitor.times import MINUTE, clamped, delay_level, tick_of
 
-_DELAY_LEVELS_PER_DOUBLING: Final = 8
+_HEARD: Final = keys.Heard()
+
+
+class _Entries:
+    """What is added to one series, or what is taken back from it.
+
+    Decisions are gathered by all but their time and names, so that most keys are made once, at the close.
+    """
+
+    def __init__(self) -> None:
+        self.alike: defaultdict[tuple[Any, ...], list[int]] = defaultdict(list)  # under a function of keys
+        self.ticks: defaultdict[Any, list[int]] = defaultdict(list)
+        self.untimed: defaultdict[Any, int] = defaultdict(int)
+        self.joined = self.replaced = self.judge_sum = 0
+        self.first = math.inf
+        self.last = 0.0
+
+    def amounts(self) -> Iterator[tuple[keys.Key, Amounts]]:
+        for (keys_of, *traits), ticks in self.alike.items():
+            for key in keys_of(*traits):
+                if key.has_time:
+                    self.ticks[key] += ticks
+                else:
+                    self.untimed[key] += len(ticks)
+        for what, n in (("joined", self.joined), ("replaced", self.replaced), ("judge_sum", self.judge_sum)):
+            self.untimed[keys.Total(what)] += n
+        for key, ticks in self.ticks.items():
+            yield key, {ticks[0]: len(ticks)} if ticks.count(ticks[0]) == len(ticks) else Counter(ticks)
+        for key, n in self.untimed.items():
+            if n:
+                yield key, {0: n}
 
 
 class Deltas:
-    def __init__(self) -> None:
-        self.changes: Changes = {}
+    """A sign of +1 enters something, and -1 takes it back. Times up to `minutes_through` need no seconds."""
+
+    def __init__(self, minutes_through: int = 0) -> None:
+        self._minutes_through = minutes_through
+        self._entries: defaultdict[tuple[str, str, int], _Entries] = defaultdict(_Entries)
+        self.changes: Changes = {}  # resets and promotions, to which the entries are added at the close
 
     def restart(self, series: Series) -> None:
         self.changes[series] = Change()
+        for sign in (+1, -1):
+            self._entries.pop((series[0], series[1], sign), None)
 
     def closed(self, now: float, epochs: Mapping[Series, float]) -> Changes:
+        counts = defaultdict[Series, dict[Any, Amounts]](dict)
+        for (selector, tag, sign), entries in self._entries.items():
+            change = self.changes.setdefault((selector, tag), Change())
+            change.first, change.last = min(change.first, entries.first), max(change.last, entries.last)
+            for key, amounts in entries.amounts():
+                add_amounts(
+                    counts[selector, tag], key, amounts if sign > 0 else {t: -n for t, n in amounts.items()}
+                )
         for series, change in self.changes.items():
-            change.counts = {entry: count for entry, count in change.counts.items() if count}
+            change.counts = list(counts[series].items())
             change.touched, change.epoch = now, epochs.get(series, 0.0)
         return self.changes
 
     def show(self, outcome: Outcome, sign: int) -> None:
-        """Enter a decision in the displayed counts, or with a sign of -1 take it out."""
+        """Enter a decision in the counts that include every decision."""
         pick, labels = outcome.pick, outcome.labels
-        change = self._change((pick.selector, pick.tag))
-        counts, when = change.counts, clamped(pick.ts, pick.received)
-        tick = tick_of(when)
+        entries, when = self._entries[pick.selector, pick.tag, sign], clamped(pick.ts, pick.received)
+        tick = self._tick(when)
         if pick.unmatched:
-            _add(counts, ("pickless", (), tick), sign)
+            entries.ticks[keys.Pickless()].append(tick)
             return
-        _add(counts, ("selections", (), tick), sign)
-        if when < change.first:
-            change.first = when
-        if when > change.last:
-            change.last = when
+        if when < entries.first:
+            entries.first = when
+        if when > entries.last:
+            entries.last = when
         if labels is not None:
-            for what, amount in _shown(pick, labels):
-                _add(counts, ("shown", (what,), 0), sign * amount)
+            entries.joined += labels.joined - labels.replaced
+            entries.replaced += labels.replaced
         if pick.forced:
-            _add(counts, ("shown", ("forced",), 0), sign)
+            entries.alike[_of_forced,].append(tick)
             return
-        if pick.violates:
-            _add(counts, ("shown", ("violations",), 0), sign)
         if names := pick.names:
-            _add(counts, ("picks", (names[0],), tick), sign)
-        if pick.margin is not None:
-            _add(counts, ("margins", (pick.margin,), tick), sign)
-        if pick.sampling is not None:
-            _add(counts, ("sampling", (pick.sampling,), tick), sign)
-        if labels is None or labels.gold is None:
-            _add(counts, ("unlabelled", (), tick), sign)
-        else:
-            _enter_gold(change, labels.gold, tick, sign)
+            entries.ticks[keys.Picked(names[0])].append(tick)
+        of_pick = _of_decision, pick.pool_size, pick.margin, pick.sampling, pick.violates
+        if labels is None:
+            entries.alike[of_pick].append(tick)
+            return
+        if (judge := labels.judge) is not None:
+            entries.judge_sum += round(judge * keys.JUDGE_SCALE)
+        delay = None
+        if (gold := labels.gold) is not None:
+            delay = keys.Delay(delay_level(gold.delay), gold.wrong, gold.corrected)
+            entries.ticks[_HEARD].append(tick_of(gold.received))
+            if gold.mistaken_for is not None and gold.target is not None:
+                entries.untimed[keys.Confused(gold.target, gold.mistaken_for)] += 1
+        of_labels = delay, labels.routed_ok, labels.feedback_wrong, judge is not None
+        entries.alike[of_pick + of_labels].append(tick)
 
-    def count(self, outcome: Outcome, sign: int, *, crowded: bool = False) -> None:
-        """Enter the decision that speaks for its unit in the evidence on ε."""
+    def count(self, outcome: Outcome, sign: int, crowded: bool) -> None:
+        """Enter the decision that stands for its unit in the evidence on ε."""
         pick, labels = outcome.pick, outcome.labels
         assert labels is not None
-        counts, tick, gold = self._change((pick.selector, pick.tag)).counts, tick_of(pick.when), labels.gold
-        level = None if labels.judge is None else judge_level(labels.judge)
+        entries, tick = (
+            self._entries[pick.selector, pick.tag, sign],
+            self._tick(clamped(pick.ts, pick.received)),
+        )
+        gold, level = labels.gold, None if labels.judge is None else judge_level(labels.judge)
         wrong, delayed = (None, False) if gold is None else (gold.wrong, gold.delayed)
-        _add(counts, ("counted", (wrong, delayed, level, labels.judge_delayed, crowded), tick), sign)
+        key = keys.Counted(wrong, delayed, level, labels.judge_delayed, crowded)
+        entries.alike[_of_counted, key, pick.pool_size, labels.routed_ok].append(tick)
         if gold is not None and gold.target is not None:
-            _add(counts, ("targets", (gold.target, wrong, delayed), tick), sign)
+            entries.ticks[keys.Targeted(gold.target, gold.wrong, delayed)].append(tick)
 
     def count_probe(self, outcome: Outcome, sign: int) -> None:
-        """Enter the decision that speaks for its unit in the evidence on forced accuracy."""
+        """Enter the decision that stands for its unit in the evidence on forced accuracy."""
         pick, labels = outcome.pick, outcome.labels
         assert labels is not None
-        key = (labels.forced_target or UNNAMED, not labels.forced_ok, labels.forced_delayed)
-        _add(self._change((pick.selector, pick.tag)).counts, ("probes", key, tick_of(pick.when)), sign)
+        entries, failed = self._entries[pick.selector, pick.tag, sign], not labels.forced_ok
+        key = keys.Probed(labels.forced_target or keys.UNNAMED, failed, labels.forced_delayed)
+        entries.ticks[key].append(tick_of(pick.when))
+        entries.untimed[keys.ByPoolSize(_pool(pick.pool_size), "probes", failed)] += 1
 
-    def loose(self, loose: UnjoinedLabel, home: Series, sign: int) -> None:
-        counts = self._change(home).counts
-        _add(counts, ("strays", (loose.state,), tick_of(loose.received)), sign)
-        if loose.state == "unmatched" or loose.state == "diverted":
-            _add(counts, (loose.state, (loose.selector, loose.service, loose.kind), int(loose.settles)), sign)
+    def unjoined(self, label: UnjoinedLabel, home: Series, sign: int) -> None:
+        ticks = self._entries[home[0], home[1], sign].ticks
+        ticks[keys.Unjoined(label.state)].append(tick_of(label.received))
+        if label.state == "unmatched" or label.state == "diverted":
+            family = keys.Unmatched if label.state == "unmatched" else keys.Diverted
+            ticks[family(label.selector, label.service, label.kind)].append(int(label.settles))
 
-    def _change(self, series: Series) -> Change:
-        change = self.changes.get(series)
-        if change is None:
-            change = self.changes[series] = Change()
-        return change
-
-
-def _add(counts: dict[Any, int], entry: object, amount: int) -> None:
-    counts[entry] = counts.get(entry, 0) + amount
+    def _tick(self, when: float) -> int:
+        tick = tick_of(when)
+        return tick if tick > self._minutes_through else tick + -tick % MINUTE
 
 
-def delay_level(seconds: float) -> int:
-    """Level 0 holds the delays just over an hour, the default wait, and each level is 9% longer."""
-    return math.ceil(math.log2(max(seconds, 0.001) / 3600) * _DELAY_LEVELS_PER_DOUBLING) - 1
+def _of_forced() -> list[keys.Key]:
+    return [keys.Selections(), keys.Total("forced")]
 
 
-def longest_delay(level: int) -> float:
-    return float(3600 * 2 ** ((level + 1) / _DELAY_LEVELS_PER_DOUBLING))
+def _of_decision(
+    pool_size: int | None,
+    margin: int | None,
+    threshold: int | None,
+    violates: bool,
+    gold: keys.Delay | None = None,
+    routed_ok: bool | None = None,
+    feedback_wrong: bool | None = None,
+    is_judged: bool = False,
+) -> list[keys.Key]:
+    wrong = None if gold is None else gold.wrong
+    totals = {
+        "violations": violates,
+        "wrong" if wrong else "right": gold is not None,
+        "feedback_wrong" if feedback_wrong else "feedback_right": feedback_wrong is not None,
+        "judged": is_judged,
+        "routed_ok" if routed_ok else "routed_failed": routed_ok is not None,
+        "wrong_pick_ok" if routed_ok else "wrong_pick_failed": routed_ok is not None and wrong,
+    }
+    found: list[keys.Key] = [
+        keys.Selections(),
+        gold or keys.Unlabelled(),
+        keys.ByPoolSize(_pool(pool_size), "all", wrong, routed_ok),
+    ]
+    found += [keys.Total(what) for what, applies in totals.items() if applies]
+    found += [] if margin is None else [keys.Margin(margin)]
+    return found if threshold is None else [*found, keys.Sampled(threshold)]
 
 
-def _enter_gold(change: Change, gold: Gold, tick: int, sign: int) -> None:
-    _add(change.counts, ("delays", (delay_level(gold.delay), gold.wrong, gold.corrected), tick), sign)
-    if gold.mistaken_for is not None:
-        _add(change.counts, ("confusions", (gold.target, gold.mistaken_for), 0), sign)
-    _add(change.counts, ("heard", (), tick_of(gold.received)), sign)
+def _of_counted(key: keys.Counted, pool_size: int | None, routed_ok: bool | None) -> list[keys.Key]:
+    return (
+        [key]
+        if key.wrong is None
+        else [key, keys.ByPoolSize(_pool(pool_size), "counted", key.wrong, routed_ok)]
+    )
 
 
-def _shown(pick: Pick, labels: MergedLabels) -> Iterable[tuple[str, int]]:
-    yield "joined", labels.joined - labels.replaced
-    if labels.replaced:
-        yield "replaced", labels.replaced
-    if pick.forced:
-        return
-    if labels.gold is not None:
-        yield "wrong" if labels.gold.wrong else "right", 1
-    if labels.feedback_wrong is not None:
-        yield "feedback_wrong" if labels.feedback_wrong else "feedback_right", 1
-    if labels.judge is not None:
-        yield "judged", 1
-        yield "judge_sum", round(labels.judge * JUDGE_SCALE)
-    if labels.routed_ok is not None:
-        yield "routed_ok" if labels.routed_ok else "routed_failed", 1
-        if labels.gold is not None and labels.gold.wrong:
-            yield "wrong_pick_ok" if labels.routed_ok else "wrong_pick_failed", 1
+def _pool(size: int | None) -> str:
+    return keys.UNNAMED if size is None else str(size)

@@ -37,7 +37,7 @@ MODEL_OPERATIONS: Final = {
 TOOL_NAME: Final = "gen_ai.tool.name"
 OUTPUT: Final = "gen_ai.output.messages"
 
-_INPUT: Final = "gen_ai.input.messages"
+INPUT: Final = "gen_ai.input.messages"
 _SKILL_NAME: Final = "gen_ai.skill.name"
 _ARGUMENTS: Final = ("gen_ai.tool.call.arguments", "gcp.vertex.agent.tool_call_args", "tool_arguments")
 _DEFINITIONS: Final = "gen_ai.tool.definitions"
@@ -47,6 +47,7 @@ _FINISH_REASONS: Final = (
     "anthropic.message.stop_reason",
 )
 _PYDANTIC_PARAMETERS: Final = "model_request_parameters"
+_PYDANTIC_EVENTS: Final = "events"
 _DOCUMENT_LISTS: Final = {
     "retrieval": "gen_ai.retrieval.documents",
     "search_memory": "gen_ai.memory.records",
@@ -88,7 +89,7 @@ def _read_model(span: View, fact: SpanFact, options: Options) -> list[SpanFact]:
     # Strands puts the messages in span events.
     facts = read_details(span, fact, options, () if OUTPUT in attributes else span.events())
     if fact.picks == ():
-        outcomes.doubt_lone_answer(span, fact, _INPUT)
+        outcomes.doubt_lone_answer(span, fact, INPUT)
     if "litellm.call_id" in attributes and openllmetry.is_overwritten(span, fact):
         fact.role, fact.picks, fact.pool_size, fact.gap = "other", None, None, "span_overwritten"
     elif _PYDANTIC_PARAMETERS in attributes:
@@ -107,6 +108,9 @@ def read_details(
     offer = offer_of_tools(holder.text(_DEFINITIONS) or _listing(_DEFINITIONS, holder, *events))
     outcomes.record_offer(fact, offer, offer.pool_size or _pool_size_elsewhere(holder))
     output = holder.text(OUTPUT) or _listing(OUTPUT, holder, *events)
+    history = None
+    if not output and _PYDANTIC_EVENTS in holder.attributes:
+        history, output = _pydantic_messages(holder)
     responses = _responses(holder, fact, parsed(output))
     if responses and all(responses):
         return outcomes.record_responses(fact, options, responses)
@@ -114,7 +118,7 @@ def read_details(
     if not (responses and any(responses)):
         responses = openllmetry.responses(holder) or responses or strands.responses(events)
     if responses and not all(responses):
-        fact.after_tool = ends_in_tool_result(parsed(_listing(_INPUT, holder, *events)))
+        fact.after_tool = ends_in_tool_result(history or parsed(_listing(INPUT, holder, *events)))
         if fact.after_tool is None:
             fact.after_tool = strands.after_tool(events) if events else openllmetry.after_tool(holder)
     unseen = "attribute_limit" if holder.overflowed else outcomes.why_unseen(output)
@@ -142,9 +146,10 @@ def _responses(holder: View, fact: SpanFact, output: Any) -> list[list[Call]] | 
     responses = []
     shows_content = False
     for message in map(fields_of, items_of(output)):
-        calls = calls_in(message)
+        said = fields_of(message.get("message")) or message
+        calls = calls_in(said)
         responses.append(calls)
-        shows_content = shows_content or bool(calls or message.get("parts") or message.get("content"))
+        shows_content = shows_content or bool(calls or said.get("parts") or said.get("content"))
         if "finish_reason" in message and fact.ending in (None, "call"):
             fact.ending = outcomes.ending_of(message["finish_reason"]) or fact.ending
     if not shows_content:
@@ -198,6 +203,13 @@ def _listing(key: str, *holders: View) -> Any:
         if key in holder.attributes:
             return holder.text(key) or holder.value(key)
     return None
+
+
+def _pydantic_messages(holder: View) -> tuple[list[Any], list[Any]]:
+    """The input and the output. The first format of pydantic-ai has both in one list."""
+    events = [fields_of(each) for each in items_of(parsed(holder.value(_PYDANTIC_EVENTS)))]
+    output = [each for each in events if each.get("event.name") == "gen_ai.choice"]
+    return [each for each in events if "role" in each], output
 
 
 @remembering

@@ -2,6 +2,7 @@
 
 from typing import Final
 
+from pickwatch.collector.dialects import genai
 from pickwatch.collector.dialects.common import outcomes, payloads
 from pickwatch.collector.dialects.common.documents import record_retrieval
 from pickwatch.collector.dialects.common.messages import call
@@ -22,11 +23,15 @@ def read(span: View, fact: SpanFact, options: Options) -> list[SpanFact]:
             choice = span.text("langsmith.metadata.tool_choice")
             tools = span.value("gen_ai.tool.definitions") or span.value("tools")
             parameters = {"tools": parsed(tools), "tool_choice": parsed(choice) or choice}
-            return payloads.read_model(span, fact, options, (INPUT, OUTPUT), parameters)
+            # Langfuse gives them back under GenAI's keys.
+            keys = (genai.INPUT, genai.OUTPUT) if genai.OUTPUT in span.attributes else (INPUT, OUTPUT)
+            return payloads.read_model(span, fact, options, keys, parameters)
         case "tool":
             name = span.text("gen_ai.tool.name") or span.name
             run = call(name, span.text("gen_ai.tool.call.id"), span.value(INPUT))
             return outcomes.record_run(fact, options, run)
         case "retriever":
             return record_retrieval(span, fact, span.value(OUTPUT), options)
+        case "":
+            return genai.read(span, fact, options)
     return [fact]

@@ -62,11 +62,11 @@ _HANDOFF_SPAN: Final = "handoff"
 
 def read(span: View, fact: SpanFact, options: Options) -> list[SpanFact]:
     match span.text(KIND).upper():
-        case "LLM":
+        case "LLM" if not _is_further_event(span, "success"):
             facts = _read_model(span, fact, options)
             if fact.picks == ():
                 outcomes.doubt_lone_answer(span, fact, "input.value")
-        case "TOOL" if not _is_further_event(span):
+        case "TOOL" if not _is_further_event(span, "start"):
             facts = outcomes.record_run(fact, options, _run(span, options))
         case "DECISION":
             fact.ending = "failed" if span.failed else None
@@ -81,6 +81,7 @@ def read(span: View, fact: SpanFact, options: Options) -> list[SpanFact]:
             fact.role = "agent"
             if "smolagents.tools_names" in span.attributes:
                 fact.pool_size = len(items_of(parsed(span.value("smolagents.tools_names"))))
+            fact.pseudo_tools = _PSEUDO_TOOLS.get(span.scope, ())  # another instrumentor may write the calls
             return [fact]
         case _:
             return [fact]
@@ -89,9 +90,9 @@ def read(span: View, fact: SpanFact, options: Options) -> list[SpanFact]:
     return facts
 
 
-def _is_further_event(span: View) -> bool:
-    """BeeAI for JavaScript writes a span for each event of a run. Its start stands for the run."""
-    return span.scope.endswith("beeai") and "target" in span.attributes and span.text("name") != "start"
+def _is_further_event(span: View, kept: str) -> bool:
+    """BeeAI for JavaScript writes a span for each event of a call, and one of them stands for it."""
+    return span.scope.endswith("beeai") and "target" in span.attributes and span.text("name") != kept
 
 
 def _run(span: View, options: Options) -> Call:

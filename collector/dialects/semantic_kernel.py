@@ -17,6 +17,7 @@ def read_loop(span: View, fact: SpanFact, options: Options) -> list[SpanFact]:
     """The span around a model's calls of functions."""
     names = span.text(FUNCTIONS)
     fact.role, fact.pool_size = "agent", names.count(",") + 1 if names else None
+    fact.is_call_loop = True
     return [fact]
 
 

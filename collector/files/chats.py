@@ -14,11 +14,10 @@ from pickwatch.collector.otlp.spans import Batch, SpanRecord
 from pickwatch.collector.otlp.view import View
 
 Fields = Mapping[str, Any]
-_MESSAGES = ("messages", "contents", "input", "conversation", "conversations")
+_MESSAGES = ("messages", "contents", "conversation", "conversations")
 _STATED = ("target", "tag", "selector", "query_id", "conversation_id")  # may stand beside the messages
 _ROLES = ("user", "assistant", "system", "developer", "tool", "model", "human", "ai")
 _SAID = ("content", "parts", "tool_calls", "kwargs")
-_ROOT = b"\xff" * 8
 
 
 def message_in(value: Any) -> Fields | None:
@@ -38,12 +37,15 @@ def chat_in(value: Any) -> Fields | None:
     request = {**fields, **fields_of(parsed(first(fields, "request.body", "request", "body")))}
     response = parsed(first(fields, "response.body", "response", "completion")) or fields
     messages = next((each for key in _MESSAGES if _are_messages(each := parsed(request.get(key)))), None)
+    if messages is None and "model" in request and (given := request.get("input")):  # the Responses API
+        messages = given if is_list(given) else [{"role": "user", "content": given}]
     is_answered = bool(responses_in(response)) and (
         response is not fields or "choices" in fields or "candidates" in fields
     )
     if messages is None and not is_answered:
         return None
-    tools = parsed(request.get("tools")) or fields_of(response).get("tools")
+    # Without its request, an answer cannot be told from one that closes a run, so it gets no tools.
+    tools = parsed(request.get("tools")) if messages else None
     return {
         **request,
         "messages": messages or [],
@@ -71,18 +73,22 @@ class Chats:
         trace_id = self._traces[digest.digest()] = continued or own.digest()
         if not chat["messages"]:
             del self._traces[digest.digest()]
-        trace_id = id_bytes(chat.get("trace_id"), 16) or trace_id
-        return lambda: iter([Batch(View({}), chat_log.SCOPE, _spans(trace_id, chat))])
+        thread, trace_id = trace_id[:4], id_bytes(chat.get("trace_id"), 16) or trace_id
+        return lambda: iter([Batch(View({}), chat_log.SCOPE, _spans(trace_id, thread, chat))])
 
 
-def _spans(trace_id: bytes, chat: Fields) -> Iterator[SpanRecord]:
+def _spans(trace_id: bytes, thread: bytes, chat: Fields) -> Iterator[SpanRecord]:
+    """`thread` keeps apart the conversations that name one trace."""
+    root = bytes(4) + thread
     time = time_of(first(chat, "ts", "timestamp", "created", "response.created"))
     stated = {f"pickwatch.{name}": chat[name] for name in _STATED if chat.get(name) is not None}
-    yield SpanRecord(trace_id, _ROOT, b"", stated, "conversation", time, time)
+    yield SpanRecord(trace_id, root, b"", stated, "conversation", time, time)
     messages = chat["messages"]
     for at, response in [(len(messages), chat["response"])] if chat.get("response") else _turns(messages):
         attributes = {chat_log.REQUEST: {**chat, "messages": messages[:at]}, chat_log.RESPONSE: response}
-        yield SpanRecord(trace_id, (at + 1).to_bytes(8), _ROOT, attributes, f"message {at + 1}", time, time)
+        yield SpanRecord(
+            trace_id, (at + 1).to_bytes(4) + thread, root, attributes, f"message {at + 1}", time, time
+        )
 
 
 def _turns(messages: Sequence[Any]) -> Iterator[tuple[int, list[Any]]]:

@@ -56,7 +56,7 @@ _HIDDEN_CONTENT: tuple[Gap, ...] = (
 _OUTPUT_KEYS = (
     *("gen_ai.output.messages", "gen_ai.completion", "gen_ai.completion.0.content", "gen_ai.response.text"),
     *("gen_ai.response.tool_calls", "output.value", "langfuse.observation.output", "mlflow.spanOutputs"),
-    *("response.model_output", "traceloop.entity.output", "events", chat_log.RESPONSE),
+    *("response.model_output", "ai.response.text", "traceloop.entity.output", "events", chat_log.RESPONSE),
 )
 _CLAUDE_CODE_RECORDS = set(map(library_of, claude_code.RUN_EVENTS))
 _NO_OUTPUT = (REDACTED, "{}", "[]", "null", '""')
@@ -135,6 +135,8 @@ def _why_no_decision(fact: SpanFact, pseudo_tools: set[str]) -> Gap:
         return "pseudo_tool"
     if fact.skills and fact.gap in (None, "pool_hidden"):
         return "skill_hidden"  # of a call beside it
+    if fact.gap is None and fact.role == "tool":
+        return "app_function"
     if fact.gap is None:
         return "no_tools_offered" if fact.after_tool is False and not fact.pool_size else "closing_answer"
     return fact.gap

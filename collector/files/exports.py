@@ -22,6 +22,9 @@ _FORMATS: list[tuple[Callable[[Fields], bool], Callable[[Fields], Iterable[Batch
     (flat_spans.is_span, flat_spans.batches),
 ]
 _OTLP_KEYS = ("resourceSpans", "resourceLogs", "resource_spans", "resource_logs", "batches")
+# What stands beside one of these, such as the input of the whole trace, only repeats it.
+_SPAN_LISTS = ("observations", "spans")
+_METRICS = {"resourceMetrics", "resource_metrics", "scopeMetrics"}  # exporters write them between the spans
 _SNAKE_CASE = re.compile(r"_([a-z])")
 _MAX_WRAPPERS = 6
 
@@ -44,7 +47,7 @@ class Exports:
             self._place = place
         elif requests := list(self._requests(place, value, _MAX_WRAPPERS)):
             yield from requests
-        elif "resourceMetrics" not in fields_of(value):  # the file exporter writes them between the spans
+        elif _METRICS.isdisjoint(fields_of(value)):
             self._unread.append((place, kind_of_json(value)))
 
     def finish(self) -> Iterator[Request]:
@@ -61,6 +64,10 @@ class Exports:
             yield from Request.of_json(place, json.dumps(_as_otlp(fields)).encode())
         elif reader := next((read for fits, read in _FORMATS if fits(fields)), None):
             yield Request(place, exported=partial(reader, fields))
+        elif flat_spans.is_log(fields):
+            yield Request(place, logs=True, exported=partial(flat_spans.log_batches, fields))
+        elif spans := next(filter(is_list, map(fields.get, _SPAN_LISTS)), None):
+            yield from self._requests(place, spans, depth)
         elif chat := chats.chat_in(value):
             yield Request(place, exported=self._chats.conversation(chat))
         elif depth:

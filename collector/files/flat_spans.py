@@ -1,5 +1,5 @@
-"""Spans that are each one object: the console exporters' of Python and Go, and those that Phoenix, MLflow,
-Zipkin and data frames export. They differ in little but the names of their keys."""
+"""Spans and log records that are each one object: the console exporters', and those that Phoenix,
+MLflow, Zipkin and data frames export. They differ in little but the names of their keys."""
 
 from collections.abc import Iterator, Mapping
 from typing import Any
@@ -7,8 +7,8 @@ from typing import Any
 from pickwatch.collector.dialects import openinference
 from pickwatch.collector.dialects.values import fields_of, is_list, items_of, parsed, text_of
 from pickwatch.collector.files.values import batch_of, first, id_bytes, time_of
-from pickwatch.collector.otlp.spans import Batch, EventRecord, SpanRecord, Status
-from pickwatch.collector.otlp.view import STATUS_ERROR
+from pickwatch.collector.otlp.spans import Batch, EventRecord, LogRecord, SpanRecord, Status
+from pickwatch.collector.otlp.view import STATUS_ERROR, View
 from pickwatch.collector.pull.source import FULL_SPAN, flattened
 
 _TRACE = ("context.trace_id", "trace_id", "traceId", "TraceId", "SpanContext.TraceID", "_spanContext.traceId")
@@ -30,7 +30,14 @@ _START = (
 _END = ("end_time_unix_nano", "endTimeUnixNano", "end_time", "endTime", "EndTime")
 _STATUS = ("status.status_code", "status.code", "status_code", "Status.Code", "StatusCode", "status")
 _ATTRIBUTES = ("attributes", "span_attributes", "Attributes", "SpanAttributes", "tags")
-_RESOURCE = ("resource.attributes", "resource_attributes", "resource", "Resource", "ResourceAttributes")
+_RESOURCE = (
+    "resource.attributes",
+    "resource._rawAttributes",
+    "resource_attributes",
+    "resource",
+    "Resource",
+    "ResourceAttributes",
+)
 _SCOPE = (
     *("instrumentation_scope.name", "instrumentationScope.name", "InstrumentationScope.Name"),
     *("instrumentationLibrary.name", "scope.name", "scope_name", "ScopeName"),
@@ -75,6 +82,22 @@ def batches(root: Mapping[str, Any]) -> Iterator[Batch]:
         yield batch_of(record, resource | _mapping(first(span, *_RESOURCE)), scope)
 
 
+def is_log(fields: Mapping[str, Any]) -> bool:
+    return "attributes" in fields and not fields.keys().isdisjoint(("body", "_body"))
+
+
+def log_batches(log: Mapping[str, Any]) -> Iterator[Batch]:
+    record = LogRecord(
+        id_bytes(first(log, *_TRACE), 16),
+        id_bytes(first(log, *_SPAN), 8),
+        _mapping(log["attributes"]),
+        text_of(first(log, "event_name", "eventName")),
+        first(log, "body", "_body"),
+        time_of(first(log, "timestamp", "hrTime", "_hrTime", "observed_timestamp")),
+    )
+    yield Batch(View(_mapping(first(log, *_RESOURCE))), text_of(first(log, *_SCOPE)), [record])
+
+
 def _attributes(span: Mapping[str, Any]) -> dict[str, Any]:
     attributes = _mapping(first(span, *_ATTRIBUTES))
     attributes |= {key.removeprefix(_COLUMN): value for key, value in span.items() if key.startswith(_COLUMN)}
@@ -97,9 +120,12 @@ def _event(event: Mapping[str, Any]) -> EventRecord:
 
 
 def _mapping(attributes: Any) -> dict[str, Any]:
-    """From an object, JSON text, or a list of keys and typed values."""
+    """From an object, JSON text, or a list of keys with their values."""
     attributes = parsed(attributes)
-    pairs = map(fields_of, items_of(attributes))
+    pairs = [
+        dict(zip(("key", "value"), each, strict=False)) if is_list(each) else fields_of(each)
+        for each in items_of(attributes)
+    ]
     return dict(fields_of(attributes)) or {
         text_of(first(pair, "key", "Key")): _untyped(first(pair, "value", "Value")) for pair in pairs
     }

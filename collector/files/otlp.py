@@ -4,7 +4,7 @@ import io
 import json
 import re
 from collections.abc import Iterable, Iterator
-from itertools import chain
+from itertools import chain, islice
 from pathlib import Path
 
 from pickwatch.collector.files.exports import Exports
@@ -16,6 +16,7 @@ from pickwatch.events.jsonl import opened
 
 _LENGTH_BYTES = 4
 _HEAD_BYTES = 1024
+_LINES_TRIED = 10
 # Protobuf may begin with the bytes of a newline, a brace and a quote, but a letter cannot follow them.
 _JSON_START = re.compile(r'\s*(\{\s*("[A-Za-z_$@]|\})|\[\s*[{\[\]])')
 # A line that holds a whole object. An indented document has none.
@@ -23,8 +24,9 @@ _JSON_LINE = re.compile(rb'^\{ ?".*\}[ \t\r]*$', re.MULTILINE)
 # Inside one JSON value, a comma would stand here.
 _BETWEEN_DOCUMENTS = re.compile(rb"(?<=[}\]])[ \t\r]*\n\s*(?=[{\[])")
 _OTLP_START = re.compile(rb'\s*\{\s*"resource(Spans|Logs)"')
-# The console exporter's spans, among whatever else the program printed.
-_PRINTED_SPAN = re.compile(rb'^\{\r?\n    "name": .*\n    "context": \{\r?\n(?:    .*\n)+\}', re.MULTILINE)
+# The console exporter's spans and log records, among whatever else the program printed.
+_PRINTED_START = re.compile(rb'^\{\r?\n    ("name": .*\n    "context": |"body": )', re.MULTILINE)
+_PRINTED = re.compile(rb'^\{\r?\n    "(?:name|body)": .*\n(?:    .*\n)+\}', re.MULTILINE)
 
 
 def requests_in(path: str | Path) -> Iterator[Request]:
@@ -42,8 +44,8 @@ def requests_in(path: str | Path) -> Iterator[Request]:
 
 def _other_requests(path: str | Path, body: bytes, encoding: str) -> Iterator[Request]:
     text = body if encoding == "utf-8" else body.decode(encoding, errors="replace").encode()
-    if printed := _PRINTED_SPAN.findall(text):
-        yield from _json_requests((str(path), span) for span in printed)
+    if _PRINTED_START.search(text):
+        yield from _json_requests((str(path), span) for span in _PRINTED.findall(text))
     elif kind := kind_of_bytes(text):
         raise BadInputError(f"{path} holds no spans that can be read: it seems to be {kind}")
     else:
@@ -66,18 +68,14 @@ def _json_requests(documents: Iterable[tuple[str, bytes]]) -> Iterator[Request]:
 
 
 def _documents(path: str | Path, pieces: Iterator[bytes]) -> Iterable[tuple[str, bytes]]:
-    """Each line, if any holds a whole object, or else each value in the file."""
-    read = bytearray(next(pieces))
-    is_array = read.lstrip().startswith(b"[")
-    piece: bytes | None = bytes(read)
-    while piece is not None:
-        if not is_array and _JSON_LINE.search(piece) and b'\n    "context": {' not in read:
-            lines = chain.from_iterable(map(bytes.splitlines, chain([bytes(read)], pieces)))
-            return ((f"{path}, line {number}", line) for number, line in enumerate(lines, 1) if line.strip())
-        piece = next(pieces, None)
-        read += piece or b""
-    whole = bytes(read)
-    return [(str(path), body) for body in _PRINTED_SPAN.findall(whole) or _BETWEEN_DOCUMENTS.split(whole)]
+    """Each line, if one of the first holds a whole object, or else each value in the file."""
+    start = b"".join(islice(pieces, _LINES_TRIED))
+    if _PRINTED_START.search(start):
+        return [(str(path), each) for each in _PRINTED.findall(b"".join([start, *pieces]))]
+    if _JSON_LINE.search(start) and not start.lstrip().startswith(b"["):
+        lines = chain.from_iterable(map(bytes.splitlines, chain([start], pieces)))
+        return ((f"{path}, line {number}", line) for number, line in enumerate(lines, 1) if line.strip())
+    return [(str(path), each) for each in _BETWEEN_DOCUMENTS.split(b"".join([start, *pieces]))]
 
 
 def _framed_requests(path: str | Path, head: io.BytesIO, rest: io.BufferedIOBase) -> Iterator[Request]:

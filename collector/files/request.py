@@ -27,11 +27,11 @@ class Request(Struct, frozen=True):
 
     def read(self, reader: SpanReader) -> Reading:
         if self.exported is not None:
-            return reader.read_batches(self.exported())
+            return reader.read_batches(self.exported(), logs=self.logs)
         return (reader.read_logs if self.logs else reader.read_traces)(self.body, json=self.json)
 
     def spans(self) -> Iterable[Batch]:
         """With their content, for whoever needs more than facts."""
-        if self.exported is not None:
-            return self.exported()
-        return () if self.logs else span_batches(self.body, self.json, lambda cause: None)
+        if self.logs:
+            return ()
+        return self.exported() if self.exported else span_batches(self.body, self.json, lambda cause: None)

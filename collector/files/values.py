@@ -36,10 +36,10 @@ def first(fields: Mapping[str, Any], *paths: str) -> Any:
 
 
 def id_bytes(name: Any, size: int) -> bytes:
-    """From hex, which may lack its leading zeros, a UUID or base64. Other text is hashed."""
+    """From hex, which may lack its leading zeros, a UUID, a number or base64. Other text is hashed."""
     if not name:
         return b""
-    digits = hex_id(str(name))
+    digits = f"{name:x}" if type(name) is int else hex_id(str(name))
     if re.fullmatch(f"[0-9a-f]{{1,{2 * size}}}", digits):
         return bytes.fromhex(digits.zfill(2 * size))
     with suppress(ValueError):

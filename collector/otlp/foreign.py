@@ -29,7 +29,7 @@ _BY_KEY = {
     "resource_spans": f"OTLP with its keys in snake case. {_USE_CONVERT}",
     "batches": f"a trace from Tempo. {_USE_CONVERT}",
     "processes": f"a trace from Jaeger. {_USE_CONVERT}",
-    "observations": "a trace from Langfuse without its observations. Export those",
+    "observations": "a trace from Langfuse. `pickwatch convert` reads one that has its observations",
     "messages": f"a chat log. {_USE_CONVERT}",
 }
 _SNIFFED_BYTES = 2**16

@@ -31,11 +31,11 @@ class SpanReader:
             gathering.add_spans(batch)
         return _unless_foreign(gathering.finish(), body, json, "resourceSpans")
 
-    def read_batches(self, batches: Iterable[Batch]) -> Reading:
-        """Spans that came in another format."""
+    def read_batches(self, batches: Iterable[Batch], *, logs: bool = False) -> Reading:
+        """Spans or log records that came in another format."""
         gathering = Gathering(self._recogniser)
         for batch in batches:
-            gathering.add_spans(batch)
+            (gathering.add_logs if logs else gathering.add_spans)(batch)
         return gathering.finish()
 
     def read_logs(self, body: bytes, *, json: bool = False) -> Reading:

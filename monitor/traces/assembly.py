@@ -13,7 +13,7 @@ from pickwatch.monitor.traces.facts import Found, Origin, SpanFact, Statement
 from pickwatch.monitor.traces.naming import handoff_tool, kind_of, selector_of
 from pickwatch.monitor.traces.skills import with_skills
 from pickwatch.monitor.traces.span_tree import SELF_CONTAINED, SpanTree
-from pickwatch.monitor.traces.tool_calls import attach_runs
+from pickwatch.monitor.traces.tool_calls import attach_runs, is_app_function
 
 _NOTHING_STATED: Final = Statement()
 
@@ -52,7 +52,7 @@ class _Assembly:
         for fact in tree.facts:
             if fact.carrier and (own := tree.own.get(fact.span_id)) and own.role != "model":
                 continue  # agents and tools log messages too
-            if fact.gap == "app_function" and not tree.agent_pool(fact.span_id):
+            if fact.role == "tool" and not fact.call_ids and is_app_function(fact, tree):
                 continue
             role = fact.role
             self._by_role.setdefault("model" if role == "stated" else role, []).append(fact)

@@ -107,6 +107,7 @@ class SpanFact(Struct, array_like=True, omit_defaults=True, gc=False):
     skill_pool: int | None = None  # the skills that the loading tool lists
     returned: int | None = None  # how many documents a retrieval gave
     logged: bool = False  # a tool run that is known from a log record, and has no span of its own
+    is_call_loop: bool = False  # Semantic Kernel's span around the calls that a model makes
 
 
 class TraceFacts(Struct, array_like=True, omit_defaults=True, gc=False):

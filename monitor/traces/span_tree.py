@@ -22,6 +22,7 @@ class SpanTree:
         if len(self.facts) > 1:
             self.facts.sort(key=_ORDER)
         self.own = {fact.span_id: fact for fact in self.facts if not (fact.carrier or fact.choice)}
+        self._around_loops: set[bytes] | None = None
 
     def ancestors(self, span_id: bytes) -> list[bytes]:
         """Nearest first. The last is ROOT, which also stands in for spans that have not arrived."""
@@ -43,6 +44,13 @@ class SpanTree:
             if not span_id or (fact is not None and fact.role != "other"):
                 return fact
         return None
+
+    def around_loops(self) -> set[bytes]:
+        if self._around_loops is None:
+            self._around_loops = {
+                self.parents.get(fact.span_id, ROOT) for fact in self.facts if fact.is_call_loop
+            }
+        return self._around_loops
 
     def agent_pool(self, span_id: bytes) -> int | None:
         """The number of tools of the agent whose own step this span is."""

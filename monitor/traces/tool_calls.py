@@ -8,6 +8,7 @@ from bisect import bisect_right
 from typing import Final
 
 from pickwatch.monitor.traces.duplicate_spans import Selection
+from pickwatch.monitor.traces.facts import SpanFact
 from pickwatch.monitor.traces.naming import is_prefixed
 from pickwatch.monitor.traces.span_tree import SELF_CONTAINED, SpanTree
 
@@ -25,6 +26,14 @@ def attach_runs(responses: list[Selection], runs: list[Selection], tree: SpanTre
         cause = causes.of(run)
         (alone if cause is None else cause.runs).append(run)
     return alone
+
+
+def is_app_function(run: SpanFact, tree: SpanTree) -> bool:
+    """Whether the application called it. A model's calls are within Semantic Kernel's loop."""
+    if run.gap != "app_function" and run.span_id not in tree.around_loops():
+        return False
+    holder = tree.holder(run.span_id)
+    return holder is None or not holder.is_call_loop
 
 
 def hides_calls(response: Selection, tree: SpanTree) -> bool:

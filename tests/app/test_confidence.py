@@ -1,11 +1,16 @@
 """A real sidecar with a confidence model as its judge, and the gauges on any judge."""
 
+import json
 import time
 
 import pytest
+from captures.invented import read, request, span
 
 from pickwatch import ConfidenceModel, calibrate
-from pickwatch.events.errors import BadInputError
+from pickwatch.collector.client.fact_wire import encode_facts
+from pickwatch.estimators.calibration.signals import consensus
+from pickwatch.events.jsonl import decision_line
+from pickwatch.monitor.traces.buffer import decisions_in
 from pickwatch.workbench.judges.confidence.scoring import judge_score
 from support.judges import routed
 from support.traffic import Agent, otlp, retrieval
@@ -108,9 +113,42 @@ def test_the_scores_on_spans_are_judged(start):
     assert status(sidecar).judge_eps == pytest.approx(judge_score(1 - model.assess(signals).good_confidence))
 
 
-def test_a_model_that_needs_samples_is_refused_at_the_start(start):
-    with pytest.raises(BadInputError, match="needs the signal 'agreement'"):
-        start(ConfidenceModel())
+SAMPLES = ["Canberra", "Canberra", "Sydney"]
+
+
+def sampled(number, **stated):
+    stated = {"chosen": "a", "samples": SAMPLES, "selector": "default"} | stated
+    return span(number, {f"pickwatch.{name}": value for name, value in stated.items()})
+
+
+def test_the_samples_on_a_span_are_judged(start):
+    model, recent = ConfidenceModel(), sampled(1, ts=time.time() - 300)
+    sidecar = start(model)
+    assert (
+        sidecar.post("/v1/traces", request(recent).SerializeToString(), "application/x-protobuf").status
+        == 200
+    )
+    chance_wrong = 1 - model.assess(consensus(SAMPLES).signals).good_confidence
+    assert status(sidecar).judge_eps == pytest.approx(judge_score(chance_wrong))
+    assert judge_score(chance_wrong) != judge_score(model.error_rate)
+
+
+def test_converted_spans_keep_their_signals_and_not_the_text_and_can_be_calibrated():
+    spans = [
+        sampled(at, signals=json.dumps({"logprob": -at % 7}), wrong=at % 7 < 2, query_id=str(at))
+        for at in range(1, 301)
+    ]
+    reading = read(*spans)
+    assert b"Canberra" not in encode_facts(reading)
+    lines = [json.loads(decision_line(each)) for each in decisions_in([reading])]
+    assert lines[0]["signals"] == consensus(SAMPLES).signals | {"logprob": 6}
+    assert calibrate(lines, signals=("logprob",))[0].signals == ("logprob",)
+
+
+@pytest.mark.parametrize("stated", [{"samples": ["one"]}, {"samples": "a, b"}, {"signals": '{"a": "high"}'}])
+def test_unusable_samples_or_signals_refuse_their_span(stated):
+    (refusal,) = read(sampled(1, **stated)).refusals
+    assert f"`{min(stated)}` must be" in refusal
 
 
 def test_the_gauges_measure_a_judge_against_gold(sidecar):

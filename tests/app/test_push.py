@@ -3,7 +3,7 @@ import json
 
 import pytest
 
-from pickwatch.collector.client.push import push_file
+from pickwatch.collector.client.push import contents_of, push_file
 from pickwatch.collector.client.sidecar import Client
 from pickwatch.events.errors import BadInputError
 from support.servers import free_port, pickwatch
@@ -41,6 +41,54 @@ def test_files_that_begin_alike_share_no_ids(sidecar, push):
     push(lines(RIGHT, RIGHT))
     push(lines(RIGHT, WRONG))
     assert counts(sidecar) == {"untagged": (4, 4, 1)}
+
+
+def test_a_log_that_has_grown_counts_only_its_new_lines(sidecar, push):
+    for length in (2, 3, 3, 7):
+        push(lines(WRONG, *[RIGHT] * length))
+    push(lines(WRONG, *[RIGHT] * 7), "copy.jsonl")
+    assert counts(sidecar) == {"untagged": (8, 8, 1)}
+
+
+def test_another_file_that_begins_with_the_same_few_lines_counts_in_full(sidecar, push):
+    push(lines(*[RIGHT] * 30), "monday.jsonl")
+    push(lines(*[RIGHT] * 30, WRONG), "tuesday.jsonl")
+    assert counts(sidecar) == {"untagged": (61, 61, 1)}
+
+
+def test_a_varied_log_is_known_after_it_was_rotated(sidecar, push):
+    log = lines(*[RIGHT | {"pool_size": size} for size in range(1, 31)])
+    push(log)
+    push(gzip.compress((log + lines(WRONG)).encode()), "log.1.gz")
+    assert counts(sidecar) == {"untagged": (31, 31, 1)}
+
+
+def test_the_ids_of_a_first_push_are_those_that_old_worksheets_name(tmp_path):
+    (tmp_path / "log.jsonl").write_text(lines(RIGHT | {"signals": {"a": 1}}, WRONG))
+    with contents_of(tmp_path / "log.jsonl") as contents:
+        assert [each.event_id for each in contents.decisions()] == [
+            "6d6965b8b16f754dc6dc83da-1",
+            "6d6965b8b16f754dc6dc83da-2",
+        ]
+
+
+def test_a_log_that_cannot_be_remembered_is_sent_with_a_warning(push, state_home):
+    state_home.parent.mkdir(exist_ok=True)
+    state_home.touch()
+    report = push(lines(RIGHT))
+    assert report.accepted == 1
+    assert "would count again if it grew" in report.errors[0]
+
+
+def test_a_table_of_labels_needs_its_source_and_may_have_blank_rows(sidecar):
+    traces = ["ab" * 16, "cd" * 16, "ef" * 16]
+    sidecar.post_lines("/v1/events", [{"chosen": "a", "trace_id": each, "event_id": each} for each in traces])
+    table = f"Trace ID;Expected tool\n0x{traces[0]};a\ntr-{traces[1]};b\n{traces[2]};\n"
+    refused = pickwatch("push", "-", "--server", sidecar.http, stdin=table)
+    assert (refused.returncode, "--label-source" in refused.stderr) == (1, True)
+    taken = pickwatch("push", "-", "--label-source", "gold", "--server", sidecar.http, stdin=table)
+    assert (taken.returncode, taken.stdout) == (0, "-: 2 accepted, 0 refused, 1 left blank\n")
+    assert counts(sidecar) == {"untagged": (3, 2, 1)}
 
 
 def test_a_label_added_to_a_log_leaves_its_ids_alone(sidecar, push):

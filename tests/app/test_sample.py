@@ -204,6 +204,8 @@ def test_targets(picks, cells, target):
     [
         (("get_order",), {"target": "Get order"}, "nearly 'get_order'"),
         (("search",), {"target": "search, refund"}, "nearly 'search'"),
+        (("mcp__shop__find",), {"target": "find"}, "nearly 'mcp__shop__find'"),
+        (("find",), {"target": "mcp__shop__find"}, "nearly 'find'"),
         (("007",), {"target": "7"}, "nearly '007'"),
         (("1234567890123456789",), {"target": "1.23457E+18"}, "nearly"),
         (("a|b",), {"target": "a|b"}, "nearly"),

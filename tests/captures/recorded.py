@@ -29,7 +29,9 @@ def expected(name):
 
 @cache
 def traces(name):
-    (path,) = (FOLDER / name).glob("traces.*")
+    path = next((FOLDER / name).glob("traces.*"), None)
+    if path is None:
+        return TracesData()
     body = gzip.decompress(path.read_bytes())
     if ".pb" in path.suffixes:
         return TracesData.FromString(body)

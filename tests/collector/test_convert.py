@@ -8,7 +8,6 @@ import pytest
 from captures import recorded
 from captures.invented import chat, log_request, record, request, run, span
 
-from pickwatch.cli import app
 from pickwatch.collector.files.otlp import requests_in
 
 FIRST, SECOND = request(span(1, chat("a"))), request(span(2, chat("?", hidden=True)))
@@ -19,23 +18,6 @@ WHOLE = json.loads(recorded.as_json(request(span(1, chat("a")), span(2, chat("b"
 
 def framed(*messages):
     return b"".join(message.ByteSize().to_bytes(4) + message.SerializeToString() for message in messages)
-
-
-@pytest.fixture
-def convert(tmp_path, capsysbinary):
-    def run_command(*arguments):
-        """Bytes stand for a file that holds them. Returns the status, the decisions and the messages."""
-        words = []
-        for at, argument in enumerate(arguments):
-            if isinstance(argument, bytes):
-                (tmp_path / f"file{at}").write_bytes(argument)
-            words.append(str(tmp_path / f"file{at}" if isinstance(argument, bytes) else argument))
-        with pytest.raises(SystemExit) as ended:
-            app(["convert", *words])
-        out, err = capsysbinary.readouterr()
-        return ended.value.code or 0, [json.loads(line) for line in out.splitlines()], err.decode()
-
-    return run_command
 
 
 @pytest.mark.parametrize(
@@ -118,6 +100,10 @@ def test_the_conventions_are_flags(convert):
         ("traceloop-openai-nocontent", ["TRACELOOP_TRACE_CONTENT"]),
         ("vercel-ai6-nocontent", ["no pool size [pool_hidden]", "recordInputs"]),
         ("pydantic-ai-structured", ["[pseudo_tool]"]),
+        ("claude-code-logs", ["[skill_hidden]", "OTEL_LOG_TOOL_DETAILS"]),
+        ("agent-framework-skills", ["[skill_hidden]", "ENABLE_SENSITIVE_DATA"]),
+        ("adk-skills", ["--pool-sizes.skill"]),
+        ("semantic-kernel", ["[app_function]"]),
         ("oi-haystack-agent", ["no span is a model call"]),
     ],
 )
@@ -125,6 +111,19 @@ def test_explain_names_the_span_the_cause_and_the_switch(convert, name, words):
     _, decisions, messages = convert("--explain", *recorded.files(name))
     assert [each for each in words if each not in messages] == []
     assert decisions == convert(*recorded.files(name))[1]
+
+
+@pytest.mark.parametrize(
+    "scope", ["app", "org.springframework.boot", "opentelemetry.instrumentation.botocore"]
+)
+def test_explain_names_no_switch_of_another_library(convert, scope):
+    spans = request(span(1, chat("a", hidden=True), scope=scope)).SerializeToString()
+    assert convert("--explain", spans)[2].endswith("not on the span. Set pickwatch.chosen on the span.\n")
+
+
+def test_explain_does_not_call_an_output_missing_that_is_there(convert):
+    spans = request(span(1, chat("a", hidden=True) | {"gen_ai.completion": "a()"})).SerializeToString()
+    assert "[output_unread]: the output is on the span" in convert("--explain", spans)[2]
 
 
 def test_explain_is_silent_on_a_whole_decision_and_warns_of_mixed_sampling(convert):

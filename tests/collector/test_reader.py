@@ -108,7 +108,7 @@ def test_json_as_the_specification_has_it(number):
 @pytest.mark.parametrize(
     ("bad", "cause"),
     [
-        (json_span(traceId="AQIDBAUGBwgJCgsMDQ4PEA=="), "must be hex"),
+        (json_span(traceId="not an id"), "must be hex"),
         (json_span(parentSpanId="abcd"), "parent span id"),
         (json_span(startTimeUnixNano="soon"), "startTimeUnixNano"),
         (json_span(startTimeUnixNano=10**400), "startTimeUnixNano"),

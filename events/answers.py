@@ -11,7 +11,7 @@ import msgspec
 from msgspec.structs import replace
 
 from pickwatch.events.errors import BadInputError
-from pickwatch.events.jsonl import Entry, read_entries
+from pickwatch.events.jsonl import entries_in, refuse_unless_blank
 from pickwatch.events.model import Label, Target, acceptable, misses
 from pickwatch.events.parsing import parse_object, record_from
 from pickwatch.events.tables import is_table as is_table
@@ -25,11 +25,14 @@ _LIST_MARKS = re.compile(r"[,;/\n]| or | and ")
 
 def drawn_rows(path: Path) -> list[Row]:
     """The decisions on a worksheet, filled or not."""
-
-    def row_in(entry: Entry) -> Row:
-        return Row.from_key((parse_object(entry) if isinstance(entry, str) else entry).get(KEY))
-
-    return [row for _, row in read_entries(path, row_in)]
+    rows = []
+    with entries_in(path) as entries:
+        for number, entry in entries:
+            try:
+                rows.append(Row.from_key((parse_object(entry) if isinstance(entry, str) else entry).get(KEY)))
+            except BadInputError as error:
+                refuse_unless_blank(path, number, entry, error)
+    return rows
 
 
 def answer_in(fields: Mapping[str, Any]) -> tuple[Row, Label | None]:
@@ -57,12 +60,11 @@ def target_in(answer: Any) -> Target | None:
 def check_spelling(target: Target, picks: tuple[str, ...]) -> None:
     """Refuse a target that misses a pick only by how it is written."""
     names = acceptable(target)
-    near = {_loosely(part) for name in names for part in (name, *_LIST_MARKS.split(name))}
+    near = {_loosely(part) for name in names for part in (name, *_LIST_MARKS.split(name), "|".join(names))}
+    unprefixed = {_loosely(_SERVER_PREFIX.sub("", name)) for name in names}
     for pick in picks:
-        if not _SERVER_PREFIX.match(pick):
-            near |= {_loosely(_SERVER_PREFIX.sub("", name)) for name in names}
-        spellings = {_loosely(pick), _loosely(_SERVER_PREFIX.sub("", pick))}
-        if pick not in names and (spellings & near or _loosely("|".join(names)) in spellings):
+        is_near = _loosely(pick) in near | unprefixed or _loosely(_SERVER_PREFIX.sub("", pick)) in near
+        if pick not in names and is_near:
             raise BadInputError(
                 f"`{TARGET}` is nearly {pick!r}: spell it so, with {SEPARATOR} between names,"
                 f" or set `{CORRECT}` to no"

@@ -29,34 +29,53 @@ _BETWEEN_VALUES = re.compile(r"[\s,\[\]]*")
 
 def read_decisions(path: str | Path) -> Iterator[Decision]:
     """The decisions of a log, plain or gzipped, or of standard input for "-"."""
-    for _, decision in read_entries(path, _decision_in):
-        yield decision
+    with entries_in(path) as entries:
+        for number, entry in entries:
+            try:
+                yield decision_from(entry.fields() if type(entry) is Cells else entry)
+            except BadInputError as error:
+                refuse_unless_blank(path, number, entry, error)
 
 
 def read_lines(path: str | Path, parse: Callable[[str], T]) -> Iterator[tuple[int, T]]:
     """Each line that is not blank, parsed, with its number. An error names the file and the line."""
     with _text(path) as file:
-        yield from _parsed(path, enumerate(file, 1), parse)
+        for number, line in enumerate(file, 1):
+            try:
+                if not line.isspace():
+                    yield number, parse(line)
+            except BadInputError as error:
+                refuse_unless_blank(path, number, line, error)
 
 
 def numbered_lines(path: str | Path) -> Iterator[tuple[int, str]]:
     return read_lines(path, str)
 
 
-def read_entries(
-    path: str | Path, parse: Callable[[Entry], T], *, as_table: bool = False
-) -> Iterator[tuple[int, T]]:
-    """The same for the records of a log, whose first line shows which form it has."""
+@contextmanager
+def entries_in(path: str | Path, as_table: bool = False) -> Iterator[Iterator[tuple[int, Entry]]]:
+    """The records of a log by line number, blank lines among them. Its first line shows its form."""
     as_table = as_table or is_table(Path(path))
     with _text(path) as file:
-        lines = enumerate(file, 1)
-        number, first = next(dropwhile(lambda each: each[1].isspace(), lines), (0, "\n"))
-        entries: Iterator[tuple[int, Entry]] = chain([(number, first)], lines)
+        rest = enumerate(file, 1)
+        number, first = next(dropwhile(lambda each: each[1].isspace(), rest), (0, "\n"))
+        lines = chain([(number, first)], rest)
         if first.lstrip().startswith("[") or first.strip() == "{":
-            entries = json_values(path, "\n" * (number - 1) + first + file.read())
+            yield json_values(path, "\n" * (number - 1) + first + file.read())
         elif number and not first.lstrip().startswith("{") and (as_table or is_header(first)):
-            entries = table_rows(path, chain([(number, first)], lines))
-        yield from _parsed(path, entries, parse)
+            yield table_rows(path, lines)
+        else:
+            yield lines
+
+
+def is_blank_line(entry: Entry) -> bool:
+    return isinstance(entry, str) and entry.isspace()
+
+
+def refuse_unless_blank(path: str | Path, number: int, entry: Entry, error: BadInputError) -> None:
+    """Blank lines are rare, so they are looked for only among those that fail."""
+    if not is_blank_line(entry):
+        raise BadInputError(f"{path}, line {number}: {error}") from None
 
 
 def json_values(path: str | Path, text: str) -> Iterator[tuple[int, dict[str, Any]]]:
@@ -101,18 +120,3 @@ def _text(path: str | Path) -> Iterator[io.TextIOWrapper]:
             yield text
     except UnicodeDecodeError as error:
         raise BadInputError(f"{path} is not UTF-8 text ({error.reason}): save it as UTF-8") from None
-
-
-def _parsed(
-    path: str | Path, entries: Iterator[tuple[int, Any]], parse: Callable[[Any], T]
-) -> Iterator[tuple[int, T]]:
-    for number, entry in entries:
-        if type(entry) is not str or not entry.isspace():
-            try:
-                yield number, parse(entry)
-            except BadInputError as error:
-                raise BadInputError(f"{path}, line {number}: {error}") from None
-
-
-def _decision_in(entry: Entry) -> Decision:
-    return decision_from(entry.fields() if type(entry) is Cells else entry)

@@ -16,7 +16,9 @@ from pickwatch.events.errors import BadInputError
 from pickwatch.events.model import (
     LABEL_VALUES,
     Decision,
+    Kind,
     Label,
+    LabelSource,
     Name,
     Probability,
     Score,
@@ -138,6 +140,10 @@ def _hex_id(field: str, digits: int, value: Any) -> Any:
     return text or None
 
 
+def _word(value: Any) -> Any:
+    return value.strip().lower() if isinstance(value, str) else value
+
+
 def _scores(value: Any) -> Any:
     if not isinstance(value, Mapping):
         return value
@@ -174,6 +180,8 @@ _BY_TYPE: Final[dict[object, Callable[[Any], Any]]] = {
     SpanId | None: partial(_hex_id, "span_id", 16),
     dict[Name, Score] | None: _scores,
     Probability | None: lambda value: float(value) if isinstance(value, bool) else value,
+    Kind | None: _word,
+    LabelSource | None: _word,
     Timestamp | None: _epoch_seconds,
 }
 _TIDY: Final = {

@@ -1,13 +1,12 @@
 """Reads a log that mixes decisions, labels and the filled rows of a worksheet."""
 
 from collections.abc import Iterator, Mapping
-from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from pickwatch.events.answers import answer_in, first_gap
 from pickwatch.events.errors import BadInputError
-from pickwatch.events.jsonl import Entry, read_entries
+from pickwatch.events.jsonl import Entry, entries_in, refuse_unless_blank
 from pickwatch.events.model import LABEL_VALUES, Decision, Label, LabelSource
 from pickwatch.events.parsing import decision_from, is_blank, label_from, parse_object
 from pickwatch.events.tables import Cells
@@ -51,13 +50,18 @@ def parse_record(line: Entry, label_source: LabelSource | None = None) -> Decisi
 def read_records(path: str | Path, label_source: LabelSource | None = None) -> Iterator[Decision | Label]:
     """The decisions and labels of a log, plain or gzipped, or of standard input for "-"."""
     answered = set()
-    parse = partial(parse_record, label_source=label_source) if label_source else parse_record
-    for _, record in read_entries(path, parse):
-        if not isinstance(record, Answer):
-            yield record
-        elif record.label is not None:
-            answered.add(record.number)
-            yield record.label
+    with entries_in(path) as entries:
+        for number, entry in entries:
+            try:
+                record = parse_record(entry, label_source)
+            except BadInputError as error:
+                refuse_unless_blank(path, number, entry, error)
+                continue
+            if not isinstance(record, Answer):
+                yield record
+            elif record.label is not None:
+                answered.add(record.number)
+                yield record.label
     if answered and (gap := first_gap(answered)) < max(answered):
         raise BadInputError(
             f"{path}: `row` {gap} has no answer but later rows do, and skipping rows biases ε"

@@ -3,7 +3,7 @@
 import ast
 import csv
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -25,7 +25,7 @@ _BOOLEANS = {
     **dict.fromkeys(("no", "n", "false", "0", "0.0"), False),
 }
 _IS_RIGHT = _BOOLEANS | {"correct": True, "right": True, "incorrect": False, "wrong": False}
-_SURPLUS = "(surplus)"  # marks a row that has cells beyond the last column
+_UNEVEN = "(uneven)"  # marks a row whose cells do not match the header
 
 
 def _bare(name: str) -> str:
@@ -46,9 +46,9 @@ class Cells(dict[str, str]):
 
     def fields(self) -> dict[str, Any]:
         """The same as a line of JSONL would have them."""
-        if _SURPLUS in self:
+        if _UNEVEN in self:
             raise BadInputError(
-                "it has more cells than the header: put quotes around a cell with a separator"
+                "it has fewer or more cells than the header: a cell with a separator needs quotes"
             )
         texts = {name: cell.strip().removeprefix(TEXT_MARK) for name, cell in self.items()}
         fields = {
@@ -88,17 +88,23 @@ def table_rows(path: str | Path, lines: Iterator[tuple[int, str]]) -> Iterator[t
             yield line
 
     columns = _columns(path, header)
-    titles = [header[at] for at in columns.values()]
+    titles = _trimmed(header[at] for at in columns.values())
     try:
         for cells in csv.reader(texts(), delimiter=delimiter, skipinitialspace=True, strict=True):
+            # In a log, a blank pick is an abstention, so a note or a cut line must not pass for one.
+            is_short = "chosen" in columns and len(cells) <= max(columns.values())
             cells += [""] * (len(header) - len(cells))
             row = Cells({name: cells[at] for name, at in columns.items()})
-            if any(map(str.strip, cells[len(header) :])):
-                row[_SURPLUS] = ""
-            if any(map(str.strip, cells)) and list(row.values()) != titles:
+            if is_short or any(map(str.strip, cells[len(header) :])):
+                row[_UNEVEN] = ""
+            if any(map(str.strip, cells)) and _trimmed(row.values()) != titles:
                 yield number, row
     except csv.Error as error:
         raise BadInputError(f"{path}, line {number}: {error}") from None
+
+
+def _trimmed(cells: Iterable[str]) -> list[str]:
+    return [cell.strip('\ufeff" ') for cell in cells]  # files that were joined repeat their header
 
 
 def wrong_in(answer: object) -> bool | None:
@@ -183,5 +189,4 @@ _CELL_READERS: dict[str, Callable[[str, str], Any]] = {
         lambda name, cell: _BOOLEANS.get(cell.lower(), cell),
     ),
     **dict.fromkeys(("judge_wrong", "sample_rate"), lambda name, cell: cell.replace(",", ".")),
-    **dict.fromkeys(("kind", "label_source"), lambda name, cell: cell.lower()),
 }

@@ -14,7 +14,7 @@ from pickwatch.collector.client.growth import LineIds
 from pickwatch.collector.client.sidecar import Client, Summary
 from pickwatch.events.answers import first_gap, gap_warning
 from pickwatch.events.errors import BadInputError
-from pickwatch.events.jsonl import Entry, read_entries
+from pickwatch.events.jsonl import Entry, entries_in, is_blank_line
 from pickwatch.events.model import Decision, Label, LabelSource
 from pickwatch.events.parsing import Record
 from pickwatch.events.records import Answer, parse_record
@@ -95,8 +95,10 @@ def contents_of(
     ids = LineIds(path)
     with SpooledTemporaryFile(_SPOOL_BYTES) as decisions, SpooledTemporaryFile(_SPOOL_BYTES) as labels:
         contents = Contents(decisions, labels, ids)
-        for number, line in read_entries(path, lambda entry: entry, as_table=as_table):
-            contents.add(number, line, label_source)
+        with entries_in(path, as_table) as entries:
+            for number, entry in entries:
+                if not is_blank_line(entry):
+                    contents.add(number, entry, label_source)
         if contents.derives_ids:
             try:
                 ids.remember()

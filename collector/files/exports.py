@@ -36,12 +36,13 @@ class Exports:
         self._chats = chats.Chats()
         self._messages: list[Fields] = []  # of a file that has one on each line
         self._place = ""
-        self._unread: list[tuple[str, str]] = []
+        self._unread: list[tuple[str, str]] = []  # each with what it seems to be
+        self._broken: list[tuple[str, str]] = []
 
     def read(self, place: str, body: bytes) -> Iterator[Request]:
         value = parsed(body.strip())
         if value is None:
-            yield Request(place, body)  # whose decoder says where the JSON breaks
+            self._broken.append((place, f"broken JSON ({_fault_in(body)})"))
         elif message := chats.message_in(value):
             self._messages.append(message)
             self._place = place
@@ -51,11 +52,12 @@ class Exports:
             self._unread.append((place, kind_of_json(value)))
 
     def finish(self) -> Iterator[Request]:
-        if self._messages:  # the other lines of a transcript are no messages
+        if self._messages:
             yield Request(self._place, exported=self._chats.conversation({"messages": self._messages}))
-        elif self._unread:
-            place, kind = self._unread[0]
-            others = f" Nor do {len(self._unread) - 1:,} more." if len(self._unread) > 1 else ""
+            self._unread.clear()  # a transcript has lines of other kinds too
+        if lost := self._broken + self._unread:
+            place, kind = lost[0]
+            others = f" Nor do {len(lost) - 1:,} more." if len(lost) > 1 else ""
             raise BadInputError(f"{place} holds no spans that can be read: it seems to be {kind}.{others}")
 
     def _requests(self, place: str, value: Any, depth: int) -> Iterator[Request]:
@@ -73,6 +75,14 @@ class Exports:
         elif depth:
             for inner in fields.values() if fields else value if is_list(value) else ():
                 yield from self._requests(place, inner, depth - 1)
+
+
+def _fault_in(body: bytes) -> str:
+    try:
+        json.loads(body)
+    except (ValueError, RecursionError) as error:
+        return str(error)
+    return "it holds only null"
 
 
 def _as_otlp(value: Any) -> Any:

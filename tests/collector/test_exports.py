@@ -164,3 +164,17 @@ def test_such_a_body_is_refused_by_the_sidecar_and_an_empty_request_is_not(sidec
 def test_nodes_version_is_not_the_tag_of_gemini_cli(convert):
     _, found, _ = convert(*recorded.files("gemini-cli-default"), "--fallback-tag", "ours")
     assert {each["tag"] for each in found} == {"ours"}
+
+
+@pytest.mark.parametrize("name", ["claude-code-details", "gemini-cli-default", "codex-skill"])
+@pytest.mark.parametrize("order", [list, reversed])
+def test_the_sidecar_counts_a_coding_agents_spans_and_records_once(start_sidecar, name, order):
+    sidecar, expected = start_sidecar(retention=1e10), recorded.expected(name)
+    for signal, message in order([("traces", recorded.traces(name)), ("logs", recorded.logs(name))] * 2):
+        assert (
+            sidecar.post(f"/v1/{signal}", message.SerializeToString(), "application/x-protobuf").status == 200
+        )
+    label = {"trace_id": expected["picks"][0]["trace_id"], "target": "refunds", "label_source": "gold"}
+    sidecar.post_lines("/v1/labels", [label])
+    (series,) = sidecar.monitor.status()
+    assert (series.selections, series.labelled, series.wrong) == (2, 1, 0)

@@ -2,18 +2,14 @@
 
 The user's message is the script: "get_weather+send_email;search_docs" asks for two parallel calls, then one
 more, then an answer in text. "fail" gets an error, and "cut" an answer that runs out of tokens. A call may
-have an argument, as in "load_skill:skill_name=refunds". Where an agent adds text of its own to the message,
-the script stands between << and >>.
+have an argument, as in "load_skill:skill_name=refunds".
 """
 
 import json
-import re
 import threading
-from collections import Counter
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-
-from instrumentors.providers import BY_PATH
+from uuid import uuid4
 
 from pickwatch.collector.otlp.reader import SpanReader
 
@@ -25,7 +21,7 @@ def calls_in_script(script):
 @contextmanager
 def serving(handler=None):
     server = ThreadingHTTPServer(("127.0.0.1", 0), handler or Handler)
-    server.readings, server.exports, server.steps_taken = [], [], Counter()
+    server.readings = []
     server.url = f"http://127.0.0.1:{server.server_port}"
     threading.Thread(target=server.serve_forever, daemon=True).start()
     try:
@@ -37,35 +33,29 @@ def serving(handler=None):
 
 class Handler(BaseHTTPRequestHandler):
     def do_POST(self):
-        body, path = self.body(), self.path.partition("?")[0]
-        for ending, provider in BY_PATH.items():
-            if path.endswith(ending):
-                return self.complete(json.loads(body), provider)
-        signal, is_json = path.rpartition("/")[2], "json" in self.headers["Content-Type"]
-        if signal in ("traces", "logs"):
-            read = SpanReader().read_logs if signal == "logs" else SpanReader().read_traces
+        body = self.body()
+        if self.path.endswith("/chat/completions"):
+            return self.complete(json.loads(body))
+        is_json = "json" in self.headers["Content-Type"]
+        if self.path.endswith(("/traces", "/logs")):
+            read = SpanReader().read_logs if self.path.endswith("/logs") else SpanReader().read_traces
             self.server.readings.append(read(body, json=is_json))
-            self.server.exports.append((signal, is_json, body))
         return self.reply(200, self.headers["Content-Type"], "{}" if is_json else "")
 
-    def complete(self, request, provider):
-        script = _script_in(request)
-        steps, taken = script.split(";"), self.server.steps_taken[script]
+    def complete(self, request):
+        asked = next(message["content"] for message in request["messages"] if message["role"] == "user")
+        steps = (asked if isinstance(asked, str) else asked[0]["text"]).split(";")
+        taken = sum(message["role"] == "assistant" for message in request["messages"])
         step = steps[taken] if taken < len(steps) else "answer"
         if step == "fail":
             return self.reply(400, "application/json", json.dumps({"error": {"message": "scripted"}}))
-        self.server.steps_taken[script] += 1
-        calls = [_call(text) for calls in calls_in_script(step) for text in calls]
-        reply = provider(request, calls, step == "cut")
-        if isinstance(reply, dict):
+        reply = _completion(
+            request, [_call(text) for calls in calls_in_script(step) for text in calls], step == "cut"
+        )
+        if not request.get("stream"):
             return self.reply(200, "application/json", json.dumps(reply))
-        events = [f"event: {each['type']}\n" if "type" in each else "" for each in reply]
-        stream = "".join(
-            f"{name}data: {json.dumps(each)}\n\n" for name, each in zip(events, reply, strict=True)
-        )
-        return self.reply(
-            200, "text/event-stream", stream + ("data: [DONE]\n\n" if "choices" in reply[0] else "")
-        )
+        events = "".join(f"data: {data}\n\n" for data in (*map(json.dumps, reply), "[DONE]"))
+        return self.reply(200, "text/event-stream", events)
 
     def body(self):
         if "Content-Length" in self.headers:
@@ -88,15 +78,26 @@ class Handler(BaseHTTPRequestHandler):
         pass
 
 
-def _script_in(request):
-    turns = request.get("messages") or request.get("input") or request["contents"]
-    if marked := re.findall(r"<<([\w;:=+./ -]+)>>", json.dumps(turns)):
-        return marked[0]
-    asked = next(turn.get("content") or turn["parts"] for turn in turns if turn.get("role") == "user")
-    return asked if isinstance(asked, str) else asked[0]["text"]
+def _completion(request, calls, cut):
+    """A whole reply, or a list of streamed chunks."""
+    message = {"role": "assistant", "content": None if calls else "Here it is."}
+    if calls:
+        functions = [{"name": name, "arguments": json.dumps(given)} for name, given in calls]
+        message["tool_calls"] = [
+            {"index": at, "id": f"call_{uuid4().hex}", "type": "function", "function": function}
+            for at, function in enumerate(functions)
+        ]
+    finish = "tool_calls" if calls else "length" if cut else "stop"
+    reply = {"id": f"chatcmpl-{uuid4().hex}", "created": 1, "model": request["model"]}
+    reply["usage"] = {"prompt_tokens": 1, "completion_tokens": 1, "total_tokens": 2}
+    if not request.get("stream"):
+        choices = [{"index": 0, "message": message, "finish_reason": finish}]
+        return {**reply, "object": "chat.completion", "choices": choices}
+    deltas = ({"delta": message, "finish_reason": None}, {"delta": {}, "finish_reason": finish})
+    return [{**reply, "object": "chat.completion.chunk", "choices": [{"index": 0, **d}]} for d in deltas]
 
 
 def _call(text):
     name, _, argument = text.partition(":")
     key, _, value = (argument or "query=Paris").partition("=")
-    return name, {key: value} if key else {}
+    return name, {key: value}

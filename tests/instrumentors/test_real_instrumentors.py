@@ -45,7 +45,7 @@ SEEN_IN_FULL = {
 }
 
 
-def decisions_of(program, settings):
+def decisions_of(program, settings, scripts=SCRIPTS, folder=None):
     with serving() as server:
         environment = {
             "PATH": os.environ["PATH"],
@@ -54,10 +54,12 @@ def decisions_of(program, settings):
             "OTEL_EXPORTER_OTLP_ENDPOINT": server.url,
             "LANGSMITH_TRACING": "false",
             "TOOLS": "3",
-            **settings,
+            **{name: value.replace("URL", server.url) for name, value in settings.items()},
         }
         runner = "node" if program.endswith(".mjs") else sys.executable
-        subprocess.run([runner, AGENTS / program, *SCRIPTS], env=environment, check=True, timeout=180)
+        subprocess.run(
+            [runner, AGENTS / program, *scripts], env=environment, cwd=folder, check=True, timeout=180
+        )
     assert server.readings
     assert not [refusal for reading in server.readings for refusal in reading.refusals]
     return decisions_in(server.readings)
@@ -99,3 +101,41 @@ def test_hidden_inputs_do_not_make_a_closing_answer_an_abstention():
 
 def test_genai_by_default_shows_nothing():
     assert decisions_of("openai_loop.py", {"INSTRUMENTORS": "genai"}) == []
+
+
+def test_a_skill_is_the_pick_and_a_search_for_tools_is_none():
+    decisions = decisions_of(
+        "pydantic_skills.py", {}, ["search_tools:queries=mail;load_capability:id=refunds;send_email"]
+    )
+    assert [decision.chosen for decision in decisions] == ["refunds", "send_email"]
+
+
+VENDORS = {
+    "mlflow": {
+        "MLFLOW_DISABLE_TELEMETRY": "true",
+        "MLFLOW_TRACKING_URI": "sqlite:///mlflow.db",
+        "OTEL_EXPORTER_OTLP_PROTOCOL": "http/protobuf",
+    },
+    "langsmith": {
+        **dict.fromkeys(("LANGSMITH_TRACING", "LANGSMITH_OTEL_ENABLED", "LANGSMITH_OTEL_ONLY"), "true"),
+        "LANGSMITH_ENDPOINT": "URL",
+        "LANGSMITH_API_KEY": "scripted",
+    },
+}
+
+
+@pytest.mark.parametrize("agent", [{}, {"LANGCHAIN": "1"}], ids=["openai", "langchain"])
+@pytest.mark.parametrize("vendor", VENDORS)
+def test_a_vendors_tracing_shows_picks_pool_and_abstentions(vendor, agent, tmp_path):
+    settings = {"VENDOR": vendor, **VENDORS[vendor], **agent}
+    decisions = decisions_of("traced_by_vendor.py", settings, ["get_weather+send_email", "answer"], tmp_path)
+    assert sorted((each.picks, each.pool_size) for each in decisions) == [
+        ((), 2),
+        (("get_weather", "send_email"), 2),
+    ]
+
+
+def test_a_compression_retriever_reranks_what_its_retriever_returned():
+    decisions = decisions_of("langchain_compression.py", {}, ["refunds"])
+    found = [(each.kind, each.chosen, each.pool_size) for each in decisions]
+    assert found == [("rerank", "doc-3", 4), ("retrieval", "doc-0", None)]

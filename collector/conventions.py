@@ -35,8 +35,7 @@ class Conventions:
     """The evaluations that are labels, by name. A score of 1 means right, or wrong with `-inverted`."""
 
     skill_tools: dict[str, str] = field(default_factory=dict)
-    """A tool that loads a skill, and the argument that names it, as in `use_playbook = "title"`. With "" for
-    the argument, a tool such as `load_skill` or `search_tools` is a pick like any other."""
+    """A tool that loads a skill, and the argument that names it, as in `use_playbook = "title"`."""
 
     def __post_init__(self) -> None:
         for name, attribute in self.attributes.items():

@@ -156,7 +156,7 @@ class _Reach:
     def begins_unseen(self, label: Label, first: int, unseen: list[SpanFact]) -> bool:
         """Whether a label is for the first pick of a run, and that pick came before the first decision."""
         found, span_id = self._decisions[first], bytes.fromhex(label.span_id or "")
-        if label.event_id is not None or span_id in found.span_ids or label.kind not in (None, *_CALLS):
+        if label.event_id is not None or span_id in found.span_ids or (label.kind or "tool") not in _CALLS:
             return False
         tree = SpanTree(self._parents, ())
         return any(

@@ -80,6 +80,8 @@ def label_from(source: Text | Mapping[str, Any]) -> Label:
 
 def record_from(source: Text | Mapping[str, Any], kind: type[Record]) -> Record:
     """Accept each unambiguous spelling of a field, such as 17 for "17" or 1 for true, and refuse the rest."""
+    if not isinstance(source, _TEXTS):
+        source = msgspec.to_builtins(source, builtin_types=(datetime,), enc_hook=_from_numpy)
     try:  # the model refuses whatever tidying would change
         if isinstance(source, _TEXTS):
             record: Record = _DECODERS[kind](source)
@@ -116,6 +118,12 @@ def is_blank(value: Any) -> bool:
 def hex_id(text: str) -> str:
     """A trace or span id without the dashes of a UUID, the console's `0x` or MLflow's `tr-`."""
     return _ID_DECORATION.sub("", text.strip().lower())
+
+
+def _from_numpy(value: Any) -> Any:
+    if not hasattr(value, "tolist"):
+        raise BadInputError(f"a field cannot hold a {type(value).__name__}")
+    return value.tolist()
 
 
 def _name(value: Any) -> Any:

@@ -80,15 +80,17 @@ def label_from(source: Text | Mapping[str, Any]) -> Label:
 
 def record_from(source: Text | Mapping[str, Any], kind: type[Record]) -> Record:
     """Accept each unambiguous spelling of a field, such as 17 for "17" or 1 for true, and refuse the rest."""
-    if not isinstance(source, _TEXTS):
-        source = msgspec.to_builtins(source, builtin_types=(datetime,), enc_hook=_from_numpy)
+    given: Any = source  # mypyc would narrow it to the types that it knows, and then refuse `msgspec.Raw`
+    is_text = bool(isinstance(given, _TEXTS))
+    if not is_text:
+        given = msgspec.to_builtins(given, builtin_types=(datetime,), enc_hook=_from_numpy)
     try:  # the model refuses whatever tidying would change
-        if isinstance(source, _TEXTS):
-            record: Record = _DECODERS[kind](source)
+        if is_text:
+            record: Record = _DECODERS[kind](given)
             return record
-        return msgspec.convert(source, kind)
+        return msgspec.convert(given, kind)
     except (ValueError, RecursionError):
-        fields = parse_object(source) if isinstance(source, _TEXTS) else source
+        fields = parse_object(given) if is_text else given
     tidied = {
         name: _TIDY[name](value) if name in _TIDY else value
         for name, value in fields.items()

@@ -146,6 +146,9 @@ class _Responses:
         for ancestor in self._reach(run, (*SELF_CONTAINED, "agent")):
             responses = self._beneath.get(ancestor, [])
             if count := bisect_right(responses, run.facts[0].start, key=lambda each: each.facts[0].start):
+                # Backends round to milliseconds. A response that begins with the run did not ask for it.
+                last = responses[count - 1].facts[0]
+                count -= count > 1 and last.start == run.facts[0].start and last.end > run.facts[0].end
                 return responses[max(count - 2, 0) : count]
         return []
 

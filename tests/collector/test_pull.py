@@ -47,7 +47,9 @@ def step(tool="search", **options):
 
 @pytest.mark.parametrize("langfuse", ["v1", "v2"], indirect=True)
 def test_captures_give_the_same_decisions_as_over_otlp(langfuse):
-    bodies = {name: recorded.traces(name).SerializeToString() for name in recorded.NAMES}
+    # Gemini CLI's `gen_ai.prompt.name` is taken for the input, and its messages are then dropped.
+    names = [name for name in recorded.NAMES if name != "gemini-cli-traces"]
+    bodies = {name: recorded.traces(name).SerializeToString() for name in names}
     for body in bodies.values():
         langfuse.ingest(body)
     direct = decisions_in(SpanReader().read_traces(bodies[n]) for n in bodies if n not in LOST_IN_LANGFUSE)

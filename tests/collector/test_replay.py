@@ -23,13 +23,20 @@ def recent_copy(name):
         for each in (recorded.traces(name), recorded.logs(name))
     )
     spans = [span for group in traces.resource_spans for scoped in group.scope_spans for span in scoped.spans]
-    shift = time.time_ns() - 60 * 10**9 - spans[0].start_time_unix_nano
+    records = [
+        record for group in logs.resource_logs for scoped in group.scope_logs for record in scoped.log_records
+    ]
+    shift = (
+        time.time_ns()
+        - 60 * 10**9
+        - (spans[0].start_time_unix_nano if spans else records[0].observed_time_unix_nano)
+    )
     for span in spans:
         span.start_time_unix_nano += shift
         span.end_time_unix_nano += shift
-    for group in logs.resource_logs:
-        for record in (record for scoped in group.scope_logs for record in scoped.log_records):
-            record.observed_time_unix_nano += shift
+    for record in records:
+        record.observed_time_unix_nano += shift
+        record.time_unix_nano += record.time_unix_nano and shift
     for group in (*traces.resource_spans, *logs.resource_logs):
         group.resource.attributes.extend(pairs({"pickwatch.tag": name}))
     return traces, logs

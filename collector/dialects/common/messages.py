@@ -115,6 +115,8 @@ def responses_in(payload: Any) -> list[list[Call]] | None:
     """The calls of each alternative in a provider's raw response, or None if it has no known shape."""
     if is_list(payload):
         is_items = payload and all("role" in item or "type" in item for item in map(fields_of, payload))
+        if len(payload) == 1 and not fields_of(payload[0]).keys().isdisjoint(("choices", "generations")):
+            return responses_in(payload[0])  # a whole response, which was taken for a message
         return _if_shown(payload) if is_items else None
     fields = fields_of(payload)
     if choices := items_of(fields.get("choices") or fields.get("candidates")):

@@ -83,7 +83,7 @@ def record_from(source: Text | Mapping[str, Any], kind: type[Record]) -> Record:
     given: Any = source  # mypyc would narrow it to the types that it knows, and then refuse `msgspec.Raw`
     is_text = bool(isinstance(given, _TEXTS))
     if not is_text:
-        given = msgspec.to_builtins(given, builtin_types=(datetime,), enc_hook=_from_numpy)
+        given = msgspec.to_builtins(given, builtin_types=(datetime, bytes), enc_hook=_from_numpy)
     try:  # the model refuses whatever tidying would change
         if is_text:
             record: Record = _DECODERS[kind](given)

@@ -19,7 +19,7 @@ from pickwatch.monitor.traces.facts import Reading
 
 
 def convert(
-    files: Annotated[list[Path], Parameter(allow_leading_hyphen=True, negative=())],
+    files: Annotated[list[Path], Parameter(negative=())],
     /,
     *,
     explain: bool = False,

@@ -10,22 +10,22 @@ from pickwatch.collector.client.sidecar import Client
 from pickwatch.commands.options import ReadPort
 from pickwatch.events import worksheet
 from pickwatch.events.answers import is_table
-from pickwatch.events.atomic import replacing
 from pickwatch.events.errors import BadInputError
 from pickwatch.events.model import DEFAULT_SELECTOR, UNTAGGED, Decision
 from pickwatch.monitor.pipeline.outcome import Outcome
 from pickwatch.settings import METRICS_ADDRESS
 from pickwatch.workbench.logs import Log, run
+from pickwatch.workbench.output_file import OutputFile
 
 
 def sample(
-    log: Annotated[Path | None, Parameter(allow_leading_hyphen=True)] = None,
+    log: Path | None = None,
     /,
     *,
     tag: str | None = None,
     n: Annotated[int, Parameter(name=["-n", "--n"])] = 200,
     selector: str | None = None,
-    out: Annotated[Path, Parameter(allow_leading_hyphen=True)] = Path("-"),
+    out: Path = Path("-"),
     link: Annotated[str | None, Parameter(env_var="PICKWATCH_LINK")] = None,
     seed: int | None = None,
     unanswered: bool = False,
@@ -55,8 +55,7 @@ def sample(
         worksheet.check_link(link)
     if str(out) != "-" and out.suffix.lower() not in (".csv", ".jsonl") and not jsonl:
         raise BadInputError("--out must end in .csv or .jsonl")
-    if out.is_file() and not force:
-        raise BadInputError(f"{out} exists, and may hold answers: choose another name, or pass --force")
+    sheet = OutputFile(out, job=None, force=force, inputs={"log": log})
     if log is not None:
         drawn = _from_log(log, tag, selector, n, seed)
     elif tag is not None:
@@ -68,8 +67,7 @@ def sample(
             "there is no decision with that tag and selector that would count and still needs a label"
         )
     write = worksheet.as_jsonl if jsonl or not (str(out) == "-" or is_table(out)) else worksheet.as_csv
-    with replacing(out) as file:
-        file.write(write(drawn, link))
+    sheet.write([write(drawn, link)])
     print(
         f"Drew {len(drawn):,} decisions{'' if len(drawn) == n else ', which is all there are'}."
         " From the top, put yes or no in `correct`, or the right name in `target`."

@@ -7,7 +7,6 @@ from pickwatch.estimators.calibration.judge_quality import judge_quality
 from pickwatch.estimators.counts import Counts, Interval
 from pickwatch.monitor.counts import keys
 from pickwatch.monitor.counts.counters import Counters
-from pickwatch.monitor.verdicts.estimates import Estimates
 from pickwatch.monitor.verdicts.evidence import VerdictInput
 from pickwatch.monitor.verdicts.evidence.question import Question
 from pickwatch.monitor.verdicts.status import Confusion, SeriesStatus
@@ -52,7 +51,7 @@ def describe(question: Question, result: VerdictResult) -> SeriesStatus:
         warnings=warnings_of(question),
         regressed_targets=found.regressed,
         confusions=confusions([counters]),
-        diagnosis=_diagnosis(found, given.rules.delta),
+        diagnosis=_diagnosis(result),
         routed_accuracy=success_rate(counters, "routed"),
         forced_accuracy=accuracy(sum(arm.probes.values(), Counts())),
         wrong_pick_accuracy=success_rate(counters, "wrong_pick"),
@@ -111,11 +110,12 @@ def _judge_eps(counters: Counters) -> float | None:
     return _ratio(scores, judged * keys.JUDGE_SCALE)
 
 
-def _diagnosis(found: Estimates, tolerance: float) -> str | None:
-    """STABLE only once it is shown, since it would read as an all-clear beside a BLOCK."""
+def _diagnosis(result: VerdictResult) -> str | None:
+    """STABLE only once it is shown, and only beside an ALLOW, since it reads as an all-clear."""
+    found, tolerance = result.found, result.given.rules.delta
     rises = [each.change if each else None for each in (found.change, found.forced)]
     diagnosis = forgetting.diagnosis(*rises, tolerance=tolerance)
-    is_open = any(rise and rise.hi >= tolerance for rise in rises)
+    is_open = result.verdict != "ALLOW" or any(rise and rise.hi >= tolerance for rise in rises)
     return None if diagnosis is forgetting.Diagnosis.STABLE and is_open else diagnosis
 
 

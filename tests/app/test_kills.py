@@ -23,7 +23,7 @@ def test_the_tallies_equal_an_offline_count_through_kills(tmp_path):
                 process = running.pop().process
                 process.kill()
                 process.wait()
-            running.append(stack.enter_context(sidecar_process("--state", tmp_path)))
+            running.append(stack.enter_context(sidecar_process("--state", tmp_path, "--label-wait", "0s")))
 
         restart()
         send_through_faults(traffic.requests, lambda: running[:], [restart] * KILLS, seed=1)

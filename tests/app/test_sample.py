@@ -242,7 +242,7 @@ def test_ids_stay_text_in_a_link():
     ("options", "cause"),
     [
         ({"n": 0}, "at least 1"),
-        ({"tag": "v9"}, "no unforced decision"),
+        ({"tag": "v9"}, "no decision with that tag"),
         ({"link": "https://traces.example/{trace}"}, "a link needs"),
         ({"out": "log.jsonl"}, "may hold answers"),
         ({"out": "sheet.xlsx"}, "must end in"),

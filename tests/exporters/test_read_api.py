@@ -2,7 +2,7 @@ import pytest
 
 from pickwatch.collector.client.sidecar import Client
 from support.servers import http
-from support.traffic import run
+from support.traffic import run, unlabelled
 
 
 @pytest.mark.parametrize(
@@ -24,13 +24,14 @@ def test_a_bad_query_is_explained(sidecar, path, query):
     assert response.json()["message"]
 
 
-def test_a_sample_is_repeatable_by_its_seed(sidecar):
-    sidecar.monitor.extend(run("v1", 200, 0) + run("v2", 200, 0))
+def test_a_sample_never_repeats_a_decision_and_lists_the_open_ones_on_request(sidecar):
+    sidecar.monitor.extend(unlabelled(run("v1", 200, 0) + run("v2", 200, 0)))
     client = Client(sidecar.metrics)
     drawn = client.sample("v2", 20, seed=1)
     assert len({each.event_id for each in drawn}) == 20
     assert {each.tag for each in drawn} == {"v2"}
-    assert drawn == client.sample("v2", 20, seed=1) != client.sample("v2", 20, seed=2)
+    assert set(client.sample("v2", 200, unanswered=True)) == set(drawn)
+    assert not set(drawn) & set(client.sample("v2", 100, seed=1))
 
 
 def test_an_unready_replica_is_alive_and_says_why(sidecar, monkeypatch):

@@ -183,14 +183,14 @@ class TestUnits:
         rig.send([replace(each, conversation_id=str(at // 10)) for at, each in enumerate(decisions)])
         assert rig.status("v1").eps == pytest.approx(0.1, abs=0.02)
 
-    def test_a_query_replayed_for_weeks_counts_once_by_a_recent_run(self):
+    def test_a_query_replayed_for_weeks_counts_once_by_its_first_run(self):
         rig = Rig()
         for week, eps in enumerate((1, 1, 0)):
             replayed = run("v1", 100, eps, first=week * 100)
             rig.send([replace(each, query_id=str(at)) for at, each in enumerate(replayed)])
             rig.wait(8 * DAY)
         status = rig.status("v1")
-        assert (status.labelled, status.counted, status.eps) == (300, 100, 0)
+        assert (status.labelled, status.counted, status.eps) == (300, 100, 1)
 
 
 class TestLateLabels:
@@ -392,7 +392,7 @@ def test_mixed_sampling_thresholds_give_no_allow():
     assert rig.status("v1").decision == "ALLOW"
     send("0", 1)
     assert rig.status("v1").decision == WAIT
-    assert "before the sampler" in rig.status("v1").reason
+    assert "before they are sampled" in rig.status("v1").reason
 
 
 class TestDrift:

@@ -27,7 +27,9 @@ def biased_sample(given: VerdictInput, _: Estimates) -> Iterator[Finding]:
             )
 
 
-def useless_baseline(given: VerdictInput, _: Estimates) -> Iterator[Finding]:
+def useless_baseline(given: VerdictInput, found: Estimates) -> Iterator[Finding]:
+    if found.rate is not None and found.rate.hi <= given.rules.delta:
+        return  # then it is within δ of any baseline
     if (old := given.baseline) and old.gold.n >= _ENOUGH and old.gold.wrong >= _NEARLY_ALWAYS * old.gold.n:
         yield withheld(
             "baseline",

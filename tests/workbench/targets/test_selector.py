@@ -102,15 +102,20 @@ def test_only_allow_promotes_and_the_gate_repeats_the_verdict(
     assert (done.returncode, json.loads(done.stdout)["decision"]) == (code, decision)
     assert (tmp_path / "selector.json").exists() == (decision == "ALLOW")
     logs = [tmp_path / f"{policy}_decisions.jsonl" for policy in ("heuristic", "selector")]
-    assert command("gate", *logs, "--paired").returncode == code
+    assert command("gate", *logs, "--paired", "--trust", "baseline").returncode == code
 
 
 def test_a_selector_that_is_wrong_as_often_but_by_more_is_not_promoted():
     def adds(name):
         return (0.02, 0.3, 0.4) if JUDGING.holds_out(name) else (0.4, 0.1, 0.1)
 
-    names = [f"f{i}" for i in range(900)]
-    rows = built(*(fixture(*map(group, "abc", adds(n)), name=n, budget=100, heuristic=["b"]) for n in names))
+    def measured(name):
+        alone = [
+            {"kept": [each], "quality": 0.1 + more} for each, more in zip("abc", adds(name), strict=True)
+        ]
+        return fixture(*map(group, "abc", adds(name)), name=name, budget=100, heuristic=["b"], runs=alone)
+
+    rows = built(*(measured(f"f{i}") for i in range(900)))
     evaluation = train(rows, JUDGING).evaluation
     assert (evaluation.gate.decision, evaluation.decision) == ("ALLOW", "NEED MORE DATA")
 

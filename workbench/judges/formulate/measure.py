@@ -23,6 +23,7 @@ from pickwatch.workbench.judges.formulate.tau import sweep
 SHIP, DONT_SHIP = "ship", "don't_ship"
 _MAX_FALSE_BLOCK = 0.5
 FEWEST_POSITIVES = 10
+_MOST_UNDECIDED = 0.25  # past this, the rates describe only the items that the judge found easy
 
 
 def measure(
@@ -41,7 +42,7 @@ def measure(
         **_calibration(answers, bins),
         **_as_a_judge(answers),
         "tau": taus,
-        "decision": _decision(answers, taus),
+        "decision": _decision(answers, taus, sum(gold is not None for gold, _ in matched)),
         "provenance_kinds": sorted({prediction.provenance.kind for prediction in predictions.values()}),
         "gold_records": len(labels),
         "matched_records": len(matched),
@@ -119,12 +120,25 @@ def _as_a_judge(answers: Answers) -> Section:
         "label_worth": rounded(forecasts.label_worth()),
         "auroc": rounded(forecasts.auroc()) if has_scores else None,
         "best_cut": _best_cut(answers) if has_scores and answers.positive.any() else None,
+        "balanced_cut": _balanced_cut(answers) if has_scores and len(set(answers.positive)) == 2 else None,
     }
 
 
 def _best_cut(answers: Answers) -> Section:
     """The highest cut on `p_flag` that has enough recall. If it blocks too much, so does every other."""
     cut = float(-np.quantile(-answers.p_flag[answers.positive], MIN_RECALL, method="inverted_cdf"))
+    return _at_cut(answers, cut)
+
+
+def _balanced_cut(answers: Answers) -> Section:
+    """The cut on `p_flag` at which recall exceeds the false-block rate by most."""
+    cuts = np.unique(answers.p_flag)
+    sides = (np.sort(answers.p_flag[side]) for side in (answers.positive, ~answers.positive))
+    missed, let_through = (side.searchsorted(cuts) / len(side) for side in sides)
+    return _at_cut(answers, float(cuts[np.argmax(let_through - missed)]))
+
+
+def _at_cut(answers: Answers, cut: float) -> Section:
     recut = Answers(answers.positive, answers.p_flag >= cut, answers.confidence, answers.p_flag)
     usable = all(gate["pass"] for gate in _gates(recut).values())
     return {"cut": cut, "usable": usable} | rates(recall=recut.recall, model_false_block=recut.false_block)
@@ -154,11 +168,17 @@ def _gates(answers: Answers) -> dict[str, Section]:
     }
 
 
-def _decision(answers: Answers, taus: Section) -> Section:
+def _decision(answers: Answers, taus: Section, asked: int) -> Section:
     gates = _gates(answers)
     reasons = [f"{name}: {gate['detail']}" for name, gate in gates.items() if not gate["pass"]]
     if not reasons and taus["reason"]:
         reasons = [f"{taus['reason']}: it passes the gates, but no tau is viable"]
+    if not reasons and not answers.false_block.n:
+        reasons = ["NO_NEGATIVES: with nothing to let through, a judge that flags everything would pass"]
+    if not reasons and asked - len(answers) > _MOST_UNDECIDED * asked:
+        reasons = [
+            f"UNDECIDED: it passes the gates, but gave no answer on {asked - len(answers)} of {asked} items"
+        ]
     return {
         "do": DONT_SHIP if reasons else SHIP,
         "fail_reasons": reasons,

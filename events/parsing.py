@@ -108,7 +108,8 @@ def parse_object(text: Text) -> dict[str, Any]:
     except (ValueError, RecursionError) as error:
         cause = str(error)
     with suppress(ValueError, RecursionError):
-        fields = LENIENT_JSON.decode(text if isinstance(text, str) else bytes(text).decode())
+        given: Any = text
+        fields = LENIENT_JSON.decode(given if type(given) is str else str(given, "utf-8"))
         return _decode_object(msgspec.json.encode(fields))  # which refuses what no store could take
     raise BadInputError(cause)
 

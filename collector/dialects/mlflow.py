@@ -12,8 +12,8 @@ from pickwatch.monitor.traces.facts import SpanFact
 
 SCOPE: Final = "mlflow.tracing.provider"
 TYPE: Final = "mlflow.spanType"
-_INPUT: Final = "mlflow.spanInputs"
-_OUTPUT: Final = "mlflow.spanOutputs"
+INPUT: Final = "mlflow.spanInputs"
+OUTPUT: Final = "mlflow.spanOutputs"
 
 
 def read(span: View, fact: SpanFact, options: Options) -> list[SpanFact]:
@@ -21,12 +21,12 @@ def read(span: View, fact: SpanFact, options: Options) -> list[SpanFact]:
         case "CHAT_MODEL" | "LLM":
             given = fields_of(parsed(span.value("invocation_params")))  # LangChain's
             parameters = {"tools": parsed(span.value("mlflow.chat.tools")), **given}
-            return payloads.read_model(span, fact, options, (_INPUT, _OUTPUT), parameters)
+            return payloads.read_model(span, fact, options, (INPUT, OUTPUT), parameters)
         case "TOOL":
-            run = call(span.name, decoded(span.value("tool_call_id")), span.value(_INPUT))
+            run = call(span.name, decoded(span.value("tool_call_id")), span.value(INPUT))
             return outcomes.record_run(fact, options, run)
         case "RETRIEVER":
-            return record_retrieval(span, fact, span.value(_OUTPUT), options)
+            return record_retrieval(span, fact, span.value(OUTPUT), options)
         case "AGENT":
             fact.role = "agent"
     return [fact]

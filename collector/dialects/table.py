@@ -36,7 +36,8 @@ BY_SCOPE: Final[dict[str, Dialect]] = {
 DIALECTS: Final[dict[str, Dialect]] = {
     openinference.KIND: openinference.read,
     vercel.OPERATION: vercel.read,
-    mlflow.TYPE: mlflow.read,
+    # Not by its type, which stays on a span whose input and output Langfuse has moved to its own fields.
+    **dict.fromkeys((mlflow.INPUT, mlflow.OUTPUT), mlflow.read),
     mastra.STEP_OUTPUT: mastra.read_step,
     spring.TOOL: spring.read_run,
     genai.OPERATION: genai.read,

@@ -8,6 +8,8 @@ from bisect import bisect_right
 from typing import Final
 
 from pickwatch.monitor.traces.duplicate_spans import Selection
+from pickwatch.monitor.traces.facts import SpanFact
+from pickwatch.monitor.traces.naming import is_prefixed
 from pickwatch.monitor.traces.span_tree import SELF_CONTAINED, SpanTree
 
 # Calls of one tool that may await their runs. Older ones never ran, and searching them would be quadratic.
@@ -24,6 +26,14 @@ def attach_runs(responses: list[Selection], runs: list[Selection], tree: SpanTre
         cause = causes.of(run)
         (alone if cause is None else cause.runs).append(run)
     return alone
+
+
+def is_app_function(run: SpanFact, tree: SpanTree) -> bool:
+    """Whether the application called it. A model's calls are within Semantic Kernel's loop."""
+    if run.gap != "app_function" and run.span_id not in tree.around_loops():
+        return False
+    holder = tree.holder(run.span_id)
+    return holder is None or not holder.is_call_loop
 
 
 def hides_calls(response: Selection, tree: SpanTree) -> bool:
@@ -55,6 +65,8 @@ class _Responses:
         self._advance(run.facts[0].start)
         shown = run.shown
         name = shown.picks[0] if shown.picks else ""
+        if name and name not in self._waiting:
+            name = self._as_called(name)
         waiting = self._waiting.get(name, [])
         cause = self._named_by_id(run, name)
         if cause is None:
@@ -65,6 +77,11 @@ class _Responses:
                 del waiting[at]
                 break
         return cause
+
+    def _as_called(self, tool: str) -> str:
+        """The name by which a response called an MCP tool. One that still awaits its run comes first."""
+        names = [name for name in self._waiting if is_prefixed(name, tool)]
+        return next((name for name in names if self._waiting[name]), names[0] if names else tool)
 
     def _advance(self, time: float) -> None:
         while self._started < len(self._responses):
@@ -129,6 +146,9 @@ class _Responses:
         for ancestor in self._reach(run, (*SELF_CONTAINED, "agent")):
             responses = self._beneath.get(ancestor, [])
             if count := bisect_right(responses, run.facts[0].start, key=lambda each: each.facts[0].start):
+                # Backends round to milliseconds. A response that begins with the run did not ask for it.
+                last = responses[count - 1].facts[0]
+                count -= count > 1 and last.start == run.facts[0].start and last.end > run.facts[0].end
                 return responses[max(count - 2, 0) : count]
         return []
 

@@ -20,7 +20,7 @@ COMMANDS = {
     "sample": "Draw decisions at random into a worksheet, for gold labels.",
     "promote": "Make a tag the baseline.",
     "reset": "Forget the decisions and labels of a tag.",
-    "replay": "Put labelled queries to an agent, for a paired gate.",
+    "replay": "Put queries to an agent, for a paired gate.",
     "report": "Show ε in a log: overall, by tag and by pool size.",
     "gate": "Say whether a new version may ship, from two logs or a sidecar.",
     "diagnose": "Tell mis-selection from forgetting.",

@@ -27,12 +27,16 @@ KINDS: tuple[Kind, ...] = get_args(Kind)
 
 
 class Label(Struct, frozen=True, omit_defaults=True, gc=False):
-    """What is known of a decision, which it names by `event_id`, or by `trace_id` and perhaps `span_id`."""
+    """What is known of a decision, which it names by `event_id`, or by `trace_id` and perhaps `span_id`.
+
+    With only a `query_id`, it gives that query's target for every tag.
+    """
 
     event_id: Name | None = None
     trace_id: TraceId | None = None
     span_id: SpanId | None = None
     response_id: Name | None = None
+    query_id: Name | None = None
     selector: Name | None = None
     tag: Name | None = None
     kind: Kind | None = None
@@ -101,6 +105,17 @@ class Decision(Struct, frozen=True, omit_defaults=True, gc=False):
         if self.target is None:
             return self.wrong
         return self.wrong or misses(self.picks, respelt(acceptable(self.target), self.picks))
+
+
+class Disagreement(Struct, frozen=True, omit_defaults=True, gc=False):
+    """A query on which two versions picked differently. The other ids are those of the candidate's pick."""
+
+    query_id: str
+    before: tuple[str, ...]
+    after: tuple[str, ...]
+    event_id: str = ""
+    trace_id: str | None = None
+    selector: str | None = None
 
 
 def acceptable(target: Target) -> tuple[str, ...]:

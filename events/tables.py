@@ -120,8 +120,8 @@ def _header(path: str | Path, lines: Iterator[tuple[int, str]]) -> tuple[int, st
         if found := _header_in(line):
             return number, *found
     raise BadInputError(
-        f"{path} has no header that names its columns: a log needs `chosen`, labels need `trace_id` or"
-        f" `event_id` beside `{TARGET}` or `{CORRECT}`, and a worksheet needs its `{KEY}`"
+        f"{path} has no header that names its columns: a log needs `chosen`, labels need `trace_id`,"
+        f" `event_id` or `query_id` beside `{TARGET}` or `{CORRECT}`, and a worksheet needs its `{KEY}`"
     )
 
 
@@ -129,7 +129,7 @@ def _header_in(line: str) -> tuple[str, list[str]] | None:
     """The delimiter and the titles, if this line is a header."""
     for delimiter in sorted(_DELIMITERS, key=line.count, reverse=True):
         names = {_ALIASES.get(_bare(title)) for title in line.split(delimiter)}
-        is_labels = names & {"trace_id", "event_id"} and names & {CORRECT, *LABEL_VALUES}
+        is_labels = names & {"trace_id", "event_id", "query_id"} and names & {CORRECT, *LABEL_VALUES}
         if is_labels or KEY in names or ("chosen" in names and (len(names) > 1 or _bare(line) == "chosen")):
             return delimiter, next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))
     return None

@@ -1,4 +1,4 @@
-"""A random sample of decisions, laid out for someone to label.
+"""A random sample of decisions, or the disagreements of two versions, laid out for someone to label.
 
 A spreadsheet rounds long numbers, drops leading zeros and turns "1-2" into a date. So all that has to come
 back is packed into one cell that it leaves alone, and the other cells are only there to be read.
@@ -21,12 +21,14 @@ import msgspec
 from msgspec import Struct
 
 from pickwatch.events.errors import BadInputError
-from pickwatch.events.model import Decision, Name, SpanId, TraceId, target_name
+from pickwatch.events.identity import span_of
+from pickwatch.events.model import Decision, Disagreement, Name, SpanId, TraceId, target_name
 
 KEY, CORRECT, TARGET = "pickwatch_key", "correct", "target"
 NOTHING = target_name(())
 SEPARATOR = "|"
 TEXT_MARK = "'"  # what spreadsheets take to mean that a cell is text
+Items = Sequence[Decision | Disagreement]
 
 _KEY_PREFIX = "pw1"
 _LINK_FIELDS = ("trace_id", "span_id", "event_id")
@@ -82,32 +84,57 @@ def check_link(template: str) -> None:
         raise BadInputError("a link needs {trace_id}, {span_id} or {event_id}, and takes nothing else")
 
 
-def as_jsonl(decisions: Sequence[Decision], link: str | None) -> bytes:
-    return msgspec.json.Encoder().encode_lines(_rows(decisions, link))
+def as_jsonl(items: Items, link: str | None) -> bytes:
+    return msgspec.json.Encoder().encode_lines(_rows(items, link))
 
 
-def as_csv(decisions: Sequence[Decision], link: str | None) -> bytes:
-    rows, text = list(_rows(decisions, link)), io.StringIO()
-    writer = csv.DictWriter(text, rows[0])
+def as_csv(items: Items, link: str | None) -> bytes:
+    rows, text = list(_rows(items, link)), io.StringIO()
+    writer = csv.DictWriter(text, rows[0] if rows else ("query_id", TARGET))
     writer.writeheader()
     writer.writerows({name: inert_cell(value) for name, value in row.items()} for row in rows)
     return text.getvalue().encode("utf-8-sig")  # without the mark, Excel does not read UTF-8
 
 
-def _rows(decisions: Sequence[Decision], link: str | None) -> Iterator[dict[str, Any]]:
-    for number, each in enumerate(decisions, 1):
-        assert each.event_id is not None
-        row = Row(number, each.event_id, each.picks, each.selector, each.tag, each.trace_id, each.span_id)
-        yield {
-            "row": number,
-            "chosen": f" {SEPARATOR} ".join(each.picks) or NOTHING,
-            CORRECT: None,
-            TARGET: None,
-            "link": link and _link(link, each),
-            "time": each.ts and f"{datetime.fromtimestamp(min(each.ts, _LAST_DATE), UTC):%Y-%m-%dT%H:%M:%SZ}",
-            **{name: getattr(each, name) for name in ("selector", "tag", *_LINK_FIELDS, "query_id")},
-            KEY: row.key,
-        }
+def _rows(items: Items, link: str | None) -> Iterator[dict[str, Any]]:
+    for number, each in enumerate(items, 1):
+        yield (
+            _decision_row(number, each, link) if isinstance(each, Decision) else _pair_row(number, each, link)
+        )
+
+
+def _decision_row(number: int, each: Decision, link: str | None) -> dict[str, Any]:
+    assert each.event_id is not None
+    row = Row(number, each.event_id, each.picks, each.selector, each.tag, each.trace_id, each.span_id)
+    return {
+        "row": number,
+        "chosen": _joined(each.picks),
+        CORRECT: None,
+        TARGET: None,
+        "link": link and _link(link, each),
+        "time": each.ts and f"{datetime.fromtimestamp(min(each.ts, _LAST_DATE), UTC):%Y-%m-%dT%H:%M:%SZ}",
+        **{name: getattr(each, name) for name in ("selector", "tag", *_LINK_FIELDS, "query_id")},
+        KEY: row.key,
+    }
+
+
+def _pair_row(number: int, each: Disagreement, link: str | None) -> dict[str, Any]:
+    """Filled in, it is a label by query. It needs no key, since any rows may be skipped or sorted."""
+    trace_id, span_id = span_of(each.query_id) or span_of(each.event_id) or (each.trace_id, None)
+    return {
+        "row": number,
+        "query_id": each.query_id,
+        "before": _joined(each.before),
+        "after": _joined(each.after),
+        TARGET: None,
+        "link": link
+        and _link(link, Decision(None, event_id=each.event_id, trace_id=trace_id, span_id=span_id)),
+        "selector": each.selector,
+    }
+
+
+def _joined(picks: tuple[str, ...]) -> str:
+    return f" {SEPARATOR} ".join(picks) or NOTHING
 
 
 def _link(template: str, decision: Decision) -> str | None:

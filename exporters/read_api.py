@@ -30,7 +30,7 @@ _HEADERS = [
     ("X-Content-Type-Options", "nosniff"),
 ]
 _PROBES = ("/healthz", "/readyz")  # a kubelet has no token
-_WITH_IDS = ("/v1/sample",)
+_WITH_IDS = ("/v1/sample", "/v1/disagreements")
 _CHALLENGES = [("WWW-Authenticate", 'Basic realm="pickwatch"'), ("WWW-Authenticate", "Bearer")]
 _NEEDS_TOKEN = "reading needs the sidecar's read token: set PICKWATCH_READ_TOKEN, or give it as the password"
 _IDS_ARE_OFF = (
@@ -80,6 +80,13 @@ class _SampleQuery(msgspec.Struct, forbid_unknown_fields=True):
     unanswered: bool = False
 
 
+class _DisagreementsQuery(msgspec.Struct, forbid_unknown_fields=True):
+    tag: str
+    n: int
+    selector: str | None = None
+    baseline: str | None = None
+
+
 class _Route(NamedTuple):
     reply: Callable[[WSGIEnvironment], _Reply]
     method: str = "GET"
@@ -99,6 +106,7 @@ class ReadApi:
             "/v1/status": _Route(lambda _: _json(monitor.snapshot())),
             "/v1/verdict": _Route(self._verdict),
             "/v1/sample": _Route(self._sample),
+            "/v1/disagreements": _Route(self._disagreements),
         }
         for hook, verdict in flagger.HOOKS.items():
             self._routes[f"/v1/flagger/{hook}"] = _Route(partial(self._flagger_hook, verdict), "POST")
@@ -148,6 +156,12 @@ class ReadApi:
             self._monitor.sample(
                 asked.tag, asked.n, selector=asked.selector, seed=asked.seed, unanswered=asked.unanswered
             )
+        )
+
+    def _disagreements(self, environ: WSGIEnvironment) -> _Reply:
+        asked = _query(environ, _DisagreementsQuery)
+        return _json(
+            self._monitor.disagreements(asked.tag, asked.n, selector=asked.selector, baseline=asked.baseline)
         )
 
     def _flagger_hook(self, succeeds_on: Verdict, environ: WSGIEnvironment) -> _Reply:

@@ -54,6 +54,8 @@ class Rules:
     """The largest fall in forced accuracy that may ship."""
     paired: tuple[str, ...] = ()
     """Selectors that replay a probe set, and so are compared query by query. "*" names them all."""
+    renamed: tuple[str, ...] = ()
+    """A tool that has a new name, as OLD=NEW. In a paired comparison the two are then the same pick."""
     block_regressed_targets: bool = False
     """BLOCK when any one target got worse, and not only by 25 points or more."""
     trust: tuple[str, ...] = ()
@@ -70,9 +72,12 @@ class Rules:
     def __post_init__(self) -> None:
         for name in ("label_wait", "stale_after", "retention"):
             object.__setattr__(self, name, Duration(getattr(self, name)))
-        for name in ("paired", "trust"):
+        for name in ("paired", "renamed", "trust"):
             value = getattr(self, name)
             object.__setattr__(self, name, (value,) if isinstance(value, str) else tuple(value))
+        for entry in self.renamed:
+            if not re.fullmatch(r"[^=]+=[^=]+", entry):
+                raise BadInputError(f"renamed takes OLD=NEW, not {entry!r}")
         for entry in self.trust:
             selector, _, kind = entry.rpartition(":")
             if not selector or kind not in get_args(Objection):
@@ -86,6 +91,10 @@ class Rules:
             raise BadInputError(f"retention ({self.retention}) must exceed label_wait ({self.label_wait})")
         if self.max_series < 1:
             raise BadInputError(f"max_series must be at least 1, not {self.max_series}")
+
+    @property
+    def new_names(self) -> dict[str, str]:
+        return {old.strip(): new.strip() for old, new in (entry.split("=") for entry in self.renamed)}
 
     def pairs(self, selector: str) -> bool:
         return selector in self.paired or "*" in self.paired

@@ -13,17 +13,16 @@ from typing import TypeVar
 from msgspec.structs import replace
 
 from pickwatch.events.errors import BadInputError
-from pickwatch.events.model import Decision
+from pickwatch.events.model import Decision, Disagreement
 from pickwatch.monitor.batch import Batch, Receipt
 from pickwatch.monitor.engine import Backend, Engine
 from pickwatch.monitor.pipeline.labels import decision_of
 from pickwatch.monitor.pipeline.outcome import Series
-from pickwatch.monitor.sampling import Sampler
+from pickwatch.monitor.sampling import MAX_SAMPLE, Sampler
 from pickwatch.monitor.storage.integrity import DamagedError
 from pickwatch.monitor.verdicts.status import SeriesStatus, Snapshot
 
 T = TypeVar("T")
-MAX_SAMPLE = 10_000
 _UPKEEP_SECONDS = 1.0
 _logger = logging.getLogger("pickwatch")
 _running: weakref.WeakSet["LiveMonitor"] = weakref.WeakSet()
@@ -83,8 +82,7 @@ class LiveMonitor:
 
         None is drawn twice. With `unanswered`, this lists those that were drawn and still have no label.
         """
-        if not 0 < n <= MAX_SAMPLE:
-            raise BadInputError(f"a sample holds 1 to {MAX_SAMPLE:,} decisions, not {n}")
+        _check_size(n)
         with self._sampling:
             now, model = self._clock(), self._read_model
             sampler = Sampler(
@@ -96,6 +94,13 @@ class LiveMonitor:
                 drawn, marks = sampler.fresh(n, self._backend.sample, Random(seed))
                 self.ingest([Batch(labels=marks)])
         return [decision_of(outcome.pick) for outcome in drawn]
+
+    def disagreements(
+        self, tag: str, n: int = MAX_SAMPLE, *, selector: str | None = None, baseline: str | None = None
+    ) -> list[Disagreement]:
+        """The queries to answer first, of those on which a paired tag differs from its baseline."""
+        _check_size(n)
+        return self._read_model.disagreements(tag, selector, baseline, self._clock())[:n]
 
     def unready(self) -> str | None:
         """Why requests should not be sent here at present, if there is a reason."""
@@ -121,6 +126,11 @@ class LiveMonitor:
         arguments = weakref.ref(self), self._closing
         self._upkeep = threading.Thread(target=_keep_up, args=arguments, name="pickwatch-upkeep", daemon=True)
         self._upkeep.start()
+
+
+def _check_size(n: int) -> None:
+    if not 0 < n <= MAX_SAMPLE:
+        raise BadInputError(f"a sample holds 1 to {MAX_SAMPLE:,} decisions, not {n}")
 
 
 def _keep_up(reference: weakref.ref[LiveMonitor], closing: threading.Event) -> None:

@@ -11,6 +11,7 @@ from pickwatch.monitor.pipeline.outcome import Outcome, Series
 from pickwatch.monitor.times import tick_of
 from pickwatch.monitor.verdicts.evidence.stretches import overlap
 
+MAX_SAMPLE = 10_000
 # With more of them labelled already, the few others are simply the ones that are missing.
 _ALL_BUT_A_FEW = 0.95
 Draw = Callable[[float, Random], list[Outcome]]

@@ -26,6 +26,8 @@ from pickwatch.workbench.inputs import nothing_found, only_selector
 from pickwatch.workbench.output import with_progress
 
 Records = Iterable[Decision | Label]
+# A folder of pairs, as `shadow` writes it.
+BEFORE_FILE, AFTER_FILE, LABELS_FILE = "before.jsonl", "after.jsonl", "labels.jsonl"
 _line: Callable[..., Line] = Line
 
 
@@ -74,9 +76,11 @@ def read_log(path: Path, *, selector: str | None = None, tag: str | None = None)
 def read_logs(
     before: Path, after: Path | None, *, selector: str | None, baseline: str | None, current: str | None
 ) -> tuple[Log, Log]:
-    """A baseline and a candidate from two logs, or from two tags of one."""
+    """A baseline and a candidate from two logs, from two tags of one, or from a folder of pairs."""
+    if after is None and before.is_dir():
+        before, after = before / BEFORE_FILE, before / AFTER_FILE
     if after is None and (baseline is None or current is None):
-        raise BadInputError("give two logs, or one with both --baseline and --current")
+        raise BadInputError("give two logs, a folder of pairs, or one log with both --baseline and --current")
     if after is None and baseline == current:
         raise BadInputError(f"--baseline and --current are both {baseline!r}")
     if str(before) == str(after) == STDIN:
@@ -85,6 +89,13 @@ def read_logs(
     if after is None:
         return first, Log(first.records, selector, current, before)
     return first, read_log(after, selector=selector, tag=current)
+
+
+def read_labels(paths: Iterable[Path], beside: Path | None = None) -> Records:
+    """The labels of some files, after those that a folder of pairs holds, so that they can correct those."""
+    kept = [beside / LABELS_FILE] if beside and (beside / LABELS_FILE).is_file() else []
+    for path in (*kept, *paths):
+        yield from read_records(path)
 
 
 def count(log: Log, name: str, observer: Observer | None = None, *, by_tag: bool = False) -> CountedLog:

@@ -11,8 +11,8 @@ from pickwatch.estimators.verdict import Mode
 from pickwatch.events.errors import BadInputError
 from pickwatch.monitor.config import Duration
 from pickwatch.workbench.analysis import gate as workbench
-from pickwatch.workbench.display import percent_or_dash, print_json, print_table
-from pickwatch.workbench.logs import read_logs
+from pickwatch.workbench.display import print_json, print_table
+from pickwatch.workbench.logs import read_labels, read_logs
 
 _FOR_A_SIDECAR = {"server", "tag", "wait", "timeout"}
 _FOR_EITHER = {"selector", "baseline", "json"}
@@ -50,6 +50,8 @@ def _gate(
     alpha: float = 0.05,
     mode: Mode = "anytime",
     paired: bool = False,
+    labels: list[Path] | None = None,
+    renamed: list[str] | None = None,
     forced_tol: float = 0.02,
     block_regressed_targets: bool = False,
     trust: list[str] | None = None,
@@ -64,17 +66,20 @@ def _gate(
 ) -> None:
     """Say from two logs, or from a running sidecar, whether a new version may ship.
 
-    Example: pickwatch gate before.jsonl after.jsonl --paired
+    Example: pickwatch gate before.jsonl after.jsonl --paired --labels sheet.csv
 
     Example: pickwatch gate --server 127.0.0.1:9464 --tag v2 --wait
 
     Args:
-        before: The baseline's decisions: JSONL, plain or .gz, or - for standard input.
+        before: The baseline's decisions: JSONL, plain or .gz, or - for standard input. Or a folder with
+            before.jsonl, after.jsonl and perhaps labels.jsonl, which is always paired.
         after: The candidate's decisions. Leave it out to compare two tags of one log.
         delta: The largest rise in ε that may ship.
         alpha: One minus the confidence. Half of it bounds a wrong ALLOW, and half a wrong BLOCK.
         mode: `anytime` holds however often you run it as the logs grow. `fixed` holds for one look.
         paired: The logs replay the same queries, matched by query_id, event_id or, with no ids, position.
+        labels: A file of labels, or a filled sheet from `pickwatch sample`. It may be repeated.
+        renamed: A tool that has a new name, as OLD=NEW. It may be repeated.
         forced_tol: The largest fall in forced accuracy that may ship, when both logs have forced_ok.
         block_regressed_targets: BLOCK when any one target got worse, and not only by 25 points or more.
         trust: Overrule this kind of objection, as `withheld` in --json names it. It may be repeated.
@@ -98,7 +103,9 @@ def _gate(
         delta=delta,
         alpha=alpha,
         mode=mode,
-        paired=paired,
+        paired=paired or before.is_dir(),
+        labels=read_labels(labels or (), before),
+        renamed=renamed or (),
         forced_tol=forced_tol,
         block_regressed_targets=block_regressed_targets,
         trust=trust or (),
@@ -111,13 +118,8 @@ def _gate(
 
 
 def _show(result: workbench.GateResult) -> None:
-    rows = [
-        (f"{result.method}, {result.mode}", "Labels", "ε"),
-        ("Baseline", f"{result.n_before:,}", percent_or_dash(result.eps_before)),
-        ("Candidate", f"{result.n_after:,}", percent_or_dash(result.eps_after)),
-    ]
     sentences = [result.reason]
     if result.confusions:
         mistakes = (f"{each.chosen!r} for {each.target!r} ({each.count:,})" for each in result.confusions)
         sentences.append(f"The candidate most often picks {', '.join(mistakes)}.")
-    print_table(result.decision, VERDICT_STYLES[result.decision], rows, sentences + result.notes)
+    print_table(result.decision, VERDICT_STYLES[result.decision], result.table(), sentences + result.notes)

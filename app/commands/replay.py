@@ -1,4 +1,4 @@
-"""`pickwatch replay`: the same labelled queries, put to one version."""
+"""`pickwatch replay`: the same queries, put to one version."""
 
 import sys
 from dataclasses import replace
@@ -36,14 +36,14 @@ def replay(
     force: Force = False,
     json: Json = False,
 ) -> None:
-    """Put labelled queries to an agent and record its picks. Two such runs make a paired gate.
+    """Put queries to an agent and record its picks. Two such runs make a paired gate.
 
     Exits with 1 if the agent or the grader failed on any query, or a query showed no pick.
 
     Example: pickwatch replay --queries q.jsonl --agent my_agent:run --tag v2 --out after.jsonl
 
     Args:
-        queries: JSONL with query_id, input, target and perhaps expected, or - for standard input.
+        queries: JSONL with query_id, input and perhaps target and expected, or - for standard input.
         tag: The version that the agent is.
         out: Write the decisions here, in the order of the queries.
         server: Send the decisions to the sidecar at this --http address.
@@ -60,7 +60,7 @@ def replay(
     job = job_of("replay", queries=queries, agent=agent, tag=tag, selector=selector)
     # A resumed log is kept, so it is `ReplayLog` that decides whether this run may add to it.
     file = out and OutputFile(out, job, force=force or resume, inputs={"queries": queries})
-    cases = {name: replace(case, tag=tag) for name, case in read_cases(queries, need_target=True).items()}
+    cases = {name: replace(case, tag=tag) for name, case in read_cases(queries).items()}
     functions = load_function(agent), load_function(grade) if grade else None
     log, sender = ReplayLog(cases, fingerprint(agent, grade, selector)), Sender(server)
     kept = log.resume(out, tag, force=force) if out and resume else []
@@ -110,4 +110,11 @@ def _show(queries: int, decisions: list[Decision], finished: list[Replayed], *, 
     if counts["missing"]:
         notes.append("--resume runs only the queries that have no decision yet.")
     rows = [list(map(str.capitalize, counts)), [f"{n:,}" for n in counts.values()]]
-    print_table(f"{counts['wrong']:,} of {len(decisions):,} picks were wrong", "bold", rows, notes)
+    headline = f"Recorded {len(decisions):,} picks"
+    if labelled := sum(each.gold_wrong is not None for each in decisions):
+        headline = f"{counts['wrong']:,} of {labelled:,} picks were wrong"
+    if unlabelled := len(decisions) - labelled:
+        notes.append(
+            f"{unlabelled:,} queries have no target. A paired gate needs one only where versions differ."
+        )
+    print_table(headline, "bold", rows, notes)

@@ -11,19 +11,29 @@ from pickwatch.commands.options import ReadPort
 from pickwatch.events import worksheet
 from pickwatch.events.answers import is_table
 from pickwatch.events.errors import BadInputError
-from pickwatch.events.model import DEFAULT_SELECTOR, UNTAGGED, Decision
+from pickwatch.events.model import DEFAULT_SELECTOR, UNTAGGED, Decision, Disagreement
 from pickwatch.monitor.pipeline.outcome import Outcome
+from pickwatch.monitor.sampling import MAX_SAMPLE
 from pickwatch.settings import METRICS_ADDRESS
-from pickwatch.workbench.logs import Log, run
+from pickwatch.workbench.analysis.gate import disagreements
+from pickwatch.workbench.logs import Log, read_labels, read_logs, run
 from pickwatch.workbench.output_file import OutputFile
+
+_USUAL = 200
+_Sheet = tuple[worksheet.Items, str]  # its rows, and what to do with them
 
 
 def sample(
     log: Path | None = None,
+    after: Path | None = None,
     /,
     *,
+    paired: bool = False,
+    baseline: str | None = None,
+    labels: list[Path] | None = None,
+    renamed: list[str] | None = None,
     tag: str | None = None,
-    n: Annotated[int, Parameter(name=["-n", "--n"])] = 200,
+    n: Annotated[int | None, Parameter(name=["-n", "--n"])] = None,
     selector: str | None = None,
     out: Path = Path("-"),
     link: Annotated[str | None, Parameter(env_var="PICKWATCH_LINK")] = None,
@@ -33,14 +43,21 @@ def sample(
     force: bool = False,
     server: ReadPort = METRICS_ADDRESS,
 ) -> None:
-    """Draw decisions at random into a worksheet. Filled in and pushed, it gives gold labels.
+    """Draw decisions at random into a worksheet, or list the queries on which two versions disagree.
 
     Example: pickwatch sample --tag v2 -n 200 --out sheet.csv
 
+    Example: pickwatch sample before.jsonl after.jsonl --paired --out sheet.csv
+
     Args:
         log: A log to draw from, or - for standard input. By default, the running sidecar.
+        after: The candidate's log, with --paired. The first is then the baseline's, or a folder of pairs.
+        paired: List the open disagreements, in the order to answer.
+        baseline: With --paired, the tag to compare with.
+        labels: With --paired, a file of labels or a filled sheet. Its queries are not asked again.
+        renamed: With --paired, a tool that has a new name, as OLD=NEW.
         tag: The tag to draw from. A log needs none.
-        n: How many decisions to draw.
+        n: How many rows. By default 200 decisions, or every disagreement.
         selector: Only this selector.
         out: The worksheet, as .csv or .jsonl. By default, CSV on standard output.
         link: The address of a trace, with {trace_id}, {span_id} or {event_id} in it.
@@ -49,31 +66,56 @@ def sample(
         jsonl: Write JSONL, whatever --out is called.
         force: Replace --out if it exists.
     """
-    if n < 1:
+    if n is not None and n < 1:
         raise BadInputError(f"-n must be at least 1, not {n}")
     if link is not None:
         worksheet.check_link(link)
     if str(out) != "-" and out.suffix.lower() not in (".csv", ".jsonl") and not jsonl:
         raise BadInputError("--out must end in .csv or .jsonl")
-    sheet = OutputFile(out, job=None, force=force, inputs={"log": log})
-    if log is not None:
-        drawn = _from_log(log, tag, selector, n, seed)
-    elif tag is not None:
-        drawn = Client(server).sample(tag, n, selector, seed, unanswered=unanswered)
-    else:
+    paired = paired or (log is not None and log.is_dir())
+    if not paired and (after or baseline or labels or renamed):
+        raise BadInputError("a second log, --baseline, --labels and --renamed need --paired")
+    inputs = {"log": log, "candidate's log": after} | {f"file {path}": path for path in labels or ()}
+    sheet = OutputFile(out, job=None, force=force, inputs=inputs)
+    if paired and log is not None:
+        logs = read_logs(log, after, selector=selector, baseline=baseline, current=tag)
+        listed = disagreements(*logs, labels=read_labels(labels or (), log), renamed=renamed or ())
+        rows, advice = _of_disagreements(listed[:n], "give it to `pickwatch gate --labels`")
+    elif log is not None:
+        rows, advice = _of_decisions(_from_log(log, tag, selector, n or _USUAL, seed), n or _USUAL)
+    elif tag is None:
         raise BadInputError("name a --tag to draw from the sidecar, or a log to draw from")
+    elif labels or renamed:
+        raise BadInputError("a sidecar goes by its own labels and --renamed, so these need logs")
+    elif paired:
+        listed = Client(server).disagreements(tag, n or MAX_SAMPLE, selector, baseline)
+        rows, advice = _of_disagreements(listed, "send it with `pickwatch push`")
+    else:
+        drawn = Client(server).sample(tag, n or _USUAL, selector, seed, unanswered=unanswered)
+        rows, advice = _of_decisions(drawn, n or _USUAL)
+    write = worksheet.as_jsonl if jsonl or not (str(out) == "-" or is_table(out)) else worksheet.as_csv
+    sheet.write([write(rows, link)])
+    print(advice, file=sys.stderr)
+
+
+def _of_decisions(drawn: list[Decision], n: int) -> _Sheet:
     if not drawn:
         raise BadInputError(
             "there is no decision with that tag and selector that would count and still needs a label"
         )
-    write = worksheet.as_jsonl if jsonl or not (str(out) == "-" or is_table(out)) else worksheet.as_csv
-    sheet.write([write(drawn, link)])
-    print(
+    return drawn, (
         f"Drew {len(drawn):,} decisions{'' if len(drawn) == n else ', which is all there are'}."
         " From the top, put yes or no in `correct`, or the right name in `target`."
-        " Then send the sheet with `pickwatch push`.",
-        file=sys.stderr,
+        " Then send the sheet with `pickwatch push`."
     )
+
+
+def _of_disagreements(listed: list[Disagreement], then: str) -> _Sheet:
+    advice = (
+        f"Listed {len(listed):,} disagreements. From the top, put the right name in `target`: `a | b` if"
+        f" either will do, or {worksheet.NOTHING}. After every ten or so, {then}, until there is a verdict."
+    )
+    return listed, advice if listed else "No disagreement is open."
 
 
 def _from_log(log: Path, tag: str | None, selector: str | None, n: int, seed: int | None) -> list[Decision]:

@@ -9,7 +9,7 @@ from msgspec import Struct
 
 from pickwatch.collector.client import fact_wire
 from pickwatch.collector.client.http import RETRY, Service, authorization
-from pickwatch.events.model import Decision
+from pickwatch.events.model import Decision, Disagreement
 from pickwatch.monitor.traces.facts import Reading
 from pickwatch.monitor.verdicts.status import SeriesStatus, Snapshot
 
@@ -86,6 +86,12 @@ class Client(Service):
         query = {"tag": tag, "n": str(n), "selector": selector, "seed": None if seed is None else str(seed)}
         query["unanswered"] = "true" if unanswered else None
         return self._ask("/v1/sample", list[Decision], query=query)
+
+    def disagreements(
+        self, tag: str, n: int, selector: str | None, baseline: str | None
+    ) -> list[Disagreement]:
+        query = {"tag": tag, "n": str(n), "selector": selector, "baseline": baseline}
+        return self._ask("/v1/disagreements", list[Disagreement], query=query)
 
     def _administer(self, path: str, tag: str, selector: str | None) -> list[ChangedSeries]:
         body = msgspec.json.encode({"tag": tag, "selector": selector})

@@ -46,7 +46,7 @@ def unpaired_verdict(
 def compare_paired(pairs: Pairs, *, delta: float, alpha: float, mode: Mode = "anytime") -> Comparison:
     """The verdict from the same queries put to both versions."""
     check_gate(delta=delta, alpha=alpha, mode=mode)
-    change = tango(pairs, alpha=alpha) if mode == "fixed" else _paired_change(pairs, delta, alpha)
+    change = paired_change(pairs, delta, alpha, mode)
     return decide(change, pair_spreads(pairs), allow_below=delta, block_above=0, alpha=alpha, mode=mode)
 
 
@@ -66,11 +66,19 @@ def book_changes(before: Books, after: Books, *, delta: float, alpha: float) -> 
     return list(map(interval_around, estimates.tolist(), lows.tolist(), highs.tolist()))
 
 
-def _paired_change(pairs: Pairs, delta: float, alpha: float) -> Interval | None:
-    if not pairs.n:
-        return None
+def paired_change(pairs: Pairs, delta: float, alpha: float, mode: Mode) -> Interval | None:
+    if mode == "fixed" or not pairs.n:
+        return tango(pairs, alpha=alpha)
+    lo, hi = (paired_bound(pairs, side, delta, alpha, mode) for side in (-1, +1))
+    return interval_around((pairs.broken - pairs.fixed) / pairs.n, lo, hi)
+
+
+def paired_bound(pairs: Pairs, side: int, delta: float, alpha: float, mode: Mode) -> float:
+    """The upper (+1) or the lower (−1) end of the change, from at least one pair."""
+    if mode == "fixed" and (change := tango(pairs, alpha=alpha)):
+        return change.hi if side > 0 else change.lo
     upper, lower = tables(delta, paired=True)
     n, broken, fixed = np.array([[pairs.n], [pairs.broken], [pairs.fixed]], float)
-    hi = highest_differences(Flips(n, low=fixed, high=broken), upper, alpha).item()
-    lo = -highest_differences(Flips(n, low=broken, high=fixed), lower, alpha).item()
-    return interval_around((pairs.broken - pairs.fixed) / pairs.n, lo, hi)
+    if side > 0:
+        return float(highest_differences(Flips(n, low=fixed, high=broken), upper, alpha).item())
+    return -float(highest_differences(Flips(n, low=broken, high=fixed), lower, alpha).item())

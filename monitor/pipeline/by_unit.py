@@ -45,8 +45,12 @@ def drawn_in_run(picks: list[Pick]) -> list[Pick]:
             drawn, first = min([(hash_rank(picks[at].event_id), at) for at in places])[1], places[0]
             for at in places:
                 marked[at] = replace(picks[at], is_drawn=at == drawn, is_first=at == first)
+            is_query = (picks[first].unit or "").startswith(QUERY_UNIT)
+            steps = tuple([picks[at].names for at in places if is_query])
             for at in {drawn, first}:  # only these, so that a growing run does not revise every pick
-                marked[at] = replace(marked[at], run_length=len(places), run_start=picks[first].ts)
+                marked[at] = replace(
+                    marked[at], run_length=len(places), run_start=picks[first].ts, steps=steps
+                )
     return marked
 
 
@@ -113,11 +117,12 @@ def as_pair(outcome: Outcome, is_probe: bool) -> Outcome | None:
     pick, labels = outcome.pick, outcome.labels
     if pick.unit is not None and pick.unit.startswith(QUERY_UNIT):
         return outcome
-    if labels is None or span_of(pick.event_id) or not (is_probe or labels.gold):
+    if not pick.event_id or span_of(pick.event_id):
         return None
     # Gold and forced runs are drawn apart, so each has a record of its own.
     unit = f"{EVENT_UNIT}{'probe' if is_probe else 'gold'}:{pick.event_id}"
-    labels = replace(labels, gold=None, judge=None) if is_probe else replace(labels, forced_ok=None)
+    if labels is not None:
+        labels = replace(labels, gold=None, judge=None) if is_probe else replace(labels, forced_ok=None)
     return Outcome(replace(pick, unit=unit), labels, outcome.epoch)
 
 

@@ -64,6 +64,7 @@ class Pick(Struct, frozen=True, array_like=True, omit_defaults=True, gc=False):
     is_first: bool = True
     run: str | None = None  # its trace, where that is one of several runs in its unit
     run_start: float | None = None  # where that is before its own time
+    steps: tuple[tuple[str, ...], ...] = ()  # the picks of its run, where a query took several
     is_later_turn: bool | None = None  # set as it is counted, if its conversation has other runs
 
     @property
@@ -144,6 +145,7 @@ def standing_like(pick: Pick, other: Pick) -> Pick:
         is_drawn=other.is_drawn,
         is_first=other.is_first,
         run_start=other.run_start,
+        steps=other.steps,
     )
 
 

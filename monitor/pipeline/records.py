@@ -80,6 +80,7 @@ class UnitRecord(Struct, array_like=True, omit_defaults=True, gc=False):
     probed: list[Outcome] = field(default_factory=list)
     epoch: float = 0.0
     runs: list[Outcome] = field(default_factory=list)  # the drawn pick and the first pick of each run
+    targets: list[Label] = field(default_factory=list)  # alone, in the record of a query's target
 
     @property
     def members(self) -> list[Outcome]:
@@ -99,6 +100,7 @@ class StageInputs(Struct, array_like=True, gc=False):
     decisions: dict[bytes, DecisionUpdate] = field(default_factory=dict)
     units: dict[bytes, UnitUpdate] = field(default_factory=dict)
     queries: dict[bytes, UnitUpdate] = field(default_factory=dict)
+    targets: dict[bytes, list[Label]] = field(default_factory=dict)
 
     def __bool__(self) -> bool:
         return any(astuple(self))

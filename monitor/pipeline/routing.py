@@ -5,6 +5,7 @@ from msgspec.structs import replace
 from pickwatch.events.identity import EVENT_UNIT, QUERY_UNIT, content_digest, span_of
 from pickwatch.events.model import Decision, Label
 from pickwatch.monitor.batch import Batch, Receipt
+from pickwatch.monitor.pipeline.by_query import target_key
 from pickwatch.monitor.pipeline.by_unit import unit_key
 from pickwatch.monitor.pipeline.outcome import Outcome
 from pickwatch.monitor.pipeline.records import (
@@ -63,6 +64,13 @@ def add_label(inputs: StageInputs, label: Label) -> None:
         trace_update(inputs, bytes.fromhex(label.trace_id)).labels.append(label)
     elif label.response_id is not None:
         response_update(inputs, label.response_id).labels.append(label)
+    else:
+        add_target(inputs, replace(label, tag=None))
+
+
+def add_target(inputs: StageInputs, label: Label) -> None:
+    if label.query_id is not None:
+        inputs.targets.setdefault(target_key(label.query_id), []).append(label)
 
 
 def add_outcome(inputs: StageInputs, outcome: Outcome, *, withdrawn: bool) -> None:

@@ -6,8 +6,9 @@ from random import Random
 from typing import Any, Final, TypeVar
 
 from pickwatch.events.identity import EVENT_UNIT, TRACE_UNIT, numbered
-from pickwatch.events.model import Decision
+from pickwatch.events.model import Decision, Label
 from pickwatch.monitor.pipeline.by_decision import update_decision
+from pickwatch.monitor.pipeline.by_query import carried_over, with_targets
 from pickwatch.monitor.pipeline.by_response import update_response
 from pickwatch.monitor.pipeline.by_trace import update_trace
 from pickwatch.monitor.pipeline.by_unit import (
@@ -32,6 +33,7 @@ from pickwatch.monitor.pipeline.routing import (
     add_decision,
     add_label,
     add_outcome,
+    add_target,
     decision_update,
     response_update,
 )
@@ -82,6 +84,8 @@ class Pipeline:
         _update(self._units, UnitRecord, update_unit, inputs.units, context)
         _update(self.queries, UnitRecord, update_unit, inputs.queries, context)
         self.query_versions.update(key[:SERIES_KEY_BYTES] for key in inputs.queries)
+        if inputs.targets:
+            self._keep_targets(inputs.targets, context)
         for outcome, sign in context.entered:
             if route_to_unit(outcome, context, sign):
                 add_outcome(onward, outcome, withdrawn=sign < 0)
@@ -89,6 +93,8 @@ class Pipeline:
             # A query's own record is in the table of queries already.
             if (pair := as_pair(outcome, is_probe)) is not None and pair is not outcome:
                 add_outcome(onward, pair, withdrawn=sign < 0)
+            elif sign > 0 and not is_probe and (carried := carried_over(outcome)) is not None:
+                add_target(onward, carried)
         context.entered, context.counted = [], []
         return onward
 
@@ -117,6 +123,18 @@ class Pipeline:
         yield from (
             each for each in found if each.pick.is_drawn and not (each.pick.forced or each.pick.unmatched)
         )
+
+    def _keep_targets(self, updates: dict[bytes, list[Label]], context: Context) -> None:
+        """A target is saved anew whenever its query is replayed, so it lasts for as long as it is used."""
+        records = self.queries.load(updates)
+        for key, labels in updates.items():
+            if answers := sum([label.tag is None for label in labels]):
+                context.count("labels", "accepted", answers)
+            kept = records[key].targets if key in records else []
+            if (targets := with_targets(kept, labels, context.now)) != kept:
+                records[key] = UnitRecord(targets=targets)
+                self.query_versions[key[:SERIES_KEY_BYTES]] += 1
+        self.queries.save(records, context.now)
 
     def _name(self, nameless: dict[bytes, list[Decision]], context: Context, onward: StageInputs) -> None:
         """An event with no id gets its content, and how many came before with the same."""

@@ -11,6 +11,7 @@ from pickwatch.monitor.counts import keys
 from pickwatch.monitor.counts.all_series import AllSeries
 from pickwatch.monitor.counts.changes import ANY_SELECTOR, NO_SERIES
 from pickwatch.monitor.counts.counters import Counters
+from pickwatch.monitor.pipeline.by_query import TARGETS, QueryTargets
 from pickwatch.monitor.pipeline.outcome import Series, could_own, meant_for
 from pickwatch.monitor.pipeline.records import UnitRecord
 from pickwatch.monitor.times import CLOCK_SLACK, DAY, HOUR, WEEK, rounded_up
@@ -84,6 +85,9 @@ class Assessor:
         return next((other for other in reversed(later) if baselines.of(other) == tag), baselines.of(tag))
 
     def statuses(self, wanted: list[Series], baseline: str | None = None) -> list[SeriesStatus]:
+        return [answer.status for answer in self.answers(wanted, baseline)]
+
+    def answers(self, wanted: list[Series], baseline: str | None = None) -> list[Answer]:
         questions = {series: self._question(series, baseline) for series in wanted}
         answers = {series: answer for series in wanted if (answer := self._answers.get(series))}
         changed = [s for s in wanted if s not in answers or answers[s].question != questions[s]]
@@ -97,7 +101,7 @@ class Assessor:
         for series, result in results.items():
             question = questions[series]
             answers[series] = self._answers[series] = Answer(question, result, describe(question, result))
-        return [answers[series].status for series in wanted]
+        return [answers[series] for series in wanted]
 
     def labels(self) -> dict[str, int]:
         """How many labels stand where."""
@@ -126,7 +130,8 @@ class Assessor:
             # On the hour, so that no bucket straddles it.
             other = self._source((selector, baseline), rounded_up(min(counters.span[0], now) - WEEK, HOUR))
             if rules.pairs(selector):
-                versions = tuple(self._queries.queries_version((selector, each)) for each in (baseline, tag))
+                versions = tuple(map(self._queries.queries_version, [(selector, baseline), series, TARGETS]))
+        heard = counters[keys.Heard()].last(now + CLOCK_SLACK) or 0
         return Question(
             rules,
             selector,
@@ -136,7 +141,8 @@ class Assessor:
             selectors=self._selectors()[tag] or 1,
             earlier=self._earlier(selector, other.tag) if other and baseline == usual else (),
             wrong_label_delay=self._lateness(selector).outstanding(counters, now),
-            stale=now - (counters[keys.Heard()].last(now + CLOCK_SLACK) or 0) > rules.stale_after,
+            # Pairs may need no label at all.
+            stale=now - heard > rules.stale_after and bool(heard or not versions or rules.max_eps),
             queries_version=versions,
         )
 
@@ -159,9 +165,11 @@ class Assessor:
             )
             for each in (question.baseline, question.candidate)
         )
-        matcher = Matcher(first_picks=question.first_picks)
+        labels = (label for record in self._queries.queries(TARGETS) for label in record.targets)
+        targets = QueryTargets(sorted(labels, key=lambda label: label.ts or 0.0), question.selector)
+        matcher = Matcher(targets, self._rules.new_names, first_picks=question.first_picks)
         matcher.add(before, after)
-        return question.evidence(matcher.pairing())
+        return question.evidence(matcher)
 
     def _lateness_of(self, selector: str) -> Lateness:
         since = rounded_up(self._now - self._rules.retention, HOUR) - HOUR

@@ -20,6 +20,7 @@ def describe(question: Question, result: VerdictResult) -> SeriesStatus:
     effects, judge = attribution(question, given), judge_quality(arm.scored)
     eps, eps_lo, eps_hi = unpacked(found.rate)
     d_eps, d_eps_lo, d_eps_hi = unpacked(found.change.change if found.change else None)
+    pairs, disagreements, unanswered = pair_counts(given)
     return SeriesStatus(
         selector=question.selector,
         tag=arm.tag,
@@ -29,6 +30,9 @@ def describe(question: Question, result: VerdictResult) -> SeriesStatus:
         labels_needed=result.labels_needed,
         withheld=result.withheld,
         method=found.method,
+        pairs=pairs,
+        disagreements=disagreements,
+        unanswered=unanswered,
         selections=counters.selections.total,
         forced=total("forced"),
         labelled=total("right", "wrong"),
@@ -102,6 +106,13 @@ def accuracy(failures: Counts) -> float | None:
 
 def unpacked(interval: Interval | None) -> tuple[float | None, float | None, float | None]:
     return (interval.estimate, interval.lo, interval.hi) if interval else (None, None, None)
+
+
+def pair_counts(given: VerdictInput) -> tuple[int | None, int | None, int | None]:
+    """How many pairs there are, how many of them differ, and how many of those have no answer."""
+    if (pairing := given.pairing) is None:
+        return None, None, None
+    return pairing.whole.pairs.n, pairing.disagreements, len(pairing.open)
 
 
 def _judge_eps(counters: Counters) -> float | None:

@@ -8,7 +8,8 @@ from msgspec import Struct
 
 from pickwatch.estimators.counts import Counts, Interval, Pairs
 from pickwatch.estimators.forgetting import forced_check, forced_check_paired
-from pickwatch.estimators.sequential.gate import compare_paired, compare_unpaired
+from pickwatch.estimators.sequential.disagreements import Bracket, bracket, compare_first_parts
+from pickwatch.estimators.sequential.gate import compare_unpaired
 from pickwatch.estimators.sequential.judge import (
     Sample,
     compare_each_judged,
@@ -19,7 +20,7 @@ from pickwatch.estimators.sequential.judge import (
 from pickwatch.estimators.sequential.targets import regressed_targets, regressed_targets_paired
 from pickwatch.estimators.verdict import Comparison
 from pickwatch.monitor.config import Objection
-from pickwatch.monitor.verdicts.evidence import NO_JUDGE, Arm, Subset, VerdictInput
+from pickwatch.monitor.verdicts.evidence import NO_JUDGE, Arm, FirstPart, Pairing, Subset, VerdictInput
 
 Fill = Literal["worst", "best"] | None
 _NONE = Counts()
@@ -79,13 +80,16 @@ def compare(given: VerdictInput, *, alpha: float | None = None, fill: Fill = Non
     if given.baseline is None:
         return None
     alpha, delta = alpha or given.rules.alpha, given.rules.delta
+    if (pairing := given.pairing) is not None:
+        # One look allows only one part.
+        parts = (
+            [pairing.sample or pairing.whole]
+            if given.mode == "fixed"
+            else [pairing.whole, *pairing.first_parts]
+        )
+        brackets = [_bracket(given, pairing, part, fill) for part in parts]
+        return compare_first_parts(brackets, pairing.answered, delta=delta, alpha=alpha, mode=given.mode)
     old, new = _filled(given, given.baseline, fill)
-    if given.pairing is not None:
-        is_skipping = fill == "worst" and not given.rules.trusts(given.selector, "skipped")
-        skipped = given.pairing.skipped if is_skipping else _NONE
-        missing = max(new.wrong, skipped.n)  # a query that shows no pick is both
-        pairs = given.pairing.gold + Pairs(missing + old.wrong, missing - skipped.wrong, old.wrong)
-        return compare_paired(pairs, delta=delta, alpha=alpha, mode=given.mode)
     before, after = sample_of(given, given.baseline, old), sample_of(given, given.candidate, new)
     if given.mode == "fixed":
         return compare_subset(given, Subset(before[0], after[0]), alpha)
@@ -116,6 +120,26 @@ def regressed_of(given: VerdictInput, alpha: float) -> tuple[str, ...]:
     if given.baseline is None:
         return ()
     return tuple(regressed_targets(given.baseline.targets, given.candidate.targets, alpha=alpha))
+
+
+def _bracket(given: VerdictInput, pairing: Pairing, part: FirstPart, fill: Fill) -> Bracket:
+    """Open disagreements always count against the verdict, and `fill` adds what else is missing."""
+    assert given.baseline is not None
+    best, worst = bracket(part.pairs, part.unanswered)
+    if fill == "best":
+        asked = sum(arm.unanswered for arm in given.arms) * part.relies_on_sample
+        return best + Pairs(asked, 0, asked), worst + Pairs(asked, 0, asked)
+    if fill is None:
+        return best, worst
+    old, new = (gaps_of(given, arm) for arm in given.arms[::-1])
+    skipped, all_skipped = part.skipped, pairing.whole.skipped
+    if given.rules.trusts(given.selector, "skipped"):
+        skipped = all_skipped = _NONE
+    broken = skipped.n + max(new["unmatched"] - all_skipped.n, 0)  # a query that shows no pick is both
+    broken += new["names"] + max(old["unlabelled"], new["unlabelled"]) * part.relies_on_sample
+    excused = _filled(given, given.baseline, fill)[0].wrong * (skipped == all_skipped)
+    more = Pairs(broken + excused, broken - skipped.wrong, excused)
+    return best + more, worst + more
 
 
 def _filled(given: VerdictInput, baseline: Arm, fill: Fill) -> tuple[Counts, Counts]:

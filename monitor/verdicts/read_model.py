@@ -14,6 +14,7 @@ from msgspec.structs import replace
 
 from pickwatch.estimators.counts import Verdict
 from pickwatch.events.errors import BadInputError
+from pickwatch.events.model import Disagreement
 from pickwatch.monitor.config import Rules
 from pickwatch.monitor.counts.all_series import AllSeries, bucket_limits
 from pickwatch.monitor.counts.changes import ANY_SELECTOR, Change, Changes, Promotion, SavedCounters
@@ -22,6 +23,7 @@ from pickwatch.monitor.pipeline.by_unit import series_key
 from pickwatch.monitor.pipeline.outcome import Series
 from pickwatch.monitor.verdicts.assessor import Answer, Assessor, QueryStore
 from pickwatch.monitor.verdicts.baseline import with_settled_incumbents
+from pickwatch.monitor.verdicts.checks.disagreements import to_answer
 from pickwatch.monitor.verdicts.status import SeriesStatus, Snapshot
 from pickwatch.monitor.verdicts.verdict import WORST_FIRST
 
@@ -98,6 +100,15 @@ class ReadModel:
         raise BadInputError(
             f"no series has the tag {tag!r}" + (f" and the selector {selector!r}" if selector else "")
         )
+
+    def disagreements(
+        self, tag: str, selector: str | None, baseline: str | None, now: float
+    ) -> list[Disagreement]:
+        paired = [series for series in self.series_of(tag, selector, now) if self.rules.pairs(series[0])]
+        if not paired:
+            raise BadInputError(f"no selector of {tag!r} is paired: start the sidecar with --paired SELECTOR")
+        results = [answer.result for answer in self._assessor(now)[0].answers(paired, baseline)]
+        return [each for result in results for each in to_answer(result.given, result.found)]
 
     def rivals(self, tag: str, selector: str | None, now: float) -> dict[Series, str | None]:
         """For each series of a tag, the tag in its latest comparison, whichever of them is the baseline."""

@@ -22,6 +22,9 @@ class SeriesStatus(Struct, frozen=True, kw_only=True):
     labels_needed: int | None = None
     withheld: tuple[str, ...] = ()
     method: str | None = None
+    pairs: int | None = None
+    disagreements: int | None = None
+    unanswered: int | None = None
 
     selections: int = 0
     forced: int = 0

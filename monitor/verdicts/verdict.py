@@ -16,6 +16,7 @@ from pickwatch.monitor.verdicts.checks import (
     Check,
     Finding,
     change,
+    disagreements,
     drift,
     guards,
     invariants,
@@ -38,11 +39,13 @@ GOLD_CHECKS: tuple[Check, ...] = (
     targets.worse_targets,
     labels.useless_baseline,
     labels.unknown_targets,
+    disagreements.unclear_answers,
 )
 GUARDS: tuple[Check, ...] = (
     guards.missing_evidence,
     guards.unlike_targets,
     targets.lost_picks,
+    disagreements.lost_tools,
     guards.changed_runs,
     guards.never_wrong,
     guards.earlier_rules,
@@ -81,16 +84,18 @@ def _decide(given: VerdictInput, found: Estimates) -> VerdictResult:
     needed = max(finding.labels_needed or 0 for finding in decisive) or None
     sentences = [finding.sentence for finding in decisive]
     if verdict is NEED_MORE_DATA:
-        sentences += _what_is_awaited(given, needed)
+        sentences += _what_is_awaited(given, needed, sentences.copy())
     sentences += [finding.sentence for finding in findings if finding.verdict is None]
     kinds = tuple({each.kind: None for each in decisive if each.kind and verdict is NEED_MORE_DATA})
     return VerdictResult(given, found, verdict, printable(" ".join(sentences)), needed, kinds)
 
 
-def _what_is_awaited(given: VerdictInput, needed: int | None) -> Iterator[str]:
+def _what_is_awaited(given: VerdictInput, needed: int | None, said: list[str]) -> Iterator[str]:
     candidate = given.own
     if needed:
         yield f"About {needed:,} more labels are needed."
+    if given.pairing and given.pairing.open and not any(disagreements.HOW in each for each in said):
+        yield disagreements.still_open(given.pairing)
     if candidate.held:
         yield (
             f"{candidate.held:,} labels are held until their decisions are {given.rules.label_wait} old,"

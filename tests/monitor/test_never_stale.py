@@ -74,7 +74,7 @@ def test_through_any_input_and_any_pause(seed):
     assert moved_by_time > 5
 
 
-def test_a_query_is_paired_once_the_wait_for_the_decision_before_it_is_over():
+def test_the_label_of_a_pair_counts_in_eps_once_the_wait_for_the_decision_before_it_is_over():
     rig = Rig(baseline="v1", paired="*", label_wait=3 * HOUR)
     for step in range(3):
         made = [run(tag, 1, 0, first=step, query_id="q" * (step == 1) or None)[0] for tag in ("v1", "v2")]
@@ -83,7 +83,7 @@ def test_a_query_is_paired_once_the_wait_for_the_decision_before_it_is_over():
     rig.now += 3 * HOUR - 340
     seen = []
     for _ in range(20):
-        seen.append(look(rig)[1].d_eps)
+        seen.append(look(rig)[1].eps)
         rig.now += 20
     assert (seen[0], seen[-1]) == (None, 0)
 

@@ -12,6 +12,7 @@ from pickwatch.estimators.verdict import Mode
 from pickwatch.events.errors import BadInputError
 from pickwatch.events.model import Decision, Label
 from pickwatch.monitor.config import Rules
+from pickwatch.monitor.pipeline.by_query import QueryTargets, carried_over
 from pickwatch.monitor.pipeline.by_unit import as_pair
 from pickwatch.monitor.pipeline.outcome import Outcome
 from pickwatch.monitor.storage.spool import Spool
@@ -20,6 +21,7 @@ from pickwatch.monitor.verdicts.evidence.pairing import Matcher, QueryResult, na
 from pickwatch.monitor.verdicts.evidence.question import Question, Source
 from pickwatch.monitor.verdicts.verdict import VerdictResult, decide_each
 from pickwatch.workbench import logs
+from pickwatch.workbench.analysis.label_files import ExtraLabels
 from pickwatch.workbench.inputs import as_bad_input
 from pickwatch.workbench.logs import CountedLog, Log, Records
 
@@ -39,34 +41,47 @@ class _Queries:
 
     def __init__(self) -> None:
         self.results = Spool[QueryResult](list[QueryResult])
-        self.labelled = self.by_position = 0
+        self.count = self.by_position = 0
 
     def observe(self, outcome: Outcome, is_probe: bool) -> None:
         if (pair := as_pair(outcome, is_probe)) and (result := result_of(pair, is_probe)):
             self.results.add(result.unit, result)
-            is_gold = not is_probe and result.is_drawn
-            self.labelled += is_gold
-            self.by_position += is_gold and pair is not outcome and name_of(result.unit)[0] == _POSITION
+            stands = not is_probe and result.is_drawn
+            self.count += stands
+            self.by_position += stands and pair is not outcome and name_of(result.unit)[0] == _POSITION
 
 
-def compare(before: Log | Records, after: Log | Records, rules: Rules, mode: Mode) -> Compared:
+def compare(
+    before: Log | Records, after: Log | Records, rules: Rules, mode: Mode, labels: Records = ()
+) -> Compared:
+    """`labels` may be about either log. A decision among them only lends its target to its query."""
     with as_bad_input():
         check_gate(delta=rules.delta, alpha=rules.alpha, mode=mode)
     queries = (_Queries(), _Queries()) if rules.paired else None
-    old, new = _count_both(logs.as_log(before), logs.as_log(after), queries)
+    extra = ExtraLabels(labels)
+    old, new = _count_both(logs.as_log(before), logs.as_log(after), queries, extra)
     notes = [*old.notes, *new.notes]
+    if not queries and (by_query := len(extra.in_logs) + len(extra.by_query)):
+        notes.append(f"{by_query:,} labels name only a query_id. They count only with --paired.")
     if old.selector and new.selector and old.selector != new.selector:
         notes.append(f"The selectors differ: {old.selector!r} and {new.selector!r}.")
     question = Question(
         rules, new.selector or "", Source(_NAMES[1], new.counters), Source(_NAMES[0], old.counters), mode
     )
-    matcher = Matcher(first_picks=question.first_picks)
-    pairing = _pairing(matcher, *queries, old, new, notes) if queries else None
-    (result,) = decide_each([question.evidence(pairing)])
-    return Compared(question, result, notes)
+    if queries is None:
+        return Compared(question, decide_each([question.evidence(None)])[0], notes)
+    targets = QueryTargets([*extra.in_logs, *extra.by_query], new.selector)
+    matcher = Matcher(targets, rules.new_names, first_picks=question.first_picks)
+    for parts in zip(*(each.results.partitions() for each in queries), strict=True):
+        matcher.add(*parts)
+    _check_ids(matcher, *queries, old, new)
+    (result,) = decide_each([question.evidence(matcher)])
+    return Compared(question, result, notes + _unpaired(result.given.pairing, *queries))
 
 
-def _count_both(before: Log, after: Log, queries: tuple[_Queries, _Queries] | None) -> list[CountedLog]:
+def _count_both(
+    before: Log, after: Log, queries: tuple[_Queries, _Queries] | None, extra: ExtraLabels
+) -> list[CountedLog]:
     both = list(
         zip(
             (before, after),
@@ -75,7 +90,10 @@ def _count_both(before: Log, after: Log, queries: tuple[_Queries, _Queries] | No
             strict=True,
         )
     )
-    prepared = _with_positions if queries else iter
+
+    def prepared(records: Records) -> Records:
+        return extra.joined_to(_with_positions(records) if queries else records)
+
     if before.records is not after.records or None in (before.tag, after.tag):
         return [
             logs.count(replace(log, records=prepared(log.records)), name, observe)
@@ -86,6 +104,8 @@ def _count_both(before: Log, after: Log, queries: tuple[_Queries, _Queries] | No
     def observe_both(outcome: Outcome, is_probe: bool) -> None:
         for observe in observers:
             observe(outcome, is_probe)
+        if outcome.pick.tag not in (before.tag, after.tag) and (carried := carried_over(outcome)):
+            extra.in_logs.append(carried)
 
     done = logs.run(prepared(before.records), "the log", observe_both if queries else None)
     return [logs.part_of(done, log, name) for log, name, _ in both]
@@ -101,24 +121,21 @@ def _with_positions(records: Records) -> Iterator[Decision | Label]:
             yield record
 
 
-def _pairing(
-    matcher: Matcher, before: _Queries, after: _Queries, old: CountedLog, new: CountedLog, notes: list[str]
-) -> Pairing:
-    for parts in zip(before.results.partitions(), after.results.partitions(), strict=True):
-        matcher.add(*parts)
-    pairing, labelled = matcher.pairing(), before.labelled + after.labelled
+def _check_ids(matcher: Matcher, before: _Queries, after: _Queries, old: CountedLog, new: CountedLog) -> None:
     if by_position := before.by_position + after.by_position:
-        if by_position < labelled:
+        if by_position < (count := before.count + after.count):
             raise BadInputError(
-                f"{by_position:,} of the {labelled:,} labelled decisions have no query_id,"
-                " so cannot be paired"
+                f"{by_position:,} of the {count:,} decisions have no query_id, so cannot be paired"
             )
         _check_same_order(matcher, *(each.counters.selections.total for each in (old, new)))
-    if old.arm.gold.n and new.arm.gold.n and not pairing.gold.n:
-        raise BadInputError("the two logs share no labelled query_id or event_id, so cannot be paired")
-    if (alone := old.arm.gold.n + new.arm.gold.n - 2 * pairing.gold.n) > 0:
-        notes.append(f"{alone:,} labelled queries are in one log only.")
-    return pairing
+
+
+def _unpaired(pairing: Pairing | None, before: _Queries, after: _Queries) -> list[str]:
+    pairs = pairing.whole.pairs.n if pairing else 0
+    if before.count and after.count and not pairs:
+        raise BadInputError("the two logs share no query_id or event_id, so cannot be paired")
+    alone = before.count + after.count - 2 * pairs
+    return [f"{alone:,} queries are in one log only."] if alone > 0 else []
 
 
 def _check_same_order(matcher: Matcher, before: int, after: int) -> None:

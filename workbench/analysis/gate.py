@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 
 from numpy.typing import ArrayLike
 
@@ -9,19 +10,26 @@ from pickwatch.estimators.counts import Counts, Pairs, Verdict
 from pickwatch.estimators.sequential.gate import check_gate
 from pickwatch.estimators.verdict import Mode
 from pickwatch.events.errors import BadInputError
+from pickwatch.events.model import Disagreement
+from pickwatch.events.records import read_records
 from pickwatch.monitor.config import Rules
-from pickwatch.monitor.verdicts.describing import confusions, unpacked
-from pickwatch.monitor.verdicts.evidence import Arm, Pairing, VerdictInput
+from pickwatch.monitor.verdicts.checks.disagreements import has_enough_pairs, to_answer
+from pickwatch.monitor.verdicts.describing import confusions, pair_counts, unpacked
+from pickwatch.monitor.verdicts.evidence import Arm, FirstPart, Pairing, VerdictInput
 from pickwatch.monitor.verdicts.status import Confusion
 from pickwatch.monitor.verdicts.verdict import VerdictResult, decide_each
 from pickwatch.workbench.analysis.compare import compare
+from pickwatch.workbench.display import percent_or_dash
 from pickwatch.workbench.inputs import as_bad_input, flags
 from pickwatch.workbench.logs import Log, Records
 
 
 @dataclass(frozen=True, kw_only=True)
 class GateResult:
-    """`d_eps` is the rise in ε, and `d_forced` the rise in forced accuracy. What is unknown is None."""
+    """`d_eps` is the rise in ε, and `d_forced` the rise in forced accuracy. What is unknown is None.
+
+    `enough_pairs` says that there is a verdict, or that answers are now a better way to one than more pairs.
+    """
 
     decision: Verdict
     reason: str
@@ -44,6 +52,23 @@ class GateResult:
     confusions: tuple[Confusion, ...] = ()
     withheld: tuple[str, ...] = ()
     notes: list[str] = field(default_factory=list)
+    pairs: int | None = None
+    disagreements: int | None = None
+    unanswered: int | None = None
+    enough_pairs: bool | None = None
+
+    def table(self) -> list[tuple[str, str, str]]:
+        """The figures to show above the reason. Labels on disagreements alone do not measure ε."""
+        method = f"{self.method}, {self.mode}"
+        if self.pairs and not self.n_after:
+            counts = {"Pairs": self.pairs, "Disagreements": self.disagreements, "Unanswered": self.unanswered}
+            shares = ((what, f"{n:,}", percent_or_dash((n or 0) / self.pairs)) for what, n in counts.items())
+            return [(method, "Queries", "Share"), *shares]
+        return [
+            (method, "Labels", "ε"),
+            ("Baseline", f"{self.n_before:,}", percent_or_dash(self.eps_before)),
+            ("Candidate", f"{self.n_after:,}", percent_or_dash(self.eps_after)),
+        ]
 
 
 def gate_eps(
@@ -64,7 +89,8 @@ def gate_eps(
     old, new, pairing = Arm("the baseline", Counts.of(before)), Arm("the candidate", Counts.of(after)), None
     if paired:
         pairs = Pairs(len(after), broken=int((after > before).sum()), fixed=int((after < before).sum()))
-        pairing = Pairing(pairs, old.gold)
+        whole, flips = FirstPart(pairs), pairs.broken + pairs.fixed
+        pairing = Pairing(pairs, old.gold, whole=whole, sample=whole, answered=pairs, disagreements=flips)
     return _shown(
         *decide_each(
             [
@@ -92,19 +118,25 @@ def gate(
     forced_tol: float = 0.02,
     block_regressed_targets: bool = False,
     trust: Iterable[str] = (),
+    labels: Records | str | Path = (),
+    renamed: Iterable[str] = (),
 ) -> GateResult:
-    """The sidecar's verdict on two logs, each of decisions and perhaps of labels."""
+    """The sidecar's verdict on two logs, each of decisions and perhaps of labels.
+
+    `labels` are further labels, or a file of them. `renamed` has OLD=NEW for each tool that has a new name.
+    """
     rules = Rules(
         delta=delta,
         alpha=alpha,
         forced_tol=forced_tol,
         paired=("*",) * paired,
+        renamed=_listed(renamed),
         block_regressed_targets=block_regressed_targets,
-        trust=tuple(
-            kind if ":" in kind else f"*:{kind}" for kind in ([trust] if isinstance(trust, str) else trust)
-        ),
+        trust=tuple(kind if ":" in kind else f"*:{kind}" for kind in _listed(trust)),
     )
-    question, result, notes = compare(before, after, rules, mode)
+    if rules.renamed and not paired:
+        raise BadInputError("--renamed needs --paired")
+    question, result, notes = compare(before, after, rules, mode, _records(labels))
     given = result.given
     if result.found.forced is None and (given.candidate.probes or given.probes[0].n):
         notes.append(
@@ -113,11 +145,35 @@ def gate(
     return replace(_shown(result), confusions=confusions([question.candidate.counters]), notes=notes)
 
 
+def disagreements(
+    before: Log | Records,
+    after: Log | Records,
+    *,
+    delta: float = 0.02,
+    labels: Records | str | Path = (),
+    renamed: Iterable[str] = (),
+) -> list[Disagreement]:
+    """The queries on which two logs differ and that have no answer yet, in the order to answer."""
+    rules = Rules(delta=delta, paired=("*",), renamed=_listed(renamed))
+    result = compare(before, after, rules, "anytime", _records(labels)).result
+    return to_answer(result.given, result.found)
+
+
+def _listed(values: Iterable[str]) -> tuple[str, ...]:
+    return (values,) if isinstance(values, str) else tuple(values)
+
+
+def _records(labels: Records | str | Path) -> Records:
+    return read_records(labels) if isinstance(labels, str | Path) else labels
+
+
 def _shown(result: VerdictResult) -> GateResult:
     given, found = result.given, result.found
     (before, after), forced = given.compared, found.forced.change if found.forced else None
     d_eps, d_eps_lo, d_eps_hi = unpacked(found.change.change if found.change else None)
     d_forced, d_forced_lo, d_forced_hi = unpacked(forced.negated() if forced else None)
+    pairs, differing, unanswered = pair_counts(given)
+    is_decided = result.verdict is not Verdict.NEED_MORE_DATA
     return GateResult(
         decision=result.verdict,
         reason=result.reason,
@@ -138,4 +194,8 @@ def _shown(result: VerdictResult) -> GateResult:
         d_forced_lo=d_forced_lo,
         d_forced_hi=d_forced_hi,
         regressed_targets=list(found.regressed),
+        pairs=pairs,
+        disagreements=differing,
+        unanswered=unanswered,
+        enough_pairs=None if pairs is None else is_decided or has_enough_pairs(given, found),
     )

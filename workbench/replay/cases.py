@@ -27,7 +27,7 @@ class Case:
 Grader = Callable[[Any, Case], Any]
 
 
-def read_cases(path: str | Path, *, need_target: bool = False) -> dict[str, Case]:
+def read_cases(path: str | Path) -> dict[str, Case]:
     """The queries of a JSONL file, by `query_id`."""
     cases: dict[str, Case] = {}
 
@@ -36,8 +36,6 @@ def read_cases(path: str | Path, *, need_target: bool = False) -> dict[str, Case
         ids = decision_from({"chosen": None} | {name: fields.get(name) for name in ("query_id", "target")})
         if ids.query_id is None or "input" not in fields:
             raise BadInputError("a query needs `query_id` and `input`")
-        if need_target and ids.target is None:
-            raise BadInputError("a query needs its `target` to be replayed")
         if ids.query_id in cases:
             raise BadInputError(f"`query_id` {ids.query_id!r} is used twice")
         return Case(ids.query_id, fields["input"], ids.target, fields.get("expected"), fields=fields)

@@ -1,4 +1,4 @@
-"""Puts labelled queries to an agent with nothing forced, and records what it picks."""
+"""Puts queries to an agent with nothing forced, and records what it picks."""
 
 from collections.abc import Callable, Generator, Iterable, Sequence
 from dataclasses import dataclass

@@ -6,6 +6,7 @@ from pickwatch.estimators.counts import Counts
 from pickwatch.estimators.sequential.judge import judged_against_ceiling
 from pickwatch.estimators.sequential.rate import ceiling_verdict
 from pickwatch.monitor.verdicts.checks import ALLOW, BLOCK, NEED_MORE_DATA, Finding, block_alpha
+from pickwatch.monitor.verdicts.checks.disagreements import undecided
 from pickwatch.monitor.verdicts.estimates import (
     Estimates,
     compare,
@@ -50,7 +51,7 @@ def change(given: VerdictInput, found: Estimates) -> Iterator[Finding]:
         )
     else:
         sentence = f"{figure} That is too uncertain to tell no change from {delta} worse."
-        yield Finding(NEED_MORE_DATA, sentence, comparison.labels_needed)
+        yield _undecided(given, sentence, comparison.labels_needed)
     if given.first_picks:
         yield Finding(None, "Only the first pick of each run is compared, since the later ones lack labels.")
     if given.matched_by != "overlap" and given.pairing is None:
@@ -85,7 +86,7 @@ def _rise(given: VerdictInput, figure: str) -> Finding:
             if unanswered
             else _NOT_SURE
         )
-        return Finding(NEED_MORE_DATA, f"{figure} {why}", surer.labels_needed if surer else None)
+        return _undecided(given, f"{figure} {why}", surer.labels_needed if surer else None)
     shared = given.shared_targets
     is_in_doubt = shared is not None and not given.rules.trusts(given.selector, "traffic")
     if shared and is_in_doubt and not shows_rise(compare_subset(given, shared, alpha)):
@@ -94,11 +95,17 @@ def _rise(given: VerdictInput, figure: str) -> Finding:
     return Finding(BLOCK, f"{figure} So it rose.")
 
 
+def _undecided(given: VerdictInput, sentence: str, needed: int | None) -> Finding:
+    if given.pairing is not None and given.pairing.gold.n < given.pairing.whole.pairs.n:
+        return undecided(given.pairing, sentence, needed)
+    return Finding(NEED_MORE_DATA, sentence, needed)
+
+
 def _nothing_counts(given: VerdictInput, baseline: Arm) -> str:
+    if given.pairing is not None:
+        return f"The selector is paired, but shares no query_id or event_id with {baseline.tag}."
     if not given.own.gold.n:
         return _no_labels(given.own)
-    if given.pairing is not None and baseline.gold.n:
-        return f"The selector is paired, but shares no labelled query_id or event_id with {baseline.tag}."
     lacking = given.candidate if baseline.gold.n else baseline
     when = " from while the two ran side by side" if given.matched_by == "overlap" else ""
     return f"No gold label of {lacking.tag}{when} counts yet. `pickwatch sample` draws decisions to label."

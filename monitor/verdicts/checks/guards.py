@@ -37,7 +37,11 @@ def unlike_targets(given: VerdictInput, _: Estimates) -> Iterator[Finding]:
 
 
 def never_wrong(given: VerdictInput, _: Estimates) -> Iterator[Finding]:
-    if given.own.design == "sample" and not any(arm.gold.wrong for arm in (given.own, *given.arms)):
+    if (
+        given.needs_sample
+        and given.own.design == "sample"
+        and not any(arm.gold.wrong for arm in (given.own, *given.arms))
+    ):
         yield withheld(
             "sample",
             "only some decisions are labelled and no label says wrong, as when only right picks are"
@@ -102,7 +106,7 @@ def _gaps(given: VerdictInput) -> Iterator[Finding]:
     against = "and it does not hold with those counted against it."
     for arm in given.arms:
         gaps = gaps_of(given, arm)
-        if n := gaps["unlabelled"]:
+        if (n := gaps["unlabelled"]) and (given.needs_sample or (given.pairing and given.pairing.sample)):
             what = "that `pickwatch sample` asked for" if arm.unanswered else "among the many that have one"
             how = "`pickwatch sample --unanswered`" if arm.unanswered else "`pickwatch sample`"
             yield withheld(
@@ -113,13 +117,18 @@ def _gaps(given: VerdictInput) -> Iterator[Finding]:
         if n := gaps["names"]:
             yield withheld("names", f"{n:,} labels of {arm.tag} name no one pick, {against}")
     if n := gaps_of(given, given.candidate)["unmatched"]:
+        what = "queries" if given.pairing else "traces with a gold target"
         yield withheld(
             "unmatched",
-            f"{n:,} traces with a gold target show no decision, {against} See why nothing was picked.",
+            f"{n:,} {what} show no decision, {against} See why nothing was picked.",
         )
-    if given.pairing and (n := given.pairing.skipped.n) and not given.rules.trusts(given.selector, "skipped"):
+    if (
+        given.pairing
+        and (n := given.pairing.whole.skipped.n)
+        and not given.rules.trusts(given.selector, "skipped")
+    ):
         yield withheld(
             "skipped",
-            f"{n:,} queries of the baseline have no labelled decision here, {against} Replay them.",
+            f"{n:,} queries of the baseline have no decision here, {against} Replay them.",
             n,
         )

@@ -17,7 +17,7 @@ _NEARLY_ALWAYS, _ENOUGH = 0.9, 20
 
 def biased_sample(given: VerdictInput, _: Estimates) -> Iterator[Finding]:
     for arm in given.arms:
-        if arm.bias is not None:
+        if arm.bias is not None and given.needs_sample:
             yield Finding(
                 NEED_MORE_DATA,
                 f"There is no verdict, because the gold labels of {arm.tag} are no random sample: they"
@@ -30,6 +30,8 @@ def biased_sample(given: VerdictInput, _: Estimates) -> Iterator[Finding]:
 def useless_baseline(given: VerdictInput, found: Estimates) -> Iterator[Finding]:
     if found.rate is not None and found.rate.hi <= given.rules.delta:
         return  # then it is within δ of any baseline
+    if given.pairing is not None and given.pairing.sample is None:
+        return  # labels on disagreements alone do not say how often it misses
     if (old := given.baseline) and old.gold.n >= _ENOUGH and old.gold.wrong >= _NEARLY_ALWAYS * old.gold.n:
         yield withheld(
             "baseline",

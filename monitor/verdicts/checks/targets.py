@@ -1,6 +1,5 @@
 """Did any one target get worse, or any one tool lose its picks?"""
 
-import math
 from collections.abc import Iterator
 
 from pickwatch.estimators.fixed_sample.homogeneity import surprise
@@ -10,17 +9,16 @@ from pickwatch.monitor.verdicts.estimates import (
     Estimates,
     regressed_of,
 )
-from pickwatch.monitor.verdicts.evidence import Arm, VerdictInput
+from pickwatch.monitor.verdicts.evidence import LARGE_RISE, Arm, VerdictInput
+from pickwatch.monitor.verdicts.evidence.lost_tools import is_too_few
 from pickwatch.monitor.verdicts.wording import (
     names,
     percent,
     points,
 )
 
-LARGE_RISE = 0.25
 _SUSPECT = 5.0  # a surprise that one target in a thousand reaches by chance
 _SUSPECT_FLIPS = 5
-_CLEARED_AT = 0.05
 
 
 def worse_targets(given: VerdictInput, found: Estimates) -> Iterator[Finding]:
@@ -44,6 +42,8 @@ def lost_picks(given: VerdictInput, _: Estimates) -> Iterator[Finding]:
     if (baseline := given.baseline) is None:
         return
     lost = given.lost_picks
+    if (pairing := given.pairing) is not None:
+        lost = {name: lost[name] for name in pairing.at_risk if name in lost and pairing.sample}
     if open_ := [name for name in lost if not _is_cleared(name, lost[name], baseline, given.candidate)]:
         yield withheld(
             "lost_picks",
@@ -74,11 +74,7 @@ def _is_cleared(tool: str, lost: float, before: Arm, after: Arm) -> bool:
     """Whether the candidate misses the tool too seldom for its lost picks to have been mistakes."""
     scale = after.gold.n / max(before.gold.n, 1)
     if_broken = scale * (_misses(tool, before) + lost * before.labelled_picks.get(tool, 0))
-    seen = _misses(tool, after)
-    # Chernoff's bound on a Poisson count that low.
-    return seen < if_broken and seen - if_broken + seen * math.log(if_broken / max(seen, 1)) < math.log(
-        _CLEARED_AT
-    )
+    return is_too_few(_misses(tool, after), if_broken)
 
 
 def _misses(tool: str, arm: Arm) -> int:

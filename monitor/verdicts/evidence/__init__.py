@@ -9,9 +9,11 @@ from msgspec import Struct
 from pickwatch.estimators.counts import Counts, Judged, Pairs
 from pickwatch.estimators.sequential.drift import Drift
 from pickwatch.estimators.verdict import Mode
+from pickwatch.events.model import Disagreement
 from pickwatch.monitor.config import Rules
 
 NO_JUDGE = Judged()
+LARGE_RISE = 0.25  # in one target's rate of wrong picks
 # Which decisions have gold labels: nearly all, those that `sample` asked for, or the user's own sample.
 Design = Literal["complete", "asked", "sample"]
 
@@ -57,14 +59,42 @@ class Subset(Struct, frozen=True, gc=False):
     after: Counts
 
 
+class FirstPart(Struct, frozen=True, gc=False):
+    """The first queries of a fixed order. `skipped` is how the baseline did on those that were left out."""
+
+    pairs: Pairs = Pairs()
+    unanswered: int = 0  # the disagreements among the pairs that have no answer
+    skipped: Counts = Counts()
+    relies_on_sample: bool = False  # it begins with the user's own labels, so those must be a random sample
+
+
+class LostTool(Struct, frozen=True, gc=False):
+    """The baseline's picks of a tool, those that the candidate lost, and the open queries of those."""
+
+    picks: int
+    lost: int
+    open: tuple[str, ...]
+    to_clear: int  # the fewest answers that could show that it still works
+
+
 class Pairing(Struct, frozen=True, gc=False):
-    """Two tags on the queries that both were given. `skipped` is how the baseline did on those left out."""
+    """Two tags on the queries that both were given.
+
+    `gold` and `before` hold only labels that are a sample of the traffic, and so say what ε is.
+    """
 
     gold: Pairs
     before: Counts
     targets: Mapping[str, Pairs] = {}
     probes: Pairs = Pairs()
-    skipped: Counts = Counts()
+    whole: FirstPart = FirstPart()
+    first_parts: tuple[FirstPart, ...] = ()
+    sample: FirstPart | None = None
+    answered: Pairs = Pairs()  # up to the first open disagreement
+    disagreements: int = 0
+    open: tuple[Disagreement, ...] = ()
+    at_risk: Mapping[str, LostTool] = {}
+    set_aside: Mapping[str, int] = {}  # answers that settle nothing, by their target
 
     @property
     def after(self) -> Counts:
@@ -108,6 +138,11 @@ class VerdictInput(Struct, frozen=True, gc=False, kw_only=True):
     @property
     def arms(self) -> list[Arm]:
         return [self.candidate] if self.baseline is None else [self.candidate, self.baseline]
+
+    @property
+    def needs_sample(self) -> bool:
+        """Whether the gold labels must be a sample of the traffic. Pairs need none, but a ceiling does."""
+        return self.pairing is None or self.rules.max_eps is not None
 
     @property
     def compared(self) -> tuple[Counts, Counts]:

@@ -2,96 +2,186 @@
 
 import math
 from array import array
-from collections import Counter
-from collections.abc import Iterable, Iterator
-from operator import attrgetter
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Mapping
+from itertools import zip_longest
 
 from msgspec import Struct
 
-from pickwatch.estimators.counts import Counts, Pairs
+from pickwatch.estimators.counts import Pairs
 from pickwatch.events.identity import EVENT_UNIT, hash_rank
+from pickwatch.events.model import Target, acceptable, target_name
+from pickwatch.monitor.pipeline.by_query import QueryTargets
 from pickwatch.monitor.pipeline.by_unit import representatives
 from pickwatch.monitor.pipeline.outcome import Outcome
 from pickwatch.monitor.pipeline.records import UnitRecord
 from pickwatch.monitor.times import tick_of
-from pickwatch.monitor.verdicts.evidence import ALWAYS, Pairing, TimeRange
+from pickwatch.monitor.verdicts.evidence import ALWAYS, TimeRange
+
+Picks = tuple[str, ...]
 
 
 class QueryResult(Struct, frozen=True, array_like=True, gc=False):
-    """How one tag did on one query. For a forced run, `wrong` means that it failed."""
+    """What one tag picked for a query, and how that went. For a forced run, `wrong` means that it failed."""
 
     unit: str
     is_probe: bool
-    wrong: bool
-    target: str | None = None
+    wrong: bool | None
+    target: str | None = None  # the name under which it is grouped
     is_drawn: bool = True
     is_first: bool = True
+    steps: tuple[Picks, ...] = ()  # all the picks of its run
+    stated: Target | None = None
+    is_held: bool = False  # its label waits for the slower ones around it
+    received: float = 0.0
+    event_id: str = ""
+    trace_id: str | None = None
+
+
+class Pair(Struct, gc=False):
+    """A query on which the two tags differ, at the first step where they do.
+
+    It is open while `wrong`, which holds the baseline's result and the candidate's, is None.
+    """
+
+    query_id: str
+    before: Picks
+    after: Picks
+    candidate: QueryResult
+    at: int  # its row in the matcher's columns
+    stated: Target | None = None
+    wrong: tuple[bool, bool] | None = None
+    target: str | None = None
 
 
 def result_of(outcome: Outcome, is_probe: bool, times: TimeRange = ALWAYS) -> QueryResult | None:
-    """None if the outcome has no such label, or none that counts at these times."""
+    """None if the outcome cannot be paired, or not at these times."""
     pick, labels = outcome.pick, outcome.labels
-    if labels is None or pick.unit is None:
+    tick = math.inf if times is ALWAYS else tick_of(pick.when)
+    if pick.unit is None or tick <= times.since:
         return None
     if is_probe:
-        result, waits = QueryResult(pick.unit, True, not labels.forced_ok), labels.forced_delayed
-    elif (gold := labels.gold) is not None:
-        result = QueryResult(pick.unit, False, gold.wrong, gold.target, pick.is_drawn, pick.is_first)
-        waits = times.gold_waits and not labels.asked
-    else:
-        return None
-    counts = times is ALWAYS or times.since < tick_of(pick.when) <= (times.watermark if waits else math.inf)
-    return result if counts else None
+        is_held = labels is None or (labels.forced_delayed and tick > times.watermark)
+        return None if labels is None or is_held else QueryResult(pick.unit, True, not labels.forced_ok)
+    gold = labels.gold if labels else None
+    return QueryResult(
+        pick.unit,
+        False,
+        gold.wrong if gold else None,
+        gold.target if gold else None,
+        pick.is_drawn,
+        pick.is_first,
+        pick.steps or (pick.names,),
+        labels.stated if labels and gold else None,
+        times.gold_waits and tick > times.watermark and not (labels and labels.asked),
+        pick.received,
+        pick.event_id,
+        pick.run,
+    )
 
 
 def results_in(records: Iterable[UnitRecord], epoch: float, times: TimeRange) -> Iterator[QueryResult]:
     for record in records:
-        for is_probe, outcomes in ((False, representatives(record)), (True, record.probed[:1])):
+        is_only_probe = record.probed and (record.probed[0].pick.unit or "").startswith(EVENT_UNIT)
+        standing = [] if is_only_probe else representatives(record)
+        for is_probe, outcomes in ((False, standing), (True, record.probed[:1])):
             if record.epoch == epoch:
                 yield from filter(None, (result_of(each, is_probe, times) for each in outcomes))
 
 
-class Matcher:
-    """Takes the queries a part at a time. Both results of a query must be in the same part."""
+# What is known of a query, as flags in the column `states`.
+LABELLED, WAS_WRONG, SKIPPED = 1, 2, 4
 
-    def __init__(self, *, first_picks: bool) -> None:
-        self._stands = attrgetter("is_first" if first_picks else "is_drawn")
+
+class Matcher:
+    """Takes the queries a part at a time. Both results of a query must be in the same part.
+
+    Each of the baseline's queries gets a row in three columns, and only those that differ keep more.
+    """
+
+    def __init__(self, targets: QueryTargets, renamed: Mapping[str, str], *, first_picks: bool) -> None:
+        self.targets, self.renamed, self._first_picks = targets, renamed, first_picks
+        self.ranks, self.received, self.states = array("Q"), array("d"), array("B")
+        self.differing: list[Pair] = []
+        self.alike = Counter[tuple[Picks, str | None, bool]]()  # by picks, target, and having a label
+        self.picked = set[str](), set[str]()
+        self.probes = Pairs()
         self.other_targets: tuple[str, str, str] | None = None  # a query on whose target the tags disagree
-        self._flips = Counter[tuple[bool, str | None, bool, bool]]()
-        self._left_out = array("Q"), array("Q")  # the ranks of those that the baseline got right, and wrong
-        self._last_rank = 0
 
     def add(self, before: Iterable[QueryResult], after: Iterable[QueryResult]) -> None:
-        partners = {(new.unit, new.is_probe): new for new in filter(self._stands, after)}
-        for old in filter(self._stands, before):
-            new = partners.get((old.unit, old.is_probe))
-            if new is not None:
-                self._flips[old.is_probe, new.target or old.target, old.wrong, new.wrong] += 1
-                if old.target and new.target and old.target != new.target:
-                    self.other_targets = name_of(old.unit), old.target, new.target
-            if old.is_probe:
-                continue
-            rank = int.from_bytes(hash_rank(name_of(old.unit)))
-            if new is None:
-                self._left_out[old.wrong].append(rank)
-            elif rank > self._last_rank:
-                self._last_rank = rank
-
-    def pairing(self) -> Pairing:
-        targets: dict[str | None, Pairs] = {}
-        probes, before = Pairs(), Counts()
-        for (is_probe, target, was_wrong, is_wrong), n in self._flips.items():
-            pairs = Pairs(n, broken=n * (is_wrong > was_wrong), fixed=n * (is_wrong < was_wrong))
-            if is_probe:
-                probes += pairs
+        (old_runs, old_probes), (new_runs, new_probes) = self._grouped(before), self._grouped(after)
+        results = [(failed, new_probes[unit]) for unit, failed in old_probes.items() if unit in new_probes]
+        self.probes += Pairs(len(results), results.count((False, True)), results.count((True, False)))
+        for unit, (old, old_first) in old_runs.items():
+            name, partner = name_of(unit), new_runs.get(unit)
+            if partner is None:
+                state = SKIPPED | LABELLED * _is_labelled(old) | WAS_WRONG * bool(old.wrong)
             else:
-                targets[target] = targets[target] + pairs if target in targets else pairs
-                before += Counts(n, n * was_wrong)
-        # A replay goes in the order of the ranks, so those past its last query may just be yet to come.
-        right, wrong = (sum(rank < self._last_rank for rank in ranks) for ranks in self._left_out)
-        named = {target: pairs for target, pairs in targets.items() if target is not None}
-        return Pairing(sum(targets.values(), Pairs()), before, named, probes, Counts(right + wrong, wrong))
+                state = self._pair(name, old, partner[0], _first_target(partner[1], old_first))
+            self.ranks.append(int.from_bytes(hash_rank(name)))
+            self.received.append(max(old.received, partner[0].received) if partner else 0.0)
+            self.states.append(state)
+
+    def rename(self, names: Iterable[str]) -> Picks:
+        return tuple(sorted({self.renamed.get(name, name) for name in names}))
+
+    def _pair(self, name: str, old: QueryResult, new: QueryResult, stated: Target | None) -> int:
+        if old.target and new.target and old.target != new.target:
+            self.other_targets = name, old.target, new.target
+        runs = [list(map(self.rename, each.steps)) for each in (old, new)]
+        for picked, run in zip(self.picked, runs, strict=True):
+            picked.update(*run)
+        steps = list(zip_longest(*runs, fillvalue=()))
+        step = next((at for at, (one, other) in enumerate(steps) if one != other), 0)
+        before, after = steps[step]
+        if step:  # a query's target is for its first step, so this is a question of its own
+            name, stated = f"{name} after {', '.join(map(target_name, runs[0][:step]))}", None
+        stated = self.targets.answers.get(name, self.targets.carried.get(name) if stated is None else stated)
+        pair = Pair(name, before, after, new, len(self.ranks), stated, target=new.target or old.target)
+        # Each tag's own label holds, unless the query has been answered or has other names since.
+        is_outdated = name in self.targets.answers or (
+            stated is not None and self._has_renamed(stated, old, new)
+        )
+        if old.wrong is not None and new.wrong is not None and not (is_outdated and len(steps) == 1):
+            pair.wrong = old.wrong, new.wrong
+        is_labelled = _is_labelled(old) or _is_labelled(new)
+        if before != after or (pair.wrong is not None and old.wrong != new.wrong):
+            self.differing.append(pair)
+        else:
+            self.alike[before, pair.target, is_labelled] += 1
+        return LABELLED * is_labelled | WAS_WRONG * bool(new.wrong if old.wrong is None else old.wrong)
+
+    def _has_renamed(self, target: Target, old: QueryResult, new: QueryResult) -> bool:
+        names = (*acceptable(target), *old.steps[0], *new.steps[0])
+        return bool(self.renamed) and not self.renamed.keys().isdisjoint(names)
+
+    def _grouped(
+        self, results: Iterable[QueryResult]
+    ) -> tuple[dict[str, tuple[QueryResult, QueryResult | None]], dict[str, bool]]:
+        """By query: the pick that stands for it with its first pick, and whether its forced run failed."""
+        standing, firsts, probes = {}, defaultdict[str, QueryResult | None](lambda: None), {}
+        for each in results:
+            if each.is_probe:
+                if self._stands(each):
+                    probes[each.unit] = bool(each.wrong)
+                continue
+            if self._stands(each):
+                standing[each.unit] = each
+            if each.is_first or each.unit.startswith(EVENT_UNIT):
+                firsts[each.unit] = each
+        return {unit: (each, firsts[unit]) for unit, each in standing.items()}, probes
+
+    def _stands(self, result: QueryResult) -> bool:
+        return result.is_first if self._first_picks else result.is_drawn
 
 
 def name_of(unit: str) -> str:
     return unit.split(":", 2 if unit.startswith(EVENT_UNIT) else 1)[-1]
+
+
+def _is_labelled(result: QueryResult) -> bool:
+    return result.wrong is not None and not result.is_held
+
+
+def _first_target(*firsts: QueryResult | None) -> Target | None:
+    return next((each.stated for each in firsts if each and each.stated is not None), None)

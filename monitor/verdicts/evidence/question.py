@@ -13,9 +13,11 @@ from pickwatch.estimators.verdict import Mode
 from pickwatch.monitor.config import Rules
 from pickwatch.monitor.counts import keys
 from pickwatch.monitor.counts.counters import Counters
-from pickwatch.monitor.verdicts.evidence import ALWAYS, Anchor, Arm, Pairing, Subset, TimeRange, VerdictInput
+from pickwatch.monitor.verdicts.evidence import ALWAYS, Anchor, Arm, Subset, TimeRange, VerdictInput
 from pickwatch.monitor.verdicts.evidence.arms import arm_of, drift_in, gold_of
 from pickwatch.monitor.verdicts.evidence.designs import NEARLY_ALL, Labels, has_only_first_picks
+from pickwatch.monitor.verdicts.evidence.disagreements import pairing_of
+from pickwatch.monitor.verdicts.evidence.pairing import Matcher
 from pickwatch.monitor.verdicts.evidence.stretches import (
     Match,
     Weights,
@@ -76,7 +78,7 @@ class Question(Struct, frozen=True, gc=False):
     def first_picks(self) -> bool:
         return any(has_only_first_picks(each.counters) for each in (self.candidate, self.baseline) if each)
 
-    def evidence(self, pairing: Pairing | None) -> VerdictInput:
+    def evidence(self, matcher: Matcher | None) -> VerdictInput:
         source, rules, first_picks = self.candidate, self.rules, self.first_picks
         labels = Labels(source.counters, source.times, first_picks=first_picks)
         picked = picked_by(source.counters) | picked_by((self.baseline or source).counters)
@@ -88,7 +90,6 @@ class Question(Struct, frozen=True, gc=False):
             candidate=own,
             baseline=None,
             mode=self.mode,
-            pairing=pairing,
             is_baseline=self.is_baseline,
             first_picks=first_picks,
             selectors=self.selectors,
@@ -99,7 +100,19 @@ class Question(Struct, frozen=True, gc=False):
             stale=self.stale,
             violations=source.counters.total("violations"),
         )
-        return given if self.baseline is None else self._beside(given, self.baseline, picked)
+        if self.baseline is None:
+            return given
+        given = self._beside(given, self.baseline, picked)
+        return given if matcher is None else self._paired(given, matcher)
+
+    def _paired(self, given: VerdictInput, matcher: Matcher) -> VerdictInput:
+        rules, selector = self.rules, self.selector
+        may_be_random = rules.trusts(selector, "sample") or not any(arm.bias for arm in given.arms)
+        pairing = pairing_of(
+            matcher, rules.delta, may_be_random=may_be_random, trusts_names=rules.trusts(selector, "names")
+        )
+        # The anchor is compared by ε, which labels on disagreements do not measure.
+        return replace(given, pairing=pairing, anchor=given.anchor if pairing.sample else None)
 
     def _beside(self, given: VerdictInput, other: Source, picked: frozenset[str]) -> VerdictInput:
         matched = before, after, match = self._matched(other, self.candidate, given.first_picks)
@@ -120,7 +133,9 @@ class Question(Struct, frozen=True, gc=False):
             old_candidates=frozenset(
                 name for name in candidate.probes if known is None or name in known or name == keys.UNNAMED
             ),
-            shared_targets=None if given.pairing else on_shared_targets(baseline, candidate),
+            shared_targets=None
+            if self.rules.pairs(self.selector)
+            else on_shared_targets(baseline, candidate),
             since_upgrade=matched.gold(by_ids_only=True) if _is_unlike(before) or _is_unlike(after) else None,
             lost_picks=lost_picks(before, after),
             run_lengths=_changed_lengths(before, after, self.rules.delta),

@@ -19,7 +19,7 @@ from pickwatch.monitor.verdicts.evidence.designs import Labels
 # With more names they are documents, most of which are never picked, and many of which look alike.
 _MOST_TOOLS = 500
 _CLOSE = 0.85  # the share of two names that must match: one or two slips in a name of usual length
-_LOST_SHARE, _LOST_PICKS = 1 / 3, 6
+LOST_SHARE, LOST_PICKS = 1 / 3, 6
 _LOST_SURPRISE = 3.0  # about 2.5 standard errors, or among many rare tools some would always seem lost
 
 
@@ -115,7 +115,7 @@ def lost_picks(before: Labels, after: Labels) -> dict[str, float]:
     n_old, n_new, lost = old.total(), new.total(), {}
     for name, n in old.items() if n_new else ():
         expected = n * n_new / n_old
-        if expected - new[name] >= max(_LOST_PICKS, _LOST_SHARE * expected) and (
+        if expected - new[name] >= max(LOST_PICKS, LOST_SHARE * expected) and (
             surprise(Counts(n_old, n), Counts(n_new, new[name])) >= _LOST_SURPRISE
         ):
             lost[name] = 1 - new[name] / expected

@@ -168,16 +168,16 @@ class TestPairing:
 
     def test_ids_that_do_not_match_are_never_paired_by_position(self, log):
         before = log(300)
-        with pytest.raises(BadInputError, match="share no labelled query_id"):
+        with pytest.raises(BadInputError, match="share no query_id"):
             gate(before, [replace(each, query_id=f"new-{each.query_id}") for each in before], paired=True)
-        with pytest.raises(BadInputError, match="300 of the 600 labelled decisions have no query_id"):
+        with pytest.raises(BadInputError, match="300 of the 600 decisions have no query_id"):
             gate(before, log(300, ids=None), paired=True)
 
     def test_skipping_queries_withholds_allow_but_a_replay_under_way_does_not(self, log):
         before = sorted(log(1000), key=lambda each: hash_rank(each.query_id))  # the order of a replay
         under_way = gate(before, before[:500], paired=True)
         assert (under_way.decision, under_way.n_before) == ("ALLOW", 500)
-        assert "500 labelled queries are in one log only" in under_way.notes[0]
+        assert "500 queries are in one log only" in under_way.notes[0]
         skipping = gate(before, [each for i, each in enumerate(before) if i % 10], paired=True)
         assert (skipping.decision, skipping.labels_needed) == ("NEED MORE DATA", 100)
 

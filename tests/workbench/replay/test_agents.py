@@ -144,7 +144,7 @@ def test_a_query_with_no_pick_fails_the_replay_until_it_is_resumed(run, tmp_path
 @pytest.mark.parametrize(
     ("queries", "agent", "cause"),
     [
-        ([{"query_id": 1, "input": 0}], "json:dumps", "line 1: a query needs its `target`"),
+        ([{"query_id": 1}], "json:dumps", "line 1: a query needs `query_id` and `input`"),
         ([{"query_id": each, "input": 0, "target": "a"} for each in (1, "1")], "json:dumps", "used twice"),
         ([{"query_id": 1, "input": 0, "target": "a"}], "json:nothing", "cannot load 'json:nothing'"),
     ],

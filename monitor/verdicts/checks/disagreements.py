@@ -1,0 +1,99 @@
+"""What a paired comparison still waits for: answers to disagreements, or more pairs."""
+
+import math
+from collections.abc import Iterator
+from itertools import chain
+
+from msgspec.structs import replace
+
+from pickwatch.estimators.counts import Pairs
+from pickwatch.estimators.sequential.gate import compare_paired
+from pickwatch.events.model import Disagreement
+from pickwatch.monitor.verdicts.checks import ALLOW, NEED_MORE_DATA, Finding, withheld
+from pickwatch.monitor.verdicts.estimates import Estimates
+from pickwatch.monitor.verdicts.evidence import Pairing, VerdictInput
+from pickwatch.monitor.verdicts.wording import names
+
+HOW = "`pickwatch sample --paired` lists them in the order to answer."
+_MOST_ASKED = 100  # open disagreements, beyond which answers are worth more than further pairs
+_OFTEN_ENOUGH, _USUALLY_ENOUGH = 15, 60  # answers that settle ε
+
+
+def undecided(pairing: Pairing, figure: str, pairs_needed: int | None) -> Finding:
+    """For a change in ε that is still too uncertain, on pairs that do not all have a label."""
+    n, unanswered = pairing.whole.pairs.n, len(pairing.open)
+    if not unanswered:
+        more = f"about {pairs_needed:,} more" if pairs_needed else "more"
+        sentence = f"No disagreement is open among the {n:,} pairs, so put {more} queries to both versions."
+        return Finding(NEED_MORE_DATA, f"{figure} {sentence}")
+    needed = min(math.ceil((pairs_needed or n) * pairing.disagreements / n), unanswered)
+    return Finding(NEED_MORE_DATA, f"{figure} {still_open(pairing)}", needed)
+
+
+def still_open(pairing: Pairing) -> str:
+    return (
+        f"The versions disagree on {pairing.disagreements:,} of {pairing.whole.pairs.n:,} queries, and"
+        f" {len(pairing.open):,} of those have no answer yet. {HOW}"
+    )
+
+
+def lost_tools(given: VerdictInput, _: Estimates) -> Iterator[Finding]:
+    """Where the labels are a sample of the traffic, `targets.lost_picks` reads them instead."""
+    if (pairing := given.pairing) is None or pairing.sample is not None:
+        return
+    held = {name: tool for name, tool in pairing.at_risk.items() if tool.open or name in given.lost_picks}
+    if not held:
+        return
+    name, tool = next(iter(held.items()))
+    others = f", and {names(list(held)[1:])} lost many too" if len(held) > 1 else ""
+    unanswered = len({query for each in held.values() for query in each.open})
+    advice = (
+        f"{unanswered:,} of those disagreements have no answer yet. {HOW} If a tool has a new name, say so"
+        " with `--renamed OLD=NEW`."
+        if unanswered
+        else "The answers say that many of those picks were right. Put more of its queries to both versions."
+    )
+    yield withheld("lost_picks", f"{name} lost {tool.lost:,} of its {tool.picks:,} picks{others}. {advice}")
+
+
+def unclear_answers(given: VerdictInput, _: Estimates) -> Iterator[Finding]:
+    if given.pairing and (set_aside := given.pairing.set_aside):
+        yield Finding(
+            None,
+            f"The answers {names(sorted(set_aside, key=lambda name: -set_aside[name]))} leave their"
+            " disagreements open: they name nothing that either version ever picked, or fit several picks."
+            " Write each as its pick is named, or use `--trust names` if it is right.",
+        )
+
+
+def to_answer(given: VerdictInput, found: Estimates) -> list[Disagreement]:
+    """The open disagreements. Those of a tool that lost many picks come as soon as ε may be settled."""
+    if (pairing := given.pairing) is None:
+        return []
+    tools = pairing.at_risk.values()
+    few = [query for tool in tools for query in tool.open[: tool.to_clear]]
+    turns = {query: turn for turn, query in enumerate(dict.fromkeys(chain(few, *(t.open for t in tools))))}
+    # Where many tools lost picks, ε is likely to block first.
+    start = 0 if _is_settled(found) else _OFTEN_ENOUGH if len(few) <= 2 * _OFTEN_ENOUGH else _USUALLY_ENOUGH
+    rest = sorted(pairing.open[start:], key=lambda each: turns.get(each.query_id, len(turns)))
+    in_order = [*pairing.open[:start], *rest]
+    return [replace(each, selector=given.selector or None) for each in in_order]
+
+
+def has_enough_pairs(given: VerdictInput, found: Estimates) -> bool:
+    """Whether answers are now a better way to a verdict than more pairs are. It is a planning figure."""
+    if (pairing := given.pairing) is None or not pairing.open:
+        return False
+    if _is_settled(found):
+        return True
+    pairs, unanswered, rules = pairing.whole.pairs, len(pairing.open), given.rules
+    if pairs.broken + unanswered - pairs.fixed < rules.delta / 2 * pairs.n:
+        return False  # more pairs may allow it with no further label
+    even = Pairs(pairs.n, pairs.broken + unanswered - unanswered // 2, pairs.fixed + unanswered // 2)
+    # With a margin, so that a version which is a little worse can be decided too.
+    result = compare_paired(even, delta=rules.delta * 3 / 4, alpha=rules.alpha)
+    return unanswered >= _MOST_ASKED or result.verdict is ALLOW
+
+
+def _is_settled(found: Estimates) -> bool:
+    return found.change is not None and found.change.verdict is not NEED_MORE_DATA

@@ -1,0 +1,151 @@
+"""Puts the matched queries in an order that no outcome affects, and counts first parts of it.
+
+The user's own random sample comes first, if there is one, so that it decides as it would alone. The rest go
+by the hour in which they arrived, and then by hash.
+"""
+
+from collections import Counter, defaultdict
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pickwatch.estimators.counts import Counts, Pairs
+from pickwatch.estimators.fixed_sample.homogeneity import surprise
+from pickwatch.estimators.sequential.disagreements import promising_ends
+from pickwatch.events.model import Disagreement, target_name
+from pickwatch.monitor.times import HOUR
+from pickwatch.monitor.verdicts.evidence import FirstPart, Pairing
+from pickwatch.monitor.verdicts.evidence.answers import settle
+from pickwatch.monitor.verdicts.evidence.lost_tools import tools_at_risk
+from pickwatch.monitor.verdicts.evidence.pairing import LABELLED, SKIPPED, WAS_WRONG, Matcher, Pair
+
+Flags = NDArray[np.bool_]
+_LEAST_SAMPLE = 20  # fewer labels cannot be told from ones that someone chose
+_CHOSEN = 3.0  # a surprise of about 2.5 standard errors
+
+
+class _Columns:
+    """A row for each query of the baseline."""
+
+    def __init__(self, matcher: Matcher) -> None:
+        states = np.array(matcher.states, np.uint8)
+        self.ranks, self.received = np.array(matcher.ranks, np.uint64), np.array(matcher.received)
+        self.labelled, self.was_wrong = states & LABELLED > 0, states & WAS_WRONG > 0
+        self.paired = states & SKIPPED == 0
+        # A replay goes in the order of the ranks, so those past its last query may just be yet to come.
+        self.skipped = ~self.paired & (self.ranks < self.ranks.max(where=self.paired, initial=0))
+        self.differs, self.open, self.broken, self.fixed = np.zeros((4, len(states)), bool)
+        for pair in matcher.differing:
+            self.differs[pair.at] = True
+            if pair.wrong is None:
+                self.open[pair.at] = True
+            else:
+                self.was_wrong[pair.at] = pair.wrong[0]
+                self.broken[pair.at], self.fixed[pair.at] = (
+                    pair.wrong == (False, True),
+                    pair.wrong == (True, False),
+                )
+
+    def sample(self, *, may_be_random: bool) -> Flags | None:
+        """The queries whose decisions have gold labels, if nothing shows that someone chose them."""
+        own, rest = self.paired & self.labelled, self.paired & ~self.labelled
+        if not own.any():
+            return None
+        if not rest.any():
+            return self.labelled
+        rates = Counts.of(self.differs[own]), Counts.of(self.differs[rest])
+        is_random = may_be_random and own.sum() >= _LEAST_SAMPLE and surprise(*rates) < _CHOSEN
+        return self.labelled if is_random and (self.was_wrong | self.broken)[own].any() else None
+
+    def order(self, sample: Flags | None) -> NDArray[np.intp]:
+        start = self.received.min(where=self.paired, initial=self.received.max(initial=0))
+        hours = np.maximum(self.received - start, 0) // HOUR
+        is_later = np.ones_like(self.paired) if sample is None else ~sample
+        return np.lexsort((self.ranks, hours * is_later, is_later))
+
+    def part(self, rows: NDArray[np.intp], *, relies_on_sample: bool) -> FirstPart:
+        def total(flags: Flags) -> int:
+            return int(flags[rows].sum())
+
+        return FirstPart(
+            Pairs(total(self.paired), total(self.broken), total(self.fixed)),
+            total(self.open),
+            Counts(total(self.skipped), total(self.skipped & self.was_wrong)),
+            relies_on_sample,
+        )
+
+
+def pairing_of(matcher: Matcher, delta: float, *, may_be_random: bool, trusts_names: bool) -> Pairing:
+    set_aside = settle(matcher, trusts_names=trusts_names)
+    columns = _Columns(matcher)
+    sample = columns.sample(may_be_random=may_be_random)
+    order, size = columns.order(sample), 0 if sample is None else int(sample.sum())
+    # A first part ends with the sample, or just before an open disagreement, or else holds everything.
+    ends = size + np.flatnonzero(columns.open[order[size:]])
+    tried = {size} if size else set()
+    if len(ends):
+        counted = columns.paired, columns.broken, columns.fixed, columns.open
+        n, broken, fixed, open_ = (np.append(0.0, flags[order].cumsum())[ends] for flags in counted)
+        tried |= {int(ends[at]) for at in promising_ends(n, broken, fixed, open_, delta)}
+    whole = columns.part(order, relies_on_sample=False)
+    parts = [columns.part(order[:end], relies_on_sample=size > 0) for end in sorted(tried)]
+    in_sample = columns.part(order[:size], relies_on_sample=True)
+    settled = order[:size][(columns.paired & ~columns.open)[order[:size]]]
+    place = order.argsort()
+    differing = sorted(matcher.differing, key=lambda pair: place[pair.at])
+    return Pairing(
+        Pairs(len(settled), in_sample.pairs.broken, in_sample.pairs.fixed),
+        Counts.of(columns.was_wrong[settled]),
+        _by_target(matcher, sample),
+        matcher.probes,
+        whole,
+        tuple(part for part in parts if part.pairs.n),
+        sample=None if sample is None else in_sample,
+        answered=columns.part(order[: ends[0]], relies_on_sample=False).pairs if len(ends) else whole.pairs,
+        disagreements=len(differing),
+        open=tuple(_disagreement(pair) for pair in differing if pair.wrong is None),
+        at_risk=tools_at_risk(differing, matcher.alike),
+        set_aside=Counter(set_aside),
+    )
+
+
+def _by_target(matcher: Matcher, sample: Flags | None) -> dict[str, Pairs]:
+    """For each target its pairs in all, or those in the sample if they show a rise more clearly."""
+    whole = _target_pairs(matcher, None)
+    sampled = {} if sample is None else _target_pairs(matcher, sample)
+
+    def clarity(pairs: Pairs) -> float:
+        return (pairs.broken - pairs.fixed) / float(np.sqrt(pairs.broken + pairs.fixed + 1))
+
+    return {name: max(pairs, sampled.get(name, pairs), key=clarity) for name, pairs in whole.items()}
+
+
+def _target_pairs(matcher: Matcher, within: Flags | None) -> dict[str, Pairs]:
+    """Where both picked a tool and nobody said more, the query is taken to be that tool's.
+
+    Someone may have answered only the queries that a target lost. So an open one that it gained is fixed.
+    """
+    found, gained = defaultdict[str, Pairs](Pairs), list[set[str]]()
+    for pair in matcher.differing:
+        if within is not None and not within[pair.at]:
+            continue
+        if pair.wrong is None:
+            gained.append(set(pair.after) or {target_name(())})
+        elif pair.target is not None:
+            found[pair.target] += Pairs(1, pair.wrong == (False, True), pair.wrong == (True, False))
+    singles = Counter(name for picks in gained if len(picks) == 1 for name in picks)
+    several = [picks for picks in gained if len(picks) > 1]
+    for name in found:
+        acceptable = set(name.split(" | "))
+        n = sum(singles[each] for each in acceptable) + sum(picks <= acceptable for picks in several)
+        found[name] += Pairs(n, 0, n)
+    for (picks, target, is_labelled), n in matcher.alike.items():
+        if (within is None or is_labelled) and (name := target or target_name(picks)) in found:
+            found[name] += Pairs(n)
+    return found
+
+
+def _disagreement(pair: Pair) -> Disagreement:
+    return Disagreement(
+        pair.query_id, pair.before, pair.after, pair.candidate.event_id, pair.candidate.trace_id
+    )

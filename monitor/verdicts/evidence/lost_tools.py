@@ -1,0 +1,55 @@
+"""The tools that lost many of their picks between two versions, and that the answers have not cleared."""
+
+import math
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
+from itertools import takewhile
+
+from pickwatch.monitor.verdicts.evidence import LARGE_RISE, LostTool
+from pickwatch.monitor.verdicts.evidence.pairing import Pair, Picks
+from pickwatch.monitor.verdicts.evidence.targets import LOST_PICKS, LOST_SHARE
+
+_CLEARED_AT = 0.05
+_BROKEN, _FIXED = (False, True), (True, False)
+
+
+def tools_at_risk(
+    differing: Sequence[Pair], alike: Mapping[tuple[Picks, str | None, bool], int]
+) -> dict[str, LostTool]:
+    """`differing` is in the order to answer. The tool that lost most comes first."""
+    picks, fixed, lost = Counter[str](), Counter[str](), defaultdict[str, list[Pair]](list)
+    for (names, _, _), n in alike.items():
+        picks.update(dict.fromkeys(names, n))
+    for pair in differing:
+        picks.update(pair.before)
+        for name in set(pair.before).difference(pair.after):
+            lost[name].append(pair)
+        if pair.wrong == _FIXED:
+            fixed.update(set(pair.after).difference(pair.before))
+    found = {}
+    for name, pairs in sorted(lost.items(), key=lambda item: (-len(item[1]), item[0])):
+        is_lost = len(pairs) >= max(LOST_PICKS, LOST_SHARE * picks[name])
+        if is_lost and (needed := _to_clear(pairs, LARGE_RISE * picks[name] + fixed[name])):
+            open_ = tuple(pair.query_id for pair in pairs if pair.wrong is None)
+            found[name] = LostTool(picks[name], len(pairs), open_, needed)
+    return found
+
+
+def _to_clear(lost: list[Pair], too_many: float) -> int:
+    """How many more answers it takes to show that fewer than `too_many` of the lost picks are broken.
+
+    Either too few are left open, or the first answers, which are a random sample, are too seldom broken.
+    """
+    by_count = max(math.floor(sum(pair.wrong in (None, _BROKEN) for pair in lost) - too_many) + 1, 0)
+    first = [pair.wrong == _BROKEN for pair in takewhile(lambda pair: pair.wrong is not None, lost)]
+    broken, share = sum(first), too_many / len(lost)
+    return next(
+        (more for more in range(by_count) if is_too_few(broken, (len(first) + more) * share)), by_count
+    )
+
+
+def is_too_few(seen: int, expected: float) -> bool:
+    """By Chernoff's bound on a Poisson count that low, which a binomial one obeys too."""
+    return seen < expected and seen - expected + seen * math.log(expected / max(seen, 1)) < math.log(
+        _CLEARED_AT
+    )

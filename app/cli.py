@@ -21,7 +21,7 @@ COMMANDS = {
     "promote": "Make a tag the baseline.",
     "reset": "Forget the decisions and labels of a tag.",
     "shadow": "Try a candidate on recorded model calls, for a paired gate.",
-    "replay": "Put labelled queries to an agent, for a paired gate.",
+    "replay": "Put queries to an agent, for a paired gate.",
     "report": "Show ε in a log: overall, by tag and by pool size.",
     "gate": "Say whether a new version may ship, from two logs or a sidecar.",
     "diagnose": "Tell mis-selection from forgetting.",

@@ -11,6 +11,8 @@ from pickwatch.events.names import respelt
 MAX_NAME_LENGTH = 2048
 UNTAGGED = "untagged"
 DEFAULT_SELECTOR = "default"
+# How people write the target of a query for which nothing should be picked.
+NO_PICK_WORDS = frozenset(("(nothing)", "nothing", "none", "(none)", "no tool", "no_tool"))
 
 Name = Annotated[str, Meta(min_length=1, max_length=MAX_NAME_LENGTH)]
 TraceId = Annotated[str, Meta(pattern=r"\A[0-9a-f]{32}\Z")]
@@ -25,12 +27,16 @@ KINDS: tuple[Kind, ...] = get_args(Kind)
 
 
 class Label(Struct, frozen=True, omit_defaults=True, gc=False):
-    """What is known of a decision, which it names by `event_id`, or by `trace_id` and perhaps `span_id`."""
+    """What is known of a decision, which it names by `event_id`, or by `trace_id` and perhaps `span_id`.
+
+    With only a `query_id`, it gives that query's target for every tag.
+    """
 
     event_id: Name | None = None
     trace_id: TraceId | None = None
     span_id: SpanId | None = None
     response_id: Name | None = None
+    query_id: Name | None = None
     selector: Name | None = None
     tag: Name | None = None
     kind: Kind | None = None
@@ -77,6 +83,7 @@ class Decision(Struct, frozen=True, omit_defaults=True, gc=False):
     unmatched: bool = False  # no decision at all: a run that had a target and showed no pick
     sample_rate: Probability | None = None  # the share of traces that its sampler kept
     judge_name: Name | None = None
+    signals: dict[Name, Score] | None = None  # measured signs of whether the pick is right
 
     @property
     def violates(self) -> bool:
@@ -100,6 +107,17 @@ class Decision(Struct, frozen=True, omit_defaults=True, gc=False):
         return self.wrong or misses(self.picks, respelt(acceptable(self.target), self.picks))
 
 
+class Disagreement(Struct, frozen=True, omit_defaults=True, gc=False):
+    """A query on which two versions picked differently. The other ids are those of the candidate's pick."""
+
+    query_id: str
+    before: tuple[str, ...]
+    after: tuple[str, ...]
+    event_id: str = ""
+    trace_id: str | None = None
+    selector: str | None = None
+
+
 def acceptable(target: Target) -> tuple[str, ...]:
     return (target,) if isinstance(target, str) else target
 
@@ -107,7 +125,9 @@ def acceptable(target: Target) -> tuple[str, ...]:
 def misses(picks: tuple[str, ...], target: Target) -> bool:
     """Whether any pick is outside the target, or nothing was picked when something should have been."""
     names = acceptable(target)
-    return bool({*picks}.difference(names)) if picks else bool(names)
+    if picks:
+        return bool({*picks}.difference(names))
+    return bool(names) and NO_PICK_WORDS.isdisjoint(map(str.lower, names))
 
 
 def target_name(target: Target) -> str:

@@ -1,46 +1,40 @@
 """Turns the body of a write request into a batch. OTLP itself is read by `SpanReader`."""
 
 import codecs
-import io
 from collections.abc import Callable
-from functools import partial
-from itertools import islice
-from typing import TypeVar
+from itertools import accumulate
+from typing import Annotated, TypeVar
 
 import msgspec
-from isal import igzip, isal_zlib
+from msgspec import Meta, Raw, Struct
 
+from pickwatch.collector.client.fact_wire import decode_facts
 from pickwatch.events.errors import BadInputError, TooLargeError
 from pickwatch.events.parsing import decision_from, label_from
 from pickwatch.monitor.batch import Batch
+from pickwatch.monitor.transport.counting import MAX_RECORDS, TOO_MANY_RECORDS, check_json
 
 T = TypeVar("T")
-# What OTLP recommends, before and after decompression.
-MAX_BODY_BYTES = 64 * 2**20
-TOO_LARGE = f"the request is larger than {MAX_BODY_BYTES >> 20} MiB: send smaller batches"
-_BLOCK_BYTES = 4 * 2**20
-MAX_LINES = 500_000
 CAUSES_SHOWN = 20
-ENCODINGS = ("identity", "gzip", "deflate")
+_FEW = Meta(max_length=MAX_RECORDS)
+_SMALLEST_FACT_BYTES = 5
 
 
-def decompressed(body: bytes, encoding: str) -> bytes:
-    try:
-        if encoding == "gzip":
-            stream = igzip.open(io.BytesIO(body))  # type: ignore[no-untyped-call]
-            # One read of the whole limit would map that much fresh memory for each request.
-            blocks = iter(partial(stream.read, _BLOCK_BYTES), b"")
-            body = b"".join(islice(blocks, MAX_BODY_BYTES // _BLOCK_BYTES + 1))
-        elif encoding == "deflate":
-            inflater = isal_zlib.decompressobj()
-            body = inflater.decompress(body, MAX_BODY_BYTES + 1)
-            if len(body) <= MAX_BODY_BYTES and not inflater.eof:
-                raise EOFError("it ends early")
-    except (OSError, EOFError, isal_zlib.error) as error:  # type: ignore[misc]
-        raise BadInputError(f"the body is not valid {encoding}: {error}") from None
-    if len(body) > MAX_BODY_BYTES:
-        raise TooLargeError(TOO_LARGE)
-    return body
+class _FactsOutline(Struct):
+    traces: Annotated[list[Raw], _FEW]
+    labels: Annotated[list[Raw], _FEW]
+
+
+class _TraceOutline(Struct, array_like=True):
+    trace_id: Raw
+    parents: Annotated[dict[bytes, Raw], _FEW]
+    spans: Annotated[list[Raw], _FEW]
+
+
+def facts_batch(body: bytes) -> Batch:
+    if len(body) > _SMALLEST_FACT_BYTES * MAX_RECORDS and _has_too_many_facts(body):
+        raise TooLargeError(TOO_MANY_RECORDS)
+    return Batch(decode_facts(body))
 
 
 def events_batch(body: bytes, *, is_lines: bool) -> Batch:
@@ -53,13 +47,20 @@ def labels_batch(body: bytes, *, is_lines: bool) -> Batch:
     return Batch(labels=labels, unread=[("labels", cause) for cause in refusals])
 
 
-def _records(
-    body: bytes, parse: Callable[[bytes | msgspec.Raw], T], is_lines: bool
-) -> tuple[list[T], list[str]]:
+def _has_too_many_facts(body: bytes) -> bool:
+    """Counts the spans and labels without decoding them."""
+    try:
+        outline = msgspec.msgpack.decode(body, type=_FactsOutline)
+        traces = map(msgspec.msgpack.Decoder(_TraceOutline).decode, outline.traces)
+        sizes = (max(len(trace.parents), len(trace.spans)) for trace in traces)
+        return any(total > MAX_RECORDS for total in accumulate(sizes, initial=len(outline.labels)))
+    except (ValueError, RecursionError) as error:  # any other fault is left to the decoder
+        return f"length <= {MAX_RECORDS}" in str(error)
+
+
+def _records(body: bytes, parse: Callable[[bytes | Raw], T], is_lines: bool) -> tuple[list[T], list[str]]:
     body = body.removeprefix(codecs.BOM_UTF8)
-    if body.count(b"\n" if is_lines else b",") > (MAX_LINES if is_lines else 8 * MAX_LINES):
-        raise TooLargeError(f"the request has more than {MAX_LINES:,} records: send smaller batches")
-    texts: list[bytes] | list[msgspec.Raw] = body.splitlines() if is_lines else _elements(body)
+    texts: list[bytes] | list[Raw] = _lines(body) if is_lines else _elements(body)
     records: list[T] = []
     refusals: list[str] = []
     for number, text in enumerate(texts, 1):
@@ -72,11 +73,22 @@ def _records(
     return records, refusals
 
 
-def _elements(body: bytes) -> list[msgspec.Raw]:
+def _lines(body: bytes) -> list[bytes]:
+    ends = body.count(b"\n")
+    if b"\r" in body:
+        ends += body.count(b"\r") - body.count(b"\r\n")
+    if ends + (not body.endswith((b"\n", b"\r"))) > MAX_RECORDS:
+        raise TooLargeError(TOO_MANY_RECORDS)
+    check_json(body, record_depth=0, lines=ends + 1)
+    return body.splitlines()
+
+
+def _elements(body: bytes) -> list[Raw]:
+    check_json(body, record_depth=1)
     try:
         if body.lstrip().startswith(b"{"):
-            return [msgspec.json.decode(body, type=msgspec.Raw)]
-        return msgspec.json.decode(body, type=list[msgspec.Raw])
+            return [msgspec.json.decode(body, type=Raw)]
+        return msgspec.json.decode(body, type=list[Raw])
     except (ValueError, RecursionError) as error:
         raise BadInputError(
             f"expected a JSON array, or lines sent as application/x-ndjson: {error}"

@@ -45,8 +45,12 @@ def drawn_in_run(picks: list[Pick]) -> list[Pick]:
             drawn, first = min([(hash_rank(picks[at].event_id), at) for at in places])[1], places[0]
             for at in places:
                 marked[at] = replace(picks[at], is_drawn=at == drawn, is_first=at == first)
+            is_query = (picks[first].unit or "").startswith(QUERY_UNIT)
+            steps = tuple([picks[at].names for at in places if is_query])
             for at in {drawn, first}:  # only these, so that a growing run does not revise every pick
-                marked[at] = replace(marked[at], run_length=len(places), run_start=picks[first].ts)
+                marked[at] = replace(
+                    marked[at], run_length=len(places), run_start=picks[first].ts, steps=steps
+                )
     return marked
 
 
@@ -113,11 +117,12 @@ def as_pair(outcome: Outcome, is_probe: bool) -> Outcome | None:
     pick, labels = outcome.pick, outcome.labels
     if pick.unit is not None and pick.unit.startswith(QUERY_UNIT):
         return outcome
-    if labels is None or span_of(pick.event_id) or not (is_probe or labels.gold):
+    if not pick.event_id or span_of(pick.event_id):
         return None
     # Gold and forced runs are drawn apart, so each has a record of its own.
     unit = f"{EVENT_UNIT}{'probe' if is_probe else 'gold'}:{pick.event_id}"
-    labels = replace(labels, gold=None, judge=None) if is_probe else replace(labels, forced_ok=None)
+    if labels is not None:
+        labels = replace(labels, gold=None, judge=None) if is_probe else replace(labels, forced_ok=None)
     return Outcome(replace(pick, unit=unit), labels, outcome.epoch)
 
 
@@ -127,8 +132,21 @@ def _counted(record: UnitRecord) -> list[tuple[Outcome, bool, bool]]:
     if not members or (members[0].pick.unit or "").startswith(EVENT_UNIT):
         return []  # the second kind is here only to be paired, and is counted in its own unit
     scored = [each for each in record.gold + record.judged if each.labels and each.labels.judge is not None]
-    counted = [(each, False, len(scored) > 1) for each in representatives(record)]
+    counted = [(_with_turn(each, record), False, len(scored) > 1) for each in representatives(record)]
     return counted + [(each, True, False) for each in record.probed[:1]]
+
+
+def _with_turn(outcome: Outcome, record: UnitRecord) -> Outcome:
+    """So that labels on the opening turns alone cannot pass for a random sample of conversations."""
+    pick = outcome.pick
+    others = [each.pick for each in record.runs if _run_of(each.pick) != _run_of(pick)]
+    if not others or (pick.unit or "").startswith(QUERY_UNIT):
+        return outcome
+    return replace(outcome, pick=replace(pick, is_later_turn=min(each.when for each in others) < pick.when))
+
+
+def _run_of(pick: Pick) -> str:
+    return pick.run or pick.event_id
 
 
 def _place(outcome: Outcome) -> tuple[float, bytes]:
@@ -138,7 +156,7 @@ def _place(outcome: Outcome) -> tuple[float, bytes]:
         start = clamped(pick.run_start or pick.ts, pick.received)
         if not pick.run:  # with no trace, lines this close may be steps of one run
             start -= start % MINUTE
-    return start, hash_rank(pick.run or pick.event_id)
+    return start, hash_rank(_run_of(pick))
 
 
 def _stands(outcome: Outcome) -> bool:

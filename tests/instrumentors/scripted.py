@@ -1,7 +1,8 @@
 """A local server that plays a model from a script, and collects what OTLP exporters send to it.
 
 The user's message is the script: "get_weather+send_email;search_docs" asks for two parallel calls, then one
-more, then an answer in text. "fail" gets an error, and "cut" an answer that runs out of tokens.
+more, then an answer in text. "fail" gets an error, and "cut" an answer that runs out of tokens. A call may
+have an argument, as in "load_skill:skill_name=refunds".
 """
 
 import json
@@ -35,9 +36,10 @@ class Handler(BaseHTTPRequestHandler):
         body = self.body()
         if self.path.endswith("/chat/completions"):
             return self.complete(json.loads(body))
-        reader, is_json = SpanReader(), "json" in self.headers["Content-Type"]
-        read = reader.read_logs if self.path.endswith("/logs") else reader.read_traces
-        self.server.readings.append(read(body, json=is_json))
+        is_json = "json" in self.headers["Content-Type"]
+        if self.path.endswith(("/traces", "/logs")):
+            read = SpanReader().read_logs if self.path.endswith("/logs") else SpanReader().read_traces
+            self.server.readings.append(read(body, json=is_json))
         return self.reply(200, self.headers["Content-Type"], "{}" if is_json else "")
 
     def complete(self, request):
@@ -47,18 +49,12 @@ class Handler(BaseHTTPRequestHandler):
         step = steps[taken] if taken < len(steps) else "answer"
         if step == "fail":
             return self.reply(400, "application/json", json.dumps({"error": {"message": "scripted"}}))
-        message, finish = _response(step)
-        reply = {"id": f"chatcmpl-{uuid4().hex}", "created": 1, "model": request["model"]}
-        reply["usage"] = {"prompt_tokens": 1, "completion_tokens": 1, "total_tokens": 2}
+        reply = _completion(
+            request, [_call(text) for calls in calls_in_script(step) for text in calls], step == "cut"
+        )
         if not request.get("stream"):
-            choices = [{"index": 0, "message": message, "finish_reason": finish}]
-            whole = {**reply, "object": "chat.completion", "choices": choices}
-            return self.reply(200, "application/json", json.dumps(whole))
-        deltas = ({"delta": message, "finish_reason": None}, {"delta": {}, "finish_reason": finish})
-        chunks = [
-            {**reply, "object": "chat.completion.chunk", "choices": [{"index": 0, **d}]} for d in deltas
-        ]
-        events = "".join(f"data: {data}\n\n" for data in (*map(json.dumps, chunks), "[DONE]"))
+            return self.reply(200, "application/json", json.dumps(reply))
+        events = "".join(f"data: {data}\n\n" for data in (*map(json.dumps, reply), "[DONE]"))
         return self.reply(200, "text/event-stream", events)
 
     def body(self):
@@ -82,16 +78,26 @@ class Handler(BaseHTTPRequestHandler):
         pass
 
 
-def _response(step):
-    if step in ("answer", "cut"):
-        return {"role": "assistant", "content": "Here it is."}, "stop" if step == "answer" else "length"
-    calls = [
-        {
-            "index": index,
-            "id": f"call_{uuid4().hex}",
-            "type": "function",
-            "function": {"name": name, "arguments": '{"query": "Paris"}'},
-        }
-        for index, name in enumerate(step.split("+"))
-    ]
-    return {"role": "assistant", "content": None, "tool_calls": calls}, "tool_calls"
+def _completion(request, calls, cut):
+    """A whole reply, or a list of streamed chunks."""
+    message = {"role": "assistant", "content": None if calls else "Here it is."}
+    if calls:
+        functions = [{"name": name, "arguments": json.dumps(given)} for name, given in calls]
+        message["tool_calls"] = [
+            {"index": at, "id": f"call_{uuid4().hex}", "type": "function", "function": function}
+            for at, function in enumerate(functions)
+        ]
+    finish = "tool_calls" if calls else "length" if cut else "stop"
+    reply = {"id": f"chatcmpl-{uuid4().hex}", "created": 1, "model": request["model"]}
+    reply["usage"] = {"prompt_tokens": 1, "completion_tokens": 1, "total_tokens": 2}
+    if not request.get("stream"):
+        choices = [{"index": 0, "message": message, "finish_reason": finish}]
+        return {**reply, "object": "chat.completion", "choices": choices}
+    deltas = ({"delta": message, "finish_reason": None}, {"delta": {}, "finish_reason": finish})
+    return [{**reply, "object": "chat.completion.chunk", "choices": [{"index": 0, **d}]} for d in deltas]
+
+
+def _call(text):
+    name, _, argument = text.partition(":")
+    key, _, value = (argument or "query=Paris").partition("=")
+    return name, {key: value}

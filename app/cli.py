@@ -45,7 +45,8 @@ COMMANDS = {
 CONFIGURABLE = ("serve", "pull", "convert")
 # What these take from the sidecar's file: for each of their options, its key there.
 SHARED_SETTINGS = {
-    **{name: {"alpha": "alpha", "delta": "delta"} for name in ("gate", "exam", "shadow")},
+    **{name: {"alpha": "alpha", "delta": "delta"} for name in ("gate", "exam")},
+    "shadow": {name: name for name in ("alpha", "delta", "skill-tools")},
     **{name: {"alpha": "alpha"} for name in ("report", "diagnose", "ppi")},
     **{name: {"server": "http"} for name in ("push", "promote", "reset")},
     **{name: {"server": "metrics"} for name in ("status", "sample")},

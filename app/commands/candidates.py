@@ -7,12 +7,16 @@ from copy import deepcopy
 import msgspec
 
 from pickwatch.collector.client.model import ModelApi
-from pickwatch.collector.dialects.messages import finish_reasons_in, responses_in
-from pickwatch.collector.dialects.outcomes import ending_of
+from pickwatch.collector.dialects.common.messages import finish_reasons_in, responses_in
+from pickwatch.collector.dialects.common.options import Options
+from pickwatch.collector.dialects.common.outcomes import ending_of, record_responses
 from pickwatch.collector.dialects.values import fields_of
 from pickwatch.events.calls import Json
 from pickwatch.events.errors import BadInputError, PickwatchError
 from pickwatch.events.model import Name
+from pickwatch.monitor.traces.duplicate_spans import Selection
+from pickwatch.monitor.traces.facts import Origin, SpanFact
+from pickwatch.monitor.traces.skills import with_skills
 from pickwatch.workbench.replay.calling import Caller, CallError
 from pickwatch.workbench.replay.loading import digest, fingerprint, load_function
 from pickwatch.workbench.shadow.replies import Reply
@@ -22,9 +26,10 @@ _HINTS = {404: "check --model, and whether the address should end in /v1"}
 
 
 class Endpoint:
-    def __init__(self, url: str, timeout: float) -> None:
+    def __init__(self, url: str, timeout: float, skill_tools: dict[str, str]) -> None:
+        self._options = Options(False, skill_tools)
         self._api = ModelApi("the candidate", url, KEY_VARIABLE, _HINTS, timeout)
-        self.name, self.identity = self._api.url, digest(self._api.url)
+        self.name, self.identity = self._api.url, digest([self._api.url, skill_tools])
 
     def __call__(self, request: Json, _: Caller) -> Reply:
         try:
@@ -38,10 +43,13 @@ class Endpoint:
             return Reply((), tokens, "the reply was cut short by a token limit or a content filter")
         with suppress(BadInputError):
             if ending != "failed" and (choices := responses_in({"choices": completion.get("choices")})):
-                names = tuple(call.name for call in choices[0] if call.name)
-                if len(names) == len(choices[0]) and (names or ending != "call"):
-                    return Reply(names, tokens)
-                return Reply((), tokens, "the reply has a tool call with no name")
+                # Read as a span is, so that a skill or a handoff has the same name on both sides.
+                [fact] = record_responses(
+                    SpanFact(b"", 0, Origin(), ending=ending), self._options, choices[:1]
+                )
+                if (picks := fact.picks and with_skills(fact.picks, Selection(fact))) is None:
+                    return Reply((), tokens, "the reply has a call that names no tool or skill")
+                return Reply(picks, tokens)
         return Reply((), tokens, "the reply is not a chat completion", final=False)
 
 

@@ -110,6 +110,10 @@ def _gate(
         block_regressed_targets=block_regressed_targets,
         trust=trust or (),
     )
+    exit_with(result, json=json)
+
+
+def exit_with(result: workbench.GateResult, *, json: bool) -> NoReturn:
     if json:
         print_json(result)
     else:

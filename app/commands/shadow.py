@@ -4,7 +4,7 @@ import sys
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, redirect_stdout
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 from typing import Annotated
@@ -17,7 +17,7 @@ from pickwatch.collector.content.sources import read_traffic
 from pickwatch.collector.conventions import Conventions
 from pickwatch.collector.pull.connectors import period_of
 from pickwatch.commands.candidates import Endpoint, Function
-from pickwatch.commands.gate import finish
+from pickwatch.commands.gate import exit_with
 from pickwatch.commands.reading import Alpha, Json
 from pickwatch.events.errors import BadInputError, PickwatchError
 from pickwatch.events.jsonl import decision_line
@@ -51,9 +51,9 @@ class Candidate:
     request: Annotated[str | None, Parameter(json_dict=False)] = None
     """A JSON object of fields to set in each request. A null removes the field."""
 
-    def connect(self, timeout: float) -> Endpoint | Function:
+    def connect(self, timeout: float, skill_tools: dict[str, str]) -> Endpoint | Function:
         if self.endpoint is not None and self.function is None:
-            return Endpoint(self.endpoint, timeout)
+            return Endpoint(self.endpoint, timeout, skill_tools)
         if self.function is not None and self.endpoint is None:
             return Function(self.function)
         raise BadInputError("name the candidate with either --endpoint or --function")
@@ -80,6 +80,8 @@ class Traffic:
     """For Phoenix and Langfuse, the first start time: a time, a date in UTC, or an age such as 24h."""
     until: str | None = None
     """For Phoenix and Langfuse, the start time to stop before."""
+    skill_tools: dict[str, str] = field(default_factory=dict)
+    """A tool that loads a skill, and the argument that names it, as for `serve`."""
     only_rebuilt: bool = False
     """Leave out the calls that cannot be rebuilt. The verdict then says nothing of calls like them."""
 
@@ -130,7 +132,7 @@ def shadow(
     """
     candidate, traffic, spending = candidate or Candidate(), traffic or Traffic(), spending or Spending()
     Conventions(tag=tag)  # which checks it
-    changes, callee = candidate.changes(), candidate.connect(spending.timeout)
+    changes, callee = candidate.changes(), candidate.connect(spending.timeout, traffic.skill_tools)
     identity = digest([tag, callee.identity])
     job = job_of("shadow", tag=tag, candidate=digest([identity, changes]))
     judge = partial(_judge, out, delta, alpha, renamed)
@@ -152,7 +154,7 @@ def shadow(
             _account(run)
     if not run.done():
         raise BadInputError("the budget allows no call: raise --max-calls or --max-total-tokens")
-    finish(run.verdict(judge), json=json)
+    exit_with(run.verdict(judge), json=json)
 
 
 def _judge(
@@ -169,7 +171,9 @@ def _judge(
 
 
 def _pairs(sources: list[str], traffic: Traffic, changes: Changes, identity: str) -> list[Pair]:
-    spans = read_traffic(sources, period_of(traffic.since, traffic.until))
+    spans = read_traffic(
+        sources, period_of(traffic.since, traffic.until), Conventions(skill_tools=traffic.skill_tools)
+    )
     drawn = spans.draw(tag=traffic.baseline, selector=traffic.selector)
     pairs = [Pair.of(call, changes, identity) for call in drawn.calls]
     rebuilt = [pair for pair in pairs if pair.request is not None]

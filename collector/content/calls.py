@@ -9,6 +9,7 @@ from typing import Any
 from msgspec import Struct
 from msgspec.structs import replace
 
+from pickwatch.collector.content.chat import PARTIAL_HISTORY
 from pickwatch.collector.content.lines import plain_attributes
 from pickwatch.collector.content.requests import (
     DEFINITIONS,
@@ -21,6 +22,9 @@ from pickwatch.collector.content.requests import (
 )
 from pickwatch.collector.conventions import Conventions
 from pickwatch.collector.dialects import genai, logs
+from pickwatch.collector.dialects.coding import gemini_cli
+from pickwatch.collector.dialects.common.messages import ends_in_tool_result
+from pickwatch.collector.dialects.table import BY_SCOPE
 from pickwatch.collector.dialects.values import fields_of, is_list, parsed
 from pickwatch.collector.otlp.gathering import Gathering
 from pickwatch.collector.otlp.recogniser import Recogniser
@@ -33,6 +37,7 @@ from pickwatch.events.model import UNTAGGED, Decision
 from pickwatch.monitor.traces.duplicate_spans import Selection, selections
 from pickwatch.monitor.traces.facts import SpanFact, TraceFacts
 from pickwatch.monitor.traces.naming import key_of, kind_of, selector_of
+from pickwatch.monitor.traces.skills import with_skills
 from pickwatch.monitor.traces.span_tree import SpanTree
 from pickwatch.monitor.verdicts.wording import names
 
@@ -65,9 +70,9 @@ class Drawn(Struct):
 class Traffic:
     """Takes spans and log records in any order, and any number of times."""
 
-    def __init__(self) -> None:
+    def __init__(self, conventions: Conventions) -> None:
         self.refusals: list[str] = []
-        self._recogniser = Recogniser(Conventions(), scores=False)
+        self._recogniser = Recogniser(conventions, scores=False)
         self._gathering = Gathering(self._recogniser)
         # By trace and span. Most of it is never drawn, so it waits compressed.
         self._content: dict[tuple[bytes, bytes], dict[bytes, None]] = defaultdict(dict)
@@ -77,10 +82,13 @@ class Traffic:
         (self._gathering.add_logs if is_logs else self._gathering.add_spans)(batch)
         for record in batch.records:
             view = batch.resource.like(record.attributes, record, batch.scope)
-            if is_logs or self._recogniser.marks_on(record.attributes):
+            if is_logs or batch.scope in BY_SCOPE or self._recogniser.marks_on(record.attributes):
                 content = _in_event(logs.event_name(view), view, view.body()) if is_logs else _in_span(view)
                 packed = zlib.compress(pickle.dumps((record.time_unix_nano if is_logs else 0, content)), 1)
-                self._content[record.trace_id, record.span_id][packed] = None
+                trace_id = (
+                    gemini_cli.trace_id_of(view) if batch.scope == gemini_cli.SCOPE else record.trace_id
+                )
+                self._content[trace_id, record.span_id][packed] = None
 
     def draw(self, *, tag: str | None = None, selector: str | None = None) -> Drawn:
         """One call of each conversation, in hash order. Ids choose it, whether or not it can be rebuilt."""
@@ -117,7 +125,12 @@ class Traffic:
             content.attributes = {
                 key: above.get(key) for key in (DEFINITIONS, INSTRUCTIONS)
             } | content.attributes
-        return model_request(content)
+        rebuilt = model_request(content)
+        # A span around several steps has the input of the first.
+        is_earlier = fact is not call.shown and call.shown.after_tool
+        if is_earlier and rebuilt.request and not ends_in_tool_result(rebuilt.request["messages"]):
+            return Rebuilt(problem=PARTIAL_HISTORY)
+        return rebuilt
 
     def _content_of(self, trace_id: bytes, span_id: bytes) -> Content:
         pieces = [pickle.loads(zlib.decompress(each)) for each in self._content[trace_id, span_id]]
@@ -165,7 +178,8 @@ def _decision(trace_id: bytes, tree: SpanTree, selection: Selection) -> Decision
     def stated(field: str) -> Any:
         return next(filter(None, (getattr(fact.statement, field, None) for fact in around)), None)
 
-    picks, kind = shown.picks or (), kind_of(shown) or "tool"
+    known = _picks(tree, selection)
+    picks, kind = known or (), kind_of(shown) or "tool"
     conversation = next(filter(None, (fact.conversation_id for fact in (*around, *tree.facts))), None)
     pool_size = next(filter(None, (fact.pool_size for fact in selection.facts)), None)
     return Decision(
@@ -178,9 +192,19 @@ def _decision(trace_id: bytes, tree: SpanTree, selection: Selection) -> Decision
         trace_id=trace_id.hex(),
         conversation_id=stated("conversation_id") or conversation,
         also_chosen=picks[1:],
-        forced=bool(stated("forced")) or any(fact.forced for fact in selection.facts),
-        unmatched=shown.picks is None,
+        forced=bool(stated("forced")) or any(fact.forced and not fact.skills for fact in selection.facts),
+        unmatched=known is None,
     )
+
+
+def _picks(tree: SpanTree, selection: Selection) -> tuple[str, ...] | None:
+    """None if they are not known, as where one span is around all the steps and has only the last answer."""
+    shown = selection.shown
+    if shown.picks == () and any(
+        shown.span_id in tree.ancestors(fact.span_id) for fact in tree.facts if fact.role == "tool"
+    ):
+        return None
+    return shown.picks and with_skills(shown.picks, selection)
 
 
 def _without_copies(calls: list[_Call]) -> list[_Call]:

@@ -7,6 +7,7 @@ import json
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
+from pickwatch.collector.dialects.common.messages import role_of
 from pickwatch.collector.dialects.values import REDACTED, fields_of, is_list, items_of, parsed, text_of
 from pickwatch.events.calls import Json
 
@@ -36,7 +37,7 @@ _WRAPPERS = {
     **dict.fromkeys(("toolResult", "function_response", "functionResponse"), "tool_result"),
 }
 _IDS = ("call_id", "tool_call_id", "tool_use_id", "toolCallId", "toolUseId", "id")
-_SCHEMAS = ("parameters", "input_schema", "inputSchema", "parameters_json_schema")
+_SCHEMAS = ("parameters", "input_schema", "inputSchema", "parameters_json_schema", "parametersJsonSchema")
 
 
 class NotRebuiltError(Exception):
@@ -61,7 +62,9 @@ def chat_messages(messages: Iterable[Any], system: Any = None) -> list[Json]:
 def chat_tools(definitions: Iterable[Any]) -> list[Json]:
     entries = [fields_of(parsed(each)) for each in definitions]
     return [
-        _tool(tool) for entry in entries for tool in items_of(entry.get("function_declarations")) or [entry]
+        _tool(tool)
+        for entry in entries
+        for tool in items_of(_first(entry, "function_declarations", "functionDeclarations")) or [entry]
     ]
 
 
@@ -80,8 +83,11 @@ def _tool(definition: Any) -> Json:
 
 
 def _converted(message: Mapping[str, Any]) -> Iterator[Json]:
-    is_item = "role" not in message and "type" in message  # of the Responses API
-    role = "assistant" if is_item else _ROLES.get(text_of(message.get("role")).lower())
+    role = _ROLES.get(role_of(message))
+    if "lc" in message:  # LangChain serialises a message as the arguments of its constructor
+        message = fields_of(message.get("kwargs"))
+    if is_item := role is None and "role" not in message and "type" in message:  # of the Responses API
+        role = "assistant"
     if role is None:
         raise NotRebuiltError(UNSUPPORTED if message.get("role") else HIDDEN)
     parts = [message] if is_item else _parts(_first(message, "parts", "content"))

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from pickwatch.collector.content.requests import DEFINITIONS, INSTRUCTIONS
-from pickwatch.collector.dialects import genai, logs, openinference, strands
+from pickwatch.collector.dialects import genai, langsmith, logs, mlflow, openinference, strands
 from pickwatch.collector.dialects.table import CONVERSATION_KEYS
 from pickwatch.collector.dialects.values import is_list, parsed
 from pickwatch.collector.otlp.view import STATUS_ERROR, View
@@ -17,6 +17,7 @@ from pickwatch.monitor.traces.facts import Origin, SpanFact
 _OF_A_CALL = re.compile(
     r"(llm|input|output|gen_ai|openinference|anthropic\.message|gcp\.vertex\.agent)\."
     r"|ai\.(operationId|prompt|response)|langfuse\.observation\.(type|input|output|model|level|metadata\.finish)"
+    r"|mlflow\.(span|chat)|langsmith\.(span|metadata\.tool_choice)|mastra\.model_step|invocation_params$|tools$"
     r"|litellm\.(call_id|request\.tools)|model_request_parameters|error\.type"
 )
 _OF_AN_AGENT = (openinference.KIND, genai.OPERATION, DEFINITIONS, INSTRUCTIONS, strands.AGENT_TOOLS)
@@ -34,7 +35,13 @@ _PARAMETERS = (
         "gcp.vertex.agent.llm_request",
         DEFINITIONS,
     ),
-    *("langfuse.observation.input", "langfuse.observation.model.parameters"),
+    *(
+        "langfuse.observation.input",
+        "langfuse.observation.model.parameters",
+        "invocation_params",
+        mlflow.INPUT,
+        langsmith.INPUT,
+    ),
 )
 # Beneath these, such a name is a tool's parameter or a part of the conversation, which must stay whole.
 _VERBATIM = ("properties", "$defs", "messages", "input", "contents", "content", "tool_calls")

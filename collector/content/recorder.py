@@ -13,6 +13,7 @@ from pickwatch.collector.content.lines import log_line, span_line
 from pickwatch.collector.content.requests import MESSAGE_EVENTS
 from pickwatch.collector.conventions import Conventions
 from pickwatch.collector.dialects import logs
+from pickwatch.collector.dialects.table import BY_SCOPE
 from pickwatch.collector.otlp.recogniser import Recogniser
 from pickwatch.collector.otlp.spans import Batch
 from pickwatch.collector.otlp.view import View, is_span_id, is_trace_id
@@ -91,7 +92,7 @@ class Recorder:
 
     def _add_span(self, span: View, origin: Origin) -> None:
         record, fact = span.record, SpanFact(span.record.span_id, 0.0, origin)
-        if marks := self._recogniser.marks_on(span.attributes):
+        if (marks := self._recogniser.marks_on(span.attributes)) or span.scope in BY_SCOPE:
             fact = self._recogniser.read(span, fact, marks)[0]
         trace = self._trace(record.trace_id)
         conversation = (fact.statement and fact.statement.conversation_id) or fact.conversation_id
@@ -101,7 +102,7 @@ class Recorder:
         self._take(trace, partial(span_line, span, fact))
 
     def _add_log(self, log: View, origin: Origin) -> None:
-        if (name := logs.event_name(log)) in MESSAGE_EVENTS or name in logs.MODEL_EVENTS:
+        if (name := logs.event_name(log)) in MESSAGE_EVENTS or logs.is_about_a_model(name, log):
             trace = self._trace(log.record.trace_id)
             trace.has_call = True
             self._take(trace, partial(log_line, log, origin))

@@ -7,7 +7,7 @@ from msgspec import Struct, field
 
 from pickwatch.collector.content import chat
 from pickwatch.collector.content.chat import NotRebuiltError, chat_messages, chat_tools
-from pickwatch.collector.dialects import adk, langfuse, openinference, vercel
+from pickwatch.collector.dialects import adk, chat_log, langfuse, langsmith, mlflow, openinference, vercel
 from pickwatch.collector.dialects.values import (
     REDACTED,
     fields_of,
@@ -80,6 +80,16 @@ def _tools(definitions: Any) -> list[Json]:
 def _provider_request(content: Content) -> Json:
     """`messages`, `system`, `tools` and the parameters, each still in the shape that it was recorded in."""
     attributes = content.attributes
+    if content.scope == chat_log.SCOPE:
+        return _raw(attributes.get(chat_log.REQUEST)) | {
+            "conversation": None
+        }  # a log's name for its messages
+    if mlflow.INPUT in attributes:
+        return _payload(attributes[mlflow.INPUT], attributes.get("mlflow.chat.tools"), attributes)
+    if content.scope == langsmith.SCOPE and langsmith.INPUT in attributes:
+        return _payload(
+            attributes[langsmith.INPUT], attributes.get(DEFINITIONS) or attributes.get("tools"), attributes
+        )
     if openinference.KIND in attributes:
         return _openinference(content)
     if vercel.OPERATION in attributes:
@@ -174,6 +184,16 @@ def _langfuse(attributes: Mapping[str, Any]) -> Json:
     }
 
 
+def _payload(request: Any, tools: Any, attributes: Mapping[str, Any]) -> Json:
+    """The arguments of a provider's client, or of a LangChain model, which takes a batch of conversations."""
+    given = _whole(request)
+    fields = {**fields_of(parsed(attributes.get("invocation_params"))), **fields_of(given)}
+    messages = given if is_list(given) else fields.get("messages")
+    if len(items_of(messages)) == 1 and is_list(messages[0]):
+        messages = messages[0]
+    return _raw(fields | {"messages": messages, "tools": fields.get("tools") or tools})
+
+
 def _raw(body: Any) -> Json:
     """A request to OpenAI, Anthropic, Bedrock or Gemini. It has no `messages` if it is none of them."""
     fields = {**fields_of(body), **fields_of(fields_of(body).get("config"))}
@@ -182,6 +202,8 @@ def _raw(body: Any) -> Json:
         messages = [{"role": "user", "content": messages}]
     is_known = all("role" in each or "type" in each for each in map(fields_of, items_of(messages)))
     system = fields.get("system") or fields.get("instructions") or fields.get("system_instruction")
+    system = system or fields.get("systemInstruction")
+    system = fields_of(system).get("parts") or system
     return fields | {"messages": messages if is_known else None, "system": system}
 
 
@@ -194,6 +216,10 @@ def _parameters(given: Mapping[str, Any], attributes: Mapping[str, Any]) -> Json
     choice = given.get("tool_choice")
     if (fields_of(choice).get("type") or choice) in ("required", "any"):
         kept["tool_choice"] = "required"
+    elif name := fields_of(fields_of(choice).get("function") or choice).get(
+        "name"
+    ):  # a tool that loads skills
+        kept["tool_choice"] = {"type": "function", "function": {"name": name}}
     elif fields_of(choice).get("type") == "allowed_tools":
         kept["tool_choice"] = choice
     if fields_of(choice).get("disable_parallel_tool_use"):

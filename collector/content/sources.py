@@ -4,8 +4,8 @@ from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
 from pickwatch.collector.content.calls import Traffic
+from pickwatch.collector.conventions import Conventions
 from pickwatch.collector.files.otlp import requests_in
-from pickwatch.collector.otlp.reader import log_batches, span_batches
 from pickwatch.collector.otlp.spans import Batch
 from pickwatch.collector.otlp.view import View
 from pickwatch.collector.pull.langfuse import Langfuse
@@ -20,9 +20,9 @@ _BACKENDS: dict[str, Callable[[str], Source]] = {
 }
 
 
-def read_traffic(sources: Iterable[str], period: Period) -> Traffic:
+def read_traffic(sources: Iterable[str], period: Period, conventions: Conventions) -> Traffic:
     """A source is a path, or a backend's name and a colon. Only backends are narrowed to `period`."""
-    traffic = Traffic()
+    traffic = Traffic(conventions)
     for source in sources:
         name, colon, part = source.partition(":")
         if colon and name in _BACKENDS:
@@ -45,17 +45,14 @@ def _read(source: Path, traffic: Traffic) -> None:
     """One line that a crash cut short is only counted. A source with nothing readable in it is a mistake."""
     batches, known = 0, len(traffic.refusals)
     for request in (each for path in _files(source) for each in requests_in(path)):
-        read = log_batches if request.logs else span_batches
         try:
-            for batch in read(request.body, request.json, traffic.refusals.append):
+            for batch in request.batches(traffic.refusals.append):
                 traffic.add(batch, is_logs=request.logs)
                 batches += 1
         except BadInputError as error:
             traffic.refusals.append(f"{request.place}: {error}")
     if not batches:
-        raise BadInputError(
-            next(iter(traffic.refusals[known:]), f"{source} holds no OTLP spans or log records")
-        )
+        raise BadInputError(next(iter(traffic.refusals[known:]), f"{source} holds no spans or log records"))
 
 
 def _files(source: Path) -> Iterator[Path]:

@@ -5,7 +5,7 @@ from typing import Self
 
 from msgspec import Struct
 
-from pickwatch.collector.otlp.reader import SpanReader, span_batches
+from pickwatch.collector.otlp.reader import SpanReader, log_batches, span_batches
 from pickwatch.collector.otlp.spans import Batch
 from pickwatch.monitor.traces.facts import Reading
 
@@ -32,6 +32,9 @@ class Request(Struct, frozen=True):
 
     def spans(self) -> Iterable[Batch]:
         """With their content, for whoever needs more than facts."""
-        if self.logs:
-            return ()
-        return self.exported() if self.exported else span_batches(self.body, self.json, lambda cause: None)
+        return () if self.logs else self.batches(lambda cause: None)
+
+    def batches(self, refuse: Callable[[str], None]) -> Iterable[Batch]:
+        if self.exported is not None:
+            return self.exported()
+        return (log_batches if self.logs else span_batches)(self.body, self.json, refuse)

@@ -69,7 +69,8 @@ class Shadow:
     def logs(self) -> tuple[list[Decision], list[Decision]]:
         done = self.done()
         after = [pair.after(self.replies.get(pair.key), self.tag) for pair in done]
-        return [pair.call.decision for pair in done], after
+        # An `unmatched` line of the baseline's would excuse the candidate's, and its pick is only unknown.
+        return [pair.call.decision for pair in done if not pair.call.decision.unmatched], after
 
     def in_doubt(self) -> list[str]:
         return tools_in_doubt(self.pairs, len(self.done()), self.replies)

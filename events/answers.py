@@ -14,7 +14,6 @@ from pickwatch.events.errors import BadInputError
 from pickwatch.events.jsonl import entries_in, refuse_unless_blank
 from pickwatch.events.model import Label, Target, acceptable, misses
 from pickwatch.events.parsing import parse_object, record_from
-from pickwatch.events.tables import is_table as is_table
 from pickwatch.events.tables import wrong_in
 from pickwatch.events.worksheet import CORRECT, KEY, NOTHING, SEPARATOR, TARGET, TEXT_MARK, Row
 

@@ -37,6 +37,8 @@ class Label(Struct, frozen=True, omit_defaults=True, gc=False):
     tag: Name | None = None
     kind: Kind | None = None
     asked: bool = False  # `sample` drew the decision, which is all that such a label says
+    origin: Name | None = None  # the sheet or the annotation that it came from
+    withdrawn: bool = False  # it takes back the labels of its origin that are no later than itself
     ts: Timestamp | None = None
     label_source: LabelSource | None = None
     judge_name: Name | None = None

@@ -67,7 +67,10 @@ def label_from(source: Text | Mapping[str, Any]) -> Label:
         label = replace(label, target=None)
     if label.event_id is None and label.trace_id is None:
         raise BadInputError("a label must name its decision by `event_id` or `trace_id`")
-    if label.target is None and label.wrong is None:
+    if label.withdrawn:
+        if label.origin is None:
+            raise BadInputError("a withdrawal must name the `origin` of the labels that it takes back")
+    elif label.target is None and label.wrong is None:
         if all(getattr(label, name) is None for name in LABEL_VALUES):
             raise BadInputError(f"a label must carry one of {', '.join(LABEL_VALUES)}")
     elif label.label_source is None:

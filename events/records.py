@@ -18,6 +18,7 @@ class Answer(NamedTuple):
 
     number: int
     label: Label | None
+    subject: Label | None = None  # names the row's decision
 
 
 _BLANK_LABEL = Answer(0, None)  # a row of labels that says nothing, and has no place in a sample
@@ -25,7 +26,7 @@ _BLANK_LABEL = Answer(0, None)  # a row of labels that says nothing, and has no 
 
 def answer_from(fields: Mapping[str, Any]) -> Answer:
     row, label = answer_in(fields)
-    return Answer(row.number, label)
+    return Answer(row.number, label, Label(event_id=row.event_id, selector=row.selector, tag=row.tag))
 
 
 def parse_record(line: Entry, label_source: LabelSource | None = None) -> Decision | Label | Answer:

@@ -64,6 +64,10 @@ class _Reply(NamedTuple):
     status: HTTPStatus = HTTPStatus.OK
 
 
+class _StatusQuery(msgspec.Struct):
+    idle: bool = False
+
+
 class _VerdictQuery(msgspec.Struct, forbid_unknown_fields=True):
     """A misspelt `baseline` must not quietly give the verdict against another tag."""
 
@@ -96,7 +100,7 @@ class ReadApi:
             "/": _Route(lambda _: _Reply(view.render(history.look()), "text/html; charset=utf-8")),
             "/healthz": _Route(lambda _: _json({"status": "ok"})),
             "/readyz": _Route(self._readiness),
-            "/v1/status": _Route(lambda _: _json(monitor.snapshot())),
+            "/v1/status": _Route(self._status),
             "/v1/verdict": _Route(self._verdict),
             "/v1/sample": _Route(self._sample),
         }
@@ -137,6 +141,9 @@ class ReadApi:
         if (reason := self._monitor.unready()) is not None:
             raise UnavailableError(reason)
         return _json({"status": "ok"})
+
+    def _status(self, environ: WSGIEnvironment) -> _Reply:
+        return _json(self._monitor.snapshot(include_idle=_query(environ, _StatusQuery).idle))
 
     def _verdict(self, environ: WSGIEnvironment) -> _Reply:
         asked = _query(environ, _VerdictQuery)

@@ -35,8 +35,8 @@ HOUR, DAY, WEEK = map(Duration, ("1h", "1d", "7d"))
 
 # What can be wrong with the evidence, or can block beside ε. docs/verdicts.md describes each.
 Objection = Literal[
-    "anchor", "baseline", "drift", "late_labels", "lost_picks", "names", "runs", "sample", "sampling",
-    "skipped", "stale", "success", "targets", "traffic", "unlabelled", "unmatched", "upgrade",
+    "anchor", "baseline", "drift", "late_labels", "lost_picks", "names", "refused", "runs", "sample",
+    "sampling", "skipped", "stale", "success", "targets", "traffic", "unlabelled", "unmatched", "upgrade",
 ]  # fmt: skip
 
 
@@ -65,7 +65,7 @@ class Rules:
     retention: Duration = WEEK
     """How long a decision can be labelled or corrected. Counts are kept for good."""
     max_series: int = 5_000
-    """How many pairs of selector and tag may be live at once."""
+    """How many pairs of selector and tag may be live. Past that, a fifth as many are kept for busy tags."""
 
     def __post_init__(self) -> None:
         for name in ("label_wait", "stale_after", "retention"):

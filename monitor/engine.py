@@ -1,6 +1,7 @@
 """A monitor on one node, with no clock and no sockets: it is handed its input and the time."""
 
 import threading
+import time
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -52,7 +53,7 @@ class Backend(Protocol):
 
     def reset(self, emptied: list[Series], now: float) -> None: ...
 
-    def sample(self, share: float, rng: Random) -> list[Outcome]: ...
+    def sample(self, tag: str, share: float, rng: Random) -> list[Outcome]: ...
 
     def maintain(self, now: float) -> bool:
         """Do a little upkeep, and say whether more is due at once."""
@@ -116,9 +117,14 @@ class Engine(Backend):
                 self._registry.epochs = epochs
                 raise
 
-    def sample(self, share: float, rng: Random) -> list[Outcome]:
-        with self.lock, self.store.transaction():
-            return list(self._pipeline.sample(share, rng))
+    def sample(self, tag: str, share: float, rng: Random) -> list[Outcome]:
+        parts, drawn = self._pipeline.sample(tag, share, rng), list[Outcome]()
+        while True:
+            with self.lock, self.store.transaction():
+                if (part := next(parts, None)) is None:
+                    return drawn
+            drawn += part
+            time.sleep(0)  # a lock is not fair, so a waiting writer needs this chance to take it
 
     def queries(self, series: Series) -> Iterable[UnitRecord]:
         with suppress(DamagedError), self.lock, self.store.transaction():
@@ -172,7 +178,7 @@ class Engine(Backend):
             with self.store.transaction():
                 self._counters.save(checkpoint.changed, now)
                 self.store.trim_journal(checkpoint.position)
-            self._registry.live = live
+            self._registry.keep_only(live)
         self.read_model.mark_saved(checkpoint)
         self._checkpointed = now
 

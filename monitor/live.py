@@ -90,10 +90,11 @@ class LiveMonitor:
             sampler = Sampler(
                 model.counts(now), model.rivals(tag, selector, now), now - model.rules.retention
             )
+            draw = partial(self._backend.sample, tag)
             if unanswered:
-                drawn = sampler.unanswered(n, self._backend.sample, Random(seed))
+                drawn = sampler.unanswered(n, draw, Random(seed))
             else:
-                drawn, marks = sampler.fresh(n, self._backend.sample, Random(seed))
+                drawn, marks = sampler.fresh(n, draw, Random(seed))
                 self.ingest([Batch(labels=marks)])
         return [decision_of(outcome.pick) for outcome in drawn]
 

@@ -50,7 +50,7 @@ class Sampler:
 
     def _drawn(self, n: int, unlabelled: int, draw: Draw, rng: Random, *, asked: bool) -> list[Outcome]:
         """In random order, and with at least `n` that lack gold if there are that many."""
-        share = 1.5 * n / max(unlabelled, 1)
+        share = (n + 3 * math.sqrt(n)) / max(unlabelled, 1)
         while True:
             drawn = [each for each in draw(share, rng) if self._is_open(each) and _is_asked(each) == asked]
             if sum(map(_lacks_gold, drawn)) >= n or share >= 1:

@@ -19,12 +19,12 @@ from pickwatch.collector.pull.pulling import OVERLAP, Progress, Puller
 from pickwatch.collector.pull.source import Source, rfc3339
 from pickwatch.commands.options import WritePort
 from pickwatch.events.answers import drawn_rows
-from pickwatch.events.atomic import replacing
 from pickwatch.events.errors import BadInputError, UnavailableError
 from pickwatch.events.jsonl import decision_line
 from pickwatch.events.worksheet import CORRECT
 from pickwatch.monitor.config import HOUR, WEEK, Duration
 from pickwatch.settings import HTTP_ADDRESS
+from pickwatch.workbench.output_file import OutputFile, job_of
 
 _PROBLEMS_SHOWN = 20
 Names = Annotated[tuple[str, ...], Parameter(consume_multiple=True, show_default=False)]
@@ -37,8 +37,10 @@ class Pulling:
     """The first start time: 2026-11-01T00:00:00Z, a date in UTC, or an age such as 24h."""
     until: str | None = None
     """The start time to stop before."""
-    out: Annotated[Path | None, Parameter(allow_leading_hyphen=True)] = None
+    out: Path | None = None
     """Write decisions to this JSONL file, or - for standard output, and not to the sidecar."""
+    force: bool = False
+    """Replace --out, whatever it holds."""
     server: WritePort = HTTP_ADDRESS
     pool_size: int | None = None
     """The number of tools, for spans that do not list them."""
@@ -139,7 +141,10 @@ def _run(source: Source, options: Pulling, conventions: Conventions | None) -> N
         puller.feed(period, client, labels_only=options.labels_only)
         result = f"fed {client.url}"
     else:
-        with replacing(options.out) as file:
+        job = job_of("pull", source.place, since=options.since, until=options.until)
+        with OutputFile(
+            options.out, job, force=options.force, inputs={"sheet": options.worksheet}
+        ).open() as file:
             decisions = puller.decisions(period)
             file.writelines(map(decision_line, decisions))
         result = f"wrote {len(decisions):,} decisions"

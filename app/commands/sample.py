@@ -9,9 +9,9 @@ from pickwatch.collector.client.push import contents_of
 from pickwatch.collector.client.sidecar import Client
 from pickwatch.commands.options import ReadPort
 from pickwatch.events import worksheet
-from pickwatch.events.answers import is_table
 from pickwatch.events.errors import BadInputError
 from pickwatch.events.model import DEFAULT_SELECTOR, UNTAGGED, Decision
+from pickwatch.events.tables import is_table
 from pickwatch.monitor.pipeline.outcome import Outcome
 from pickwatch.settings import METRICS_ADDRESS
 from pickwatch.workbench.logs import Log, run

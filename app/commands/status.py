@@ -12,7 +12,9 @@ from pickwatch.exporters.table import plain, status_table
 from pickwatch.settings import METRICS_ADDRESS
 
 
-def status(*, server: ReadPort = METRICS_ADDRESS, watch: bool = False, json: bool = False) -> None:
+def status(
+    *, server: ReadPort = METRICS_ADDRESS, watch: bool = False, json: bool = False, idle: bool = False
+) -> None:
     """Show the verdict of each series in a running sidecar.
 
     Example: pickwatch status --watch
@@ -20,6 +22,7 @@ def status(*, server: ReadPort = METRICS_ADDRESS, watch: bool = False, json: boo
     Args:
         watch: Keep the table up to date until interrupted.
         json: Print the whole status as JSON.
+        idle: Also list the series that have had no input for the retention.
     """
     client = Client(server, retries=0)
     if watch and json:
@@ -28,9 +31,9 @@ def status(*, server: ReadPort = METRICS_ADDRESS, watch: bool = False, json: boo
         with suppress(KeyboardInterrupt):
             _watch(client, Console())
     elif json:
-        print(msgspec.json.encode(client.status()).decode())
+        print(msgspec.json.encode(client.status(idle=idle)).decode())
     else:
-        Console().print(status_table(client.status()))
+        Console().print(status_table(client.status(idle=idle)))
 
 
 def _watch(client: Client, console: Console) -> None:

@@ -1,8 +1,11 @@
 """Sends a file of decisions, labels or worksheet rows to a sidecar."""
 
+import os
+import platform
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from hashlib import blake2b
 from pathlib import Path
 from tempfile import SpooledTemporaryFile
 from typing import IO
@@ -51,6 +54,7 @@ class Contents:
     def __init__(self, decisions: IO[bytes], labels: IO[bytes], ids: LineIds) -> None:
         self.report = Report()
         self.answers: list[tuple[int, Label]] = []  # each with its place in the draw
+        self.unanswered: list[Label] = []
         self.derives_ids = False
         self.warning: str | None = None
         self._decisions = decisions
@@ -84,6 +88,7 @@ class Contents:
             self._labels.write(_encode(record) + b"\n")
         elif record.label is None:
             self.report.blank += 1
+            self.unanswered += filter(None, [record.subject])
         else:
             self.answers.append((record.number, record.label))
 
@@ -129,14 +134,23 @@ def push_file(
             report.errors.append(contents.warning)
         answers = contents.answers if allow_gaps else _before_first_gap(contents.answers, report)
         # Dated by the file, so that an answer which is changed and then changed back is no mere repeat.
-        saved = path.stat().st_mtime if path.is_file() else None
+        saved, origin = (path.stat().st_mtime, _origin_of(path)) if path.is_file() else (None, None)
         sourced = defaults | {"label_source": label_source} if label_source == "feedback" else defaults
         _send(contents.decisions(), sourced, client.send_events, report)
         _send(contents.labels(), defaults, client.send_labels, report)
-        _send((replace(label, ts=saved) for _, label in answers), defaults, client.send_labels, report)
+        dated = (replace(label, ts=saved, origin=origin) for _, label in answers)
+        _send(dated, defaults, client.send_labels, report)
+        if origin is not None:  # a blank cell may have been cleared
+            cleared = (replace(each, ts=saved, origin=origin, withdrawn=True) for each in contents.unanswered)
+            _send(cleared, defaults, client.send_labels, Report())
     if report == Report():
         report.errors.append("there is nothing in it to send")
     return report
+
+
+def _origin_of(sheet: Path) -> str:
+    """Two people may each fill in a part of one sheet, and neither's blanks may erase the other's answers."""
+    return blake2b(os.fsencode(f"{platform.node()}:{sheet.resolve()}"), digest_size=8).hexdigest()
 
 
 def _before_first_gap(answers: list[tuple[int, Label]], report: Report) -> list[tuple[int, Label]]:

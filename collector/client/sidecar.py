@@ -66,8 +66,8 @@ class Client(Service):
     def reset(self, tag: str, selector: str | None = None) -> list[ChangedSeries]:
         return self._administer("/v1/reset", tag, selector)
 
-    def status(self) -> Snapshot:
-        return self._ask("/v1/status", Snapshot)
+    def status(self, *, idle: bool = False) -> Snapshot:
+        return self._ask("/v1/status", Snapshot, query={"idle": "true" if idle else None})
 
     def verdict(self, tag: str, selector: str | None = None, baseline: str | None = None) -> SeriesStatus:
         return self._ask(

@@ -125,7 +125,8 @@ def label_in(decision: Decision) -> Label | None:
     if not values:
         return None
     is_verdict = "target" in values or "wrong" in values
-    return Label(label_source=decision.label_source or ("gold" if is_verdict else None), **values)
+    source = decision.label_source or ("gold" if is_verdict else None)
+    return Label(label_source=source, judge_name=decision.judge_name, **values)
 
 
 def _version(resource: View, service: str | None) -> str | None:

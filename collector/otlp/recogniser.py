@@ -8,6 +8,7 @@ from pickwatch.collector.dialects.common.options import Options
 from pickwatch.collector.dialects.stated import StatedDialect
 from pickwatch.collector.dialects.table import BY_SCOPE, CONVERSATION_KEYS, DIALECTS
 from pickwatch.collector.dialects.values import name_of
+from pickwatch.collector.otlp.twin_responses import TwinResponses
 from pickwatch.collector.otlp.view import Attributes, View
 from pickwatch.monitor.traces.facts import SpanFact
 
@@ -22,6 +23,7 @@ class Recogniser:
 
     def __init__(self, conventions: Conventions, scores: bool) -> None:
         self.conventions = conventions
+        self.twins = TwinResponses()
         self.options = Options(scores, conventions.skill_tools)
         self.stated = StatedDialect(conventions)
         self._ranked = list(dict.fromkeys([*DIALECTS, CONVERSATION_KEYS[0], *self.stated.keys]))

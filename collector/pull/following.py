@@ -38,6 +38,7 @@ class Follower:
         self._unrecalled: float | None = self._resume_at()  # the source has seen no span before this
         self._sent_spans: dict[tuple[bytes, int], float] = {}
         self._sent_labels: set[Label] = set()
+        self._listed: dict[str | None, float] = {}
 
     def poll_spans(self, now: float) -> None:
         """Send what is new since the cursor, or has turned up late within the overlap before it."""
@@ -54,13 +55,17 @@ class Follower:
             since = until
 
     def poll_labels(self, since: float) -> None:
-        """Send the new and edited annotations on all spans since then, pulled or not."""
+        """Send the new, edited and deleted annotations on all spans since then, pulled or not."""
         if self._unrecalled is not None and since < self._unrecalled:
             self._puller.source.recall(Period(since, self._unrecalled))
         self._unrecalled = None
         labels = self._puller.labels(since)
-        self._puller.send_labels([label for label in labels if label not in self._sent_labels], self._client)
-        self._sent_labels = set(labels)
+        listed = self._puller.listed
+        deleted = {origin for origin, at in self._listed.items() if at > since + 1 and origin not in listed}
+        fresh = [label for label in labels if label not in self._sent_labels]
+        fresh += [replace(label, withdrawn=True) for label in self._sent_labels if label.origin in deleted]
+        self._puller.send_labels(fresh, self._client)
+        self._sent_labels, self._listed = set(labels), listed
 
     def _resume_at(self) -> float:
         return max(self.cursor.since, self.cursor.through - self._puller.overlap)

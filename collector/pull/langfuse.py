@@ -13,7 +13,16 @@ from pickwatch.collector.dialects.evaluations import Evaluation
 from pickwatch.collector.dialects.values import fields_of
 from pickwatch.collector.pull.api import Api, Query
 from pickwatch.collector.pull.langfuse_spans import span_from
-from pickwatch.collector.pull.source import Annotation, Page, Period, page_of, rfc3339, shaped, subject_of
+from pickwatch.collector.pull.source import (
+    Annotation,
+    Page,
+    Period,
+    nanoseconds,
+    page_of,
+    rfc3339,
+    shaped,
+    subject_of,
+)
 from pickwatch.events.errors import BadInputError
 
 ApiVersion = Literal["v1", "v2"]
@@ -42,6 +51,7 @@ class _Subject(Struct, rename="camel"):
 
 class _LangfuseScore(Struct, rename="camel"):
     name: str
+    id: str | None = None
     value: Any = None
     data_type: str | None = None
     source: str | None = None
@@ -125,5 +135,6 @@ def _annotation(score: _LangfuseScore) -> Annotation | None:
     # A category's number is only its place in a list, or 0, so its word is all that counts.
     is_number = score.data_type not in ("CATEGORICAL", "TEXT") and not isinstance(score.value, str)
     number, word = (score.value, None) if is_number else (None, score.string_value or score.value)
-    subject = subject_of(trace, span, score.updated_at or score.timestamp)
-    return Annotation(Evaluation(score.name, number, word, subject), by_person=score.source == "ANNOTATION")
+    subject = subject_of(trace, span, score.updated_at or score.timestamp, score.id or score.name)
+    evaluation = Evaluation(score.name, number, word, subject)
+    return Annotation(evaluation, score.source == "ANNOTATION", nanoseconds(score.timestamp) / 1e9)

@@ -27,6 +27,7 @@ class _Result(Struct):
 
 class _PhoenixAnnotation(Struct):
     name: str
+    id: str | None = None
     span_id: str | None = None
     trace_id: str | None = None
     annotator_kind: str | None = None
@@ -67,16 +68,16 @@ class Phoenix:
 
     def annotations(self, since: float | None) -> Iterator[Annotation]:
         self._known = {span: known for span, known in self._known.items() if known[1] >= (since or 0)}
-        traces = list({trace: None for trace, _ in self._known.values()})
+        traces = dict(sorted(self._known.values(), reverse=True))  # each with its earliest start
         for found in (
             *self._annotations_on("span", list(self._known)),
-            *self._annotations_on("trace", traces),
+            *self._annotations_on("trace", list(traces)),
         ):
             trace = self._known[found.span_id][0] if found.span_id in self._known else found.trace_id
             if trace and found.result:
-                subject = subject_of(trace, found.span_id, found.updated_at)
+                subject = subject_of(trace, found.span_id, found.updated_at, found.id or found.name)
                 evaluation = Evaluation(found.name, found.result.score, found.result.label, subject)
-                yield Annotation(evaluation, by_person=found.annotator_kind == "HUMAN")
+                yield Annotation(evaluation, found.annotator_kind == "HUMAN", traces.get(trace, 0.0))
 
     def _annotations_on(self, kind: str, ids: list[str]) -> Iterator[_PhoenixAnnotation]:
         for at in range(0, len(ids), _IDS_PER_REQUEST):

@@ -40,6 +40,7 @@ class Puller:
         self.source = source
         self.overlap = overlap
         self.progress = Progress()
+        self.listed: dict[str | None, float] = {}  # the annotations that were last read, by their origin
         self._with_scores = Recogniser(conventions, scores=True)
         self._with_margins = Recogniser(conventions, scores=False)
         self._labeller = Labeller(conventions, sheet or Sheet())
@@ -68,11 +69,10 @@ class Puller:
             yield self._counted(page)
 
     def labels(self, since: float | None, traces: set[str] | None = None) -> list[Label]:
-        found = self._labeller.read(
-            each
-            for each in self.source.annotations(since)
-            if traces is None or each.evaluation.subject.trace_id in traces
-        )
+        listing = self.source.annotations(since)
+        wanted = [each for each in listing if traces is None or each.evaluation.subject.trace_id in traces]
+        self.listed = {each.evaluation.subject.origin: each.listed_at for each in wanted}
+        found = self._labeller.read(wanted)
         self.progress.labels.update(label.label_source or "judge" for label in found.labels)
         self.progress.unread += found.unread
         self.progress.problems += found.problems

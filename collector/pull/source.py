@@ -50,6 +50,7 @@ class Page(Struct, gc=False):
 class Annotation(Struct, gc=False):
     evaluation: Evaluation
     by_person: bool
+    listed_at: float = 0.0  # a listing of the annotations since any earlier time includes it
 
 
 class Source(Protocol):
@@ -90,9 +91,10 @@ def span_id_of(name: str) -> bytes:
     return _id_of(name, 8)
 
 
-def subject_of(trace: str, span: str | None, time: datetime | None) -> Label:
+def subject_of(trace: str, span: str | None, time: datetime | None, origin: str) -> Label:
     span_id = span_id_of(span).hex() if span else None
-    return Label(trace_id=trace_id_of(trace).hex(), span_id=span_id, ts=nanoseconds(time) / 1e9 or None)
+    ts, digest = nanoseconds(time) / 1e9 or None, _id_of(f"{trace}:{span}:{origin}", 8).hex()
+    return Label(trace_id=trace_id_of(trace).hex(), span_id=span_id, ts=ts, origin=digest)
 
 
 def flattened(value: Any, prefix: str = "", *, lists: bool = False) -> Iterator[tuple[str, Any]]:

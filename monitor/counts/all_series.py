@@ -12,6 +12,7 @@ from pickwatch.monitor.times import DAY, HOUR, WEEK
 Tags = Mapping[str, Counters]
 # Seconds are told apart for twice the default wait for a label.
 _FINE_SPAN = 2 * HOUR
+_FEW = 10
 
 
 class AllSeries:
@@ -52,6 +53,18 @@ class AllSeries:
         return type(self)(self.selectors, limits).replaced(
             {s: each.aged(*limits) for s, each in aging.items()}
         )
+
+    def without_strays(self, before: float) -> Self:
+        """Less the long idle tags of a few decisions each, as a careless client makes them."""
+        kept = {
+            selector: {
+                tag: each
+                for tag, each in tags.items()
+                if each.marks.touched > before or not 0 < each.selections.total < _FEW or each.marks.promotion
+            }
+            for selector, tags in self.selectors.items()
+        }
+        return type(self)({selector: tags for selector, tags in kept.items() if tags}, self.limits)
 
     def replaced(self, changed: Mapping[Series, Counters]) -> Self:
         copies = {selector: dict(self.tags(selector)) for selector in {series[0] for series in changed}}

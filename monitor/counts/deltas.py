@@ -9,7 +9,7 @@ from typing import Any, Final
 from pickwatch.estimators.counts import judge_level
 from pickwatch.events.model import target_name
 from pickwatch.monitor.counts import keys
-from pickwatch.monitor.counts.changes import Amounts, Change, Changes, add_amounts
+from pickwatch.monitor.counts.changes import ANY_SELECTOR, Amounts, Change, Changes, add_amounts
 from pickwatch.monitor.pipeline.outcome import MergedLabels, Outcome, Pick, Series, UnjoinedLabel
 from pickwatch.monitor.times import MINUTE, clamped, delay_level, tick_of
 
@@ -157,6 +157,9 @@ class Deltas:
         if label.state == "unmatched" or label.state == "diverted":
             family = keys.Unmatched if label.state == "unmatched" else keys.Diverted
             ticks[family(label.selector, label.service, label.kind)].append(int(label.settles))
+
+    def refused(self, series: Series) -> None:
+        self._entries[ANY_SELECTOR, series[1], +1].untimed[keys.Refused(series[0])] += 1
 
     def _tick(self, when: float) -> int:
         tick = tick_of(when)

@@ -169,6 +169,13 @@ class Diverted(Unmatched, frozen=True, tag="diverted"):
     """Gold targets that went to a retrieval which they do not fit, because no tool was picked."""
 
 
+class Refused(NamedKey, frozen=True, tag="refused"):
+    """Decisions of a live tag for which there was no room, by their selector."""
+
+    has_time = False
+    counts_unnamed = True
+
+
 class Unjoined(Key, frozen=True, tag="strays"):
     """Labels that belong to no one decision, by when they were received."""
 
@@ -178,5 +185,5 @@ class Unjoined(Key, frozen=True, tag="strays"):
 AnyKey = (
     Selections | Unlabelled | Pickless | Heard | Total | Confused | Picked | Margin | Sampled | Delay
     | Counted | Targeted | Probed | ByPoolSize | Unmatched | Diverted | Unjoined
-    | Lagging | CountedPick | Respelt | Trait | Feedback
+    | Lagging | CountedPick | Respelt | Trait | Feedback | Refused
 )  # fmt: skip

@@ -77,13 +77,14 @@ class Replica(Backend):
         work = pack(Work(StageInputs(), dict.fromkeys(emptied, epoch)))
         self._publisher.send((self._kafka.name(INPUT), at, None, work) for at in range(self._partitions))
 
-    def sample(self, share: float, rng: Random) -> list[Outcome]:
+    def sample(self, tag: str, share: float, rng: Random) -> list[Outcome]:
         """From this replica's partitions, which a hash has filled with a fair share of the decisions."""
 
         async def drawn() -> list[Outcome]:
             if not self._workers:
                 raise UnavailableError("this replica has no partition to draw from: ask another")
-            return [each for worker, _ in self._workers.values() for each in worker.sample(share, rng)]
+            workers = [worker for worker, _ in self._workers.values()]
+            return [each for worker in workers for each in await worker.sample(tag, share, rng)]
 
         return self._publisher.run(drawn())
 

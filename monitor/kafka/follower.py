@@ -74,7 +74,7 @@ class Follower:
         self.read_model.counts(now)
         if abs(now - self._registry_at) >= CHECKPOINT_SECONDS:
             self._registry_at = now
-            self.registry.live.intersection_update(self.read_model.registry(now).live)
+            self.registry.keep_only(self.read_model.registry(now).live)
 
     def queries(self, series: Series) -> Iterable[UnitRecord]:
         rows = self._queries.get(series_key(series), {}).copy()

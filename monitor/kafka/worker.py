@@ -5,19 +5,20 @@ an entry in the journal with the changes to the counts and the new offset. All o
 Every partition has its own transactional id, so a new owner fences the old, even one that was only paused.
 """
 
+import asyncio
 import logging
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 from random import Random
 from typing import NamedTuple
 
 from aiokafka import AIOKafkaProducer, ConsumerRecord, TopicPartition
 
-from pickwatch.events.errors import BadInputError
+from pickwatch.events.errors import BadInputError, UnavailableError
 from pickwatch.monitor.batch import Receipt
 from pickwatch.monitor.counts.deltas import Deltas
-from pickwatch.monitor.counts.registry import SeriesRegistry, after_resets
+from pickwatch.monitor.counts.registry import after_resets
 from pickwatch.monitor.kafka import clients
 from pickwatch.monitor.kafka.changelog import Changelog
 from pickwatch.monitor.kafka.checkpoints import Checkpoints
@@ -80,8 +81,14 @@ class Worker:
         self._next_sweep = 0.0
         self._checkpoints = Checkpoints(kafka, follower)
 
-    def sample(self, share: float, rng: Random) -> Iterable[Outcome]:
-        return self._pipeline.sample(share, rng) if self._pipeline else ()
+    async def sample(self, tag: str, share: float, rng: Random) -> list[Outcome]:
+        drawn: list[Outcome] = []
+        for part in self._pipeline.sample(tag, share, rng) if self._pipeline else ():
+            drawn += part
+            await asyncio.sleep(0)
+            if self._pipeline is None:
+                raise UnavailableError("a partition moved to another replica during the draw: ask again")
+        return drawn
 
     async def run(self) -> None:
         store = Store(self._path, is_copy=True)
@@ -152,8 +159,7 @@ class Worker:
         may_join: bool,
     ) -> list[Message]:
         deltas, onward, rules = Deltas(), StageInputs(), self._read_model.rules
-        shared = self._follower.registry
-        registry = SeriesRegistry(shared.limit, shared.live, shared.epochs.copy())
+        registry = self._follower.registry.with_own_epochs()
         for series, epoch in self._resets.items():  # until the journal shows them
             registry.reset(series, epoch, deltas)
         now, at, arrivals = 0.0, 0, _decoded(records, receipt)

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from pickwatch.events.model import Decision
 from pickwatch.monitor.pipeline.context import Context
-from pickwatch.monitor.pipeline.labels import inline_labels, merged, pick_of
+from pickwatch.monitor.pipeline.labels import inline_labels, merged, pick_of, standing
 from pickwatch.monitor.pipeline.outcome import Outcome, ReceivedLabel, ReportedDecision, Series, UnjoinedLabel
 from pickwatch.monitor.pipeline.records import DecisionRecord, DecisionUpdate
 from pickwatch.monitor.traces.attach import fits
@@ -39,7 +39,7 @@ def update_decision(record: DecisionRecord, update: DecisionUpdate, context: Con
             by_series.setdefault(report.pick.series, []).append(report)
     labels: dict[Series, list[ReceivedLabel]] = {}
     unjoined = []
-    for entry in record.labels:
+    for entry in standing(record.labels):
         owners = [series for series in by_series if fits(entry.label, *series)]
         if len(owners) == 1:
             labels.setdefault(owners[0], []).append(entry)
@@ -57,9 +57,7 @@ def outcome_of(
     """One outcome from every report of a decision. Where they differ, the latest holds."""
     pick = reports[0].pick
     if not pick.run_length and pick.unit is None:
-        pick = replace(
-            pick, run_length=1
-        )  # release 0.1 stored it, and with no rivals its rules were the same
+        pick = replace(pick, run_length=1)  # release 0.1 stored it, and its rules agree for a lone pick
     if len(reports) > 1:
         pick = max(
             (report.pick for report in reports), key=lambda pick: (pick.when, pick.received, repr(pick))

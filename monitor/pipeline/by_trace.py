@@ -15,7 +15,7 @@ from pickwatch.events.model import UNTAGGED, Decision
 from pickwatch.monitor.pipeline.by_decision import outcome_of
 from pickwatch.monitor.pipeline.by_unit import drawn_in_run
 from pickwatch.monitor.pipeline.context import Context
-from pickwatch.monitor.pipeline.labels import by_slot, inline_labels, pick_of, says_wrong
+from pickwatch.monitor.pipeline.labels import by_slot, inline_labels, pick_of, says_wrong, standing
 from pickwatch.monitor.pipeline.outcome import (
     ReceivedLabel,
     ReportedDecision,
@@ -76,7 +76,7 @@ def join_trace(
         found, reported = _with_events(trace_id, found, reported, record.events)
     if len(reported) > 1:
         reported = _with_standing(reported)
-    labels = labels_on(record.spans) + record.labels
+    labels = labels_on(record.spans) + standing(record.labels)
     if not labels:
         return found, reported, []
     attached = attach(labels, found, record.parents, record.spans)
@@ -120,11 +120,11 @@ def _merge_facts(record: TraceRecord, facts: TraceFacts, context: Context, last_
     record.spans = list(known.values())
 
 
-def _fullness(span: SpanFact) -> tuple[bool, bool, int, bytes]:
+def _fullness(span: SpanFact) -> tuple[bool, bool, bool, int, bytes]:
     # One span can come by two ways, and only the span processor's copy has what its hooks added.
     packed = msgspec.msgpack.encode(span)
     # A pulled copy may have only a guess at its service and tag, so any other outranks it.
-    return not span.pulled, span.label is not None, len(packed), packed
+    return span.is_twin, not span.pulled, span.label is not None, len(packed), packed
 
 
 def _merge_events(record: TraceRecord, arrivals: list[Decision], context: Context, last_reset: float) -> None:

@@ -21,6 +21,7 @@ from pickwatch.monitor.pipeline.outcome import (
     meant_for,
     standing_like,
 )
+from pickwatch.monitor.pipeline.records import StageInputs
 
 # A record is read and written whole, so its size bounds the cost of a late arrival.
 MAX_PER_RECORD: Final = 10_000
@@ -74,6 +75,11 @@ class Context:
         """What came by then and comes again is new, since a reset may have made us forget it."""
         return max((epoch for (_, tag), epoch in self._registry.epochs.items() if tag in tags), default=0.0)
 
+    def expect(self, inputs: StageInputs) -> None:
+        registry = self._registry
+        if len(registry.live) + len(inputs.traces) + len(inputs.decisions) > registry.limit:
+            registry.expect(inputs.tags())
+
     def has_room(self, item: str, held: int) -> bool:
         if held >= self.limit:
             self.receipt.refuse(item, f"more than {self.limit:,} {item} for one trace or event id")
@@ -89,7 +95,7 @@ class Context:
                 self.count("labels", "repeated")
             elif self.has_room("labels", len(known)):
                 known[label] = ReceivedLabel(label, self.now + at * self.label_spacing)
-                self.count("labels", "accepted", not label.asked)
+                self.count("labels", "accepted", not (label.asked or label.withdrawn))
         return list(known.values())
 
     def revise(self, old: list[Outcome], new: list[Outcome]) -> list[Outcome]:
@@ -150,6 +156,8 @@ class Context:
     def _admits(self, item: str, series: Series) -> bool:
         if series in self._registry.live or self._registry.admit(series):
             return True
+        if self._registry.has_tag(series[1]):
+            self.deltas.refused(series)
         self.receipt.refuse(
             item, f"tag {series[1]!r} would pass the limit of {self._registry.limit:.0f} series"
         )

@@ -121,6 +121,14 @@ def inline_labels(decision: Decision, received: float) -> tuple[ReceivedLabel, .
     return (ReceivedLabel(label, received, delayed=False),) if slots_of(label) else ()
 
 
+def standing(labels: list[ReceivedLabel]) -> list[ReceivedLabel]:
+    """Those that were not withdrawn."""
+    if not (withdrawals := [each for each in labels if each.label.withdrawn]):
+        return labels
+    ends = {each.label.origin: each.when for each in sorted(withdrawals, key=attrgetter("when"))}
+    return [each for each in labels if each.when > ends.get(each.label.origin, -math.inf)]
+
+
 def slots_of(label: Label) -> list[Slot]:
     """What a label speaks to. Labels replace each other only within a slot, so nothing else erases gold."""
     source: LabelSource = label.label_source or "gold"

@@ -9,7 +9,7 @@ from typing import Any
 from msgspec import Struct, field
 from msgspec.structs import astuple
 
-from pickwatch.events.model import Decision, Label
+from pickwatch.events.model import UNTAGGED, Decision, Label
 from pickwatch.monitor.pipeline.outcome import Outcome, ReceivedLabel, ReportedDecision, UnjoinedLabel
 from pickwatch.monitor.traces.facts import SpanFact, TraceFacts
 
@@ -91,7 +91,7 @@ class UnitUpdate(Struct, array_like=True, gc=False):
 
 
 class StageInputs(Struct, array_like=True, gc=False):
-    """News by the stage that takes it, and by its key there. Kafka splits it by the same keys."""
+    """Input by the stage that takes it, and by its key there. Kafka splits it by the same keys."""
 
     traces: dict[bytes, TraceUpdate] = field(default_factory=dict)
     nameless: dict[bytes, list[Decision]] = field(default_factory=dict)  # by a digest of their content
@@ -99,6 +99,16 @@ class StageInputs(Struct, array_like=True, gc=False):
     decisions: dict[bytes, DecisionUpdate] = field(default_factory=dict)
     units: dict[bytes, UnitUpdate] = field(default_factory=dict)
     queries: dict[bytes, UnitUpdate] = field(default_factory=dict)
+
+    def tags(self) -> Iterator[str | None]:
+        """The tag of each decision, as far as that can be told before its stage has run."""
+        for trace in self.traces.values():
+            yield from (each.tag or UNTAGGED for each in trace.events)
+            for span in (span for facts in trace.facts for span in facts.spans):
+                yield (span.statement and span.statement.tag) or span.origin.tag or UNTAGGED
+        for update in self.decisions.values():
+            yield from (each.tag or UNTAGGED for each in update.events)
+            yield from (each.pick.tag for reports in update.traces.values() for each in reports)
 
     def __bool__(self) -> bool:
         return any(astuple(self))

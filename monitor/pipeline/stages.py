@@ -70,6 +70,7 @@ class Pipeline:
 
     def run(self, inputs: StageInputs, context: Context, onward: StageInputs) -> StageInputs:
         """Give each stage its input. Returns `onward`, with what the stages pass on to each other."""
+        context.expect(inputs)
         if inputs.traces:
             self._by_trace(inputs.traces, context, onward)
         if inputs.nameless:
@@ -100,23 +101,14 @@ class Pipeline:
     def oldest(self) -> float | None:
         return min(filter(None, (table.oldest() for table in (*self._tables, self.queries))), default=None)
 
-    def sample(self, share: float, rng: Random) -> Iterator[Outcome]:
-        """Each decision that was drawn to stand for its unit, with the same chance."""
-        joined: list[TraceRecord | DecisionRecord] = [
-            *self._traces.sample(share, rng),
-            *self._decisions.sample(share, rng),
-        ]
-        found = [each for record in joined for each in record.outcomes if _needs_no_record(each.pick)]
-        for table in (self._units, self.queries):
-            for unit in table.sample(share, rng):
-                found += [
-                    each
-                    for each in representatives(unit)
-                    if each.pick.run_length and not (each.pick.unit or "").startswith(EVENT_UNIT)
+    def sample(self, tag: str, share: float, rng: Random) -> Iterator[list[Outcome]]:
+        """In parts, each of a tag's decisions that stand for their units, with the same chance."""
+        tables: list[Table[Any]] = [self._traces, self._decisions, self._units, self.queries]
+        for table in tables:
+            for records in table.sample(share, rng, holding=tag):
+                yield [
+                    each for record in records for each in _standing(record) if _is_askable(each.pick, tag)
                 ]
-        yield from (
-            each for each in found if each.pick.is_drawn and not (each.pick.forced or each.pick.unmatched)
-        )
 
     def _name(self, nameless: dict[bytes, list[Decision]], context: Context, onward: StageInputs) -> None:
         """An event with no id gets its content, and how many came before with the same."""
@@ -147,6 +139,17 @@ class Pipeline:
         for key, update in updates.items():
             update_decision(records.setdefault(key, DecisionRecord()), update, context)
         _save(self._decisions, DecisionRecord, records, updates, context)
+
+
+def _standing(record: TraceRecord | DecisionRecord | UnitRecord) -> list[Outcome]:
+    if isinstance(record, UnitRecord):
+        return [each for each in representatives(record) if each.pick.run_length]
+    return [each for each in record.outcomes if _needs_no_record(each.pick)]
+
+
+def _is_askable(pick: Pick, tag: str) -> bool:
+    is_copy = (pick.unit or "").startswith(EVENT_UNIT)  # which is there only to be paired
+    return pick.tag == tag and pick.is_drawn and not (pick.forced or pick.unmatched or is_copy)
 
 
 def _needs_no_record(pick: Pick) -> bool:

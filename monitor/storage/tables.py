@@ -8,6 +8,7 @@ from random import Random
 from typing import Any, ClassVar, Final, Generic, TypeVar
 
 import msgspec
+import numpy as np
 
 from pickwatch.monitor.storage.disk_index import as_json
 from pickwatch.monitor.storage.integrity import DamagedError, add_checksums, checksum, verified
@@ -19,6 +20,7 @@ Written = list[tuple[str, Row]]  # each with the name of its table
 # Many rows a statement: sqlite3 gives up the GIL at each one, and a busy agent is slow to return it.
 _ROWS_PER_STATEMENT: Final = 128
 _ROWS_PER_SWEEP: Final = 2_000  # a few milliseconds, so that expiry never holds up ingestion
+_ROWS_PER_DRAW: Final = 2_000
 _ROWS_PER_CHECK: Final = 1_000
 _CHECKED_BYTES: Final = 2 * 2**20
 _encode: Final = msgspec.msgpack.Encoder().encode
@@ -60,13 +62,19 @@ class Table(ABC, Generic[T]):
             self._written += [(self._name, row) for row in rows]
         return too_large
 
-    def sample(self, share: float, rng: Random) -> Iterator[T]:
-        """Each record with the same chance, at a cost that follows the number drawn."""
+    def sample(self, share: float, rng: Random, holding: str) -> Iterator[list[T]]:
+        """Each record that holds a name, with the same chance. Other work may be done between two parts."""
         bounds = f"SELECT (SELECT min(id) FROM {self._name}), (SELECT max(id) FROM {self._name})"
         first, last = self._db.execute(bounds).fetchone()
-        ids = range(0) if first is None else range(first, last + 1)
-        for chunk in _chunks(rng.sample(ids, min(int(share * len(ids) + rng.random()), len(ids)))):
-            yield from self._with_ids(chunk).values()
+        query = f"{self._rows} WHERE id IN (SELECT value FROM json_each(?)) AND instr(value, ?)"
+        share, draw = min(share, 1.0), np.random.default_rng(rng.getrandbits(64))
+        step = int(_ROWS_PER_DRAW / share)
+        for start in range(first or 0, (last or -1) + 1, step):
+            size = min(step, last + 1 - start)
+            ids = start + np.sort(draw.choice(size, draw.binomial(size, share), replace=False))
+            yield list(
+                self._decoded(self._db.execute(query, (as_json(ids.tolist()), _encode(holding)))).values()
+            )
 
     def oldest(self) -> float | None:
         """When the stalest record was last saved."""

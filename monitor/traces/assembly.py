@@ -46,7 +46,7 @@ class _Assembly:
         self._tree = tree
         self._by_role: dict[str, list[SpanFact]] = {}
         self._pseudo_tools: tuple[str, ...] = ()
-        self._has_context = self._has_skills = False
+        self._has_context = self._has_skills = self._has_twins = False
         self._first_call: float | None = None
         self._above_runs: set[bytes] | None = None
         for fact in tree.facts:
@@ -62,9 +62,13 @@ class _Assembly:
                 self._has_context = True
             if fact.skills:
                 self._has_skills = True
+            if fact.is_twin:
+                self._has_twins = True
 
     def decisions(self) -> list[Found]:
         selections = self._selections()
+        if self._has_twins:
+            selections = [each for each in selections if not any(fact.is_twin for fact in each.facts)]
         if len(selections) > 1:
             selections.sort(key=self._place)
         return [self._found(each, picks) for each in selections if (picks := self._picks(each)) is not None]

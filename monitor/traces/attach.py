@@ -47,13 +47,14 @@ def attach(
     homeless: list[ReceivedLabel] = []
     reach = _Reach(decisions, parents)
     unseen = _unseen_picks(decisions, spans)
+    shows_all = bool(spans) and not any(span.is_twin for span in spans)
     for entry in labels:
         label = entry.label
         places = reach.of(label)
         if unseen and places and reach.begins_unseen(label, places[0], unseen):
             places = []
         if not places:
-            is_in_sight = spans and (label.span_id is None or bytes.fromhex(label.span_id) in parents)
+            is_in_sight = shows_all and (label.span_id is None or bytes.fromhex(label.span_id) in parents)
             (homeless if is_in_sight and _is_gold_target(label) else attached.waiting).append(entry)
         elif len(places) > 1 and label.target is None:
             attached.ambiguous.append(entry)

@@ -108,6 +108,7 @@ class SpanFact(Struct, array_like=True, omit_defaults=True, gc=False):
     returned: int | None = None  # how many documents a retrieval gave
     logged: bool = False  # a tool run that is known from a log record, and has no span of its own
     is_call_loop: bool = False  # Semantic Kernel's span around the calls that a model makes
+    is_twin: bool = False  # another trace has the same response, and counts it
 
 
 class TraceFacts(Struct, array_like=True, omit_defaults=True, gc=False):

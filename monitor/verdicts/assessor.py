@@ -49,6 +49,7 @@ class Assessor:
         self._queries, self._answers = queries, answers
         self.baselines = cache(lambda selector: Baselines(counts.tags(selector), rules.baseline))
         self._lateness, self._gold_waits = cache(self._lateness_of), cache(self._has_late_gold)
+        self._refused = cache(self._refused_selectors)
         self._selectors, self._earlier = cache(self._selectors_by_tag), cache(self._back_to_anchor)
 
     def series(self, only_tag: str | None = None) -> list[Series]:
@@ -138,7 +139,13 @@ class Assessor:
             wrong_label_delay=self._lateness(selector).outstanding(counters, now),
             stale=now - (counters[keys.Heard()].last(now + CLOCK_SLACK) or 0) > rules.stale_after,
             queries_version=versions,
+            refused=self._refused(tag),
         )
+
+    def _refused_selectors(self, tag: str) -> tuple[str, ...]:
+        """Those that made decisions under a tag, and still have no place."""
+        names = (key.name for key, _ in self._counts[ANY_SELECTOR, tag].family(keys.Refused))
+        return tuple(sorted(each for each in names if not self._counts[each, tag].selections.total))
 
     def _source(self, series: Series, since: float) -> Source:
         counters, of_tag = self._counts[series], self._counts[ANY_SELECTOR, series[1]]

@@ -20,6 +20,7 @@ from pickwatch.monitor.counts.changes import ANY_SELECTOR, Change, Changes, Prom
 from pickwatch.monitor.counts.registry import SeriesRegistry
 from pickwatch.monitor.pipeline.by_unit import series_key
 from pickwatch.monitor.pipeline.outcome import Series
+from pickwatch.monitor.pipeline.stages import QUERY_RETENTION
 from pickwatch.monitor.verdicts.assessor import Answer, Assessor, QueryStore
 from pickwatch.monitor.verdicts.baseline import with_settled_incumbents
 from pickwatch.monitor.verdicts.status import SeriesStatus, Snapshot
@@ -142,7 +143,8 @@ class ReadModel:
             if posted := [self._posted.popleft() for _ in range(len(self._posted))]:
                 self._counts, self._position = self._counts.plus(each for _, each in posted), posted[-1][0]
             if (limits := bucket_limits(now, self.rules.retention)) > self._counts.limits:
-                self._counts = with_settled_incumbents(self._counts, limits[1]).aged(limits)
+                kept = self._counts.without_strays(limits[1] - QUERY_RETENTION)
+                self._counts = with_settled_incumbents(kept, limits[1]).aged(limits)
             return self._counts, self._position, cause
 
 

@@ -49,6 +49,7 @@ GUARDS: tuple[Check, ...] = (
     guards.late_labels,
     guards.mixed_sampling,
     guards.stale_labels,
+    guards.refused_selectors,
 )
 WORST_FIRST = (BLOCK, NEED_MORE_DATA, ALLOW)
 

@@ -27,3 +27,11 @@ def test_a_setting_may_be_of_a_like_type(settings):
 def test_an_attribute_is_named_by_text():
     with pytest.raises(BadInputError, match="needs a name"):
         Conventions(attributes={"target": 5})
+
+
+def test_numpy_values_are_taken_as_plain_ones():
+    with Monitor(clock=lambda: np.float64(1.8e9)) as monitor:
+        fields = {"judge_wrong": np.float32(0.5), "query_id": np.int64(3), "wrong": np.True_}
+        monitor.record(np.str_("a"), tag="v1", **fields)
+        status = monitor.verdict("v1")
+    assert (status.wrong, status.judge_eps) == (1, 0.5)

@@ -127,7 +127,7 @@ def test_a_flood_of_bad_lines_is_counted_in_full_and_shown_in_part(push):
 @pytest.mark.parametrize(
     ("name", "content", "cause"),
     [
-        ("cut.jsonl.gz", gzip.compress(lines(*[RIGHT] * 5_000).encode())[:-12], "ended before"),
+        ("cut.jsonl.gz", gzip.compress(lines(*[RIGHT] * 5_000).encode(), mtime=0)[:-12], "ended before"),
         ("wide.jsonl", lines(RIGHT).encode("utf-16"), "not UTF-8"),
         ("sheet.xlsx", b"PK", "save it as CSV"),
         ("other.csv", b"tool,note\na,a\n", "no header that names its columns"),

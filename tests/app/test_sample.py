@@ -179,6 +179,21 @@ def test_an_answer_can_be_changed_and_changed_back(sidecar, rows, tmp_path):
         assert counts(sidecar) == [(1, wrong)]
 
 
+def test_a_cleared_cell_withdraws_the_answer_of_that_sheet_alone(sidecar, rows, tmp_path):
+    def pushed(name, answers, minute):
+        path = tmp_path / name
+        path.write_text(saved([row | {"correct": each} for row, each in zip(rows, answers, strict=False)]))
+        os.utime(path, (time.time() - 3600 + 60 * minute,) * 2)
+        assert push_file(path, Client(sidecar.http), {}, allow_gaps=True).accepted == sum(map(bool, answers))
+        return counts(sidecar)
+
+    assert pushed("mine.csv", ["yes", "no", ""], 1) == [(2, 1)]
+    assert pushed("yours.csv", ["", "", "no"], 2) == [(3, 2)]
+    assert pushed("mine.csv", ["yes", "", ""], 3) == [(2, 1)]
+    assert pushed("mine.csv", ["yes", "yes", ""], 4) == [(3, 1)]
+    assert sidecar.monitor.snapshot().labels["pending"] == 0
+
+
 def answer(picks, **cells):
     return answer_in({KEY: Row(1, "e1", picks, None, None, None, None).key, **cells})[1]
 
@@ -244,7 +259,7 @@ def test_ids_stay_text_in_a_link():
         ({"n": 0}, "at least 1"),
         ({"tag": "v9"}, "no decision with that tag"),
         ({"link": "https://traces.example/{trace}"}, "a link needs"),
-        ({"out": "log.jsonl"}, "may hold answers"),
+        ({"out": "log.jsonl"}, "would overwrite the log"),
         ({"out": "sheet.xlsx"}, "must end in"),
     ],
 )

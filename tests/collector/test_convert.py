@@ -25,7 +25,7 @@ def framed(*messages):
     [
         [message.SerializeToString() for message in (LOGS, FIRST, SECOND, FIRST)],
         [LINES],
-        [gzip.compress(LINES.replace(b"\n", b"\r\n\r\n"))],
+        [gzip.compress(LINES.replace(b"\n", b"\r\n\r\n"), mtime=0)],
         [LINES.decode().encode("utf-16")],
         [framed(FIRST, LOGS, SECOND)],
         [b"\n" + json.dumps(WHOLE, indent=2).encode()],
@@ -59,7 +59,7 @@ def test_a_long_export_is_read_a_request_at_a_time(tmp_path, form, pack):
         (FIRST.SerializeToString()[:-9], "not an OTLP protobuf trace request"),
         (framed(SECOND, FIRST)[:-9], "cut short"),
         (framed(FIRST) + b"\0\0", "cut short"),
-        (gzip.compress(LINES)[:-20], "file0"),
+        (gzip.compress(LINES, mtime=0)[:-20], "file0"),
         ("no-such-file", "no-such-file"),
     ],
     ids=["line", "protobuf", "framed", "length", "gzip", "missing"],

@@ -78,7 +78,7 @@ def test_one_bad_span_does_not_cost_the_rest(sidecar):
     [
         (b"\xff\xff", {}, 400, "protobuf"),
         (b"plain", {"Content_Encoding": "gzip"}, 400, "not valid gzip"),
-        (gzip.compress(b"\n\x00" * 99)[:-9], {"Content_Encoding": "gzip"}, 400, "not valid gzip"),
+        (gzip.compress(b"\n\x00" * 99, mtime=0)[:-9], {"Content_Encoding": "gzip"}, 400, "not valid gzip"),
         (zlib.compress(b"\n\x00" * 99)[:-5], {"Content_Encoding": "deflate"}, 400, "not valid deflate"),
         (b"", {"Content_Encoding": "br"}, 415, "Content-Encoding"),
         (b"", {"Origin": "http://localhost:3000"}, 403, "web page"),

@@ -157,7 +157,9 @@ def test_the_command_narrows_tags_and_reports_a_bad_record(langfuse, tmp_path):
 
 def test_a_failed_pull_leaves_the_old_file_and_shows_no_secret(langfuse, tmp_path):
     (out := tmp_path / "events.jsonl").write_text("old")
-    result = pickwatch("pull", "langfuse", "--out", out, env={"LANGFUSE_SECRET_KEY": "sk-lf-stale"})
+    result = pickwatch(
+        "pull", "langfuse", "--out", out, "--force", env={"LANGFUSE_SECRET_KEY": "sk-lf-stale"}
+    )
     assert result.returncode == 1
     assert "401" in result.stderr
     assert "stale" not in result.stderr

@@ -98,6 +98,19 @@ def test_new_and_edited_scores_on_an_old_span_are_taken(langfuse, sidecar, follo
         assert counts(sidecar) == [(1, 1, wrong)]
 
 
+@pytest.mark.parametrize(("is_deleted", "labelled"), [(True, 0), (False, 1)])
+def test_a_deleted_score_is_withdrawn_and_one_that_ages_out_is_not(
+    langfuse, sidecar, follow, is_deleted, labelled
+):
+    spans, follower = step(age=3 * DAY), follow(time.time())
+    sidecar.post("/v1/traces", otlp(spans), "application/x-protobuf")
+    langfuse.score("audit", False, trace_id(spans[0]), span_id(spans[0]))
+    follower.poll_labels(time.time() - DAY)
+    del langfuse.scores[:is_deleted]
+    follower.poll_labels(time.time() + (-DAY if is_deleted else DAY))
+    assert counts(sidecar) == [(1, labelled, labelled)]
+
+
 def test_the_command_outlives_an_outage_and_stops_cleanly(langfuse, sidecar, tmp_path):
     langfuse.failures = [(429, {"Retry-After": "never"})]
     command = [*PICKWATCH, "pull", "langfuse", "--follow", "--server", sidecar.http, "--interval", "50ms"]

@@ -92,7 +92,7 @@ def test_a_file_as_windows_saves_it(tmp_path, name, pack):
     [
         ("log.jsonl", b'{"chosen": "a"}\n\n{"pool_size": 2}\n', r"log.jsonl, line 3: .*`chosen`"),
         ("log.jsonl", '{"chosen": "a"}'.encode("utf-16"), "not UTF-8"),
-        ("log.jsonl.gz", gzip.compress(b'{"chosen": "a"}\n' * 9)[:-9], "ended before"),
+        ("log.jsonl.gz", gzip.compress(b'{"chosen": "a"}\n' * 9, mtime=0)[:-9], "ended before"),
     ],
     ids=["line", "utf-16", "cut"],
 )

@@ -31,7 +31,7 @@ def read(tmp_path):
         f'\ufeff"Trace ID";"Expected Tool";"Note"\r\n"{TRACE}";"find";"a;b\nc"\r\n;;\r\n',
         f"traceId\tground truth\n{TRACE.upper()}\t find \n{'1' * 32}\tN/A\n",
         f",context.trace_id,expected,Target\n0,{TRACE},an answer,find\n",
-        gzip.compress(json.dumps(LINE).encode()),
+        gzip.compress(json.dumps(LINE).encode(), mtime=0),
         json.dumps([LINE]),
         json.dumps([LINE, {"trace_id": "1" * 32, "target": float("nan")}], indent=1),
         json.dumps(LINE, indent=2),

@@ -1,3 +1,5 @@
+import time
+
 import pytest
 
 from pickwatch.collector.client.sidecar import Client
@@ -47,3 +49,11 @@ def test_a_write_to_the_read_port_is_pointed_elsewhere(sidecar):
     assert response.status == 404
     assert "this is the read port" in response.json()["message"]
     assert http.request("POST", f"http://{sidecar.metrics}/v1/status").status == 405
+
+
+def test_the_status_lists_idle_series_only_on_request(sidecar, monkeypatch):
+    sidecar.monitor.extend(run("v1", 20, 0))
+    later = time.time() + 8 * 86_400
+    monkeypatch.setattr(sidecar.monitor, "_clock", lambda: later)
+    client = Client(sidecar.metrics)
+    assert [len(client.status(idle=idle).series) for idle in (False, True)] == [0, 1]

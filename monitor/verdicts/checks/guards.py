@@ -14,6 +14,7 @@ from pickwatch.monitor.verdicts.estimates import (
     sample_of,
 )
 from pickwatch.monitor.verdicts.evidence import Subset, VerdictInput
+from pickwatch.monitor.verdicts.wording import names
 
 
 def missing_evidence(given: VerdictInput, _: Estimates) -> Iterator[Finding]:
@@ -96,6 +97,12 @@ def stale_labels(given: VerdictInput, _: Estimates) -> Iterator[Finding]:
         yield withheld(
             "stale", f"no new gold label has come for {given.rules.stale_after}. Label recent decisions."
         )
+
+
+def refused_selectors(given: VerdictInput, _: Estimates) -> Iterator[Finding]:
+    if given.refused:
+        why = f"this tag's decisions from {names(given.refused)} were refused at the limit on series."
+        yield withheld("refused", f"{why} Raise `--max-series`, or stop the client that makes so many.")
 
 
 def _gaps(given: VerdictInput) -> Iterator[Finding]:

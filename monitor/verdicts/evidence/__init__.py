@@ -103,6 +103,7 @@ class VerdictInput(Struct, frozen=True, gc=False, kw_only=True):
     anchor: Anchor | None = None
     wrong_label_delay: float = 0.0  # above 0 while wrong labels are measurably late and some may be missing
     stale: bool = False
+    refused: tuple[str, ...] = ()  # the tag's other selectors that were turned away at the limit on series
     violations: int = 0
 
     @property

@@ -70,6 +70,7 @@ class Question(Struct, frozen=True, gc=False):
     earlier: tuple[tuple[str, Counters], ...] = ()  # the baseline's own baselines, back to the anchor
     wrong_label_delay: float = 0.0
     stale: bool = False
+    refused: tuple[str, ...] = ()
     queries_version: tuple[int, ...] = ()  # corrections can change the pairs and cancel in the counts
 
     @property
@@ -97,6 +98,7 @@ class Question(Struct, frozen=True, gc=False):
             drift=None if rules.pairs(self.selector) else drift_in(labels, rules.alpha),
             wrong_label_delay=self.wrong_label_delay,
             stale=self.stale,
+            refused=self.refused,
             violations=source.counters.total("violations"),
         )
         return given if self.baseline is None else self._beside(given, self.baseline, picked)

@@ -20,7 +20,7 @@ _CODES = {code.value[0]: code for code in grpc.StatusCode}
 _OPTIONS = [
     ("grpc.max_receive_message_length", MAX_BODY_BYTES),
     ("grpc.so_reuseport", 0),  # or a second sidecar would share the port, and split the evidence
-    ("grpc.server_handshake_timeout_ms", 3_000),
+    ("grpc.server_handshake_timeout_ms", 10_000),  # a busy client can take several seconds
     ("grpc.max_connection_idle_ms", 30_000),  # a client connects again when it next has a call
 ]
 # A message's size is not known until it has been read, so only a few are read at once.

@@ -89,6 +89,7 @@ def test_a_full_disk_withholds_allow_until_what_it_refused_has_come_again(tmp_pa
         assert sidecar.series()["v1"]["reason"].startswith(
             "ALLOW is withheld: input could not be stored (disk"
         )
+        assert sidecar.sample("pickwatch_withheld", tag="v1", kind="doubt") == 1
         assert sidecar.get("/readyz").status == 200
         resource.prlimit(sidecar.process.pid, resource.RLIMIT_FSIZE, (resource.RLIM_INFINITY,) * 2)
         assert sidecar.post_lines("/v1/events", wrong).status == 200

@@ -4,11 +4,20 @@ branding: { icon: check-circle, color: blue }
 
 inputs:
   before:
-    description: The baseline's decisions, as selection/v1 JSONL.
-    required: true
+    description: The baseline's decisions, as selection/v1 JSONL. Leave it and `after` out to use `folder`.
+    default: ""
   after:
     description: The candidate's decisions.
-    required: true
+    default: ""
+  folder:
+    description: A folder of pairs, with before.jsonl, after.jsonl and perhaps labels.jsonl. It is always paired.
+    default: ""
+  labels:
+    description: A file of labels, or a filled sheet from `pickwatch sample`.
+    default: ""
+  renamed:
+    description: Tools that have a new name, as OLD=NEW, one on each line.
+    default: ""
   delta:
     description: The largest rise in ε that may ship.
     default: "0.02"
@@ -44,6 +53,9 @@ outputs:
   d-eps-hi:
     description: The upper end of its interval.
     value: ${{ steps.gate.outputs.d-eps-hi }}
+  unanswered:
+    description: How many disagreements have no answer. Empty unless the logs are paired.
+    value: ${{ steps.gate.outputs.unanswered }}
 
 runs:
   using: composite
@@ -75,6 +87,9 @@ runs:
         PYTHON: ${{ steps.python.outputs.python-path }}
         BEFORE: ${{ inputs.before }}
         AFTER: ${{ inputs.after }}
+        FOLDER: ${{ inputs.folder }}
+        LABELS: ${{ inputs.labels }}
+        RENAMED: ${{ inputs.renamed }}
         DELTA: ${{ inputs.delta }}
         MODE: ${{ inputs.mode }}
         PAIRED: ${{ inputs.paired }}

@@ -11,7 +11,11 @@ import msgspec
 from pickwatch.estimators.counts import Interval, Verdict
 from pickwatch.monitor.verdicts.wording import change_in_points
 from pickwatch.workbench.analysis.gate import GateResult
-from pickwatch.workbench.display import percent_or_dash
+
+_HOW_TO_ANSWER = (
+    "To answer them, run `pickwatch sample --paired --out sheet.csv` on the same logs or folder, fill in"
+    " `target` from the top, and give the sheet to this action as `labels`."
+)
 
 
 def main() -> int:
@@ -22,6 +26,7 @@ def main() -> int:
         "d-eps": result.d_eps,
         "d-eps-lo": result.d_eps_lo,
         "d-eps-hi": result.d_eps_hi,
+        "unanswered": result.unanswered,
     }
     _append("GITHUB_OUTPUT", [f"{name}={'' if value is None else value}" for name, value in outputs.items()])
     _append("GITHUB_STEP_SUMMARY", _summary(result))
@@ -40,8 +45,13 @@ def _gate() -> GateResult:
     env = os.environ
     options = [f"--delta={env['DELTA']}", f"--mode={env['MODE']}", f"--forced-tol={env['FORCED_TOL']}"]
     options += ["--paired"] if _switch("PAIRED") else []
+    options += [f"--labels={env['LABELS']}"] if env["LABELS"] else []
+    options += [f"--renamed={line}" for line in env["RENAMED"].splitlines() if line.strip()]
+    logs = [env[name] for name in ("FOLDER", "BEFORE", "AFTER") if env[name]]
+    if len(logs) != (1 if env["FOLDER"] else 2):
+        sys.exit("::error title=pickwatch::Give either folder, or both before and after.")
     command = [sys.executable, "-P", "-m", "pickwatch", "gate", "--json", *options]
-    answer = subprocess.run([*command, "--", env["BEFORE"], env["AFTER"]], stdout=subprocess.PIPE)
+    answer = subprocess.run([*command, "--", *logs], stdout=subprocess.PIPE)
     if not answer.stdout:
         sys.exit("::error title=pickwatch::The gate gave no verdict. The log says why.")
     return msgspec.json.decode(answer.stdout, type=GateResult)
@@ -60,13 +70,15 @@ def _summary(result: GateResult) -> list[str]:
     if result.d_eps is not None and result.d_eps_lo is not None and result.d_eps_hi is not None:
         change = change_in_points(Interval(estimate=result.d_eps, lo=result.d_eps_lo, hi=result.d_eps_hi))
     sentences = [result.reason, *result.notes]
+    (_, *titles), *rows = result.table("Before", "After")
+    if result.decision is Verdict.NEED_MORE_DATA and result.unanswered:
+        sentences.append(_HOW_TO_ANSWER)
     return [
         f"## pickwatch: {result.decision}",
         "",
-        "| | Labels | ε |",
+        f"| | {' | '.join(titles)} |",
         "|---|--:|--:|",
-        f"| Before | {result.n_before:,} | {percent_or_dash(result.eps_before)} |",
-        f"| After | {result.n_after:,} | {percent_or_dash(result.eps_after)} |",
+        *(f"| {' | '.join(row)} |" for row in rows),
         f"| Change ({result.method}, {result.mode}) | | {change} |",
         "",
         # Markdown is not read inside an HTML block, which lasts until a blank line.

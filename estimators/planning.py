@@ -45,6 +45,18 @@ def anytime_size(
     return None if n is None else (n, verdict(n))
 
 
+def size_with_no_labels(disagreement: float, *, delta: float, alpha: float) -> int | None:
+    """The pairs at which the gate allows even with every disagreement counted as broken, if it ever does."""
+    if disagreement >= delta:
+        return None
+    return _first_size(
+        lambda n: (
+            compare_paired(Pairs(n, round(n * disagreement)), delta=delta, alpha=alpha).verdict
+            is Verdict.ALLOW
+        )
+    )
+
+
 def _first_size(is_enough: Callable[[int], bool]) -> int | None:
     for start in range(0, len(_SIZES), _STRIDE):
         stretch = _SIZES[start : start + _STRIDE]

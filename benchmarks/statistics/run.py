@@ -1,8 +1,10 @@
 """Measures the estimators, and prints Markdown tables. Needs the `bench` extra. Every run is seeded."""
 
+from itertools import pairwise
 from pathlib import Path
 from statistics import geometric_mean, median
 
+import disagreements
 import drift
 import errors
 import judge
@@ -14,6 +16,7 @@ from river.drift import ADWIN, PageHinkley
 from river.drift.binary import DDM
 
 from pickwatch.estimators.counts import Verdict
+from pickwatch.events.jsonl import read_decisions
 
 app = App(help=__doc__)
 EDGES = (Verdict.ALLOW, Verdict.BLOCK)
@@ -133,6 +136,69 @@ def judge_errors(log: Path, *, runs: int = 10_000):
         shares = both_edges(judge.wrong_at_ceiling, rate, judges[name], arrival, runs)
         row(f"Ceiling, {name} judge, {arrival}", *shares)
     row("Two windows, real judge", *both_edges(judge.wrong_between_windows, rate, judges["real"], runs))
+
+
+@app.command(name="disagreements")
+def disagreement_labels(logs: Path, *, runs: int = 15):
+    """Median labels to a verdict on real logs. LOGS has the folders clinc150 and bfcl, with every target."""
+    heading("Comparison", "Truth", "Unpaired", "Paired", "Disagreements", "Most", "Right verdicts")
+    every, paired = [], []
+    for names in [*disagreements.COMPARISONS, disagreements.ONE_SKILL]:
+        before, after = (disagreements.read(logs, name) for name in names)
+        change = disagreements.rise(before, after)
+        results = [disagreements.answered(before, after, seed) for seed in range(runs)]
+        taken = [len(labels) for labels, _ in results]
+        if names == disagreements.ONE_SKILL:
+            row("Over all", "", "", f"{median(paired):,.0f}", median(every), max(every), "")
+            blocks = [each for _, each in results if each.decision is Verdict.BLOCK]
+            right, others = sum("travel_suggestion" in each.reason for each in blocks), ["", ""]
+        else:
+            right = sum(disagreements.is_right(each.decision, change) for _, each in results)
+            pairs, apart = zip(
+                *(disagreements.with_every_label(before, after, s) for s in range(runs)), strict=True
+            )
+            every, paired, others = (
+                every + taken,
+                [*paired, *pairs],
+                [f"{median(n):,.0f}" for n in (apart, pairs)],
+            )
+        row(
+            " → ".join(names),
+            f"{change * 100:+.1f}",
+            *others,
+            median(taken),
+            max(taken),
+            f"{right} of {runs}",
+        )
+
+
+@app.command
+def noisy_router(log: Path, *, runs: int = 15, releases: int = 10):
+    """Labels to allow a router that disagrees with itself. LOG has `target` and `scores` on every line."""
+    decisions = list(read_decisions(log))
+    heading("Disagrees on", "Median labels", "Most", "ALLOW")
+    for share in (0.06, 0.11):
+        results = [
+            disagreements.answered(*disagreements.noisy_runs(decisions, share, s), s) for s in range(runs)
+        ]
+        taken, allowed = (
+            [len(labels) for labels, _ in results],
+            sum(r.decision == "ALLOW" for _, r in results),
+        )
+        row(f"{share:.0%}", median(taken), max(taken), f"{allowed} of {runs}")
+    kept, afresh = [], 0
+    for logs in pairwise(disagreements.noisy_runs(decisions, 0.06, 0, releases + 1)):
+        kept += disagreements.answered(*logs, 0, kept)[0]
+        afresh += len(disagreements.answered(*logs, 0)[0])
+    print(f"\n{releases} releases take {len(kept)} labels with the targets kept, and {afresh} without.")
+
+
+@app.command
+def disagreement_errors(*, runs: int = 1000):
+    """Wrong verdicts at the edge of each null, by how someone chooses which disagreements to answer."""
+    heading("Answers", "Wrong ALLOW", "Wrong BLOCK")
+    for name, strategy in disagreements.STRATEGIES.items():
+        row(name, *both_edges(disagreements.share_wrong, strategy, runs))
 
 
 @app.command(name="speed")

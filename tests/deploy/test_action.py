@@ -95,6 +95,26 @@ def test_block_fails_the_job_and_still_gives_outputs_and_a_summary(gate):
     assert "+18.00 points" in job.summary
 
 
+def test_a_folder_of_pairs_says_what_is_open_and_takes_its_answers(runner, tmp_path):
+    (tmp_path / "pairs").mkdir()
+    for name, other in (("before", "a"), ("after", "b")):
+        picks = [{"query_id": at, "chosen": "a" if at % 10 else other} for at in range(600)]
+        (tmp_path / f"pairs/{name}.jsonl").write_bytes(msgspec.json.Encoder().encode_lines(picks))
+    job = run_step(GATE, runner, tmp_path, {"folder": "pairs"})
+    assert (job.failed, job.outputs["decision"], job.outputs["unanswered"]) == (True, "NEED MORE DATA", "60")
+    assert "| Unanswered | 60 | 10.0% |" in job.summary
+    assert "To answer them" in job.summary
+    (tmp_path / "sheet.csv").write_text(
+        "query_id,target\n" + "".join(f"{at},a\n" for at in range(0, 600, 10))
+    )
+    assert (
+        run_step(GATE, runner, tmp_path, {"folder": "pairs", "labels": "sheet.csv"}).outputs["decision"]
+        == "BLOCK"
+    )
+    assert not run_step(GATE, runner, tmp_path, {"folder": "pairs", "renamed": "x=y\na=b\n"}).failed
+    assert "Give either" in run_step(GATE, runner, tmp_path, {"folder": "pairs", "before": "a"}).log
+
+
 def test_allow_passes_with_the_options_that_were_given(gate):
     probes = [replace(each, query_id=each.event_id) for each in GOOD]
     job = gate(probes, probes, paired="true", mode="fixed", delta="0.01", fail_on_more_data="true")

@@ -57,7 +57,7 @@ class GateResult:
     unanswered: int | None = None
     enough_pairs: bool | None = None
 
-    def table(self) -> list[tuple[str, str, str]]:
+    def table(self, baseline: str = "Baseline", candidate: str = "Candidate") -> list[tuple[str, str, str]]:
         """The figures to show above the reason. Labels on disagreements alone do not measure ε."""
         method = f"{self.method}, {self.mode}"
         if self.pairs and not self.n_after:
@@ -66,8 +66,8 @@ class GateResult:
             return [(method, "Queries", "Share"), *shares]
         return [
             (method, "Labels", "ε"),
-            ("Baseline", f"{self.n_before:,}", percent_or_dash(self.eps_before)),
-            ("Candidate", f"{self.n_after:,}", percent_or_dash(self.eps_after)),
+            (baseline, f"{self.n_before:,}", percent_or_dash(self.eps_before)),
+            (candidate, f"{self.n_after:,}", percent_or_dash(self.eps_after)),
         ]
 
 

@@ -187,6 +187,7 @@ def part_of(done: OfflineRun, log: Log, name: str) -> CountedLog:
         "labels are feedback, which does not count.": sum(
             each.total("feedback_right", "feedback_wrong") for each in tags.values()
         ),
+        "labels name only a query_id, and count only in a paired gate.": done.received["labels", "by_query"],
         "labels name a decision that is not there.": unjoined.get("waiting"),
         "labels fit several decisions, and are left out. Give them a `tag` or a `span_id`.": unjoined.get(
             "ambiguous"

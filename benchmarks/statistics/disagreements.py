@@ -1,7 +1,5 @@
 """The disagreement gate: labels to a verdict on real logs, and wrong verdicts at the edge of each null."""
 
-from itertools import count
-
 import numpy as np
 from labels import LOOKS, paired_verdict, unpaired_verdict
 from msgspec.structs import replace
@@ -47,10 +45,11 @@ def answered(before, after, seed, known=()):
     ]
     rows = disagreements(*logs, labels=known)
     labels = [Label(query_id=row.query_id, target=truth[row.query_id]) for row in rows]
-    for n in count():
+    for n in range(len(labels) + 1):
         result = gate(*logs, paired=True, labels=[*known, *labels[:n]])
-        if result.decision is not WAIT or n == len(labels):
-            return labels[:n], result
+        if result.decision is not WAIT:
+            break
+    return labels[:n], result
 
 
 def with_every_label(before, after, seed):
@@ -83,7 +82,7 @@ def noisy_runs(log, share, seed, runs=2):
 class Edge:
     """Pairs whose true rise is exactly at the edge of the null for one wrong verdict."""
 
-    PAIRS, FIXED, BOTH_WRONG = 1000, 0.02, 0.01
+    PAIRS, FIXED, BOTH_WRONG = 2000, 0.01, 0.005
 
     def __init__(self, wrong, seed):
         self.wrong, self.rng = wrong, np.random.default_rng(seed)
@@ -113,7 +112,7 @@ class Edge:
         )
 
     def from_the_top(self):
-        return any(self.is_wrong(self.differing[:n]) for n in (10, 20, 30, 45, self.PAIRS))
+        return any(self.is_wrong(self.differing[:n]) for n in (10, 20, 35, self.PAIRS))
 
     def only_what_misleads(self):
         hidden = 0 if self.wrong is Verdict.ALLOW else 1
@@ -131,18 +130,16 @@ class Edge:
         return self.is_wrong(self.differing[self.differing <= lean.argmax()])
 
     def beside_a_growing_sample(self):
-        """Half of the queries come with a target, and each look answers five further disagreements."""
+        """Half of the queries come with a target, and one in a hundred is a disagreement that is answered."""
         inline = set(np.flatnonzero(self.rng.random(self.PAIRS) < 0.5).tolist())
         return any(
-            self.is_wrong(
-                [at for at in self.differing if at < n and at not in inline][: n // 250 * 5], n, inline
-            )
-            for n in (250, 500, 750, 1000)
+            self.is_wrong([at for at in self.differing if at < n and at not in inline][: n // 100], n, inline)
+            for n in (500, 1000, 2000)
         )
 
 
 STRATEGIES = {
-    "From the top, with five looks": Edge.from_the_top,
+    "From the top, with four looks": Edge.from_the_top,
     "Only the answers that mislead": Edge.only_what_misleads,
     "Up to the luckiest row": Edge.up_to_the_luckiest_row,
     "Beside a growing random sample": Edge.beside_a_growing_sample,

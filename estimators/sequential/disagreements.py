@@ -27,7 +27,13 @@ def bracket(pairs: Pairs, unanswered: int) -> Bracket:
 
 
 def compare_first_parts(
-    parts: Sequence[Bracket], answered: Pairs, *, delta: float, alpha: float, mode: Mode = "anytime"
+    parts: Sequence[Bracket],
+    answered: Pairs,
+    *,
+    delta: float,
+    alpha: float,
+    mode: Mode = "anytime",
+    block_above: float = 0,
 ) -> Comparison:
     """The verdict of the longest part that gives one. `answered` is a part with nothing unknown in it."""
     estimate = (answered.broken - answered.fixed) / max(answered.n, 1)
@@ -35,7 +41,7 @@ def compare_first_parts(
     for best, worst in sorted(set(parts), key=lambda part: (-part[0].n, repr(part))):
         change = _change(best, worst, estimate, delta, alpha, mode)
         result = decide(
-            change, pair_spreads(answered), allow_below=delta, block_above=0, alpha=alpha, mode=mode
+            change, pair_spreads(answered), allow_below=delta, block_above=block_above, alpha=alpha, mode=mode
         )
         if result.verdict is not Verdict.NEED_MORE_DATA:
             return result

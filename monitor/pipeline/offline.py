@@ -97,6 +97,8 @@ class OfflineRun:
             self._trace_labels.add(trace_id, label)
         elif label.event_id is not None:
             self._labels.add(label.event_id, label)
+        elif label.query_id is not None:
+            self._context.count("labels", "by_query")
 
     def _by_trace(self, events: list[Decision], labels: list[Label]) -> None:
         inputs, labelled = StageInputs(), set(map(_trace_of, labels))

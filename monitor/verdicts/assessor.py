@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from functools import cache
 from typing import NamedTuple, Protocol
 
@@ -19,7 +19,7 @@ from pickwatch.monitor.verdicts.baseline import Baselines
 from pickwatch.monitor.verdicts.describing import describe
 from pickwatch.monitor.verdicts.evidence import VerdictInput
 from pickwatch.monitor.verdicts.evidence.label_wait import Lateness, lateness_of, waiting_times
-from pickwatch.monitor.verdicts.evidence.pairing import Matcher, results_in
+from pickwatch.monitor.verdicts.evidence.pairing import Matcher, QueryResult, results_in
 from pickwatch.monitor.verdicts.evidence.question import Question, Source
 from pickwatch.monitor.verdicts.status import SeriesStatus
 from pickwatch.monitor.verdicts.verdict import VerdictResult, decide_each
@@ -125,12 +125,16 @@ class Assessor:
         (selector, tag), counters, rules, now = series, self._counts[series], self._rules, self._now
         usual = self.baselines(selector).of(tag)
         baseline = named or usual
-        other, versions = None, tuple[int, ...]()
+        other, versions, earlier = None, tuple[int, ...](), tuple[tuple[str, Counters], ...]()
         if baseline is not None and baseline != tag:
             # On the hour, so that no bucket straddles it.
             other = self._source((selector, baseline), rounded_up(min(counters.span[0], now) - WEEK, HOUR))
+            earlier = self._earlier(selector, baseline) if baseline == usual else ()
             if rules.pairs(selector):
-                versions = tuple(map(self._queries.queries_version, [(selector, baseline), series, TARGETS]))
+                tags = [baseline, tag, *(anchor for anchor, _ in earlier[-1:])]
+                versions = tuple(
+                    map(self._queries.queries_version, [TARGETS, *((selector, each) for each in tags)])
+                )
         heard = counters[keys.Heard()].last(now + CLOCK_SLACK) or 0
         return Question(
             rules,
@@ -139,7 +143,7 @@ class Assessor:
             other,
             is_baseline=baseline == tag,
             selectors=self._selectors()[tag] or 1,
-            earlier=self._earlier(selector, other.tag) if other and baseline == usual else (),
+            earlier=earlier,
             wrong_label_delay=self._lateness(selector).outstanding(counters, now),
             # Pairs may need no label at all.
             stale=now - heard > rules.stale_after and bool(heard or not versions or rules.max_eps),
@@ -159,17 +163,20 @@ class Assessor:
     def _evidence(self, question: Question) -> VerdictInput:
         if question.baseline is None or not self._rules.pairs(question.selector):
             return question.evidence(None)
-        before, after = (
-            results_in(
-                self._queries.queries((question.selector, each.tag)), each.counters.marks.epoch, each.times
-            )
-            for each in (question.baseline, question.candidate)
-        )
         labels = (label for record in self._queries.queries(TARGETS) for label in record.targets)
         targets = QueryTargets(sorted(labels, key=lambda label: label.ts or 0.0), question.selector)
-        matcher = Matcher(targets, self._rules.new_names, first_picks=question.first_picks)
-        matcher.add(before, after)
-        return question.evidence(matcher)
+
+        def results(of: Source) -> Iterator[QueryResult]:
+            return results_in(
+                self._queries.queries((question.selector, of.tag)), of.counters.marks.epoch, of.times
+            )
+
+        def matched(other: Source) -> Matcher:
+            matcher = Matcher(targets, self._rules.new_names, first_picks=question.first_picks)
+            matcher.add(results(other), results(question.candidate))
+            return matcher
+
+        return question.evidence(matched)
 
     def _lateness_of(self, selector: str) -> Lateness:
         since = rounded_up(self._now - self._rules.retention, HOUR) - HOUR
@@ -195,6 +202,4 @@ class Assessor:
             if baselines.named is None and counters.span[1] < self._now - _ANCHOR_SPAN:
                 break
             tag, found[older] = older, counters
-        while found and not next(reversed(found.values())).total("right", "wrong"):
-            found.popitem()
         return tuple(found.items()) if baselines.named in (None, tag) else ()

@@ -1,5 +1,6 @@
 """A series' counts and verdict, as its status shows them."""
 
+from collections.abc import Mapping
 from heapq import nsmallest
 
 from pickwatch.estimators import forgetting
@@ -54,7 +55,7 @@ def describe(question: Question, result: VerdictResult) -> SeriesStatus:
         drift_eps=drift.eps_recent if drift else None,
         warnings=warnings_of(question),
         regressed_targets=found.regressed,
-        confusions=confusions([counters]),
+        confusions=confusions_in(question, given),
         diagnosis=_diagnosis(result),
         routed_accuracy=success_rate(counters, "routed"),
         forced_accuracy=accuracy(sum(arm.probes.values(), Counts())),
@@ -91,6 +92,17 @@ def confusions(tags: list[Counters], shown: int = 5) -> tuple[Confusion, ...]:
     counts: dict[tuple[str, str], int] = {}
     for key, line in (entry for counters in tags for entry in counters.family(keys.Confused)):
         counts[key.target, key.chosen] = counts.get((key.target, key.chosen), 0) + line.total
+    return _commonest(counts, shown)
+
+
+def confusions_in(question: Question, given: VerdictInput) -> tuple[Confusion, ...]:
+    """The candidate's, or those of its broken pairs where only queries have targets."""
+    return confusions([question.candidate.counters]) or _commonest(
+        given.pairing.confusions if given.pairing else {}
+    )
+
+
+def _commonest(counts: Mapping[tuple[str, str], int], shown: int = 5) -> tuple[Confusion, ...]:
     return tuple(
         Confusion(*pair, counts[pair]) for pair in nsmallest(shown, counts, lambda p: (-counts[p], p))
     )

@@ -101,6 +101,43 @@ class TestVerdicts:
             == ("BLOCK", alone.eps_after)
         )
 
+    def test_confirmed_picks_of_one_version_are_no_sample(self):
+        right = [at for at in range(0, N, 2) if at not in BROKEN] + list(FIXED)
+        assert judged(picks("v1", FIXED), picks("v2", BROKEN, labelled=right)).decision == WAIT
+
+    def test_labels_that_tell_the_same_pick_apart_are_believed(self):
+        def log(tag, wrong, labelled):
+            return [
+                replace(each, wrong=at in wrong) if at < labelled else each
+                for at, each in enumerate(picks(tag))
+            ]
+
+        assert judged(log("v1", (), 200), log("v2", BROKEN, 200)).decision == "BLOCK"
+        assert "need labels too" in judged(log("v1", (), 40), log("v2", BROKEN, 40)).reason
+
+    def test_versions_that_agree_on_nonsense_are_not_allowed(self):
+        assert judged(*(picks(tag, range(N), pick=None) for tag in ("v1", "v2"))).withheld == ("baseline",)
+        logs = (picks(tag, range(N), pick="call") for tag in ("v1", "v2"))
+        assert judged(*logs, answers(range(30))).withheld == ("baseline",)
+
+    def test_labels_on_disagreements_do_not_pass_a_ceiling(self):
+        rig, chosen = Rig(baseline="v1", paired="*", max_eps=0.2), range(0, N, 8)
+        rig.send(picks("v1", chosen, labelled=chosen) + picks("v2", [0], labelled=chosen))
+        assert rig.status("v2").withheld == ("sample",)
+
+    def test_small_rises_that_need_no_label_add_up(self):
+        rig, seen = Rig(paired="*"), []
+        for release in range(13):
+            rig.send(
+                picks(f"r{release}", [at for at in range(N) if at % 150 in range(3, 3 + 11 * release, 11)])
+            )
+            rig.now += 2 * HOUR
+            seen.append(rig.status(f"r{release}"))
+        assert (seen[2].decision, seen[-1].withheld) == ("ALLOW", ("anchor",))
+        listed = rig.engine.read_model.disagreements("r12", None, None, rig.now)
+        rig.label(*(Label(query_id=each.query_id, target=TRUTH[each.query_id]) for each in listed[:40]))
+        assert ((status := rig.status("r12")).decision, "since r0" in status.reason) == ("BLOCK", True)
+
     def test_a_query_with_no_pick_counts_against_allow(self):
         after = [
             replace(each, chosen=None, unmatched=True) if at in BROKEN else each
@@ -145,6 +182,13 @@ class TestAnswers:
         )
         assert judged(before, after, answers(BROKEN)).unanswered == 100
 
+    @pytest.mark.parametrize("old", [str.upper, "shop__{}".format])
+    def test_the_old_spelling_of_a_tool_is_no_mistake_of_the_baseline(self, old):
+        before = [replace(each, chosen=old(each.chosen)) for each in picks("v1")]
+        assert (
+            judged(before, picks("v2", BROKEN), answers(range(N)), trust=["lost_picks"]).decision != "ALLOW"
+        )
+
     def test_a_later_answer_corrects_an_earlier_one_and_a_target_on_a_line(self):
         mistaken = [replace(each, target="tool_z") for each in answers(BROKEN)]
         assert judged(picks("v1"), picks("v2", BROKEN), mistaken + answers(BROKEN)).decision == "BLOCK"
@@ -180,6 +224,13 @@ class TestAnswers:
             rig.now += 2 * HOUR
         listed = rig.engine.read_model.disagreements("v2", None, None, rig.now)
         assert [each.query_id for each in listed] == [IDS[at] for at in (*BROKEN[50:], *BROKEN[:50])]
+
+    def test_an_easy_first_hour_does_not_speak_for_the_queries_that_follow(self):
+        rig, after = Rig(baseline="v1", paired="*"), picks("v2", range(1, N, 6))
+        for half in (slice(0, N, 2), slice(1, N, 2)):
+            rig.send(picks("v1")[half] + after[half])
+            rig.now += 2 * HOUR
+        assert "too uncertain" in rig.status("v2").reason
 
 
 class TestTools:

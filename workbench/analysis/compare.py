@@ -61,7 +61,7 @@ def compare(
     extra = ExtraLabels(labels)
     old, new = _count_both(logs.as_log(before), logs.as_log(after), queries, extra)
     notes = [*old.notes, *new.notes]
-    if not queries and (by_query := len(extra.in_logs) + len(extra.by_query)):
+    if not queries and (by_query := len({each.query_id for each in extra.in_logs + extra.by_query})):
         notes.append(f"{by_query:,} labels name only a query_id. They count only with --paired.")
     if old.selector and new.selector and old.selector != new.selector:
         notes.append(f"The selectors differ: {old.selector!r} and {new.selector!r}.")
@@ -75,7 +75,7 @@ def compare(
     for parts in zip(*(each.results.partitions() for each in queries), strict=True):
         matcher.add(*parts)
     _check_ids(matcher, *queries, old, new)
-    (result,) = decide_each([question.evidence(matcher)])
+    (result,) = decide_each([question.evidence(lambda _: matcher)])
     return Compared(question, result, notes + _unpaired(result.given.pairing, *queries))
 
 

@@ -14,7 +14,7 @@ from pickwatch.events.model import Disagreement
 from pickwatch.events.records import read_records
 from pickwatch.monitor.config import Rules
 from pickwatch.monitor.verdicts.checks.disagreements import has_enough_pairs, to_answer
-from pickwatch.monitor.verdicts.describing import confusions, pair_counts, unpacked
+from pickwatch.monitor.verdicts.describing import confusions_in, pair_counts, unpacked
 from pickwatch.monitor.verdicts.evidence import Arm, FirstPart, Pairing, VerdictInput
 from pickwatch.monitor.verdicts.status import Confusion
 from pickwatch.monitor.verdicts.verdict import VerdictResult, decide_each
@@ -142,7 +142,7 @@ def gate(
         notes.append(
             "Forgetting is not checked: that needs `forced_ok` on the baseline's candidates in both logs."
         )
-    return replace(_shown(result), confusions=confusions([question.candidate.counters]), notes=notes)
+    return replace(_shown(result), confusions=confusions_in(question, given), notes=notes)
 
 
 def disagreements(

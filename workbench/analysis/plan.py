@@ -14,7 +14,7 @@ class Plan:
     """Sizes are for each window, or in queries if paired. `n` is for one look.
 
     The anytime gate typically reaches `anytime_verdict` at `n_anytime` if ε moves by `change`, and ALLOW at
-    `n_anytime_unchanged` if it holds. With a `disagreement`, the `labels` are those that these sizes take when
+    `n_anytime_unchanged` if it holds. With a `disagreement`, the `labels` are what these sizes take when
     only disagreements are answered, and `n_no_labels` queries give ALLOW with none.
     """
 

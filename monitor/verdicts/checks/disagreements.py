@@ -2,19 +2,22 @@
 
 import math
 from collections.abc import Iterator
+from functools import partial
 from itertools import chain
 
 from msgspec.structs import replace
 
 from pickwatch.estimators.counts import Pairs
+from pickwatch.estimators.sequential.disagreements import bracket, compare_first_parts
 from pickwatch.estimators.sequential.gate import compare_paired
 from pickwatch.events.model import Disagreement
-from pickwatch.monitor.verdicts.checks import ALLOW, NEED_MORE_DATA, Finding, withheld
+from pickwatch.monitor.verdicts.checks import ALLOW, BLOCK, NEED_MORE_DATA, Finding, block_alpha, withheld
 from pickwatch.monitor.verdicts.estimates import Estimates
 from pickwatch.monitor.verdicts.evidence import Pairing, VerdictInput
-from pickwatch.monitor.verdicts.wording import names
+from pickwatch.monitor.verdicts.wording import change_in_points, names
 
 HOW = "`pickwatch sample --paired` lists them in the order to answer."
+_WIDEST = 0.99
 _MOST_ASKED = 100  # open disagreements, beyond which answers are worth more than further pairs
 _OFTEN_ENOUGH, _USUALLY_ENOUGH = 15, 60  # answers that settle ε
 
@@ -22,6 +25,12 @@ _OFTEN_ENOUGH, _USUALLY_ENOUGH = 15, 60  # answers that settle ε
 def undecided(pairing: Pairing, figure: str, pairs_needed: int | None) -> Finding:
     """For a change in ε that is still too uncertain, on pairs that do not all have a label."""
     n, unanswered = pairing.whole.pairs.n, len(pairing.open)
+    if pairing.unsure:
+        sentence = (
+            "The labels often call the same pick right in the baseline and wrong here, so pairs that pick"
+            " alike need labels too."
+        )
+        return Finding(NEED_MORE_DATA, f"{figure} {sentence}", pairs_needed)
     if not unanswered:
         more = f"about {pairs_needed:,} more" if pairs_needed else "more"
         sentence = f"No disagreement is open among the {n:,} pairs, so put {more} queries to both versions."
@@ -56,6 +65,37 @@ def lost_tools(given: VerdictInput, _: Estimates) -> Iterator[Finding]:
     yield withheld("lost_picks", f"{name} lost {tool.lost:,} of its {tool.picks:,} picks{others}. {advice}")
 
 
+def anchor(given: VerdictInput, _: Estimates) -> Iterator[Finding]:
+    """Each release may be allowed with up to δ of its queries unanswered, and those could add up."""
+    if given.since_anchor is None:
+        return
+    (tag, pairing), delta = given.since_anchor, given.rules.delta
+    whole = pairing.whole
+    if whole.pairs.broken + whole.unanswered - whole.pairs.fixed <= delta * whole.pairs.n:
+        return
+    parts = [bracket(part.pairs, part.unanswered) for part in (whole, *pairing.first_parts)]
+    compared = partial(compare_first_parts, parts, pairing.answered)
+    change = compared(delta=delta, alpha=block_alpha(given, "anchor"), block_above=delta).change
+    accept = "To accept that, make a version the baseline with `pickwatch promote`."
+    if change is not None and change.lo > delta:
+        sentence = (
+            f"Small rises have added up: since {tag}, ε changed by {change_in_points(change)}. {accept}"
+        )
+        yield Finding(BLOCK, sentence, kind="anchor")
+    elif (
+        pairing.open
+        and compared(delta=min(2 * delta, _WIDEST), alpha=given.rules.alpha, block_above=1).verdict
+        is not ALLOW
+    ):
+        why = f"small rises may have added up, and {len(pairing.open):,} disagreements with {tag} are open."
+        yield withheld("anchor", f"{why} {HOW}")
+
+
+def no_picks(given: VerdictInput, _: Estimates) -> Iterator[Finding]:
+    if given.pairing and given.pairing.sample is None and not given.pairing.has_picks:
+        yield withheld("baseline", "neither version ever picks anything, so picking alike shows nothing.")
+
+
 def unclear_answers(given: VerdictInput, _: Estimates) -> Iterator[Finding]:
     if given.pairing and (set_aside := given.pairing.set_aside):
         yield Finding(
@@ -77,6 +117,10 @@ def to_answer(given: VerdictInput, found: Estimates) -> list[Disagreement]:
     start = 0 if _is_settled(found) else _OFTEN_ENOUGH if len(few) <= 2 * _OFTEN_ENOUGH else _USUALLY_ENOUGH
     rest = sorted(pairing.open[start:], key=lambda each: turns.get(each.query_id, len(turns)))
     in_order = [*pairing.open[:start], *rest]
+    if given.since_anchor and _is_settled(found) and any(anchor(given, found)):
+        # A query's target answers it for every pair of tags, so none is listed twice.
+        listed = [*given.since_anchor[1].open, *in_order]
+        in_order = list({each.query_id: each for each in listed}.values())
     return [replace(each, selector=given.selector or None) for each in in_order]
 
 

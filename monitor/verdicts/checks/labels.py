@@ -30,12 +30,14 @@ def biased_sample(given: VerdictInput, _: Estimates) -> Iterator[Finding]:
 def useless_baseline(given: VerdictInput, found: Estimates) -> Iterator[Finding]:
     if found.rate is not None and found.rate.hi <= given.rules.delta:
         return  # then it is within δ of any baseline
-    if given.pairing is not None and given.pairing.sample is None:
-        return  # labels on disagreements alone do not say how often it misses
-    if (old := given.baseline) and old.gold.n >= _ENOUGH and old.gold.wrong >= _NEARLY_ALWAYS * old.gold.n:
+    if (old := given.baseline) is None:
+        return
+    # A better version disagrees just where the baseline is wrong, so those labels say nothing of this.
+    gold = given.pairing.alike if given.pairing and given.pairing.sample is None else given.compared[0]
+    if gold.n >= _ENOUGH and gold.wrong >= _NEARLY_ALWAYS * gold.n:
         yield withheld(
             "baseline",
-            f"{old.tag} misses {percent(old.gold.wrong / old.gold.n)} of its targets, so being no worse shows"
+            f"{old.tag} misses {percent(gold.wrong / gold.n)} of its targets, so being no worse shows"
             " nothing. Check that the targets are written as the picks are named.",
         )
 

@@ -1,5 +1,6 @@
 """Did any one target get worse, or any one tool lose its picks?"""
 
+import math
 from collections.abc import Iterator
 
 from pickwatch.estimators.fixed_sample.homogeneity import surprise
@@ -10,7 +11,6 @@ from pickwatch.monitor.verdicts.estimates import (
     regressed_of,
 )
 from pickwatch.monitor.verdicts.evidence import LARGE_RISE, Arm, VerdictInput
-from pickwatch.monitor.verdicts.evidence.lost_tools import is_too_few
 from pickwatch.monitor.verdicts.wording import (
     names,
     percent,
@@ -19,6 +19,7 @@ from pickwatch.monitor.verdicts.wording import (
 
 _SUSPECT = 5.0  # a surprise that one target in a thousand reaches by chance
 _SUSPECT_FLIPS = 5
+_CLEARED_AT = 0.05
 
 
 def worse_targets(given: VerdictInput, found: Estimates) -> Iterator[Finding]:
@@ -74,7 +75,11 @@ def _is_cleared(tool: str, lost: float, before: Arm, after: Arm) -> bool:
     """Whether the candidate misses the tool too seldom for its lost picks to have been mistakes."""
     scale = after.gold.n / max(before.gold.n, 1)
     if_broken = scale * (_misses(tool, before) + lost * before.labelled_picks.get(tool, 0))
-    return is_too_few(_misses(tool, after), if_broken)
+    seen = _misses(tool, after)
+    # Chernoff's bound on a Poisson count that low.
+    return seen < if_broken and seen - if_broken + seen * math.log(if_broken / max(seen, 1)) < math.log(
+        _CLEARED_AT
+    )
 
 
 def _misses(tool: str, arm: Arm) -> int:

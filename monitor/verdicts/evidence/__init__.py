@@ -93,6 +93,11 @@ class Pairing(Struct, frozen=True, gc=False):
     answered: Pairs = Pairs()  # up to the first open disagreement
     disagreements: int = 0
     open: tuple[Disagreement, ...] = ()
+    unsure: int = 0  # pairs that pick alike and lack labels, where labels tell such pairs apart
+    looks_chosen: bool = False  # the decisions' own labels go by where the versions disagree
+    alike: Counts = Counts()  # the pairs that pick alike and have a target
+    has_picks: bool = True
+    confusions: Mapping[tuple[str, str], int] = {}  # the broken pairs, by target and the candidate's pick
     at_risk: Mapping[str, LostTool] = {}
     set_aside: Mapping[str, int] = {}  # answers that settle nothing, by their target
 
@@ -131,6 +136,7 @@ class VerdictInput(Struct, frozen=True, gc=False, kw_only=True):
     drift: Drift | None = None
     since_drift: Subset | None = None  # set where the baseline saw like traffic meanwhile
     anchor: Anchor | None = None
+    since_anchor: tuple[str, Pairing] | None = None  # in its place, where pairs have no sample of labels
     wrong_label_delay: float = 0.0  # above 0 while wrong labels are measurably late and some may be missing
     stale: bool = False
     violations: int = 0

@@ -3,46 +3,41 @@
 from functools import cache
 
 from pickwatch.events.model import acceptable, misses, target_name
-from pickwatch.events.names import is_spelling_of, plain
-from pickwatch.monitor.verdicts.evidence.pairing import Matcher, Pair
+from pickwatch.events.names import is_spelling_of, plain, respelt
+from pickwatch.monitor.verdicts.evidence.pairing import Matcher, Picks
 
 
 def settle(matcher: Matcher, *, trusts_names: bool) -> list[str]:
     """Fill in `wrong` wherever a target allows it. Returns the targets that had to be set aside."""
     picked = matcher.picked[0] | matcher.picked[1]
-    plain_names = set(map(plain, picked))
 
     @cache
     def spellings(name: str) -> set[str]:
         return {plain(pick) for pick in picked if is_spelling_of(name, pick)}
 
-    def meant(name: str, pair: Pair) -> list[str] | None:
-        """The pair's picks that a name stands for, or None if that is in doubt."""
-        near = [pick for pick in (*pair.before, *pair.after) if is_spelling_of(name, pick)]
-        if all(pick == name for pick in near):
-            return near
-        if name in matcher.picked[1] and (name in matcher.picked[0] or name in near):
-            return [name]  # it is a tool of its own, so the picks that look like it are other tools
-        return near if len(spellings(name)) == 1 or trusts_names else None
+    def is_wrong(picks: Picks, names: Picks, own: set[str]) -> bool | None:
+        """None if it takes a name that fits several tools to make the picks right."""
+        # A name that this version picks elsewhere is a tool of its own, and no spelling of another.
+        loose = [name for name in names if name not in own]
+        fitting = {pick: name for pick in picks for name in loose if is_spelling_of(name, pick)}
+        if misses(picks, (*names, *fitting)):
+            return True
+        return (
+            None if any(len(spellings(name)) > 1 for name in fitting.values()) and not trusts_names else False
+        )
 
     set_aside = []
     for pair in matcher.differing:
         if pair.wrong is not None or pair.stated is None:
             continue
-        names = matcher.rename(acceptable(pair.stated))
-        found = [meant(name, pair) for name in names]
-        right = (*names, *(pick for picks in found for pick in picks or ()))
-        wrong = misses(pair.before, right), misses(pair.after, right)
+        names, (old, new) = matcher.rename(acceptable(pair.stated)), matcher.picked
+        was, now = is_wrong(pair.before, names, old), is_wrong(pair.after, names, new)
         # A slip, or a note such as "unsure", would make both picks wrong, and so hide a broken query.
         is_unknown = (
-            all(wrong)
-            and misses((), names)
-            and not trusts_names
-            and any(plain(name) not in plain_names and not spellings(name) for name in names)
+            was and now and misses((), names) and not all(each in picked or spellings(each) for each in names)
         )
-        if None in found or is_unknown:
+        if was is None or now is None or (is_unknown and not trusts_names):
             set_aside.append(target_name(names))
         else:
-            as_picked = (picks[0] if picks else name for name, picks in zip(names, found, strict=True))
-            pair.wrong, pair.target = wrong, target_name(tuple(as_picked))
+            pair.wrong, pair.target = (was, now), target_name(respelt(names, pair.before + pair.after))
     return set_aside

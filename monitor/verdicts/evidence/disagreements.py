@@ -10,14 +10,21 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pickwatch.estimators.counts import Counts, Pairs
-from pickwatch.estimators.fixed_sample.homogeneity import surprise
+from pickwatch.estimators.fixed_sample.homogeneity import mixes_differ, surprise
 from pickwatch.estimators.sequential.disagreements import promising_ends
 from pickwatch.events.model import Disagreement, target_name
 from pickwatch.monitor.times import HOUR
 from pickwatch.monitor.verdicts.evidence import FirstPart, Pairing
 from pickwatch.monitor.verdicts.evidence.answers import settle
 from pickwatch.monitor.verdicts.evidence.lost_tools import tools_at_risk
-from pickwatch.monitor.verdicts.evidence.pairing import LABELLED, SKIPPED, WAS_WRONG, Matcher, Pair
+from pickwatch.monitor.verdicts.evidence.pairing import (
+    NEW_LABELLED,
+    OLD_LABELLED,
+    SKIPPED,
+    WAS_WRONG,
+    Matcher,
+    Pair,
+)
 
 Flags = NDArray[np.bool_]
 _LEAST_SAMPLE = 20  # fewer labels cannot be told from ones that someone chose
@@ -27,41 +34,51 @@ _CHOSEN = 3.0  # a surprise of about 2.5 standard errors
 class _Columns:
     """A row for each query of the baseline."""
 
-    def __init__(self, matcher: Matcher) -> None:
+    def __init__(self, matcher: Matcher, delta: float) -> None:
         states = np.array(matcher.states, np.uint8)
         self.ranks, self.received = np.array(matcher.ranks, np.uint64), np.array(matcher.received)
-        self.labelled, self.was_wrong = states & LABELLED > 0, states & WAS_WRONG > 0
-        self.paired = states & SKIPPED == 0
+        self.paired, self.was_wrong = states & SKIPPED == 0, states & WAS_WRONG > 0
+        self.has_a_label = states & (OLD_LABELLED | NEW_LABELLED) > 0
+        self.labelled = (states & OLD_LABELLED > 0) & (states & (NEW_LABELLED | SKIPPED) > 0)
         # A replay goes in the order of the ranks, so those past its last query may just be yet to come.
         self.skipped = ~self.paired & (self.ranks < self.ranks.max(where=self.paired, initial=0))
         self.differs, self.open, self.broken, self.fixed = np.zeros((4, len(states)), bool)
         for pair in matcher.differing:
-            self.differs[pair.at] = True
-            if pair.wrong is None:
-                self.open[pair.at] = True
-            else:
-                self.was_wrong[pair.at] = pair.wrong[0]
-                self.broken[pair.at], self.fixed[pair.at] = (
-                    pair.wrong == (False, True),
-                    pair.wrong == (True, False),
-                )
+            self.differs[pair.at], self.open[pair.at] = pair.before != pair.after, pair.wrong is None
+            if pair.wrong is not None:
+                was, now = pair.wrong
+                self.was_wrong[pair.at], self.broken[pair.at], self.fixed[pair.at] = was, now > was, now < was
+        # Labels may be about more than the pick, such as its arguments. Then picking alike shows nothing.
+        alike = self.paired & ~self.differs
+        worse = int(self.broken[alike].sum()) - int(self.fixed[alike].sum())
+        self.unsure = alike & ~self.labelled & (worse > max(delta / 2 * self.labelled[alike].sum(), 1))
+        self.open |= self.unsure
+
+    def looks_chosen(self) -> bool:
+        """Whether the pairs with both labels disagree more often than the rest, or less."""
+        own, rest = (Counts.of(self.differs[self.paired & side]) for side in (self.labelled, ~self.labelled))
+        return bool(own.n and rest.n) and surprise(own, rest) >= _CHOSEN
 
     def sample(self, *, may_be_random: bool) -> Flags | None:
-        """The queries whose decisions have gold labels, if nothing shows that someone chose them."""
-        own, rest = self.paired & self.labelled, self.paired & ~self.labelled
-        if not own.any():
-            return None
-        if not rest.any():
-            return self.labelled
-        rates = Counts.of(self.differs[own]), Counts.of(self.differs[rest])
-        is_random = may_be_random and own.sum() >= _LEAST_SAMPLE and surprise(*rates) < _CHOSEN
-        return self.labelled if is_random and (self.was_wrong | self.broken)[own].any() else None
+        """The queries whose decisions have gold labels, if they are all of them or seem drawn at random."""
+        own = self.paired & self.labelled
+        if self.paired.any() and self.has_a_label[self.paired].all() and not self.open.any():
+            return self.has_a_label
+        # With no label that says wrong, perhaps only right picks were confirmed.
+        has_errors = (self.was_wrong | self.broken)[own].any()
+        return self.labelled if may_be_random and has_errors and own.sum() >= _LEAST_SAMPLE else None
 
     def order(self, sample: Flags | None) -> NDArray[np.intp]:
-        start = self.received.min(where=self.paired, initial=self.received.max(initial=0))
-        hours = np.maximum(self.received - start, 0) // HOUR
         is_later = np.ones_like(self.paired) if sample is None else ~sample
-        return np.lexsort((self.ranks, hours * is_later, is_later))
+        start = self.received.min(where=self.paired, initial=self.received.max(initial=0))
+        hours = np.maximum(self.received - start, 0) // HOUR * is_later
+        # Where the first hours are unlike the later ones, they cannot speak for them.
+        sides = (
+            Counter(hours[self.paired & is_later & side].tolist()) for side in (self.differs, ~self.differs)
+        )
+        if hours.any() and mixes_differ(*sides, is_ordered=True):
+            hours[:] = 0
+        return np.lexsort((self.ranks, hours, is_later))
 
     def part(self, rows: NDArray[np.intp], *, relies_on_sample: bool) -> FirstPart:
         def total(flags: Flags) -> int:
@@ -75,10 +92,13 @@ class _Columns:
         )
 
 
-def pairing_of(matcher: Matcher, delta: float, *, may_be_random: bool, trusts_names: bool) -> Pairing:
+def pairing_of(
+    matcher: Matcher, delta: float, *, is_biased: bool, trusts_sample: bool, trusts_names: bool
+) -> Pairing:
     set_aside = settle(matcher, trusts_names=trusts_names)
-    columns = _Columns(matcher)
-    sample = columns.sample(may_be_random=may_be_random)
+    columns = _Columns(matcher, delta)
+    looks_chosen = not trusts_sample and columns.looks_chosen()
+    sample = columns.sample(may_be_random=trusts_sample or not (is_biased or looks_chosen))
     order, size = columns.order(sample), 0 if sample is None else int(sample.sum())
     # A first part ends with the sample, or just before an open disagreement, or else holds everything.
     ends = size + np.flatnonzero(columns.open[order[size:]])
@@ -102,7 +122,14 @@ def pairing_of(matcher: Matcher, delta: float, *, may_be_random: bool, trusts_na
         tuple(part for part in parts if part.pairs.n),
         sample=None if sample is None else in_sample,
         answered=columns.part(order[: ends[0]], relies_on_sample=False).pairs if len(ends) else whole.pairs,
-        disagreements=len(differing),
+        disagreements=int(columns.differs.sum()),
+        unsure=int(columns.unsure.sum()),
+        looks_chosen=looks_chosen,
+        alike=Counts(matcher.alike_missed.total(), matcher.alike_missed[True]),
+        has_picks=any(matcher.picked),
+        confusions=Counter(
+            _confusion(pair) for pair in differing if pair.wrong == (False, True) and pair.target
+        ),
         open=tuple(_disagreement(pair) for pair in differing if pair.wrong is None),
         at_risk=tools_at_risk(differing, matcher.alike),
         set_aside=Counter(set_aside),
@@ -143,6 +170,10 @@ def _target_pairs(matcher: Matcher, within: Flags | None) -> dict[str, Pairs]:
         if (within is None or is_labelled) and (name := target or target_name(picks)) in found:
             found[name] += Pairs(n)
     return found
+
+
+def _confusion(pair: Pair) -> tuple[str, str]:
+    return pair.target or "", target_name(pair.after)
 
 
 def _disagreement(pair: Pair) -> Disagreement:

@@ -9,7 +9,8 @@ from pickwatch.monitor.verdicts.evidence import LARGE_RISE, LostTool
 from pickwatch.monitor.verdicts.evidence.pairing import Pair, Picks
 from pickwatch.monitor.verdicts.evidence.targets import LOST_PICKS, LOST_SHARE
 
-_CLEARED_AT = 0.05
+_CLEARED_AT = 0.025
+_FURTHEST = 20  # answers to plan ahead
 _BROKEN, _FIXED = (False, True), (True, False)
 
 
@@ -42,14 +43,19 @@ def _to_clear(lost: list[Pair], too_many: float) -> int:
     """
     by_count = max(math.floor(sum(pair.wrong in (None, _BROKEN) for pair in lost) - too_many) + 1, 0)
     first = [pair.wrong == _BROKEN for pair in takewhile(lambda pair: pair.wrong is not None, lost)]
-    broken, share = sum(first), too_many / len(lost)
-    return next(
-        (more for more in range(by_count) if is_too_few(broken, (len(first) + more) * share)), by_count
-    )
+    broken, least = sum(first), math.ceil(too_many)
+    for more in range(min(by_count, _FURTHEST, len(lost) - len(first) + 1)):
+        if _chance_of_so_few(broken, len(first) + more, least, len(lost)) < _CLEARED_AT:
+            return more
+    return by_count
 
 
-def is_too_few(seen: int, expected: float) -> bool:
-    """By Chernoff's bound on a Poisson count that low, which a binomial one obeys too."""
-    return seen < expected and seen - expected + seen * math.log(expected / max(seen, 1)) < math.log(
-        _CLEARED_AT
-    )
+def _chance_of_so_few(seen: int, drawn: int, broken: int, size: int) -> float:
+    """The hypergeometric tail: of `size` picks, `broken` are, and at most `seen` of those drawn."""
+    possible = range(max(drawn - (size - broken), 0), min(seen, broken) + 1)
+    ways = _log_ways(size, drawn)
+    return sum(math.exp(_log_ways(broken, k) + _log_ways(size - broken, drawn - k) - ways) for k in possible)
+
+
+def _log_ways(n: int, k: int) -> float:
+    return math.lgamma(n + 1) - math.lgamma(k + 1) - math.lgamma(n - k + 1)

@@ -2,7 +2,7 @@
 
 import math
 from array import array
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from itertools import zip_longest
 
@@ -10,7 +10,8 @@ from msgspec import Struct
 
 from pickwatch.estimators.counts import Pairs
 from pickwatch.events.identity import EVENT_UNIT, hash_rank
-from pickwatch.events.model import Target, acceptable, target_name
+from pickwatch.events.model import Target, acceptable, misses, target_name
+from pickwatch.events.names import respelt
 from pickwatch.monitor.pipeline.by_query import QueryTargets
 from pickwatch.monitor.pipeline.by_unit import representatives
 from pickwatch.monitor.pipeline.outcome import Outcome
@@ -19,6 +20,7 @@ from pickwatch.monitor.times import tick_of
 from pickwatch.monitor.verdicts.evidence import ALWAYS, TimeRange
 
 Picks = tuple[str, ...]
+Run = tuple[Picks, ...]
 
 
 class QueryResult(Struct, frozen=True, array_like=True, gc=False):
@@ -30,7 +32,7 @@ class QueryResult(Struct, frozen=True, array_like=True, gc=False):
     target: str | None = None  # the name under which it is grouped
     is_drawn: bool = True
     is_first: bool = True
-    steps: tuple[Picks, ...] = ()  # all the picks of its run
+    steps: Run = ()  # all the picks of its run
     stated: Target | None = None
     is_held: bool = False  # its label waits for the slower ones around it
     received: float = 0.0
@@ -89,8 +91,8 @@ def results_in(records: Iterable[UnitRecord], epoch: float, times: TimeRange) ->
                 yield from filter(None, (result_of(each, is_probe, times) for each in outcomes))
 
 
-# What is known of a query, as flags in the column `states`.
-LABELLED, WAS_WRONG, SKIPPED = 1, 2, 4
+# Flags in the column `states`: whose decision has a gold label that counts, and what else is known.
+OLD_LABELLED, NEW_LABELLED, WAS_WRONG, SKIPPED = 1, 2, 4, 8
 
 
 class Matcher:
@@ -103,7 +105,8 @@ class Matcher:
         self.targets, self.renamed, self._first_picks = targets, renamed, first_picks
         self.ranks, self.received, self.states = array("Q"), array("d"), array("B")
         self.differing: list[Pair] = []
-        self.alike = Counter[tuple[Picks, str | None, bool]]()  # by picks, target, and having a label
+        self.alike = Counter[tuple[Picks, str | None, bool]]()  # by picks, target, and having both labels
+        self.alike_missed = Counter[bool]()  # those of them that have a target, by whether they miss it
         self.picked = set[str](), set[str]()
         self.probes = Pairs()
         self.other_targets: tuple[str, str, str] | None = None  # a query on whose target the tags disagree
@@ -115,7 +118,7 @@ class Matcher:
         for unit, (old, old_first) in old_runs.items():
             name, partner = name_of(unit), new_runs.get(unit)
             if partner is None:
-                state = SKIPPED | LABELLED * _is_labelled(old) | WAS_WRONG * bool(old.wrong)
+                state = SKIPPED | OLD_LABELLED * _is_labelled(old) | WAS_WRONG * bool(old.wrong)
             else:
                 state = self._pair(name, old, partner[0], _first_target(partner[1], old_first))
             self.ranks.append(int.from_bytes(hash_rank(name)))
@@ -128,38 +131,49 @@ class Matcher:
     def _pair(self, name: str, old: QueryResult, new: QueryResult, stated: Target | None) -> int:
         if old.target and new.target and old.target != new.target:
             self.other_targets = name, old.target, new.target
-        runs = [list(map(self.rename, each.steps)) for each in (old, new)]
-        for picked, run in zip(self.picked, runs, strict=True):
-            picked.update(*run)
-        steps = list(zip_longest(*runs, fillvalue=()))
-        step = next((at for at, (one, other) in enumerate(steps) if one != other), 0)
-        before, after = steps[step]
+        step, before, after = self._first_difference(old.steps, new.steps)
         if step:  # a query's target is for its first step, so this is a question of its own
-            name, stated = f"{name} after {', '.join(map(target_name, runs[0][:step]))}", None
+            earlier = (target_name(self.rename(picks)) for picks in old.steps[:step])
+            name, stated = f"{name} after {', '.join(earlier)}", None
         stated = self.targets.answers.get(name, self.targets.carried.get(name) if stated is None else stated)
         pair = Pair(name, before, after, new, len(self.ranks), stated, target=new.target or old.target)
         # Each tag's own label holds, unless the query has been answered or has other names since.
         is_outdated = name in self.targets.answers or (
-            stated is not None and self._has_renamed(stated, old, new)
+            stated is not None and bool(self.renamed) and self._has_renamed(stated, old, new)
         )
-        if old.wrong is not None and new.wrong is not None and not (is_outdated and len(steps) == 1):
+        is_one_step = len(old.steps) == len(new.steps) == 1
+        if old.wrong is not None and new.wrong is not None and not (is_outdated and is_one_step):
             pair.wrong = old.wrong, new.wrong
-        is_labelled = _is_labelled(old) or _is_labelled(new)
+        state = OLD_LABELLED * _is_labelled(old) | NEW_LABELLED * _is_labelled(new)
+        was_wrong = new.wrong if old.wrong is None else old.wrong
         if before != after or (pair.wrong is not None and old.wrong != new.wrong):
             self.differing.append(pair)
-        else:
-            self.alike[before, pair.target, is_labelled] += 1
-        return LABELLED * is_labelled | WAS_WRONG * bool(new.wrong if old.wrong is None else old.wrong)
+            return state
+        self.alike[before, pair.target, state == OLD_LABELLED | NEW_LABELLED] += 1
+        if stated is not None and (was_wrong is None or (is_outdated and is_one_step)):
+            was_wrong = misses(before, respelt(self.rename(acceptable(stated)), before))
+        if was_wrong is not None:
+            self.alike_missed[was_wrong] += 1
+        return state | WAS_WRONG * bool(was_wrong)
+
+    def _first_difference(self, old: Run, new: Run) -> tuple[int, Picks, Picks]:
+        """The step at which two runs part and their picks there, or else the first step."""
+        for picked, run in zip(self.picked, (old, new), strict=True):
+            picked.update(*(map(self.rename, run) if self.renamed else run))
+        if old != new:
+            for step, picks in enumerate(zip_longest(old, new, fillvalue=())):
+                if (before := self.rename(picks[0])) != (after := self.rename(picks[1])):
+                    return step, before, after
+        return 0, (first := self.rename(old[0])), first
 
     def _has_renamed(self, target: Target, old: QueryResult, new: QueryResult) -> bool:
-        names = (*acceptable(target), *old.steps[0], *new.steps[0])
-        return bool(self.renamed) and not self.renamed.keys().isdisjoint(names)
+        return not self.renamed.keys().isdisjoint((*acceptable(target), *old.steps[0], *new.steps[0]))
 
     def _grouped(
         self, results: Iterable[QueryResult]
     ) -> tuple[dict[str, tuple[QueryResult, QueryResult | None]], dict[str, bool]]:
         """By query: the pick that stands for it with its first pick, and whether its forced run failed."""
-        standing, firsts, probes = {}, defaultdict[str, QueryResult | None](lambda: None), {}
+        standing, firsts, probes = {}, {}, {}
         for each in results:
             if each.is_probe:
                 if self._stands(each):
@@ -169,7 +183,7 @@ class Matcher:
                 standing[each.unit] = each
             if each.is_first or each.unit.startswith(EVENT_UNIT):
                 firsts[each.unit] = each
-        return {unit: (each, firsts[unit]) for unit, each in standing.items()}, probes
+        return {unit: (each, firsts.get(unit)) for unit, each in standing.items()}, probes
 
     def _stands(self, result: QueryResult) -> bool:
         return result.is_first if self._first_picks else result.is_drawn

@@ -1,6 +1,7 @@
 """A series beside its baseline: which counters are read, and the evidence that they give."""
 
 from collections import Counter
+from collections.abc import Callable
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -13,7 +14,7 @@ from pickwatch.estimators.verdict import Mode
 from pickwatch.monitor.config import Rules
 from pickwatch.monitor.counts import keys
 from pickwatch.monitor.counts.counters import Counters
-from pickwatch.monitor.verdicts.evidence import ALWAYS, Anchor, Arm, Subset, TimeRange, VerdictInput
+from pickwatch.monitor.verdicts.evidence import ALWAYS, Anchor, Arm, Pairing, Subset, TimeRange, VerdictInput
 from pickwatch.monitor.verdicts.evidence.arms import arm_of, drift_in, gold_of
 from pickwatch.monitor.verdicts.evidence.designs import NEARLY_ALL, Labels, has_only_first_picks
 from pickwatch.monitor.verdicts.evidence.disagreements import pairing_of
@@ -49,6 +50,9 @@ class Source(Struct, frozen=True, gc=False):
         return self.unmatched + self.counters[keys.Pickless()].between(self.times.since)
 
 
+Matching = Callable[[Source], Matcher]  # matches the candidate's queries with an earlier tag's
+
+
 class _Matched(NamedTuple):
     before: Labels
     after: Labels
@@ -78,7 +82,8 @@ class Question(Struct, frozen=True, gc=False):
     def first_picks(self) -> bool:
         return any(has_only_first_picks(each.counters) for each in (self.candidate, self.baseline) if each)
 
-    def evidence(self, matcher: Matcher | None) -> VerdictInput:
+    def evidence(self, matched: Matching | None) -> VerdictInput:
+        """`matched` is for a paired selector."""
         source, rules, first_picks = self.candidate, self.rules, self.first_picks
         labels = Labels(source.counters, source.times, first_picks=first_picks)
         picked = picked_by(source.counters) | picked_by((self.baseline or source).counters)
@@ -103,16 +108,31 @@ class Question(Struct, frozen=True, gc=False):
         if self.baseline is None:
             return given
         given = self._beside(given, self.baseline, picked)
-        return given if matcher is None else self._paired(given, matcher)
+        return given if matched is None else self._paired(given, matched, self.baseline)
 
-    def _paired(self, given: VerdictInput, matcher: Matcher) -> VerdictInput:
-        rules, selector = self.rules, self.selector
-        may_be_random = rules.trusts(selector, "sample") or not any(arm.bias for arm in given.arms)
-        pairing = pairing_of(
-            matcher, rules.delta, may_be_random=may_be_random, trusts_names=rules.trusts(selector, "names")
+    def _paired(self, given: VerdictInput, matched: Matching, baseline: Source) -> VerdictInput:
+        def pairing_with(other: Source) -> Pairing:
+            return pairing_of(
+                matched(other),
+                self.rules.delta,
+                is_biased=any(arm.bias for arm in given.arms),
+                trusts_sample=self.rules.trusts(self.selector, "sample"),
+                trusts_names=self.rules.trusts(self.selector, "names"),
+            )
+
+        pairing = pairing_with(baseline)
+        if pairing.sample is not None:
+            return replace(given, pairing=pairing)
+        # Labels on disagreements do not measure ε, so the anchor too is compared query by query.
+        since = next(((tag, pairing_with(Source(tag, each))) for tag, each in self.earlier[-1:]), None)
+        bias = given.candidate.bias or ("how often the versions disagree" if pairing.looks_chosen else None)
+        return replace(
+            given,
+            pairing=pairing,
+            candidate=replace(given.candidate, bias=bias),
+            anchor=None,
+            since_anchor=since,
         )
-        # The anchor is compared by ε, which labels on disagreements do not measure.
-        return replace(given, pairing=pairing, anchor=given.anchor if pairing.sample else None)
 
     def _beside(self, given: VerdictInput, other: Source, picked: frozenset[str]) -> VerdictInput:
         matched = before, after, match = self._matched(other, self.candidate, given.first_picks)
@@ -160,13 +180,16 @@ class Question(Struct, frozen=True, gc=False):
         return arm if self.rules.trusts(self.selector, "names") else with_names_checked(arm, labels, picked)
 
     def _anchor(self, given: VerdictInput, baseline: Source, last_step: Subset) -> Anchor | None:
-        if not self.earlier:
+        earlier = list(self.earlier)
+        while earlier and not earlier[-1][1].total("right", "wrong"):
+            earlier.pop()
+        if not earlier:
             return None
-        tag, counters = self.earlier[-1]
+        tag, counters = earlier[-1]
         gold = gold_of(Labels(counters, first_picks=given.first_picks))
         if _rise(Subset(gold, given.own.gold)) <= self.rules.delta:
             return None  # and the steps, of which there may be hundreds, need not be read
-        versions = [baseline, *(Source(*each) for each in self.earlier)]
+        versions = [baseline, *(Source(*each) for each in earlier)]
         steps = [self._matched(old, new, given.first_picks).gold() for new, old in pairwise(versions)]
         return Anchor(tag, gold, sum(map(_rise, [last_step, *steps])))
 

@@ -206,6 +206,15 @@ class TestAnswers:
         assert gate(Log(log, tag="v1"), Log(log, tag="v2"), paired=True).decision == "BLOCK"
         assert gate(before, after, paired=True, labels=first).decision == "BLOCK"
 
+    def test_a_target_that_is_withdrawn_serves_no_tag(self):
+        rig, label = Rig(baseline="v1", paired="*"), Label(event_id="e", origin="ann", label_source="gold")
+        rig.send([Decision("a", tag="v0", query_id="q", event_id="e")], [replace(label, target="a")])
+        rig.send([Decision(pick, tag=tag, query_id="q") for tag, pick in (("v1", "a"), ("v2", "b"))])
+        assert rig.status("v2").unanswered == 0
+        rig.now += 1
+        rig.label(replace(label, withdrawn=True))
+        assert rig.status("v2").unanswered == 1
+
     def test_answers_outlast_restarts_and_releases_but_stay_out_of_eps(self, tmp_path):
         rig = Rig(tmp_path, paired="*")
         rig.label(*answers(BROKEN[:12]))

@@ -139,6 +139,7 @@ class VerdictInput(Struct, frozen=True, gc=False, kw_only=True):
     since_anchor: tuple[str, Pairing] | None = None  # in its place, where pairs have no sample of labels
     wrong_label_delay: float = 0.0  # above 0 while wrong labels are measurably late and some may be missing
     stale: bool = False
+    refused: tuple[str, ...] = ()  # the tag's other selectors that were turned away at the limit on series
     violations: int = 0
 
     @property

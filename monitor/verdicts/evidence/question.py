@@ -76,6 +76,7 @@ class Question(Struct, frozen=True, gc=False):
     earlier: tuple[tuple[str, Counters], ...] = ()  # the baseline's own baselines, back to the anchor
     wrong_label_delay: float = 0.0
     stale: bool = False
+    refused: tuple[str, ...] = ()
     queries_version: tuple[int, ...] = ()  # corrections can change the pairs and cancel in the counts
 
     @property
@@ -103,6 +104,7 @@ class Question(Struct, frozen=True, gc=False):
             drift=None if rules.pairs(self.selector) else drift_in(labels, rules.alpha),
             wrong_label_delay=self.wrong_label_delay,
             stale=self.stale,
+            refused=self.refused,
             violations=source.counters.total("violations"),
         )
         if self.baseline is None:

@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from functools import cache
 from typing import NamedTuple, Protocol
 
@@ -11,6 +11,7 @@ from pickwatch.monitor.counts import keys
 from pickwatch.monitor.counts.all_series import AllSeries
 from pickwatch.monitor.counts.changes import ANY_SELECTOR, NO_SERIES
 from pickwatch.monitor.counts.counters import Counters
+from pickwatch.monitor.pipeline.by_query import TARGETS, QueryTargets
 from pickwatch.monitor.pipeline.outcome import Series, could_own, meant_for
 from pickwatch.monitor.pipeline.records import UnitRecord
 from pickwatch.monitor.times import CLOCK_SLACK, DAY, HOUR, WEEK, rounded_up
@@ -18,7 +19,7 @@ from pickwatch.monitor.verdicts.baseline import Baselines
 from pickwatch.monitor.verdicts.describing import describe
 from pickwatch.monitor.verdicts.evidence import VerdictInput
 from pickwatch.monitor.verdicts.evidence.label_wait import Lateness, lateness_of, waiting_times
-from pickwatch.monitor.verdicts.evidence.pairing import Matcher, results_in
+from pickwatch.monitor.verdicts.evidence.pairing import Matcher, QueryResult, results_in
 from pickwatch.monitor.verdicts.evidence.question import Question, Source
 from pickwatch.monitor.verdicts.status import SeriesStatus
 from pickwatch.monitor.verdicts.verdict import VerdictResult, decide_each
@@ -85,6 +86,9 @@ class Assessor:
         return next((other for other in reversed(later) if baselines.of(other) == tag), baselines.of(tag))
 
     def statuses(self, wanted: list[Series], baseline: str | None = None) -> list[SeriesStatus]:
+        return [answer.status for answer in self.answers(wanted, baseline)]
+
+    def answers(self, wanted: list[Series], baseline: str | None = None) -> list[Answer]:
         questions = {series: self._question(series, baseline) for series in wanted}
         answers = {series: answer for series in wanted if (answer := self._answers.get(series))}
         changed = [s for s in wanted if s not in answers or answers[s].question != questions[s]]
@@ -98,7 +102,7 @@ class Assessor:
         for series, result in results.items():
             question = questions[series]
             answers[series] = self._answers[series] = Answer(question, result, describe(question, result))
-        return [answers[series].status for series in wanted]
+        return [answers[series] for series in wanted]
 
     def labels(self) -> dict[str, int]:
         """How many labels stand where."""
@@ -122,12 +126,17 @@ class Assessor:
         (selector, tag), counters, rules, now = series, self._counts[series], self._rules, self._now
         usual = self.baselines(selector).of(tag)
         baseline = named or usual
-        other, versions = None, tuple[int, ...]()
+        other, versions, earlier = None, tuple[int, ...](), tuple[tuple[str, Counters], ...]()
         if baseline is not None and baseline != tag:
             # On the hour, so that no bucket straddles it.
             other = self._source((selector, baseline), rounded_up(min(counters.span[0], now) - WEEK, HOUR))
+            earlier = self._earlier(selector, baseline) if baseline == usual else ()
             if rules.pairs(selector):
-                versions = tuple(self._queries.queries_version((selector, each)) for each in (baseline, tag))
+                tags = [baseline, tag, *(anchor for anchor, _ in earlier[-1:])]
+                versions = tuple(
+                    map(self._queries.queries_version, [TARGETS, *((selector, each) for each in tags)])
+                )
+        heard = counters[keys.Heard()].last(now + CLOCK_SLACK) or 0
         return Question(
             rules,
             selector,
@@ -135,9 +144,10 @@ class Assessor:
             other,
             is_baseline=baseline == tag,
             selectors=self._selectors()[tag] or 1,
-            earlier=self._earlier(selector, other.tag) if other and baseline == usual else (),
+            earlier=earlier,
             wrong_label_delay=self._lateness(selector).outstanding(counters, now),
-            stale=now - (counters[keys.Heard()].last(now + CLOCK_SLACK) or 0) > rules.stale_after,
+            # Pairs may need no label at all.
+            stale=now - heard > rules.stale_after and bool(heard or not versions or rules.max_eps),
             queries_version=versions,
             refused=self._refused(tag),
         )
@@ -160,15 +170,20 @@ class Assessor:
     def _evidence(self, question: Question) -> VerdictInput:
         if question.baseline is None or not self._rules.pairs(question.selector):
             return question.evidence(None)
-        before, after = (
-            results_in(
-                self._queries.queries((question.selector, each.tag)), each.counters.marks.epoch, each.times
+        labels = (label for record in self._queries.queries(TARGETS) for label in record.targets)
+        targets = QueryTargets(sorted(labels, key=lambda label: label.ts or 0.0), question.selector)
+
+        def results(of: Source) -> Iterator[QueryResult]:
+            return results_in(
+                self._queries.queries((question.selector, of.tag)), of.counters.marks.epoch, of.times
             )
-            for each in (question.baseline, question.candidate)
-        )
-        matcher = Matcher(first_picks=question.first_picks)
-        matcher.add(before, after)
-        return question.evidence(matcher.pairing())
+
+        def matched(other: Source) -> Matcher:
+            matcher = Matcher(targets, self._rules.new_names, first_picks=question.first_picks)
+            matcher.add(results(other), results(question.candidate))
+            return matcher
+
+        return question.evidence(matched)
 
     def _lateness_of(self, selector: str) -> Lateness:
         since = rounded_up(self._now - self._rules.retention, HOUR) - HOUR
@@ -194,6 +209,4 @@ class Assessor:
             if baselines.named is None and counters.span[1] < self._now - _ANCHOR_SPAN:
                 break
             tag, found[older] = older, counters
-        while found and not next(reversed(found.values())).total("right", "wrong"):
-            found.popitem()
         return tuple(found.items()) if baselines.named in (None, tag) else ()

@@ -1,5 +1,6 @@
 """A series' counts and verdict, as its status shows them."""
 
+from collections.abc import Mapping
 from heapq import nsmallest
 
 from pickwatch.estimators import forgetting
@@ -20,6 +21,7 @@ def describe(question: Question, result: VerdictResult) -> SeriesStatus:
     effects, judge = attribution(question, given), judge_quality(arm.scored)
     eps, eps_lo, eps_hi = unpacked(found.rate)
     d_eps, d_eps_lo, d_eps_hi = unpacked(found.change.change if found.change else None)
+    pairs, disagreements, unanswered = pair_counts(given)
     return SeriesStatus(
         selector=question.selector,
         tag=arm.tag,
@@ -29,6 +31,9 @@ def describe(question: Question, result: VerdictResult) -> SeriesStatus:
         labels_needed=result.labels_needed,
         withheld=result.withheld,
         method=found.method,
+        pairs=pairs,
+        disagreements=disagreements,
+        unanswered=unanswered,
         selections=counters.selections.total,
         forced=total("forced"),
         labelled=total("right", "wrong"),
@@ -50,7 +55,7 @@ def describe(question: Question, result: VerdictResult) -> SeriesStatus:
         drift_eps=drift.eps_recent if drift else None,
         warnings=warnings_of(question),
         regressed_targets=found.regressed,
-        confusions=confusions([counters]),
+        confusions=confusions_in(question, given),
         diagnosis=_diagnosis(result),
         routed_accuracy=success_rate(counters, "routed"),
         forced_accuracy=accuracy(sum(arm.probes.values(), Counts())),
@@ -87,6 +92,17 @@ def confusions(tags: list[Counters], shown: int = 5) -> tuple[Confusion, ...]:
     counts: dict[tuple[str, str], int] = {}
     for key, line in (entry for counters in tags for entry in counters.family(keys.Confused)):
         counts[key.target, key.chosen] = counts.get((key.target, key.chosen), 0) + line.total
+    return _commonest(counts, shown)
+
+
+def confusions_in(question: Question, given: VerdictInput) -> tuple[Confusion, ...]:
+    """The candidate's, or those of its broken pairs where only queries have targets."""
+    return confusions([question.candidate.counters]) or _commonest(
+        given.pairing.confusions if given.pairing else {}
+    )
+
+
+def _commonest(counts: Mapping[tuple[str, str], int], shown: int = 5) -> tuple[Confusion, ...]:
     return tuple(
         Confusion(*pair, counts[pair]) for pair in nsmallest(shown, counts, lambda p: (-counts[p], p))
     )
@@ -102,6 +118,13 @@ def accuracy(failures: Counts) -> float | None:
 
 def unpacked(interval: Interval | None) -> tuple[float | None, float | None, float | None]:
     return (interval.estimate, interval.lo, interval.hi) if interval else (None, None, None)
+
+
+def pair_counts(given: VerdictInput) -> tuple[int | None, int | None, int | None]:
+    """How many pairs there are, how many of them differ, and how many of those have no answer."""
+    if (pairing := given.pairing) is None:
+        return None, None, None
+    return pairing.whole.pairs.n, pairing.disagreements, len(pairing.open)
 
 
 def _judge_eps(counters: Counters) -> float | None:

@@ -17,7 +17,7 @@ _NEARLY_ALWAYS, _ENOUGH = 0.9, 20
 
 def biased_sample(given: VerdictInput, _: Estimates) -> Iterator[Finding]:
     for arm in given.arms:
-        if arm.bias is not None:
+        if arm.bias is not None and given.needs_sample:
             yield Finding(
                 NEED_MORE_DATA,
                 f"There is no verdict, because the gold labels of {arm.tag} are no random sample: they"
@@ -30,10 +30,14 @@ def biased_sample(given: VerdictInput, _: Estimates) -> Iterator[Finding]:
 def useless_baseline(given: VerdictInput, found: Estimates) -> Iterator[Finding]:
     if found.rate is not None and found.rate.hi <= given.rules.delta:
         return  # then it is within δ of any baseline
-    if (old := given.baseline) and old.gold.n >= _ENOUGH and old.gold.wrong >= _NEARLY_ALWAYS * old.gold.n:
+    if (old := given.baseline) is None:
+        return
+    # A better version disagrees just where the baseline is wrong, so those labels say nothing of this.
+    gold = given.pairing.alike if given.pairing and given.pairing.sample is None else given.compared[0]
+    if gold.n >= _ENOUGH and gold.wrong >= _NEARLY_ALWAYS * gold.n:
         yield withheld(
             "baseline",
-            f"{old.tag} misses {percent(old.gold.wrong / old.gold.n)} of its targets, so being no worse shows"
+            f"{old.tag} misses {percent(gold.wrong / gold.n)} of its targets, so being no worse shows"
             " nothing. Check that the targets are written as the picks are named.",
         )
 

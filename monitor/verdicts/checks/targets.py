@@ -10,14 +10,13 @@ from pickwatch.monitor.verdicts.estimates import (
     Estimates,
     regressed_of,
 )
-from pickwatch.monitor.verdicts.evidence import Arm, VerdictInput
+from pickwatch.monitor.verdicts.evidence import LARGE_RISE, Arm, VerdictInput
 from pickwatch.monitor.verdicts.wording import (
     names,
     percent,
     points,
 )
 
-LARGE_RISE = 0.25
 _SUSPECT = 5.0  # a surprise that one target in a thousand reaches by chance
 _SUSPECT_FLIPS = 5
 _CLEARED_AT = 0.05
@@ -44,6 +43,8 @@ def lost_picks(given: VerdictInput, _: Estimates) -> Iterator[Finding]:
     if (baseline := given.baseline) is None:
         return
     lost = given.lost_picks
+    if (pairing := given.pairing) is not None:
+        lost = {name: lost[name] for name in pairing.at_risk if name in lost and pairing.sample}
     if open_ := [name for name in lost if not _is_cleared(name, lost[name], baseline, given.candidate)]:
         yield withheld(
             "lost_picks",

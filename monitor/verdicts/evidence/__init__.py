@@ -9,9 +9,11 @@ from msgspec import Struct
 from pickwatch.estimators.counts import Counts, Judged, Pairs
 from pickwatch.estimators.sequential.drift import Drift
 from pickwatch.estimators.verdict import Mode
+from pickwatch.events.model import Disagreement
 from pickwatch.monitor.config import Rules
 
 NO_JUDGE = Judged()
+LARGE_RISE = 0.25  # in one target's rate of wrong picks
 # Which decisions have gold labels: nearly all, those that `sample` asked for, or the user's own sample.
 Design = Literal["complete", "asked", "sample"]
 
@@ -57,14 +59,47 @@ class Subset(Struct, frozen=True, gc=False):
     after: Counts
 
 
+class FirstPart(Struct, frozen=True, gc=False):
+    """The first queries of a fixed order. `skipped` is how the baseline did on those that were left out."""
+
+    pairs: Pairs = Pairs()
+    unanswered: int = 0  # the disagreements among the pairs that have no answer
+    skipped: Counts = Counts()
+    relies_on_sample: bool = False  # it begins with the user's own labels, so those must be a random sample
+
+
+class LostTool(Struct, frozen=True, gc=False):
+    """The baseline's picks of a tool, those that the candidate lost, and the open queries of those."""
+
+    picks: int
+    lost: int
+    open: tuple[str, ...]
+    to_clear: int  # the fewest answers that could show that it still works
+
+
 class Pairing(Struct, frozen=True, gc=False):
-    """Two tags on the queries that both were given. `skipped` is how the baseline did on those left out."""
+    """Two tags on the queries that both were given.
+
+    `gold` and `before` hold only labels that are a sample of the traffic, and so say what ε is.
+    """
 
     gold: Pairs
     before: Counts
     targets: Mapping[str, Pairs] = {}
     probes: Pairs = Pairs()
-    skipped: Counts = Counts()
+    whole: FirstPart = FirstPart()
+    first_parts: tuple[FirstPart, ...] = ()
+    sample: FirstPart | None = None
+    answered: Pairs = Pairs()  # up to the first open disagreement
+    disagreements: int = 0
+    open: tuple[Disagreement, ...] = ()
+    unsure: int = 0  # pairs that pick alike and lack labels, where labels tell such pairs apart
+    looks_chosen: bool = False  # the decisions' own labels go by where the versions disagree
+    alike: Counts = Counts()  # the pairs that pick alike and have a target
+    has_picks: bool = True
+    confusions: Mapping[tuple[str, str], int] = {}  # the broken pairs, by target and the candidate's pick
+    at_risk: Mapping[str, LostTool] = {}
+    set_aside: Mapping[str, int] = {}  # answers that settle nothing, by their target
 
     @property
     def after(self) -> Counts:
@@ -101,6 +136,7 @@ class VerdictInput(Struct, frozen=True, gc=False, kw_only=True):
     drift: Drift | None = None
     since_drift: Subset | None = None  # set where the baseline saw like traffic meanwhile
     anchor: Anchor | None = None
+    since_anchor: tuple[str, Pairing] | None = None  # in its place, where pairs have no sample of labels
     wrong_label_delay: float = 0.0  # above 0 while wrong labels are measurably late and some may be missing
     stale: bool = False
     refused: tuple[str, ...] = ()  # the tag's other selectors that were turned away at the limit on series
@@ -109,6 +145,11 @@ class VerdictInput(Struct, frozen=True, gc=False, kw_only=True):
     @property
     def arms(self) -> list[Arm]:
         return [self.candidate] if self.baseline is None else [self.candidate, self.baseline]
+
+    @property
+    def needs_sample(self) -> bool:
+        """Whether the gold labels must be a sample of the traffic. Pairs need none, but a ceiling does."""
+        return self.pairing is None or self.rules.max_eps is not None
 
     @property
     def compared(self) -> tuple[Counts, Counts]:

@@ -1,6 +1,7 @@
 """A series beside its baseline: which counters are read, and the evidence that they give."""
 
 from collections import Counter
+from collections.abc import Callable
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -16,6 +17,8 @@ from pickwatch.monitor.counts.counters import Counters
 from pickwatch.monitor.verdicts.evidence import ALWAYS, Anchor, Arm, Pairing, Subset, TimeRange, VerdictInput
 from pickwatch.monitor.verdicts.evidence.arms import arm_of, drift_in, gold_of
 from pickwatch.monitor.verdicts.evidence.designs import NEARLY_ALL, Labels, has_only_first_picks
+from pickwatch.monitor.verdicts.evidence.disagreements import pairing_of
+from pickwatch.monitor.verdicts.evidence.pairing import Matcher
 from pickwatch.monitor.verdicts.evidence.stretches import (
     Match,
     Weights,
@@ -45,6 +48,9 @@ class Source(Struct, frozen=True, gc=False):
     @property
     def pickless(self) -> int:
         return self.unmatched + self.counters[keys.Pickless()].between(self.times.since)
+
+
+Matching = Callable[[Source], Matcher]  # matches the candidate's queries with an earlier tag's
 
 
 class _Matched(NamedTuple):
@@ -77,7 +83,8 @@ class Question(Struct, frozen=True, gc=False):
     def first_picks(self) -> bool:
         return any(has_only_first_picks(each.counters) for each in (self.candidate, self.baseline) if each)
 
-    def evidence(self, pairing: Pairing | None) -> VerdictInput:
+    def evidence(self, matched: Matching | None) -> VerdictInput:
+        """`matched` is for a paired selector."""
         source, rules, first_picks = self.candidate, self.rules, self.first_picks
         labels = Labels(source.counters, source.times, first_picks=first_picks)
         picked = picked_by(source.counters) | picked_by((self.baseline or source).counters)
@@ -89,7 +96,6 @@ class Question(Struct, frozen=True, gc=False):
             candidate=own,
             baseline=None,
             mode=self.mode,
-            pairing=pairing,
             is_baseline=self.is_baseline,
             first_picks=first_picks,
             selectors=self.selectors,
@@ -101,7 +107,34 @@ class Question(Struct, frozen=True, gc=False):
             refused=self.refused,
             violations=source.counters.total("violations"),
         )
-        return given if self.baseline is None else self._beside(given, self.baseline, picked)
+        if self.baseline is None:
+            return given
+        given = self._beside(given, self.baseline, picked)
+        return given if matched is None else self._paired(given, matched, self.baseline)
+
+    def _paired(self, given: VerdictInput, matched: Matching, baseline: Source) -> VerdictInput:
+        def pairing_with(other: Source) -> Pairing:
+            return pairing_of(
+                matched(other),
+                self.rules.delta,
+                is_biased=any(arm.bias for arm in given.arms),
+                trusts_sample=self.rules.trusts(self.selector, "sample"),
+                trusts_names=self.rules.trusts(self.selector, "names"),
+            )
+
+        pairing = pairing_with(baseline)
+        if pairing.sample is not None:
+            return replace(given, pairing=pairing)
+        # Labels on disagreements do not measure ε, so the anchor too is compared query by query.
+        since = next(((tag, pairing_with(Source(tag, each))) for tag, each in self.earlier[-1:]), None)
+        bias = given.candidate.bias or ("how often the versions disagree" if pairing.looks_chosen else None)
+        return replace(
+            given,
+            pairing=pairing,
+            candidate=replace(given.candidate, bias=bias),
+            anchor=None,
+            since_anchor=since,
+        )
 
     def _beside(self, given: VerdictInput, other: Source, picked: frozenset[str]) -> VerdictInput:
         matched = before, after, match = self._matched(other, self.candidate, given.first_picks)
@@ -122,7 +155,9 @@ class Question(Struct, frozen=True, gc=False):
             old_candidates=frozenset(
                 name for name in candidate.probes if known is None or name in known or name == keys.UNNAMED
             ),
-            shared_targets=None if given.pairing else on_shared_targets(baseline, candidate),
+            shared_targets=None
+            if self.rules.pairs(self.selector)
+            else on_shared_targets(baseline, candidate),
             since_upgrade=matched.gold(by_ids_only=True) if _is_unlike(before) or _is_unlike(after) else None,
             lost_picks=lost_picks(before, after),
             run_lengths=_changed_lengths(before, after, self.rules.delta),
@@ -147,13 +182,16 @@ class Question(Struct, frozen=True, gc=False):
         return arm if self.rules.trusts(self.selector, "names") else with_names_checked(arm, labels, picked)
 
     def _anchor(self, given: VerdictInput, baseline: Source, last_step: Subset) -> Anchor | None:
-        if not self.earlier:
+        earlier = list(self.earlier)
+        while earlier and not earlier[-1][1].total("right", "wrong"):
+            earlier.pop()
+        if not earlier:
             return None
-        tag, counters = self.earlier[-1]
+        tag, counters = earlier[-1]
         gold = gold_of(Labels(counters, first_picks=given.first_picks))
         if _rise(Subset(gold, given.own.gold)) <= self.rules.delta:
             return None  # and the steps, of which there may be hundreds, need not be read
-        versions = [baseline, *(Source(*each) for each in self.earlier)]
+        versions = [baseline, *(Source(*each) for each in earlier)]
         steps = [self._matched(old, new, given.first_picks).gold() for new, old in pairwise(versions)]
         return Anchor(tag, gold, sum(map(_rise, [last_step, *steps])))
 

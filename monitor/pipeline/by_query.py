@@ -38,9 +38,15 @@ def carried_over(outcome: Outcome) -> Label | None:
 
 def with_targets(kept: list[Label], arrivals: Iterable[Label], now: float) -> list[Label]:
     """The latest answer for each selector, and the latest target that was carried over from a decision."""
-    dated = [replace(each, ts=clamped(each.ts, now)) for each in arrivals if each.target is not None]
-    in_order = sorted([*kept, *dated], key=lambda each: each.ts or 0.0)
-    return list({(each.selector, each.tag is None): each for each in in_order}.values())
+    latest = {(each.selector, each.tag is None): each for each in kept}
+    for label in arrivals:
+        when, known = clamped(label.ts, now), latest.get(slot := (label.selector, label.tag is None))
+        if label.target is None:
+            if known is not None and known.tag == label.tag:  # the decision that it came from has lost it
+                del latest[slot]
+        elif known is None or label.ts is None or (known.ts or 0.0) <= when:
+            latest[slot] = replace(label, ts=when)
+    return list(latest.values())
 
 
 class QueryTargets:

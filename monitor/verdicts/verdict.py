@@ -36,6 +36,7 @@ GOLD_CHECKS: tuple[Check, ...] = (
     change.change,
     change.ceiling,
     drift.anchor,
+    disagreements.anchor,
     targets.worse_targets,
     labels.useless_baseline,
     labels.unknown_targets,
@@ -46,12 +47,14 @@ GUARDS: tuple[Check, ...] = (
     guards.unlike_targets,
     targets.lost_picks,
     disagreements.lost_tools,
+    disagreements.no_picks,
     guards.changed_runs,
     guards.never_wrong,
     guards.earlier_rules,
     guards.late_labels,
     guards.mixed_sampling,
     guards.stale_labels,
+    guards.refused_selectors,
 )
 WORST_FIRST = (BLOCK, NEED_MORE_DATA, ALLOW)
 

@@ -106,6 +106,19 @@ def test_every_replica_serves_what_one_node_would(cluster, start_sidecar):
     assert {each["tag"] for each in a.get("/v1/sample", tag="v2", n=10).json()} == {"v2"}
 
 
+def test_an_answer_at_one_replica_settles_a_disagreement_at_every_one(cluster):
+    a, b = (cluster.ready(name, "--baseline", "v1", "--paired", "*") for name in "ab")
+    for tag, other in (("v1", "search"), ("v2", "mail")):
+        picks = [{"tag": tag, "query_id": at, "chosen": "search" if at % 10 else other} for at in range(600)]
+        a.post_lines("/v1/events", picks)
+    eventually(lambda: count(a, "v2", "unanswered") == count(b, "v2", "unanswered") == 60)
+    listed = a.get("/v1/disagreements", tag="v2", n=20).json()
+    b.post_lines("/v1/labels", [{"query_id": each["query_id"], "target": "search"} for each in listed])
+    for replica in (a, b):
+        eventually(lambda replica=replica: count(replica, "v2", "unanswered") == 40)
+        eventually(lambda replica=replica: count(replica, "v2", "decision") == "BLOCK")
+
+
 def test_promote_and_reset_reach_every_replica(cluster):
     a, b = cluster.ready("a"), cluster.ready("b")
     decisions = [replace(each, query_id=each.event_id) for each in run("v2", 100, 0.1)]

@@ -14,7 +14,7 @@ from pickwatch.events.model import Disagreement
 from pickwatch.events.records import read_records
 from pickwatch.monitor.config import Rules
 from pickwatch.monitor.verdicts.checks.disagreements import has_enough_pairs, to_answer
-from pickwatch.monitor.verdicts.describing import confusions, pair_counts, unpacked
+from pickwatch.monitor.verdicts.describing import confusions_in, pair_counts, unpacked
 from pickwatch.monitor.verdicts.evidence import Arm, FirstPart, Pairing, VerdictInput
 from pickwatch.monitor.verdicts.status import Confusion
 from pickwatch.monitor.verdicts.verdict import VerdictResult, decide_each
@@ -57,7 +57,7 @@ class GateResult:
     unanswered: int | None = None
     enough_pairs: bool | None = None
 
-    def table(self) -> list[tuple[str, str, str]]:
+    def table(self, baseline: str = "Baseline", candidate: str = "Candidate") -> list[tuple[str, str, str]]:
         """The figures to show above the reason. Labels on disagreements alone do not measure ε."""
         method = f"{self.method}, {self.mode}"
         if self.pairs and not self.n_after:
@@ -66,8 +66,8 @@ class GateResult:
             return [(method, "Queries", "Share"), *shares]
         return [
             (method, "Labels", "ε"),
-            ("Baseline", f"{self.n_before:,}", percent_or_dash(self.eps_before)),
-            ("Candidate", f"{self.n_after:,}", percent_or_dash(self.eps_after)),
+            (baseline, f"{self.n_before:,}", percent_or_dash(self.eps_before)),
+            (candidate, f"{self.n_after:,}", percent_or_dash(self.eps_after)),
         ]
 
 
@@ -142,7 +142,7 @@ def gate(
         notes.append(
             "Forgetting is not checked: that needs `forced_ok` on the baseline's candidates in both logs."
         )
-    return replace(_shown(result), confusions=confusions([question.candidate.counters]), notes=notes)
+    return replace(_shown(result), confusions=confusions_in(question, given), notes=notes)
 
 
 def disagreements(

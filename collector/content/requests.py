@@ -81,9 +81,8 @@ def _provider_request(content: Content) -> Json:
     """`messages`, `system`, `tools` and the parameters, each still in the shape that it was recorded in."""
     attributes = content.attributes
     if content.scope == chat_log.SCOPE:
-        return _raw(attributes.get(chat_log.REQUEST)) | {
-            "conversation": None
-        }  # a log's name for its messages
+        # In a log,  is a name for the messages, not a history that the provider keeps.
+        return _raw(attributes.get(chat_log.REQUEST)) | {"conversation": None}
     if mlflow.INPUT in attributes:
         return _payload(attributes[mlflow.INPUT], attributes.get("mlflow.chat.tools"), attributes)
     if content.scope == langsmith.SCOPE and langsmith.INPUT in attributes:
@@ -189,8 +188,8 @@ def _payload(request: Any, tools: Any, attributes: Mapping[str, Any]) -> Json:
     given = _whole(request)
     fields = {**fields_of(parsed(attributes.get("invocation_params"))), **fields_of(given)}
     messages = given if is_list(given) else fields.get("messages")
-    if len(items_of(messages)) == 1 and is_list(messages[0]):
-        messages = messages[0]
+    if len(batch := items_of(messages)) == 1 and is_list(batch[0]):
+        messages = batch[0]
     return _raw(fields | {"messages": messages, "tools": fields.get("tools") or tools})
 
 
@@ -216,9 +215,8 @@ def _parameters(given: Mapping[str, Any], attributes: Mapping[str, Any]) -> Json
     choice = given.get("tool_choice")
     if (fields_of(choice).get("type") or choice) in ("required", "any"):
         kept["tool_choice"] = "required"
-    elif name := fields_of(fields_of(choice).get("function") or choice).get(
-        "name"
-    ):  # a tool that loads skills
+    elif name := fields_of(fields_of(choice).get("function") or choice).get("name"):
+        # A forced tool that loads skills still leaves a choice.
         kept["tool_choice"] = {"type": "function", "function": {"name": name}}
     elif fields_of(choice).get("type") == "allowed_tools":
         kept["tool_choice"] = choice

@@ -81,7 +81,7 @@ def _provider_request(content: Content) -> Json:
     """`messages`, `system`, `tools` and the parameters, each still in the shape that it was recorded in."""
     attributes = content.attributes
     if content.scope == chat_log.SCOPE:
-        # In a log,  is a name for the messages, not a history that the provider keeps.
+        # In a log, `conversation` is a name for the messages, not a history that the provider keeps.
         return _raw(attributes.get(chat_log.REQUEST)) | {"conversation": None}
     if mlflow.INPUT in attributes:
         return _payload(attributes[mlflow.INPUT], attributes.get("mlflow.chat.tools"), attributes)

@@ -8,8 +8,9 @@ from dataclasses import dataclass, fields
 from enum import StrEnum
 
 from pickwatch.estimators.counts import Counts, Interval, Pairs
+from pickwatch.estimators.labels_needed import Spread, pair_spreads, window_spreads
 from pickwatch.estimators.sequential.gate import check_gate, compare_paired, compare_unpaired
-from pickwatch.estimators.verdict import Comparison, Mode, Spread, decide, pair_spreads, window_spreads
+from pickwatch.estimators.verdict import Comparison, Mode, decide
 
 
 class Diagnosis(StrEnum):

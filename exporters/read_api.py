@@ -78,7 +78,7 @@ class _VerdictQuery(msgspec.Struct, forbid_unknown_fields=True):
 
 class _SampleQuery(msgspec.Struct, forbid_unknown_fields=True):
     tag: str
-    n: int
+    n: int | None = None
     selector: str | None = None
     seed: int | None = None
     unanswered: bool = False

@@ -17,8 +17,8 @@ from pickwatch.events.model import Decision, Disagreement
 from pickwatch.monitor.batch import Batch, Receipt
 from pickwatch.monitor.engine import Backend, Engine
 from pickwatch.monitor.pipeline.labels import decision_of
-from pickwatch.monitor.pipeline.outcome import Series
-from pickwatch.monitor.sampling import MAX_SAMPLE, Sampler
+from pickwatch.monitor.pipeline.outcome import Outcome, Series
+from pickwatch.monitor.sampling import MAX_SAMPLE, USUAL_SAMPLE, Lot, Sampler, next_sheet
 from pickwatch.monitor.storage.integrity import DamagedError
 from pickwatch.monitor.verdicts.status import SeriesStatus, Snapshot
 
@@ -72,7 +72,7 @@ class LiveMonitor:
     def sample(
         self,
         tag: str,
-        n: int,
+        n: int | None = None,
         *,
         selector: str | None = None,
         seed: int | None = None,
@@ -81,20 +81,24 @@ class LiveMonitor:
         """Draw decisions that will count. Until they are given gold labels, they count against ALLOW.
 
         None is drawn twice. With `unanswered`, this lists those that were drawn and still have no label.
+        With no `n`, it draws a sheet from the tag and its baseline, in the split that the verdict asks for.
         """
-        _check_size(n)
+        if n is not None:
+            _check_size(n)
         with self._sampling:
-            now, model = self._clock(), self._read_model
-            sampler = Sampler(
-                model.counts(now), model.rivals(tag, selector, now), now - model.rules.retention
-            )
-            draw = partial(self._backend.sample, tag)
-            if unanswered:
-                drawn = sampler.unanswered(n, draw, Random(seed))
-            else:
-                drawn, marks = sampler.fresh(n, draw, Random(seed))
-                self.ingest([Batch(labels=marks)])
-        return [decision_of(outcome.pick) for outcome in drawn]
+            now, model, rng = self._clock(), self._read_model, Random(seed)
+            counts, horizon = model.counts(now), now - model.rules.retention
+            lots = [] if n else next_sheet(model.results(tag, selector, now), unanswered=unanswered)
+            drawn: list[Outcome] = []
+            for lot in lots or [Lot(tag, n or USUAL_SAMPLE, model.rivals(tag, selector, now))]:
+                sampler, draw = Sampler(counts, lot.rivals, horizon), partial(self._backend.sample, lot.tag)
+                if unanswered:
+                    drawn += sampler.unanswered(lot.n, draw, rng)
+                else:
+                    wanted, marks = sampler.fresh(lot.n, draw, rng)
+                    self.ingest([Batch(labels=marks)])
+                    drawn += wanted
+        return [decision_of(outcome.pick) for outcome in rng.sample(drawn, len(drawn))]
 
     def disagreements(
         self, tag: str, n: int = MAX_SAMPLE, *, selector: str | None = None, baseline: str | None = None

@@ -2,7 +2,9 @@
 
 import math
 from collections.abc import Callable
+from itertools import accumulate, pairwise
 from random import Random
+from typing import NamedTuple
 
 from pickwatch.events.model import Label
 from pickwatch.monitor.counts import keys
@@ -10,11 +12,39 @@ from pickwatch.monitor.counts.all_series import AllSeries
 from pickwatch.monitor.pipeline.outcome import Outcome, Series
 from pickwatch.monitor.times import tick_of
 from pickwatch.monitor.verdicts.evidence.stretches import overlap
+from pickwatch.monitor.verdicts.verdict import VerdictResult
 
 MAX_SAMPLE = 10_000
+# Open rows hold a verdict back, and a bad version needs few labels, so they are asked for a sheet at a time.
+USUAL_SAMPLE = 200
 # With more of them labelled already, the few others are simply the ones that are missing.
 _ALL_BUT_A_FEW = 0.95
 Draw = Callable[[float, Random], list[Outcome]]
+
+
+class Lot(NamedTuple):
+    """How many decisions to draw from some series of one tag."""
+
+    tag: str
+    n: int
+    rivals: dict[Series, str | None]
+
+
+def next_sheet(results: list[VerdictResult], *, unanswered: bool) -> list[Lot]:
+    """Splits a sheet as the verdicts ask, less the rows that are open. With `unanswered`, it is of those."""
+    lots = []
+    for result in results:
+        given, needs = result.given, (result.labels_needed, result.baseline_labels_needed)
+        rivals = (given.baseline.tag if given.baseline else None, given.candidate.tag)
+        for arm, needed, rival in zip(given.arms, needs, rivals, strict=False):
+            wanted = USUAL_SAMPLE if arm.bias and "sample" in result.withheld else needed or 0
+            n = arm.unanswered if unanswered else wanted - arm.unanswered
+            lots += [Lot(arm.tag, n, {(given.selector, arm.tag): rival})] * (n > 0)
+    total = sum(lot.n for lot in lots)
+    size = min(total, USUAL_SAMPLE)
+    ends = [round(size * each / total) for each in accumulate(lot.n for lot in lots)]
+    spans = zip(lots, pairwise([0, *ends]), strict=True)
+    return [lot._replace(n=end - start) for lot, (start, end) in spans if end > start]
 
 
 class Sampler:

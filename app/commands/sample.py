@@ -1,4 +1,5 @@
 import sys
+from collections import Counter
 from itertools import chain
 from pathlib import Path
 from typing import Annotated
@@ -13,13 +14,13 @@ from pickwatch.events.errors import BadInputError
 from pickwatch.events.model import DEFAULT_SELECTOR, UNTAGGED, Decision, Disagreement
 from pickwatch.events.tables import is_table
 from pickwatch.monitor.pipeline.outcome import Outcome
-from pickwatch.monitor.sampling import MAX_SAMPLE
+from pickwatch.monitor.sampling import MAX_SAMPLE, USUAL_SAMPLE
+from pickwatch.monitor.verdicts.wording import printable
 from pickwatch.settings import METRICS_ADDRESS
 from pickwatch.workbench.analysis.gate import disagreements
 from pickwatch.workbench.logs import Log, read_labels, read_logs, run
 from pickwatch.workbench.output_file import OutputFile
 
-_USUAL = 200
 _Sheet = tuple[worksheet.Items, str]  # its rows, and what to do with them
 
 
@@ -45,7 +46,7 @@ def sample(
 ) -> None:
     """Draw decisions at random into a worksheet, or list the queries on which two versions disagree.
 
-    Example: pickwatch sample --tag v2 -n 200 --out sheet.csv
+    Example: pickwatch sample --tag v2 --out sheet.csv
 
     Example: pickwatch sample before.jsonl after.jsonl --paired --out sheet.csv
 
@@ -57,7 +58,8 @@ def sample(
         labels: With --paired, a file of labels or a filled sheet. Its queries are not asked again.
         renamed: With --paired, a tool that has a new name, as OLD=NEW.
         tag: The tag to draw from. A log needs none.
-        n: How many rows. By default 200 decisions, or every disagreement.
+        n: How many rows. By default every disagreement, or up to 200 decisions, which a sidecar splits
+            between the tag and its baseline as the verdict needs.
         selector: Only this selector.
         out: The worksheet, as .csv or .jsonl. By default, CSV on standard output.
         link: The address of a trace, with {trace_id}, {span_id} or {event_id} in it.
@@ -82,7 +84,8 @@ def sample(
         listed = disagreements(*logs, labels=read_labels(labels or (), log), renamed=renamed or ())
         rows, advice = _of_disagreements(listed[:n], "give it to `pickwatch gate --labels`")
     elif log is not None:
-        rows, advice = _of_decisions(_from_log(log, tag, selector, n or _USUAL, seed), n or _USUAL)
+        n = n or USUAL_SAMPLE
+        rows, advice = _of_decisions(_from_log(log, tag, selector, n, seed), n)
     elif tag is None:
         raise BadInputError("name a --tag to draw from the sidecar, or a log to draw from")
     elif labels or renamed:
@@ -91,20 +94,22 @@ def sample(
         listed = Client(server).disagreements(tag, n or MAX_SAMPLE, selector, baseline)
         rows, advice = _of_disagreements(listed, "send it with `pickwatch push`")
     else:
-        drawn = Client(server).sample(tag, n or _USUAL, selector, seed, unanswered=unanswered)
-        rows, advice = _of_decisions(drawn, n or _USUAL)
+        drawn = Client(server).sample(tag, n, selector, seed, unanswered=unanswered)
+        rows, advice = _of_decisions(drawn, n)
     write = worksheet.as_jsonl if jsonl or not (str(out) == "-" or is_table(out)) else worksheet.as_csv
     sheet.write([write(rows, link)])
     print(advice, file=sys.stderr)
 
 
-def _of_decisions(drawn: list[Decision], n: int) -> _Sheet:
+def _of_decisions(drawn: list[Decision], n: int | None) -> _Sheet:
     if not drawn:
         raise BadInputError(
             "there is no decision with that tag and selector that would count and still needs a label"
         )
+    tags = sorted(Counter(each.tag or UNTAGGED for each in drawn).items())
+    split = "" if n else f" ({', '.join(f'{count:,} of {printable(tag)}' for tag, count in tags)})"
     return drawn, (
-        f"Drew {len(drawn):,} decisions{'' if len(drawn) == n else ', which is all there are'}."
+        f"Drew {len(drawn):,} decisions{split}{', which is all there are' if len(drawn) < (n or 0) else ''}."
         " From the top, put yes or no in `correct`, or the right name in `target`."
         " Then send the sheet with `pickwatch push`."
     )

@@ -77,13 +77,14 @@ class Client(Service):
     def sample(
         self,
         tag: str,
-        n: int,
+        n: int | None,
         selector: str | None = None,
         seed: int | None = None,
         *,
         unanswered: bool = False,
     ) -> list[Decision]:
-        query = {"tag": tag, "n": str(n), "selector": selector, "seed": None if seed is None else str(seed)}
+        query = {"tag": tag, "selector": selector}
+        query |= {name: str(value) for name, value in (("n", n), ("seed", seed)) if value is not None}
         query["unanswered"] = "true" if unanswered else None
         return self._ask("/v1/sample", list[Decision], query=query)
 

@@ -12,9 +12,10 @@ from collections.abc import Sequence
 import numpy as np
 
 from pickwatch.estimators.counts import Interval, Pairs, Verdict
+from pickwatch.estimators.labels_needed import pair_spreads
 from pickwatch.estimators.sequential.betting import Floats, interval_around
 from pickwatch.estimators.sequential.gate import paired_bound, paired_change
-from pickwatch.estimators.verdict import Comparison, Mode, decide, pair_spreads
+from pickwatch.estimators.verdict import Comparison, Mode, decide
 
 # The pairs of a first part with what is unknown at its best for the candidate, and at its worst.
 Bracket = tuple[Pairs, Pairs]

@@ -9,11 +9,12 @@ import numpy as np
 
 from pickwatch.estimators.counts import Counts, Interval, Pairs, check_alpha, check_share
 from pickwatch.estimators.fixed_sample.intervals import newcombe, tango
+from pickwatch.estimators.labels_needed import pair_spreads, window_spreads
 from pickwatch.estimators.sequential.betting import Books, interval_around
 from pickwatch.estimators.sequential.difference import Flips, Windows, highest_differences
 from pickwatch.estimators.sequential.stakes import tables
 from pickwatch.estimators.verdict import Comparison as Comparison
-from pickwatch.estimators.verdict import Mode, decide, pair_spreads, window_spreads
+from pickwatch.estimators.verdict import Mode, decide
 
 
 def compare_unpaired(

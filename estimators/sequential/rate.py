@@ -5,8 +5,9 @@ from dataclasses import replace
 import numpy as np
 
 from pickwatch.estimators.counts import Counts, Interval, check_alpha, check_share
+from pickwatch.estimators.labels_needed import window_spreads
 from pickwatch.estimators.sequential.betting import TILTS, Books, bounds, interval_around, stretches
-from pickwatch.estimators.verdict import Comparison, decide, window_spreads
+from pickwatch.estimators.verdict import Comparison, decide
 
 # Most weight goes where a rate is told from one about 1.5 times as high or low. The tails are Student's, so
 # that no sample size is starved.

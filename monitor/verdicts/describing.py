@@ -29,6 +29,7 @@ def describe(question: Question, result: VerdictResult) -> SeriesStatus:
         decision=result.verdict,
         reason=result.reason,
         labels_needed=result.labels_needed,
+        baseline_labels_needed=result.baseline_labels_needed,
         withheld=result.withheld,
         method=found.method,
         pairs=pairs,

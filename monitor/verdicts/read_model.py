@@ -26,7 +26,7 @@ from pickwatch.monitor.verdicts.assessor import Answer, Assessor, QueryStore
 from pickwatch.monitor.verdicts.baseline import with_settled_incumbents
 from pickwatch.monitor.verdicts.checks.disagreements import to_answer
 from pickwatch.monitor.verdicts.status import SeriesStatus, Snapshot
-from pickwatch.monitor.verdicts.verdict import WORST_FIRST
+from pickwatch.monitor.verdicts.verdict import WORST_FIRST, VerdictResult
 
 CHECKPOINT_SECONDS = 60.0
 # Says why the counts may be partial or out of date, if they may.
@@ -110,6 +110,9 @@ class ReadModel:
             raise BadInputError(f"no selector of {tag!r} is paired: start the sidecar with --paired SELECTOR")
         results = [answer.result for answer in self._assessor(now)[0].answers(paired, baseline)]
         return [each for result in results for each in to_answer(result.given, result.found)]
+
+    def results(self, tag: str, selector: str | None, now: float) -> list[VerdictResult]:
+        return [each.result for each in self._assessor(now)[0].answers(self.series_of(tag, selector, now))]
 
     def rivals(self, tag: str, selector: str | None, now: float) -> dict[Series, str | None]:
         """For each series of a tag, the tag in its latest comparison, whichever of them is the baseline."""

@@ -20,6 +20,7 @@ class SeriesStatus(Struct, frozen=True, kw_only=True):
     decision: Verdict = Verdict.NEED_MORE_DATA
     reason: str
     labels_needed: int | None = None
+    baseline_labels_needed: int | None = None
     withheld: tuple[str, ...] = ()
     method: str | None = None
     pairs: int | None = None

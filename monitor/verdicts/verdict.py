@@ -26,6 +26,7 @@ from pickwatch.monitor.verdicts.checks import (
 )
 from pickwatch.monitor.verdicts.estimates import Estimates, estimate_each
 from pickwatch.monitor.verdicts.evidence import VerdictInput
+from pickwatch.monitor.verdicts.label_plan import labels_to_ask_for
 from pickwatch.monitor.verdicts.wording import printable
 
 # These need no gold label.
@@ -65,6 +66,7 @@ class VerdictResult(Struct, frozen=True, gc=False):
     verdict: Verdict
     reason: str
     labels_needed: int | None
+    baseline_labels_needed: int | None
     withheld: tuple[Objection, ...]
 
 
@@ -84,19 +86,20 @@ def _decide(given: VerdictInput, found: Estimates) -> VerdictResult:
         findings += findings_of(*GUARDS)
     verdict = next(each for each in WORST_FIRST if any(finding.verdict is each for finding in findings))
     decisive = [finding for finding in findings if finding.verdict is verdict]
-    needed = max(finding.labels_needed or 0 for finding in decisive) or None
+    needed = labels_to_ask_for(given, decisive)
     sentences = [finding.sentence for finding in decisive]
     if verdict is NEED_MORE_DATA:
-        sentences += _what_is_awaited(given, needed, sentences.copy())
+        sentences += _what_is_awaited(given, needed.sentence, sentences.copy())
     sentences += [finding.sentence for finding in findings if finding.verdict is None]
     kinds = tuple({each.kind: None for each in decisive if each.kind and verdict is NEED_MORE_DATA})
-    return VerdictResult(given, found, verdict, printable(" ".join(sentences)), needed, kinds)
+    reason = printable(" ".join(sentences))
+    return VerdictResult(given, found, verdict, reason, needed.own, needed.baseline, kinds)
 
 
-def _what_is_awaited(given: VerdictInput, needed: int | None, said: list[str]) -> Iterator[str]:
+def _what_is_awaited(given: VerdictInput, needed: str | None, said: list[str]) -> Iterator[str]:
     candidate = given.own
     if needed:
-        yield f"About {needed:,} more labels are needed."
+        yield needed
     if given.pairing and given.pairing.open and not any(disagreements.HOW in each for each in said):
         yield disagreements.still_open(given.pairing)
     if candidate.held:
@@ -105,4 +108,7 @@ def _what_is_awaited(given: VerdictInput, needed: int | None, said: list[str]) -
             " or all earlier ones are labelled."
         )
     if candidate.unmatched and not candidate.gold.n:
-        yield f"{candidate.unmatched:,} traces with a gold target show no decision."
+        yield (
+            f"{candidate.unmatched:,} traces with a gold target show no decision. Most instrumentors hide the"
+            " model's output by default: `pickwatch convert --explain` on a few spans names the setting."
+        )

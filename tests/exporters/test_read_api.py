@@ -13,7 +13,7 @@ from support.traffic import run, unlabelled
         ("/v1/verdict", {}),
         ("/v1/verdict", {"tag": ""}),
         ("/v1/verdict", {"tag": "v1", "basline": "v0"}),
-        ("/v1/sample", {"tag": "v1"}),
+        ("/v1/sample", {"n": "1"}),
         ("/v1/sample", {"tag": "v1", "n": "many"}),
         ("/v1/sample", {"tag": "v1", "n": "0"}),
         ("/v1/sample", {"tag": "unknown", "n": "1"}),

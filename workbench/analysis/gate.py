@@ -34,6 +34,7 @@ class GateResult:
     decision: Verdict
     reason: str
     labels_needed: int | None
+    baseline_labels_needed: int | None
     d_eps: float | None
     d_eps_lo: float | None
     d_eps_hi: float | None
@@ -178,6 +179,7 @@ def _shown(result: VerdictResult) -> GateResult:
         decision=result.verdict,
         reason=result.reason,
         labels_needed=result.labels_needed,
+        baseline_labels_needed=result.baseline_labels_needed,
         d_eps=d_eps,
         d_eps_lo=d_eps_lo,
         d_eps_hi=d_eps_hi,

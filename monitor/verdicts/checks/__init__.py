@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable
 from msgspec import Struct
 
 from pickwatch.estimators.counts import Verdict
+from pickwatch.estimators.labels_needed import Needed, Shortfall
 from pickwatch.monitor.config import Objection
 from pickwatch.monitor.verdicts.estimates import Estimates
 from pickwatch.monitor.verdicts.evidence import VerdictInput
@@ -19,14 +20,14 @@ class Finding(Struct, frozen=True, gc=False):
 
     verdict: Verdict | None
     sentence: str
-    labels_needed: int | None = None
+    labels_needed: Shortfall | Needed | None = None
     kind: Objection | None = None
 
 
 Check = Callable[[VerdictInput, Estimates], Iterable[Finding]]
 
 
-def withheld(kind: Objection, why: str, labels_needed: int | None = None) -> Finding:
+def withheld(kind: Objection, why: str, labels_needed: Shortfall | Needed | None = None) -> Finding:
     return Finding(NEED_MORE_DATA, f"ALLOW is withheld: {why}", labels_needed, kind)
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from pickwatch.estimators.counts import Counts
+from pickwatch.estimators.labels_needed import Needed, Shortfall
 from pickwatch.estimators.sequential.judge import judged_against_ceiling
 from pickwatch.estimators.sequential.rate import ceiling_verdict
 from pickwatch.monitor.verdicts.checks import ALLOW, BLOCK, NEED_MORE_DATA, Finding, block_alpha
@@ -95,10 +96,13 @@ def _rise(given: VerdictInput, figure: str) -> Finding:
     return Finding(BLOCK, f"{figure} So it rose.")
 
 
-def _undecided(given: VerdictInput, sentence: str, needed: int | None) -> Finding:
-    if given.pairing is not None and given.pairing.gold.n < given.pairing.whole.pairs.n:
-        return undecided(given.pairing, sentence, needed)
-    return Finding(NEED_MORE_DATA, sentence, needed)
+def _undecided(given: VerdictInput, sentence: str, needed: Shortfall | None) -> Finding:
+    if given.pairing is None:
+        return Finding(NEED_MORE_DATA, sentence, needed)
+    pairs = needed.cheapest().own if needed else 0
+    if given.pairing.gold.n < given.pairing.whole.pairs.n:
+        return undecided(given.pairing, sentence, pairs)
+    return Finding(NEED_MORE_DATA, sentence, Needed(pairs, pairs))
 
 
 def _nothing_counts(given: VerdictInput, baseline: Arm) -> str:
@@ -112,13 +116,15 @@ def _nothing_counts(given: VerdictInput, baseline: Arm) -> str:
 
 
 def _nothing_to_compare(given: VerdictInput) -> str:
-    if given.is_baseline:
-        return "This is the baseline."
     missing = "" if given.own.gold.n else f"{_no_labels(given.own)} "
+    if given.is_baseline:
+        return f"This is the baseline. {missing}".strip()
     return f"{missing}No earlier tag can serve as a baseline: name one, or set a ceiling on ε."
 
 
 def _no_labels(arm: Arm) -> str:
+    if arm.unmatched:
+        return "No gold label has met a pick."
     if arm.held or arm.missing or arm.set_aside:
         return "No gold label counts yet."
     return "There are no gold labels: draw decisions to label with `pickwatch sample`."

@@ -8,6 +8,7 @@ from itertools import chain
 from msgspec.structs import replace
 
 from pickwatch.estimators.counts import Pairs
+from pickwatch.estimators.labels_needed import Needed
 from pickwatch.estimators.sequential.disagreements import bracket, compare_first_parts
 from pickwatch.estimators.sequential.gate import compare_paired
 from pickwatch.events.model import Disagreement
@@ -22,7 +23,7 @@ _MOST_ASKED = 100  # open disagreements, beyond which answers are worth more tha
 _OFTEN_ENOUGH, _USUALLY_ENOUGH = 15, 60  # answers that settle ε
 
 
-def undecided(pairing: Pairing, figure: str, pairs_needed: int | None) -> Finding:
+def undecided(pairing: Pairing, figure: str, pairs_needed: int) -> Finding:
     """For a change in ε that is still too uncertain, on pairs that do not all have a label."""
     n, unanswered = pairing.whole.pairs.n, len(pairing.open)
     if pairing.unsure:
@@ -30,13 +31,13 @@ def undecided(pairing: Pairing, figure: str, pairs_needed: int | None) -> Findin
             "The labels often call the same pick right in the baseline and wrong here, so pairs that pick"
             " alike need labels too."
         )
-        return Finding(NEED_MORE_DATA, f"{figure} {sentence}", pairs_needed)
+        return Finding(NEED_MORE_DATA, f"{figure} {sentence}", Needed(pairs_needed, pairs_needed))
     if not unanswered:
         more = f"about {pairs_needed:,} more" if pairs_needed else "more"
         sentence = f"No disagreement is open among the {n:,} pairs, so put {more} queries to both versions."
         return Finding(NEED_MORE_DATA, f"{figure} {sentence}")
     needed = min(math.ceil((pairs_needed or n) * pairing.disagreements / n), unanswered)
-    return Finding(NEED_MORE_DATA, f"{figure} {still_open(pairing)}", needed)
+    return Finding(NEED_MORE_DATA, f"{figure} {still_open(pairing)}", Needed(needed))
 
 
 def still_open(pairing: Pairing) -> str:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from pickwatch.estimators.counts import Counts, Judged
+from pickwatch.estimators.labels_needed import Needed
 from pickwatch.estimators.sequential.judge import judged_against_ceiling
 from pickwatch.monitor.config import Duration
 from pickwatch.monitor.verdicts.checks import ALLOW, Finding, withheld
@@ -119,7 +120,7 @@ def _gaps(given: VerdictInput) -> Iterator[Finding]:
             yield withheld(
                 "unlabelled",
                 f"{n:,} decisions of {arm.tag} {what} have no gold label, {against} {how} lists them.",
-                n,
+                Needed(n) if arm is given.candidate else Needed(0, n),
             )
         if n := gaps["names"]:
             yield withheld("names", f"{n:,} labels of {arm.tag} name no one pick, {against}")
@@ -137,5 +138,5 @@ def _gaps(given: VerdictInput) -> Iterator[Finding]:
         yield withheld(
             "skipped",
             f"{n:,} queries of the baseline have no decision here, {against} Replay them.",
-            n,
+            Needed(n),
         )

@@ -32,7 +32,8 @@ def forced_accuracy(given: VerdictInput, found: Estimates) -> Iterator[Finding]:
             BLOCK: "So old skills were forgotten.",
             NEED_MORE_DATA: f"It may have fallen by {points(given.rules.forced_tol)}, so run more probes.",
         }[forced.verdict]
-        yield Finding(forced.verdict, f"{figure} {meaning}", forced.labels_needed)
+        probes = forced.labels_needed.cheapest() if forced.labels_needed else None  # they can always be had
+        yield Finding(forced.verdict, f"{figure} {meaning}", probes)
     elif given.baseline and all(a.probes or a.held_probes for a in arms) and any(a.held_probes for a in arms):
         yield Finding(NEED_MORE_DATA, "The results of forced runs are held until the label wait is over.")
 

@@ -141,6 +141,8 @@ class VerdictInput(Struct, frozen=True, gc=False, kw_only=True):
     stale: bool = False
     refused: tuple[str, ...] = ()  # the tag's other selectors that were turned away at the limit on series
     violations: int = 0
+    # How many more decisions of the candidate and of the baseline could ever be labelled and compared.
+    room: tuple[float, float] = (math.inf, math.inf)
 
     @property
     def arms(self) -> list[Arm]:

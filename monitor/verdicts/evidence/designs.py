@@ -63,6 +63,7 @@ class Labels:
             Counts(cells[each, False] + cells[each, True], cells[each, True]) for each in (False, True)
         )
         self.coverage = (own.n + asked.n) / max(cells.total(), 1)
+        self.unlabelled = cells.total() - own.n - asked.n
         n_asked = asked.n + cells[True, None]
         if own.n + asked.n == cells.total() or (own.n > n_asked and self.coverage >= complete_from):
             return

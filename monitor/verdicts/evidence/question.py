@@ -26,6 +26,7 @@ from pickwatch.monitor.verdicts.evidence.stretches import (
     match_overlap,
     narrowed,
     overlap,
+    room_for_labels,
 )
 from pickwatch.monitor.verdicts.evidence.targets import (
     lost_picks,
@@ -152,6 +153,7 @@ class Question(Struct, frozen=True, gc=False):
             candidate=candidate,
             baseline=baseline,
             matched_by=match.by,
+            room=given.room if self.rules.pairs(self.selector) else room_for_labels(before, after, match),
             old_candidates=frozenset(
                 name for name in candidate.probes if known is None or name in known or name == keys.UNNAMED
             ),

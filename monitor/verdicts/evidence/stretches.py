@@ -93,6 +93,14 @@ def match_hours(before: Labels, after: Labels) -> Match:
     )
 
 
+def room_for_labels(before: Labels, after: Labels, match: Match) -> tuple[float, float]:
+    """For the candidate and the baseline. It has no limit while more decisions that count are to come."""
+    lead = after.counters.span[1] - before.counters.span[1]
+    if match.by == "overlap":
+        return (after.unlabelled, before.unlabelled) if abs(lead) > _SIDE_BY_SIDE else (math.inf, math.inf)
+    return math.inf, before.unlabelled if lead > _STEP else math.inf
+
+
 def _gold_columns(labels: Labels) -> Ints:
     parts = [line.columns(labels.times.since, labels.end(key)) for key, line in labels.gold()]
     return np.hstack([np.empty((2, 0), np.int64), *parts])

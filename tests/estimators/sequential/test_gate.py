@@ -135,15 +135,15 @@ def test_labels_needed_is_about_right(rates, paired, mode):
             return compare_paired(Pairs(n, after, before), **USUAL, mode=mode)
         return compare_unpaired(Counts(n, before), Counts(n, after), **USUAL, mode=mode)
 
-    total = 100 + compare(100).labels_needed
+    total = 100 + compare(100).labels_needed.cheapest().own
     assert compare(int(total * 0.6)).verdict is Verdict.NEED_MORE_DATA
-    assert compare(int(total * 1.7)).verdict is not Verdict.NEED_MORE_DATA
+    assert compare(int(total * 1.1)).verdict is not Verdict.NEED_MORE_DATA
 
 
 def test_an_empty_window_gives_no_interval():
     for comparison in (compare_unpaired(Counts(), Counts(50, 1), **USUAL), compare_paired(Pairs(), **USUAL)):
         assert (comparison.verdict, comparison.change) == (Verdict.NEED_MORE_DATA, None)
-        assert comparison.labels_needed > 100
+        assert comparison.labels_needed.cheapest().own > 100
 
 
 @pytest.mark.parametrize(

@@ -34,7 +34,7 @@ def test_no_labels_give_no_interval_and_a_plan():
     assert rate_interval(Counts(), alpha=0.05) is None
     comparison = against_ceiling(Counts(), 0.1, alpha=0.05)
     assert (comparison.verdict, comparison.change) == (Verdict.NEED_MORE_DATA, None)
-    assert 20 < comparison.labels_needed < 2000
+    assert 20 < comparison.labels_needed.cheapest().own < 2000
 
 
 def test_the_ceiling_is_read_off_the_interval_shown():

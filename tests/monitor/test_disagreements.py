@@ -268,6 +268,23 @@ class TestTools:
             IDS[at] for at in (*self.RARE, 290)
         ]
 
+    def test_what_a_tool_gained_is_listed_before_the_other_disagreements(self):
+        before, after = self.logs("tool_a")
+        after[280], after[290] = replace(after[280], chosen="tool_z"), replace(after[290], chosen="refund")
+        assert [each.query_id for each in disagreements(before, after)][-2:] == [IDS[290], IDS[280]]
+
+    def test_a_tool_that_lost_many_does_not_keep_eps_waiting(self):
+        lost = [at for at, query in enumerate(IDS) if at > 500 and TRUTH[query] == "tool_a"]
+        wrong = sorted({*range(0, N, 10), *lost})
+        listed = [each.query_id for each in disagreements(picks("v1"), picks("v2", wrong))]
+        assert {IDS[at] for at in wrong[:30]} <= set(listed[:35])
+
+    def test_picking_nothing_can_be_lost_too(self):
+        before, after = self.logs("tool_a")
+        before = [replace(each, chosen=None) if each.chosen == "refund" else each for each in before]
+        assert judged(before, after).withheld == ("lost_picks",)
+        assert judged(before, after, self.said("(nothing)", self.RARE)).decision == "BLOCK"
+
     def test_answering_only_what_a_tool_lost_does_not_name_it(self):
         before, after = self.logs("tool_a")
         for at in self.RARE:

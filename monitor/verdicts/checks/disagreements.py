@@ -1,6 +1,7 @@
 """What a paired comparison still waits for: answers to disagreements, or more pairs."""
 
 import math
+from collections import defaultdict
 from collections.abc import Iterator
 from functools import partial
 from itertools import chain
@@ -11,7 +12,7 @@ from pickwatch.estimators.counts import Pairs
 from pickwatch.estimators.labels_needed import Needed
 from pickwatch.estimators.sequential.disagreements import bracket, compare_first_parts
 from pickwatch.estimators.sequential.gate import compare_paired
-from pickwatch.events.model import Disagreement
+from pickwatch.events.model import Disagreement, target_name
 from pickwatch.monitor.verdicts.checks import ALLOW, BLOCK, NEED_MORE_DATA, Finding, block_alpha, withheld
 from pickwatch.monitor.verdicts.estimates import Estimates
 from pickwatch.monitor.verdicts.evidence import Pairing, VerdictInput
@@ -111,13 +112,7 @@ def to_answer(given: VerdictInput, found: Estimates) -> list[Disagreement]:
     """The open disagreements. Those of a tool that lost many picks come as soon as ε may be settled."""
     if (pairing := given.pairing) is None:
         return []
-    tools = pairing.at_risk.values()
-    few = [query for tool in tools for query in tool.open[: tool.to_clear]]
-    turns = {query: turn for turn, query in enumerate(dict.fromkeys(chain(few, *(t.open for t in tools))))}
-    # Where many tools lost picks, ε is likely to block first.
-    start = 0 if _is_settled(found) else _OFTEN_ENOUGH if len(few) <= 2 * _OFTEN_ENOUGH else _USUALLY_ENOUGH
-    rest = sorted(pairing.open[start:], key=lambda each: turns.get(each.query_id, len(turns)))
-    in_order = [*pairing.open[:start], *rest]
+    in_order = _in_order(pairing, is_settled=_is_settled(found))
     if given.since_anchor and _is_settled(found) and any(anchor(given, found)):
         # A query's target answers it for every pair of tags, so none is listed twice.
         listed = [*given.since_anchor[1].open, *in_order]
@@ -138,6 +133,22 @@ def has_enough_pairs(given: VerdictInput, found: Estimates) -> bool:
     # With a margin, so that a version which is a little worse can be decided too.
     result = compare_paired(even, delta=rules.delta * 3 / 4, alpha=rules.alpha)
     return unanswered >= _MOST_ASKED or result.verdict is ALLOW
+
+
+def _in_order(pairing: Pairing, *, is_settled: bool) -> list[Disagreement]:
+    """A sheet may be answered to its end without a second look, so it plans for what the first rows show."""
+    by_query, tools = {each.query_id: each for each in pairing.open}, pairing.at_risk
+    few = [query for tool in tools.values() for query in tool.open[: tool.to_clear]]
+    # What a tool gained counts in its favour until it is answered.
+    gained = defaultdict[str, list[str]](list)
+    for each in pairing.open:
+        for name in each.after or [target_name(())]:
+            gained[name].append(each.query_id)
+    rest = [query for name, tool in tools.items() for query in (*tool.open, *gained[name])]
+    # Where many tools lost picks, ε is likely to block first.
+    plain, start = [] if is_settled else list(by_query), max(_OFTEN_ENOUGH, len(few) * 3 // 2)
+    turns = chain(plain[:start], few, plain[: start + _USUALLY_ENOUGH], rest, by_query)
+    return [by_query[query] for query in dict.fromkeys(turns)]
 
 
 def _is_settled(found: Estimates) -> bool:

@@ -5,12 +5,14 @@ from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from itertools import takewhile
 
+from pickwatch.events.model import target_name
 from pickwatch.monitor.verdicts.evidence import LARGE_RISE, LostTool
 from pickwatch.monitor.verdicts.evidence.pairing import Pair, Picks
 from pickwatch.monitor.verdicts.evidence.targets import LOST_PICKS, LOST_SHARE
 
 _CLEARED_AT = 0.025
 _FURTHEST = 20  # answers to plan ahead
+_NO_PICK = (target_name(()),)  # a version can lose the sense to call no tool, too
 _BROKEN, _FIXED = (False, True), (True, False)
 
 
@@ -20,13 +22,14 @@ def tools_at_risk(
     """`differing` is in the order to answer. The tool that lost most comes first."""
     picks, fixed, lost = Counter[str](), Counter[str](), defaultdict[str, list[Pair]](list)
     for (names, _, _), n in alike.items():
-        picks.update(dict.fromkeys(names, n))
+        picks.update(dict.fromkeys(names or _NO_PICK, n))
     for pair in differing:
-        picks.update(pair.before)
-        for name in set(pair.before).difference(pair.after):
+        before, after = set(pair.before or _NO_PICK), set(pair.after or _NO_PICK)
+        picks.update(before)
+        for name in before - after:
             lost[name].append(pair)
         if pair.wrong == _FIXED:
-            fixed.update(set(pair.after).difference(pair.before))
+            fixed.update(after - before)
     found = {}
     for name, pairs in sorted(lost.items(), key=lambda item: (-len(item[1]), item[0])):
         is_lost = len(pairs) >= max(LOST_PICKS, LOST_SHARE * picks[name])

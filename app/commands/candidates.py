@@ -1,10 +1,13 @@
 """What `shadow` can put a request to: an OpenAI-compatible endpoint, or a Python function."""
 
 import sys
+from collections.abc import Mapping
 from contextlib import suppress
 from copy import deepcopy
+from dataclasses import dataclass
 
 import msgspec
+from cyclopts import Parameter
 
 from pickwatch.collector.client.model import ModelApi
 from pickwatch.collector.dialects.common.messages import finish_reasons_in, responses_in
@@ -13,15 +16,17 @@ from pickwatch.collector.dialects.common.outcomes import ending_of, record_respo
 from pickwatch.collector.dialects.values import fields_of
 from pickwatch.events.calls import Json
 from pickwatch.events.errors import BadInputError, PickwatchError
-from pickwatch.events.model import Name
+from pickwatch.events.model import Name, Score
 from pickwatch.monitor.traces.duplicate_spans import Selection
 from pickwatch.monitor.traces.facts import Origin, SpanFact
 from pickwatch.monitor.traces.skills import with_skills
+from pickwatch.workbench.repair.selector import Selector
 from pickwatch.workbench.replay.calling import Caller, CallError
 from pickwatch.workbench.replay.loading import digest, fingerprint, load_function
 from pickwatch.workbench.shadow.replies import Reply
 
 KEY_VARIABLE = "PICKWATCH_MODEL_KEY"
+_RETURNS = "a name, a list of names, a dict of scores by name, or None"
 _HINTS = {404: "check --model, and whether the address should end in /v1"}
 
 
@@ -49,7 +54,7 @@ class Endpoint:
                 )
                 if (picks := fact.picks and with_skills(fact.picks, Selection(fact))) is None:
                     return Reply((), tokens, "the reply has a call that names no tool or skill")
-                return Reply(picks, tokens)
+                return Reply(picks, tokens, has_skills=picks != fact.picks)
         return Reply((), tokens, "the reply is not a chat completion", final=False)
 
 
@@ -62,10 +67,14 @@ class Function:
     def __call__(self, request: Json, call: Caller) -> Reply:
         try:
             picked = call(self._function, deepcopy(request))
+            if isinstance(picked, Mapping):
+                scores = msgspec.convert({name: float(score) for name, score in picked.items()}, dict[Name, Score])
+                best, margin = Selector().select(scores)
+                return Reply(() if best is None else (best,), margin=margin)
             names = () if picked is None else [picked] if isinstance(picked, str) else picked
             return Reply(msgspec.convert(names, tuple[Name, ...]))
-        except msgspec.ValidationError:
-            return Reply(failure="the function must return a name, a list of names or None", final=False)
+        except (TypeError, ValueError):
+            return Reply(failure=f"the function must return {_RETURNS}", final=False)
         except CallError as error:
             # Its text may quote a prompt, so it goes to the terminal and not into the folder.
             failure = (
@@ -75,3 +84,22 @@ class Function:
                 self._shown.add(failure)
                 print(f"pickwatch: {self.name} failed: {str(error)!r}", file=sys.stderr)
             return Reply(failure=failure, final=False)
+
+
+Callee = Endpoint | Function
+
+
+@Parameter(name="*", group="Candidate")
+@dataclass(frozen=True, kw_only=True)
+class Address:
+    endpoint: str | None = None
+    """The base URL of an OpenAI-compatible API. Its key is read from PICKWATCH_MODEL_KEY."""
+    function: str | None = None
+    """MODULE:FUNCTION, sync or async, from a request to a name, a list of names, scores by name or None."""
+
+    def connect(self, timeout: float, skill_tools: dict[str, str]) -> Callee:
+        if self.endpoint is not None and self.function is None:
+            return Endpoint(self.endpoint, timeout, skill_tools)
+        if self.function is not None and self.endpoint is None:
+            return Function(self.function)
+        raise BadInputError("name the candidate with either --endpoint or --function")

@@ -2,8 +2,9 @@
 
 import json
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from itertools import dropwhile
 from pathlib import Path
 from typing import Any
@@ -24,6 +25,7 @@ class Changes:
     system: str | None = None
     fields: Json = field(default_factory=dict)
     needs_tools: bool = True
+    renamed: Mapping[str, str] = field(default_factory=dict)
 
     def applied_to(self, call: RecordedCall) -> Json | None:
         """None if the call was not rebuilt far enough."""
@@ -35,20 +37,26 @@ class Changes:
             _check_names(request["tools"] if self.tools or self.added_tools else ())
         elif self.needs_tools or self.added_tools:
             return None
+        if self.renamed:
+            request["messages"] = list(map(self._with_new_names, request["messages"]))
         if self.system is not None:
             rest = dropwhile(lambda message: message["role"] in _INSTRUCTING, request["messages"])
             request["messages"] = [{"role": "system", "content": self.system}, *rest]
         return {key: value for key, value in (request | self.fields).items() if value is not None}
 
-    def altered_picks(self, call: RecordedCall) -> set[str]:
-        """The recorded picks whose tool the candidate lacks, or defines otherwise."""
+    def renamed_picks(self, call: RecordedCall) -> set[str]:
+        return {self.renamed.get(name, name) for name in call.decision.picks}
+
+    def alters(self, name: str, call: RecordedCall) -> bool:
+        """Whether the candidate may lack this tool of a recorded call, or define it otherwise."""
+        return self.tools is not None and recorded_tools(call).get(name) not in self.tools
+
+    def removed_picks(self, call: RecordedCall, *, may_be_skills: bool) -> set[str]:
+        """The recorded picks whose tool the candidate is not offered."""
         if self.tools is None:
             return set()
-        recorded = (call.request or {}).get("tools", ())
-        kept = {
-            name_of(tool) for tool in recorded if name_of(tool) in call.decision.picks and tool in self.tools
-        }
-        return set(call.decision.picks) - kept
+        had = recorded_tools(call) or (() if may_be_skills else call.decision.picks)
+        return set(call.decision.picks).intersection(had) - self._names
 
     def notes_on(self, calls: Sequence[RecordedCall]) -> Iterator[str]:
         """Says when one replacement stands in for several originals, which may be several agents'."""
@@ -62,6 +70,23 @@ class Changes:
             if len(prompts := {str(each["content"]) for each in firsts if each["role"] in _INSTRUCTING}) > 1:
                 yield f"--system replaces {len(prompts):,} different recorded system prompts."
 
+    @cached_property
+    def _names(self) -> set[str]:
+        return set(map(name_of, [*(self.tools or ()), *self.added_tools]))
+
+    def _with_new_names(self, message: Json) -> Json:
+        """The candidate would have made the earlier calls by their new names."""
+        calls = [
+            {**call, "function": {**call["function"], "name": self.renamed.get(name, name)}}
+            for call in message.get("tool_calls", ())
+            for name in [name_of(call)]
+        ]
+        return message | {"tool_calls": calls} if calls else message
+
+
+def recorded_tools(call: RecordedCall) -> dict[str, Json]:
+    return {name_of(tool): tool for tool in (call.request or {}).get("tools", ())}
+
 
 def read_changes(
     model: str | None,
@@ -71,22 +96,24 @@ def read_changes(
     request: str | None,
     *,
     needs_tools: bool,
+    renamed: Mapping[str, str] | None = None,
 ) -> Changes:
-    fields = _json_in(request or "{}", "--request")
+    fields = json_in(request or "{}", "--request")
     if not isinstance(fields, dict) or not fields.keys().isdisjoint(_NOT_SETTABLE):
         raise BadInputError(f"--request must be a JSON object, and cannot set {', '.join(_NOT_SETTABLE)}")
     return Changes(
-        _read_tools(tools) if tools else None,
-        [tool for path in added_tools for tool in _read_tools(path)],
-        _text_of(system) if system else None,
+        read_tools(tools) if tools else None,
+        [tool for path in added_tools for tool in read_tools(path)],
+        read_text(system) if system else None,
         fields | ({"model": model} if model else {}),
         needs_tools,
+        renamed or {},
     )
 
 
-def _read_tools(path: Path) -> list[Json]:
+def read_tools(path: Path) -> list[Json]:
     """A list in OpenAI's format, or an MCP server's reply to `tools/list`."""
-    listing = _json_in(_text_of(path), str(path))
+    listing = json_in(read_text(path), str(path))
     if isinstance(listing, dict):
         listing = listing.get("result", listing)
     if isinstance(listing, dict):
@@ -100,14 +127,14 @@ def _read_tools(path: Path) -> list[Json]:
     return [_tool(entry, f"{path}, tool {number}") for number, entry in enumerate(listing, 1)]
 
 
-def _text_of(path: Path) -> str:
+def read_text(path: Path) -> str:
     try:
         return path.read_text(encoding="utf-8-sig")
     except UnicodeDecodeError as error:
         raise BadInputError(f"{path} is not UTF-8 text ({error.reason}): save it as UTF-8") from None
 
 
-def _json_in(text: str, place: str) -> Any:
+def json_in(text: str, place: str) -> Any:
     try:
         return json.loads(text)
     except ValueError as error:

@@ -18,6 +18,8 @@ class Reply(Struct, frozen=True, omit_defaults=True):
     tokens: int | None = None
     failure: str | None = None
     final: bool = True
+    has_skills: bool = False
+    margin: float | None = None  # the top score's lead, if there were scores
 
 
 class _Line(Struct):

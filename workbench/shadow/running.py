@@ -1,25 +1,28 @@
 """Calls the candidate on one recorded call after another, until more pairs would not help."""
 
 import threading
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from itertools import takewhile
 
-from pickwatch.estimators.counts import Verdict
+from pickwatch.estimators.counts import Pairs, Verdict
+from pickwatch.estimators.sequential.gate import compare_paired
 from pickwatch.events.calls import Json
 from pickwatch.events.errors import PickwatchError
 from pickwatch.events.model import Decision
-from pickwatch.monitor.verdicts.wording import names
 from pickwatch.workbench.analysis.gate import GateResult
-from pickwatch.workbench.replay.calling import Caller, call_in_rounds
-from pickwatch.workbench.shadow.pairs import Pair, tools_in_doubt
+from pickwatch.workbench.replay.calling import Caller, call_each
+from pickwatch.workbench.shadow.pairs import Pair, calls_in_doubt
 from pickwatch.workbench.shadow.replies import Replies, Reply
 
 Candidate = Callable[[Json, Caller], Reply]
+Logs = tuple[list[Decision], list[Decision]]
 Judge = Callable[[list[Decision], list[Decision]], GateResult]
 
 _FAILURES_IN_A_ROW = 10
-_SMALLEST_ROUND = 50
+_LEAST_STEP = 25  # pairs from one look to the next
+_AHEAD = 16  # calls for each worker that may start past the last look, so that a slow one idles no others
 
 
 @dataclass
@@ -46,6 +49,37 @@ class Budget:
             self.tokens += tokens
 
 
+class _Queue:
+    """Hands out calls in order, and within the budget, up to a `limit` that each look moves on."""
+
+    def __init__(self, calls: Sequence[tuple[int, Pair]], budget: Budget) -> None:
+        self._calls, self._budget = deque(calls), budget
+        self._limit, self._is_stopped = 0, False
+        self._changed = threading.Condition()
+
+    def take(self) -> Pair | None:
+        with self._changed:
+            self._changed.wait_for(lambda: not self._calls or self._is_stopped or self._is_due())
+            if not (self._calls and self._is_due() and self._budget.take(self._calls[0][1].tokens)):
+                self.close()
+                return None
+            return self._calls.popleft()[1]
+
+    def allow(self, limit: int | None) -> None:
+        """With None, only the calls that failed before are still made."""
+        with self._changed:
+            self._limit, self._is_stopped = limit or 0, limit is None
+            self._changed.notify_all()
+
+    def close(self) -> None:
+        with self._changed:
+            self._calls.clear()
+            self._changed.notify_all()
+
+    def _is_due(self) -> bool:
+        return self._calls[0][0] < self._limit
+
+
 @dataclass
 class Shadow:
     """`pairs` are in hash order, and the logs are always a first part of it, so any stop is a fair sample."""
@@ -54,78 +88,108 @@ class Shadow:
     tag: str
     replies: Replies
     budget: Budget
+    min_margin: float = 0.0
     _failures_in_a_row: int = 0
 
     def unpaid(self) -> list[Pair]:
-        return [
-            pair
-            for pair in self.pairs
-            if pair.request is not None and not (pair.key in self.replies and self.replies[pair.key].final)
-        ]
+        return [pair for pair in self.pairs if self._is_unpaid(pair)]
 
     def done(self) -> list[Pair]:
-        return list(takewhile(lambda pair: pair.request is None or pair.key in self.replies, self.pairs))
+        return list(takewhile(self._is_done, self.pairs))
 
-    def logs(self) -> tuple[list[Decision], list[Decision]]:
-        done = self.done()
-        after = [pair.after(self.replies.get(pair.key), self.tag) for pair in done]
+    def logs(self, pairs: Sequence[Pair], untried: Sequence[Pair] = ()) -> Logs:
+        replies = [*(self.replies.get(pair.key) for pair in pairs), *[None] * len(untried)]
+        listed = [*pairs, *untried]
+        after = [each.after(reply, self.tag, self.min_margin) for each, reply in zip(listed, replies, strict=True)]
         # An `unmatched` line of the baseline's would excuse the candidate's, and its pick is only unknown.
-        return [pair.call.decision for pair in done if not pair.call.decision.unmatched], after
+        return [pair.call.decision for pair in listed if not pair.call.decision.unmatched], after
 
-    def in_doubt(self) -> list[str]:
-        return tools_in_doubt(self.pairs, len(self.done()), self.replies)
+    def final_logs(self, judge: Judge) -> Logs:
+        """Where a run that was cut short could be allowed, the calls that it owes are shown as missing."""
+        done = self.done()
+        if done and (owed := calls_in_doubt(self.pairs, len(done), self.replies)):
+            result = judge(*self.logs(done))
+            best = Pairs(result.pairs or 0, 0, result.disagreements or 0)
+            could_pass = compare_paired(best, delta=result.delta, alpha=result.alpha).verdict is Verdict.ALLOW
+            if could_pass and result.decision is not Verdict.BLOCK:
+                return self.logs(done, owed)
+        return self.logs(done)
 
-    def has_enough(self, judge: Judge) -> bool:
-        if not self.done():
-            return False
-        result = judge(*self.logs())
-        if result.decision == Verdict.ALLOW:
-            return not self.in_doubt()
-        return bool(result.enough_pairs)
-
-    def verdict(self, judge: Judge) -> GateResult:
-        """The gate's, except that a run which its budget cut short does not allow what it meant to try."""
-        result = judge(*self.logs())
-        if result.decision != Verdict.ALLOW or not (tools := self.in_doubt()):
-            return result
-        reason = (
-            f"Too few of the recorded calls of {names(list(map(repr, tools)))} have been tried to tell"
-            " whether they are still picked. Run this again to go on."
-        )
-        return replace(result, decision=Verdict.NEED_MORE_DATA, reason=reason, enough_pairs=False)
+    def has_enough(self, result: GateResult) -> bool:
+        """`result` is the verdict so far."""
+        if result.decision is Verdict.BLOCK:
+            return True
+        done = self.done()
+        missing = sum(pair.request is None or bool(self.replies[pair.key].failure) for pair in done)
+        if "unmatched" in result.withheld and missing >= result.delta * len(done):
+            return True  # no number of pairs makes up for them
+        return bool(result.enough_pairs) and not calls_in_doubt(self.pairs, len(done), self.replies)
 
     def run(
         self, candidate: Candidate, is_enough: Callable[[], bool], *, workers: int, timeout: float
     ) -> Iterator[None]:
-        """Yields after each call. Calls that failed in an earlier run are made again first."""
-        unpaid = self.unpaid()
-        failed = [pair for pair in unpaid if pair.key in self.replies]
-        fresh = [pair for pair in unpaid if pair.key not in self.replies]
-
-        def rounds() -> Iterator[list[Pair]]:
-            yield failed
-            at = 0
-            while at < len(fresh) and not (self._must_stop() or is_enough()):
-                size = max(_SMALLEST_ROUND, workers, len(self.replies) // 10)
-                yield fresh[at : at + size]
-                at += size
-
-        def put(pair: Pair, call: Caller) -> None:
-            if pair.request is not None and not self._must_stop() and self.budget.take(pair.tokens):
-                self._keep(pair, candidate(pair.request, call))
-
-        yield from call_in_rounds(put, rounds(), workers=workers, timeout=timeout)
-        if self._failures_in_a_row >= _FAILURES_IN_A_ROW:
+        """Yields after each call, and looks while others are in flight. Earlier failures are tried first."""
+        failed, before = [pair for pair in self.unpaid() if pair.key in self.replies], None
+        # The calls that were in flight at a stop may reopen the question.
+        while before != self.budget.calls and not (self.budget.is_spent or self._is_down()):
+            before = self.budget.calls
+            yield from self._until_enough(candidate, is_enough, failed, workers, timeout)
+            failed = []
+        if self._is_down():
             raise PickwatchError(f"stopped after {_FAILURES_IN_A_ROW} failed calls in a row")
         replies = [self.replies[pair.key] for pair in self.pairs if pair.key in self.replies]
         if replies and all(each.failure for each in replies):
             raise PickwatchError("every call failed")
 
+    def _until_enough(
+        self, candidate: Candidate, is_enough: Callable[[], bool], failed: list[Pair], workers: int, timeout: float
+    ) -> Iterator[None]:
+        calls = [(-1, pair) for pair in failed]
+        calls += [(at, pair) for at, pair in enumerate(self.pairs) if not self._is_done(pair)]
+        queue, retrying = _Queue(calls, self.budget), {pair.key for pair in failed}
+        done = look_at = 0
+
+        def look() -> None:
+            nonlocal done, look_at
+            while done < len(self.pairs) and self._is_done(self.pairs[done]):
+                done += 1
+            if look_at <= done < len(self.pairs) and not retrying:
+                step = max(_LEAST_STEP, done // 20)
+                if done and is_enough():
+                    look_at = len(self.pairs)
+                    queue.allow(None)
+                else:
+                    look_at = done + step
+                    queue.allow(done + max(2 * step, _AHEAD * workers))
+
+        def put(_: object, call: Caller) -> Pair | None:
+            if (pair := queue.take()) and pair.request is not None:
+                self._keep(pair, candidate(pair.request, call))
+                if self._is_down():
+                    queue.close()
+            return pair
+
+        try:
+            look()
+            for pair in filter(None, call_each(put, calls, workers=workers, timeout=timeout)):
+                retrying.discard(pair.key)
+                look()
+                yield
+        finally:
+            queue.close()
+
+    def _is_down(self) -> bool:
+        return self._failures_in_a_row >= _FAILURES_IN_A_ROW
+
+    def _is_done(self, pair: Pair) -> bool:
+        return pair.request is None or pair.key in self.replies
+
+    def _is_unpaid(self, pair: Pair) -> bool:
+        return pair.request is not None and not (pair.key in self.replies and self.replies[pair.key].final)
+
     def _keep(self, pair: Pair, reply: Reply) -> None:
         is_news = pair.key not in self.replies  # that old failures fail again does not show an outage
         self.replies.keep(pair.key, reply)
         self.budget.correct(0 if reply.tokens is None else reply.tokens - pair.tokens)
-        self._failures_in_a_row = self._failures_in_a_row + is_news if reply.failure else 0
-
-    def _must_stop(self) -> bool:
-        return self.budget.is_spent or self._failures_in_a_row >= _FAILURES_IN_A_ROW
+        if not self._is_down():  # a late success does not take back the stop
+            self._failures_in_a_row = self._failures_in_a_row + is_news if reply.failure else 0

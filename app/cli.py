@@ -21,6 +21,8 @@ COMMANDS = {
     "promote": "Make a tag the baseline.",
     "reset": "Forget the decisions and labels of a tag.",
     "shadow": "Try a candidate on recorded model calls, for a paired gate.",
+    "review": "Answer in a browser what a verdict still needs.",
+    "judge": "Ask a model whether recorded picks were right.",
     "replay": "Put queries to an agent, for a paired gate.",
     "report": "Show ε in a log: overall, by tag and by pool size.",
     "gate": "Say whether a new version may ship, from two logs or a sidecar.",
@@ -45,7 +47,8 @@ COMMANDS = {
 CONFIGURABLE = ("serve", "pull", "convert")
 # What these take from the sidecar's file: for each of their options, its key there.
 SHARED_SETTINGS = {
-    **{name: {"alpha": "alpha", "delta": "delta"} for name in ("gate", "exam")},
+    **{name: {"alpha": "alpha", "delta": "delta"} for name in ("gate", "exam", "judge")},
+    "review": {name: name for name in ("alpha", "delta", "http", "metrics")},
     "shadow": {name: name for name in ("alpha", "delta", "skill-tools")},
     **{name: {"alpha": "alpha"} for name in ("report", "diagnose", "ppi")},
     **{name: {"server": "http"} for name in ("push", "promote", "reset")},

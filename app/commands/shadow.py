@@ -19,6 +19,7 @@ from pickwatch.collector.pull.connectors import period_of
 from pickwatch.commands.candidates import Endpoint, Function
 from pickwatch.commands.gate import exit_with
 from pickwatch.commands.reading import Alpha, Json
+from pickwatch.commands.recorded import write_source
 from pickwatch.events.errors import BadInputError, PickwatchError
 from pickwatch.events.jsonl import decision_line
 from pickwatch.events.model import Decision
@@ -146,6 +147,7 @@ def shadow(
         _announce(run, callee.name)
         if spending.dry_run:
             return
+        write_source(out, sources, period_of(traffic.since, traffic.until), traffic.skill_tools, changes)
         try:
             _call(run, callee, lambda: not spending.all and run.has_enough(judge), spending)
         finally:

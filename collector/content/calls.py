@@ -4,6 +4,7 @@ import pickle
 import zlib
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
+from functools import cached_property
 from typing import Any
 
 from msgspec import Struct
@@ -34,8 +35,9 @@ from pickwatch.events.calls import RecordedCall
 from pickwatch.events.errors import BadInputError
 from pickwatch.events.identity import hash_rank, span_event_id, unit_of
 from pickwatch.events.model import UNTAGGED, Decision
+from pickwatch.monitor.traces.buffer import decisions_in
 from pickwatch.monitor.traces.duplicate_spans import Selection, selections
-from pickwatch.monitor.traces.facts import SpanFact, TraceFacts
+from pickwatch.monitor.traces.facts import Reading, SpanFact, TraceFacts
 from pickwatch.monitor.traces.naming import key_of, kind_of, selector_of
 from pickwatch.monitor.traces.skills import with_skills
 from pickwatch.monitor.traces.span_tree import SpanTree
@@ -92,7 +94,7 @@ class Traffic:
 
     def draw(self, *, tag: str | None = None, selector: str | None = None) -> Drawn:
         """One call of each conversation, in hash order. Ids choose it, whether or not it can be rebuilt."""
-        reading = self._gathering.finish()
+        reading = self._reading
         left_out = Counter[str]()
         calls = _with_a_choice(_without_copies([c for t in reading.traces for c in _calls_in(t)]), left_out)
         calls = _one_series(calls, tag, selector)
@@ -105,6 +107,26 @@ class Traffic:
             name = f"unreadable:{number}"
             drawn.append(RecordedCall(name, replace(blank, query_id=name, event_id=name), None, _UNREADABLE))
         return Drawn(sorted(drawn, key=lambda call: hash_rank(call.query_id)), left_out)
+
+    def decisions(self) -> list[Decision]:
+        """Those that a sidecar would find."""
+        return decisions_in([self._reading])
+
+    def calls_of(self, trace_id: str) -> list[RecordedCall]:
+        """Every call of one trace, in order of time."""
+        calls = [call for trace in self._traces.get(trace_id, ()) for call in _calls_in(trace)]
+        return [self._rebuilt(call) for call in sorted(calls, key=lambda call: call.shown.start)]
+
+    @cached_property
+    def _reading(self) -> Reading:
+        return self._gathering.finish()
+
+    @cached_property
+    def _traces(self) -> dict[str, list[TraceFacts]]:
+        traces = defaultdict(list)
+        for trace in self._reading.traces:
+            traces[trace.trace_id.hex()].append(trace)
+        return traces
 
     def _rebuilt(self, call: _Call) -> RecordedCall:
         decision = replace(call.decision, query_id=call.query_id, event_id=call.query_id)

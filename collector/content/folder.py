@@ -51,6 +51,12 @@ def level_of(conversation: str) -> int:
     return 8 * len(digest) - int.from_bytes(digest).bit_length()
 
 
+def recorded_files(folder: Path) -> list[Path]:
+    return (
+        [each for each in sorted(folder.iterdir()) if _NAME.fullmatch(each.name)] if folder.is_dir() else []
+    )
+
+
 class RecordingFolder:
     """Several processes may share one. It deletes only files whose names it could have made."""
 

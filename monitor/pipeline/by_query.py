@@ -10,7 +10,7 @@ from hashlib import blake2b
 from msgspec.structs import replace
 
 from pickwatch.events.identity import QUERY_UNIT
-from pickwatch.events.model import Label, Target
+from pickwatch.events.model import REVIEW_ORIGIN, Label, Target, acceptable
 from pickwatch.monitor.pipeline.by_unit import series_key
 from pickwatch.monitor.pipeline.outcome import Outcome, Series
 from pickwatch.monitor.times import clamped
@@ -42,7 +42,8 @@ def with_targets(kept: list[Label], arrivals: Iterable[Label], now: float) -> li
     for label in arrivals:
         when, known = clamped(label.ts, now), latest.get(slot := (label.selector, label.tag is None))
         if label.target is None:
-            if known is not None and known.tag == label.tag:  # the decision that it came from has lost it
+            # It was withdrawn, or the decision that it came from has lost it.
+            if known is not None and (known.tag, known.origin) == (label.tag, label.origin):
                 del latest[slot]
         elif known is None or label.ts is None or (known.ts or 0.0) <= when:
             latest[slot] = replace(label, ts=when)
@@ -55,6 +56,9 @@ class QueryTargets:
     def __init__(self, labels: Iterable[Label] = (), selector: str | None = None) -> None:
         self.answers: dict[str, Target] = {}
         self.carried: dict[str, Target] = {}
+        self.offered = set[str]()  # names that are no slips, even if nothing ever picked them
         for label in labels:
             if label.query_id and label.target is not None and label.selector in (None, selector):
                 (self.answers if label.tag is None else self.carried)[label.query_id] = label.target
+                if label.origin and label.origin.startswith(REVIEW_ORIGIN):
+                    self.offered.update(acceptable(label.target))

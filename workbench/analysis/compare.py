@@ -1,7 +1,7 @@
 """Judges one log against another as the sidecar judges two tags, but with no clock."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -55,28 +55,57 @@ def compare(
     before: Log | Records, after: Log | Records, rules: Rules, mode: Mode, labels: Records = ()
 ) -> Compared:
     """`labels` may be about either log. A decision among them only lends its target to its query."""
-    with as_bad_input():
-        check_gate(delta=rules.delta, alpha=rules.alpha, mode=mode)
-    queries = (_Queries(), _Queries()) if rules.paired else None
-    extra = ExtraLabels(labels)
-    old, new = _count_both(logs.as_log(before), logs.as_log(after), queries, extra)
-    notes = [*old.notes, *new.notes]
-    if not queries and (by_query := len({each.query_id for each in extra.in_logs + extra.by_query})):
-        notes.append(f"{by_query:,} labels name only a query_id. They count only with --paired.")
-    if old.selector and new.selector and old.selector != new.selector:
-        notes.append(f"The selectors differ: {old.selector!r} and {new.selector!r}.")
-    question = Question(
-        rules, new.selector or "", Source(_NAMES[1], new.counters), Source(_NAMES[0], old.counters), mode
-    )
-    if queries is None:
-        return Compared(question, decide_each([question.evidence(None)])[0], notes)
-    targets = QueryTargets([*extra.in_logs, *extra.by_query], new.selector)
-    matcher = Matcher(targets, rules.new_names, first_picks=question.first_picks)
-    for parts in zip(*(each.results.partitions() for each in queries), strict=True):
-        matcher.add(*parts)
-    _check_ids(matcher, *queries, old, new)
-    (result,) = decide_each([question.evidence(lambda _: matcher)])
-    return Compared(question, result, notes + _unpaired(result.given.pairing, *queries))
+    return Comparison(before, after, rules, mode, labels).decide()[0]
+
+
+class Comparison:
+    """Two logs, counted once. With `repeatable` their pairs stay in memory, to be judged again and again."""
+
+    def __init__(
+        self,
+        before: Log | Records,
+        after: Log | Records,
+        rules: Rules,
+        mode: Mode,
+        labels: Records = (),
+        *,
+        repeatable: bool = False,
+    ) -> None:
+        with as_bad_input():
+            check_gate(delta=rules.delta, alpha=rules.alpha, mode=mode)
+        queries = self._queries = (_Queries(), _Queries()) if rules.paired else None
+        extra = ExtraLabels(labels)
+        old, new = self._counted = _count_both(logs.as_log(before), logs.as_log(after), queries, extra)
+        notes = self._notes = [*old.notes, *new.notes]
+        if not queries and (by_query := len({each.query_id for each in extra.in_logs + extra.by_query})):
+            notes.append(f"{by_query:,} labels name only a query_id. They count only with --paired.")
+        if old.selector and new.selector and old.selector != new.selector:
+            notes.append(f"The selectors differ: {old.selector!r} and {new.selector!r}.")
+        self._question = Question(
+            rules, new.selector or "", Source(_NAMES[1], new.counters), Source(_NAMES[0], old.counters), mode
+        )
+        self._targets = [*extra.in_logs, *extra.by_query]
+        parts = zip(*(each.results.partitions() for each in queries or ()), strict=True)
+        self._parts = list(parts) if repeatable else parts
+
+    @property
+    def tags(self) -> tuple[str, str]:
+        old, new = (next(iter(log.tags), name) for log, name in zip(self._counted, _NAMES, strict=True))
+        return old, new
+
+    def decide(self, answers: Iterable[Label] = ()) -> tuple[Compared, Matcher | None]:
+        """`answers` are further labels by query."""
+        question, (old, new) = self._question, self._counted
+        if self._queries is None:
+            return Compared(question, decide_each([question.evidence(None)])[0], self._notes), None
+        targets = QueryTargets([*self._targets, *answers], new.selector)
+        matcher = Matcher(targets, question.rules.new_names, first_picks=question.first_picks)
+        for parts in self._parts:
+            matcher.add(*parts)
+        _check_ids(matcher, *self._queries, old, new)
+        (result,) = decide_each([question.evidence(lambda _: matcher)])
+        notes = self._notes + _unpaired(result.given.pairing, *self._queries)
+        return Compared(question, result, notes), matcher
 
 
 def _count_both(

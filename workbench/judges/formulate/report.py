@@ -96,7 +96,8 @@ def _how_asked(name: str, recordings: Recordings) -> Section:
     """What the recordings say, and failing that what the name of a built-in formulation implies."""
     header, known = recordings.headers.get(name), _KNOWN.get(name)
     first = next(iter(recordings.predictions[name].values()))
-    return {
+    source = header.provenance.source if header else None
+    return {key: source.get(key) for key in ("options", "flag_on") if isinstance(source, dict)} | {
         "known_formulation": known is not None,
         "ask": header and header.ask,
         "cited_from": header and header.cited_from,

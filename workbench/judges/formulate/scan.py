@@ -10,7 +10,7 @@ from pickwatch.events.errors import BadInputError, PickwatchError
 from pickwatch.workbench.judges.formulate.files import Header, Item, Prediction, Provenance, Recordings
 from pickwatch.workbench.judges.formulate.formulations import Formulation, Plan
 from pickwatch.workbench.judges.formulate.outcomes import ServiceError
-from pickwatch.workbench.judges.formulate.protocols import Protocol
+from pickwatch.workbench.judges.formulate.protocols import Protocol, Reply
 from pickwatch.workbench.output import INTERRUPTED, collect
 
 Body = Mapping[str, Any]
@@ -86,23 +86,33 @@ class Service:
         return Header("header", Provenance("live", source), *asked)
 
     def _ask(self, formulation: Formulation, item: Item, *, extra: Body) -> Prediction:
-        fields = {"model": self.model, **self.protocol.request(formulation, item.state), **extra}
         try:
-            body = self.call(self.protocol.path, {k: v for k, v in fields.items() if v is not None})
-            reply = self.protocol.reply(formulation, body)
+            return self.ask(formulation, item.id, item.state, extra)[0]
         except PickwatchError as error:
             raise ServiceError(f"asking {formulation.name!r} about {item.id!r}: {error}") from None
-        prediction = Prediction(item.id, formulation.name, Provenance("live"), "prediction")
-        if reply.option is None:
-            return prediction
-        prediction.answer, prediction.confidence = formulation.options[reply.option], reply.confidence
-        prediction.flagged = prediction.answer in formulation.flag_on
-        if reply.chances:
-            prediction.option_scores, prediction.p_flag = (
-                reply.chances,
-                formulation.chance_to_flag(reply.chances),
-            )
-            if formulation.threshold is not None:
-                prediction.flagged = prediction.p_flag >= formulation.threshold
-                prediction.threshold_sent = formulation.threshold
+
+    def ask(
+        self, formulation: Formulation, name: str, state: str, extra: Body
+    ) -> tuple[Prediction, int | None]:
+        """The answer, and how many tokens the service says that it took."""
+        fields = {"model": self.model, **self.protocol.request(formulation, state), **extra}
+        body = self.call(self.protocol.path, {k: v for k, v in fields.items() if v is not None})
+        prediction = _prediction(formulation, name, self.protocol.reply(formulation, body))
+        match body:
+            case {"usage": {"total_tokens": int(tokens)}} if tokens > 0:
+                return prediction, tokens
+        return prediction, None
+
+
+def _prediction(formulation: Formulation, name: str, reply: Reply) -> Prediction:
+    prediction = Prediction(name, formulation.name, Provenance("live"), "prediction")
+    if reply.option is None:
         return prediction
+    prediction.answer, prediction.confidence = formulation.options[reply.option], reply.confidence
+    prediction.flagged = prediction.answer in formulation.flag_on
+    if reply.chances:
+        prediction.option_scores, prediction.p_flag = reply.chances, formulation.chance_to_flag(reply.chances)
+        if formulation.threshold is not None:
+            prediction.flagged = prediction.p_flag >= formulation.threshold
+            prediction.threshold_sent = formulation.threshold
+    return prediction

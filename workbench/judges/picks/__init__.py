@@ -1,0 +1,1 @@
+"""Asks a model whether recorded picks were right."""

@@ -1,0 +1,74 @@
+"""What a reviewer is asked about, and what the answers so far come to."""
+
+from collections.abc import Collection, Sequence
+
+from msgspec import Struct
+
+from pickwatch.estimators.counts import Verdict
+from pickwatch.events.identity import hash_rank, span_of
+from pickwatch.events.model import Disagreement, Label
+
+Picks = tuple[str, ...]
+
+
+class Pick(Struct, frozen=True):
+    tag: str
+    names: Picks
+
+
+class Item(Struct, frozen=True):
+    """A query with the baseline's pick and the candidate's, or else one decision with its own."""
+
+    picks: tuple[Pick, ...]
+    query_id: str | None = None
+    event_id: str | None = None
+    trace_id: str | None = None
+    selector: str | None = None
+
+    @classmethod
+    def of(cls, each: Disagreement, baseline: str, candidate: str) -> "Item":
+        span = span_of(each.query_id) or span_of(each.event_id)
+        picks = Pick(baseline, each.before), Pick(candidate, each.after)
+        return cls(picks, each.query_id, each.event_id, span[0] if span else each.trace_id, each.selector)
+
+    @property
+    def subject(self) -> Label:
+        """What a label must name to be about it."""
+        if self.query_id is not None:
+            return Label(query_id=self.query_id, selector=self.selector)
+        return Label(event_id=self.event_id, selector=self.selector, tag=self.picks[0].tag)
+
+    @property
+    def key(self) -> str:
+        """A name that gives nothing away, as an event's id might its tag."""
+        return hash_rank(repr((self.selector, self.query_id or (self.event_id, self.picks[0].tag)))).hex()
+
+    @property
+    def shuffled(self) -> list[Pick]:
+        """In an order that is the same after a reload, and does not depend on who picked what."""
+        return sorted(self.picks, key=lambda pick: hash_rank(repr((self.query_id, pick.names))))
+
+
+class Mistake(Struct, frozen=True):
+    """The candidate's pick was wrong, and the baseline's, if it made one, was right."""
+
+    target: str
+    item: Item
+
+
+class Assessment(Struct, frozen=True, kw_only=True):
+    """`open` is in the order to answer. `names` are all that either version ever picked."""
+
+    baseline: str | None
+    candidate: str
+    verdict: Verdict
+    reason: str
+    open: Sequence[Item]
+    labels_needed: int | None
+    regressed: Sequence[str]
+    mistakes: Sequence[Mistake]
+    names: Collection[str]
+    pairs: int | None = None
+    disagreements: int | None = None
+    unanswered: int | None = None
+    needs_pairs: bool = False  # more queries are a better way to a verdict than answers are

@@ -13,7 +13,7 @@ from cyclopts.config import Dict, Env, Toml
 from pickwatch.events.errors import PickwatchError
 
 COMMANDS = {
-    "demo": "Watch one version go to ALLOW and another to BLOCK.",
+    "demo": "Watch a few answers block a version, and then a live rollout.",
     "serve": "Run the sidecar.",
     "status": "Show the verdicts of a running sidecar.",
     "push": "Send logs of decisions or labels to a running sidecar.",

@@ -1,7 +1,9 @@
 """A small agent for the demo: a router over a library of skills, traced with the stock OpenTelemetry SDK."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from functools import cache
+from zlib import crc32
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,25 +13,25 @@ from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import BatchSpanProcessor
 from opentelemetry.sdk.trace.sampling import ALWAYS_ON
 
+from pickwatch.events.calls import Json
+from pickwatch.workbench.simulation import support_desk
+from pickwatch.workbench.simulation.support_desk import SKILLS
+
 Library = Mapping[str, NDArray[np.float64]]  # each skill's routing key, a unit vector
 
 _DIMENSIONS = 24
 _QUERY_NOISE = 0.26
-_SKILLS = [
-    f"{verb}_{noun}"
-    for noun in ("order", "invoice", "ticket", "booking")
-    for verb in ("get", "create", "update", "cancel")
-]
 
 
+@cache
 def libraries(seed: int) -> dict[str, Library]:
     """Three versions. Both later ones gain two skills and leave the old ones as they were."""
     rng = np.random.default_rng(seed)
     keys = np.linalg.qr(rng.normal(size=(_DIMENSIONS, _DIMENSIONS))).Q
-    first = dict(zip(_SKILLS, keys, strict=False))
-    spare = keys[len(_SKILLS) :]
+    first = dict(zip(SKILLS, keys, strict=False))
+    spare = keys[len(SKILLS) :]
     # Keys that were merely unrelated would still win some queries, and could rightly be blocked for it.
-    away = -keys[: len(_SKILLS)].mean(axis=0) * 8
+    away = -keys[: len(SKILLS)].mean(axis=0) * 8
     distinct = {"track_parcel": _unit(spare[0] + away), "reset_password": _unit(spare[1] + away)}
     lookalikes = {
         "lookup_order": _unit(first["get_order"] + 0.2 * spare[0]),
@@ -56,16 +58,17 @@ class Agent:
         self.provider.force_flush()
 
     def _answer_one(self) -> None:
-        needed = int(self._rng.integers(len(_SKILLS)))
+        needed = int(self._rng.integers(len(SKILLS)))
         query = self._keys[needed] + self._rng.normal(scale=_QUERY_NOISE, size=_DIMENSIONS)
         chosen = self._names[int((self._keys @ query).argmax())]
+        self._trace(
+            chosen, {"pickwatch.target": self._names[needed]}, {"gen_ai.tool.definitions": self._definitions}
+        )
+
+    def _trace(self, chosen: str, run: dict[str, str], chat: dict[str, str]) -> None:
         reply = [{"role": "assistant", "parts": [{"type": "tool_call", "id": "call-1", "name": chosen}]}]
-        run = {"gen_ai.operation.name": "invoke_agent", "pickwatch.target": self._names[needed]}
-        chat = {
-            "gen_ai.operation.name": "chat",
-            "gen_ai.tool.definitions": self._definitions,
-            "gen_ai.output.messages": json.dumps(reply),
-        }
+        run |= {"gen_ai.operation.name": "invoke_agent"}
+        chat |= {"gen_ai.operation.name": "chat", "gen_ai.output.messages": json.dumps(reply)}
         tool = {
             "gen_ai.operation.name": "execute_tool",
             "gen_ai.tool.name": chosen,
@@ -74,6 +77,32 @@ class Agent:
         with self._tracer.start_as_current_span("invoke_agent", attributes=run):
             self._tracer.start_span("chat", attributes=chat).end()
             self._tracer.start_span(f"execute_tool {chosen}", attributes=tool).end()
+
+
+class TalkingAgent(Agent):
+    """Its spans have the conversation, as a real agent's do, and no target."""
+
+    def _answer_one(self) -> None:
+        text = support_desk.request_for(SKILLS[self._rng.integers(len(SKILLS))], self._rng)
+        said = (("system", support_desk.SYSTEM_PROMPT), ("user", text))
+        messages = [{"role": role, "parts": [{"type": "text", "content": each}]} for role, each in said]
+        tools = tools_named(self._names)
+        chat = {"gen_ai.input.messages": json.dumps(messages), "gen_ai.tool.definitions": json.dumps(tools)}
+        self._trace(route({"messages": [{"role": "user", "content": text}], "tools": tools}), {}, chat)
+
+
+def tools_named(names: Iterable[str]) -> list[Json]:
+    functions = ({"name": name, "description": support_desk.DESCRIPTIONS[name]} for name in names)
+    return [{"type": "function", "function": each | {"parameters": {"type": "object"}}} for each in functions]
+
+
+def route(request: Json) -> str:
+    """Stands in for a model. A text always gets the same embedding, near the key of the skill it needs."""
+    keys, text = libraries(0)["v3-lookalikes"], request["messages"][-1]["content"]
+    noise = np.random.default_rng(crc32(text.encode())).normal(scale=_QUERY_NOISE, size=_DIMENSIONS)
+    query = keys[support_desk.skill_needed(text)] + noise
+    names: list[str] = [tool["function"]["name"] for tool in request["tools"]]
+    return max(names, key=lambda name: float(keys[name] @ query))
 
 
 def _unit(vector: NDArray[np.float64]) -> NDArray[np.float64]:

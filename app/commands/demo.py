@@ -1,41 +1,56 @@
+import json
 import time
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, redirect_stderr, redirect_stdout, suppress
+from dataclasses import replace
+from io import StringIO
 from itertools import count
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from rich.console import Console
 from rich.live import Live
+from rich.text import Text
 
 from pickwatch.collector.client.sidecar import Client
 from pickwatch.collector.conventions import Conventions
+from pickwatch.commands.options import VERDICT_STYLES
+from pickwatch.commands.recorded import Comparing, Content
+from pickwatch.commands.review import open_session, serving
+from pickwatch.commands.shadow import Candidate, Spending, shadow
 from pickwatch.estimators.counts import Verdict
 from pickwatch.events.errors import PickwatchError
 from pickwatch.exporters.table import status_table
 from pickwatch.monitor.config import Rules
 from pickwatch.settings import IN_MEMORY, Serving
 from pickwatch.sidecar import Sidecar
-from pickwatch.simulation import Agent, libraries
+from pickwatch.simulation import Agent, TalkingAgent, libraries, tools_named
+from pickwatch.workbench.review.session import Request, Session
 from pickwatch.workbench.simulation.stories import stories
+from pickwatch.workbench.simulation.support_desk import skill_needed
 
 _ANY_PORT = "127.0.0.1:0"
+_SERVING = Serving(grpc=_ANY_PORT, http=_ANY_PORT, metrics=_ANY_PORT, state=IN_MEMORY)
 _ROUND_SECONDS = 0.25
 _BRISK, _STEADY = 400, 5  # queries a round, for each version
 _MOST_BRISK_ROUNDS = 100
+_CONVERSATIONS, _ANSWERS_SHOWN = 1_200, 3
+_CANDIDATE = "v3-lookalikes"
 _STORY = """\
-A support agent picks one of 16 skills. Two new versions each gain two more:
+A simulated support agent picks one of 16 skills. Two new versions each gain two more:
   v2-distinct    track_parcel and reset_password
   v3-lookalikes  lookup_order and void_invoice, which resemble old skills
 """
 
 
 def demo(*, seed: int = 0, keep: bool = False, send_to: str | None = None) -> None:
-    """Run the sidecar on free ports, and send it a simulated agent's spans until the verdicts are in.
+    """Block a simulated agent's new version on a few answers, and then watch two versions live.
 
     Example: pickwatch demo --keep
 
     Args:
         seed: Draws other queries.
-        keep: Leave the live page up, and go on sending until interrupted.
+        keep: Leave the review page and the live page up, and go on sending until interrupted.
         send_to: Start no sidecar, and send to this --http address until interrupted. A token goes in
             OTEL_EXPORTER_OTLP_HEADERS.
     """
@@ -43,15 +58,67 @@ def demo(*, seed: int = 0, keep: bool = False, send_to: str | None = None) -> No
     console.print(_STORY)
     with suppress(KeyboardInterrupt):
         if send_to is None:
-            _run_locally(console, seed, keep=keep)
+            with TemporaryDirectory(prefix="pickwatch-demo-") as name:
+                folder = _before_release(console, seed, Path(name))
+                _run_locally(console, seed, folder if keep else None)
         else:
             _send_steadily(console, seed, Client(send_to).url)
 
 
-def _run_locally(console: Console, seed: int, *, keep: bool) -> None:
-    serving = Serving(grpc=_ANY_PORT, http=_ANY_PORT, metrics=_ANY_PORT, state=IN_MEMORY)
+def _before_release(console: Console, seed: int, home: Path) -> Path:
+    """Record, shadow and review, by the commands' own code. Returns the folder of pairs."""
+    calls, tools, folder = home / "calls", home / "tools.json", home / _CANDIDATE
+    console.print(f"Before the release: is {_CANDIDATE} safe?", style="bold")
+    with Sidecar(replace(_SERVING, record=calls), Rules(), Conventions()) as sidecar:
+        agent = TalkingAgent("v1", libraries(seed)["v1"], f"http://{sidecar.http}", seed)
+        for _ in range(_CONVERSATIONS // _BRISK):
+            agent.answer(_BRISK)
+        agent.provider.shutdown()
+    console.print(f"1. serve --record kept {_CONVERSATIONS:,} of v1's model calls. None has a label.")
+
+    tools.write_text(json.dumps(tools_named(libraries(seed)[_CANDIDATE])))
+    candidate = Candidate(function="pickwatch.simulation:route", tools=tools)
+    with redirect_stdout(StringIO()), redirect_stderr(StringIO()), suppress(SystemExit):
+        shadow(
+            [str(calls)],
+            tag=_CANDIDATE,
+            out=folder,
+            candidate=candidate,
+            spending=Spending(all=True, workers=1),
+        )
+    # In a file of its own, so that a person can begin again from nothing.
+    with closing(
+        open_session(folder, None, home / "simulated.jsonl", None, Content(), Comparing())
+    ) as session:
+        found = session.settled()
+        console.print(
+            f"2. shadow put them to {_CANDIDATE}. It picks differently on {found.disagreements} of them."
+        )
+        console.print("3. review asks only about those. Here the simulation's own truth answers:")
+        answers = 0
+        while found.verdict is Verdict.NEED_MORE_DATA and found.open:
+            request, truth = _answer_one(session)
+            if (answers := answers + 1) <= _ANSWERS_SHOWN:
+                console.print(f'     "{request}"  {truth}')
+            found = session.settled()
+    headline = f"{found.verdict} after {answers} answers."
+    console.print(Text.assemble((headline, VERDICT_STYLES[found.verdict]), f" {found.reason}\n"))
+    return folder
+
+
+def _answer_one(session: Session) -> tuple[str, str]:
+    state = session.look(Request(reviewer="demo"))
+    assert state.question is not None
+    truth = skill_needed(request := state.question.messages[-1].text)
+    session.answer(Request(reviewer="demo", key=state.key, choice="tool", tool=truth))
+    return request, truth
+
+
+def _run_locally(console: Console, seed: int, to_review: Path | None) -> None:
+    keep = to_review is not None
+    console.print("After the release: both run beside v1, and every pick has a label.", style="bold")
     with (
-        Sidecar(serving, Rules(baseline="v1"), Conventions()) as sidecar,
+        Sidecar(_SERVING, Rules(baseline="v1"), Conventions()) as sidecar,
         _agents(f"http://{sidecar.http}", seed) as agents,
     ):
         hint = "Ctrl-C stops it" if keep else "--keep leaves it up"
@@ -67,9 +134,12 @@ def _run_locally(console: Console, seed: int, *, keep: bool) -> None:
                 if rounds == _MOST_BRISK_ROUNDS:
                     raise PickwatchError(f"the verdicts were not all in after {rounds * _BRISK:,} queries")
         console.print(stories(seed))
-        if keep:
-            console.print("Still running. Press Ctrl-C to stop.")
-            _run_forever(agents)
+        if to_review is not None:
+            session = open_session(to_review, None, None, None, Content(), Comparing())
+            with closing(session), serving(session) as address:
+                console.print(f"\nReview page: {address}", soft_wrap=True)
+                console.print("Answer there yourself. Still running. Press Ctrl-C to stop.")
+                _run_forever(agents)
 
 
 def _send_steadily(console: Console, seed: int, endpoint: str) -> None:

@@ -17,7 +17,7 @@ def counted_picks(decisions: Iterable[Decision], *, side_by_side: bool = False) 
     outcomes: list[Outcome] = []
     done = run(decisions, "the recording", lambda each, is_probe: None if is_probe else outcomes.append(each))
     counters = sorted((each for series, each in done.counts if series[0]), key=lambda each: each.span)
-    shared = overlap(*counters) if side_by_side and len(counters) == 2 else None
+    shared = overlap(counters[0], counters[1]) if side_by_side and len(counters) == 2 else None
     since, until = shared or (-math.inf, math.inf)
     picks = [
         each.pick for each in outcomes if each.pick.is_drawn and since < tick_of(each.pick.when) <= until

@@ -83,7 +83,7 @@ class Live:
             verdict=status.decision,
             reason=status.reason,
             open=items,
-            labels_needed=status.labels_needed,
+            labels_needed=(status.labels_needed or 0) + (status.baseline_labels_needed or 0) or None,
             regressed=status.regressed_targets,
             mistakes=list(_mistakes(answers.values(), status)),
             names=frozenset(self._names),
@@ -106,7 +106,10 @@ class Live:
             tag: list(islice((each for each in items if each.key not in answers), _AHEAD))
             for tag, items in self._drawn[series].items()
         }
-        needs = {status.tag: 1, baseline: 1}
+        needs = {
+            status.tag: 1 + (status.labels_needed or 0),
+            baseline: 1 + (status.baseline_labels_needed or 0),
+        }
         merged: list[Item] = []
         while tags := [tag for tag, queue in queues.items() if queue]:
             [tag] = Random(len(answers) + len(merged)).choices(tags, [needs[tag] for tag in tags])

@@ -77,7 +77,7 @@ class Session:
             if earlier is None or earlier.target is None:
                 self.file.change(add=answer, remove=earlier)
             elif earlier.target != answer.target or not earlier.is_by(request.reviewer):
-                notice = f"That one was answered just before you, with {target_name(earlier.target)}, which stands."
+                notice = f"Someone answered that one first, with {target_name(earlier.target)}. That stands."
         self._refresh()
         return self._state(request, None, notice)
 

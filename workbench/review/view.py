@@ -124,7 +124,7 @@ def progress(assessment: Assessment, answers: Mapping[str, Answer], items: Mappi
         None,
     )
     if assessment.disagreements is not None and assessment.unanswered is not None:
-        # By the gate's own count, in which labels from elsewhere are, and answers about other versions are not.
+        # The gate's own count has labels from elsewhere, and leaves out answers about other versions.
         fresh = sum(each.target is not None and key in items for key, each in answers.items())
         answered, left = assessment.disagreements - assessment.unanswered + fresh, len(items) - fresh - unsure
         needed = needed and min(needed, left)

@@ -11,7 +11,6 @@ from pickwatch.events.names import respelt
 MAX_NAME_LENGTH = 2048
 UNTAGGED = "untagged"
 DEFAULT_SELECTOR = "default"
-REVIEW_ORIGIN = "review:"  # begins the `origin` of an answer that was chosen from a list of real tools
 # How people write the target of a query for which nothing should be picked.
 NO_PICK_WORDS = frozenset(("(nothing)", "nothing", "none", "(none)", "no tool", "no_tool"))
 

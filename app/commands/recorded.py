@@ -23,7 +23,7 @@ from pickwatch.workbench.records import as_document
 from pickwatch.workbench.replay.cases import read_cases
 from pickwatch.workbench.review.conversations import Conversations, Queries, Recorded
 from pickwatch.workbench.review.from_logs import LogPairs
-from pickwatch.workbench.shadow.changes import Changes, read_tools
+from pickwatch.workbench.shadow.changes import Changes, read_changes
 
 SOURCE_FILE = "source.json"
 _NO_TEXT = "say where the conversations are, with --queries or --recording"
@@ -78,7 +78,10 @@ class Content:
             sources=self.recording or known.sources,
             period=known.period if not self.recording else Period(),
             skill_tools=self.skill_tools or known.skill_tools,
-            tools=[*known.tools, *(tool for path in self.tools for tool in read_tools(path))],
+            tools=[
+                *known.tools,
+                *read_changes(None, None, self.tools, None, None, needs_tools=False).added_tools,
+            ],
         )
 
     def conversations(self, folder: Path | None) -> Conversations:

@@ -10,13 +10,14 @@ from hashlib import blake2b
 from msgspec.structs import replace
 
 from pickwatch.events.identity import QUERY_UNIT
-from pickwatch.events.model import REVIEW_ORIGIN, Label, Target, acceptable
+from pickwatch.events.model import Label, Target, acceptable
 from pickwatch.monitor.pipeline.by_unit import series_key
 from pickwatch.monitor.pipeline.outcome import Outcome, Series
 from pickwatch.monitor.times import clamped
 
 # Their records are in the table of queries, under a series that no decision has.
 TARGETS: Series = ("", "")
+REVIEW_ORIGIN = "review:"  # begins the `origin` of an answer that was chosen from a list of real tools
 
 
 def target_key(query_id: str) -> bytes:

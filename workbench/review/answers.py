@@ -17,8 +17,9 @@ from msgspec.structs import replace
 
 from pickwatch.events.atomic import replacing
 from pickwatch.events.errors import BadInputError, UnavailableError
-from pickwatch.events.model import REVIEW_ORIGIN, Label, Target
+from pickwatch.events.model import Label, Target
 from pickwatch.events.records import read_records
+from pickwatch.monitor.pipeline.by_query import REVIEW_ORIGIN
 from pickwatch.workbench.output_file import is_same_file
 from pickwatch.workbench.review.items import Item, Picks
 

@@ -76,15 +76,15 @@ def read_changes(
     if not isinstance(fields, dict) or not fields.keys().isdisjoint(_NOT_SETTABLE):
         raise BadInputError(f"--request must be a JSON object, and cannot set {', '.join(_NOT_SETTABLE)}")
     return Changes(
-        read_tools(tools) if tools else None,
-        [tool for path in added_tools for tool in read_tools(path)],
+        _read_tools(tools) if tools else None,
+        [tool for path in added_tools for tool in _read_tools(path)],
         _text_of(system) if system else None,
         fields | ({"model": model} if model else {}),
         needs_tools,
     )
 
 
-def read_tools(path: Path) -> list[Json]:
+def _read_tools(path: Path) -> list[Json]:
     """A list in OpenAI's format, or an MCP server's reply to `tools/list`."""
     listing = _json_in(_text_of(path), str(path))
     if isinstance(listing, dict):

@@ -68,7 +68,9 @@ class Function:
         try:
             picked = call(self._function, deepcopy(request))
             if isinstance(picked, Mapping):
-                scores = msgspec.convert({name: float(score) for name, score in picked.items()}, dict[Name, Score])
+                scores = msgspec.convert(
+                    {name: float(score) for name, score in picked.items()}, dict[Name, Score]
+                )
                 best, margin = Selector().select(scores)
                 return Reply(() if best is None else (best,), margin=margin)
             names = () if picked is None else [picked] if isinstance(picked, str) else picked

@@ -40,7 +40,9 @@ class Spending:
         return Budget(self.max_calls, self.max_total_tokens)
 
 
-def pairs_of(calls: Sequence[RecordedCall], changes: Changes, identity: str, *, only_rebuilt: bool) -> list[Pair]:
+def pairs_of(
+    calls: Sequence[RecordedCall], changes: Changes, identity: str, *, only_rebuilt: bool
+) -> list[Pair]:
     pairs = (Pair.of(call, changes, identity) for call in calls)
     return [pair for pair in pairs if pair.request is not None or not only_rebuilt]
 

@@ -100,7 +100,9 @@ class Shadow:
     def logs(self, pairs: Sequence[Pair], untried: Sequence[Pair] = ()) -> Logs:
         replies = [*(self.replies.get(pair.key) for pair in pairs), *[None] * len(untried)]
         listed = [*pairs, *untried]
-        after = [each.after(reply, self.tag, self.min_margin) for each, reply in zip(listed, replies, strict=True)]
+        after = [
+            each.after(reply, self.tag, self.min_margin) for each, reply in zip(listed, replies, strict=True)
+        ]
         # An `unmatched` line of the baseline's would excuse the candidate's, and its pick is only unknown.
         return [pair.call.decision for pair in listed if not pair.call.decision.unmatched], after
 
@@ -142,7 +144,12 @@ class Shadow:
             raise PickwatchError("every call failed")
 
     def _until_enough(
-        self, candidate: Candidate, is_enough: Callable[[], bool], failed: list[Pair], workers: int, timeout: float
+        self,
+        candidate: Candidate,
+        is_enough: Callable[[], bool],
+        failed: list[Pair],
+        workers: int,
+        timeout: float,
     ) -> Iterator[None]:
         calls = [(-1, pair) for pair in failed]
         calls += [(at, pair) for at, pair in enumerate(self.pairs) if not self._is_done(pair)]

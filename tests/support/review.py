@@ -36,7 +36,7 @@ def need_of(text):
 
 
 def write_pairs(folder, differing, alike=300, *, inputs=None, tools=DESCRIPTIONS):
-    """`differing` has each version's picks for a query that needs `search`. Returns arguments for `review`."""
+    """`differing` has both picks for each query that needs `search`. Returns arguments for `review`."""
     pairs = [*differing, *(([name], [name]) for _ in range(alike // 3) for name in REQUESTS)]
     for side, (name, tag) in enumerate((("before", "old-tag"), ("after", "new-tag"))):
         lines = (

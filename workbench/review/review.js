@@ -41,6 +41,7 @@ async function call(action, fields = {}) {
   const isWrite = action !== "look";
   if (isSaving) return;
   isSaving = isWrite;
+  if (isWrite) document.body.ariaBusy = true;
   clearTimeout(timer);
   const mine = ++turn;
   let reply, problem;
@@ -65,6 +66,7 @@ async function call(action, fields = {}) {
     if (reply.question) showQuestion(reply.question);
   }
   show(problem);
+  document.body.ariaBusy = Boolean(reply?.is_updating);
   timer = setTimeout(() => call("look"), reply?.is_updating ? CATCH_UP_MS : POLL_MS);
 }
 

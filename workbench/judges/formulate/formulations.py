@@ -23,6 +23,9 @@ class Formulation(Struct, forbid_unknown_fields=True):
     options: tuple[Name, ...] = ()
     flag_on: tuple[str, ...] = ("yes",)
     threshold: Probability | None = None
+    repeat: bool = (
+        False  # a chat model is asked again after the item, so that the item never has the last word
+    )
 
     def __post_init__(self) -> None:
         if self.options and self.type != "choice":

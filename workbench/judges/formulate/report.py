@@ -97,7 +97,7 @@ def _how_asked(name: str, recordings: Recordings) -> Section:
     header, known = recordings.headers.get(name), _KNOWN.get(name)
     first = next(iter(recordings.predictions[name].values()))
     source = header.provenance.source if header else None
-    return {key: source.get(key) for key in ("options", "flag_on") if isinstance(source, dict)} | {
+    return {key: source.get(key) for key in ("options", "flag_on", "repeat") if isinstance(source, dict)} | {
         "known_formulation": known is not None,
         "ask": header and header.ask,
         "cited_from": header and header.cited_from,

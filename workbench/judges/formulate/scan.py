@@ -82,6 +82,7 @@ class Service:
             "options": list(formulation.options),
         }
         source |= {"flag_on": list(formulation.flag_on), "threshold": formulation.threshold}
+        source |= {"repeat": True} if formulation.repeat else {}
         asked = formulation.name, formulation.type, formulation.ask, len(formulation.options)
         return Header("header", Provenance("live", source), *asked)
 

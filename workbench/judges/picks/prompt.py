@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 
 import msgspec
@@ -12,21 +13,18 @@ from pickwatch.events.errors import BadInputError
 from pickwatch.workbench.judges.formulate.formulations import BUILT_IN, Formulation, Plan
 from pickwatch.workbench.review.conversations import Conversation, Message, Tool
 
-_ITEM = "The item has an agent's tools, a conversation, and what the agent did next."
+_asking = partial(Formulation, threshold=0.5, repeat=True)
 # The first is the default.
 PLAN = Plan(
     (
-        Formulation(
-            "pick-right", f"{_ITEM} Was that the right next step?", "choice", ("yes", "no"), ("no",), 0.5
-        ),
-        Formulation("pick-wrong", f"{_ITEM} Was that a mistake?", threshold=0.5),
-        Formulation(
+        _asking("pick-right", "Is the agent's next step the right one?", "choice", ("yes", "no"), ("no",)),
+        _asking("pick-wrong", "Is the agent's next step a mistake?"),
+        _asking(
             "pick-fit",
-            f"{_ITEM} How well does that step fit what the user needs?",
+            "How well does the agent's next step fit what the user needs?",
             "choice",
             ("well", "partly", "not at all"),
             ("partly", "not at all"),
-            0.5,
         ),
     )
 )
@@ -41,6 +39,7 @@ class _Section(Struct):
     options: tuple[str, ...] | None = None
     flag_on: tuple[str, ...] | None = None
     threshold_sent: float | None = None
+    repeat: bool | None = None
 
 
 class _Decision(Struct):
@@ -71,7 +70,9 @@ def best_in(path: Path) -> tuple[Formulation, bool]:
             " scan with the formulations that `pickwatch judge --write-gold` writes"
         )
     try:
-        formulation = Formulation(name, best.ask, "choice", best.options, best.flag_on, best.threshold_sent)
+        formulation = Formulation(
+            name, best.ask, "choice", best.options, best.flag_on, best.threshold_sent, bool(best.repeat)
+        )
     except ValueError as error:
         raise BadInputError(f"{path}: {error}") from None
     return formulation, report.decision.formulation == name

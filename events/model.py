@@ -13,6 +13,8 @@ UNTAGGED = "untagged"
 DEFAULT_SELECTOR = "default"
 # How people write the target of a query for which nothing should be picked.
 NO_PICK_WORDS = frozenset(("(nothing)", "nothing", "none", "(none)", "no tool", "no_tool"))
+# Among the picks that are judged, these stand for a deferral, and begin a shortlist.
+DEFERRED, SHORTLIST = "(deferred)", "(shortlist)"
 
 Name = Annotated[str, Meta(min_length=1, max_length=MAX_NAME_LENGTH)]
 TraceId = Annotated[str, Meta(pattern=r"\A[0-9a-f]{32}\Z")]
@@ -57,6 +59,24 @@ class Label(Struct, frozen=True, omit_defaults=True, gc=False):
 LABEL_VALUES = Label.__struct_fields__[Label.__struct_fields__.index("target") :]
 
 
+class WrongStep(Struct, frozen=True, omit_defaults=True, gc=False):
+    """Where a run first went wrong, from 1. In all, it `missed` some steps and made some `extra` calls."""
+
+    step: Annotated[int, Meta(ge=1, le=2**53)]
+    target: Name
+    chosen: Name
+    missed: Annotated[int, Meta(ge=0, le=2**53)] = 0
+    extra: Annotated[int, Meta(ge=0, le=2**53)] = 0
+
+
+class Trajectory(Struct, frozen=True, omit_defaults=True, gc=False):
+    """The picks of each response in a replayed run. With `expected`, its label speaks for all of them."""
+
+    picks: tuple[tuple[Name, ...], ...]
+    expected: Name | None = None
+    wrong_step: WrongStep | None = None
+
+
 class Decision(Struct, frozen=True, omit_defaults=True, gc=False):
     """One pick by a selector. `chosen` is None when it abstained."""
 
@@ -86,13 +106,20 @@ class Decision(Struct, frozen=True, omit_defaults=True, gc=False):
     sample_rate: Probability | None = None  # the share of traces that its sampler kept
     judge_name: Name | None = None
     signals: dict[Name, Score] | None = None  # measured signs of whether the pick is right
+    deferred: bool = False  # it was left to someone else, and `chosen` is at most a suggestion
+    shortlist: tuple[Name, ...] = ()
+    trajectory: Trajectory | None = None
 
     @property
     def violates(self) -> bool:
         """Whether the selector left out something required, or picked something forbidden."""
-        if self.forced or not (self.required or self.forbidden):
+        if self.forced or self.deferred or not (self.required or self.forbidden):
             return False
-        picks, required, forbidden = set(self.picks), self.required or (), self.forbidden or ()
+        picks, required, forbidden = (
+            set(self.picks or self.shortlist),
+            self.required or (),
+            self.forbidden or (),
+        )
         return not (picks.issuperset(acceptable(required)) and picks.isdisjoint(acceptable(forbidden)))
 
     @property
@@ -100,13 +127,21 @@ class Decision(Struct, frozen=True, omit_defaults=True, gc=False):
         return self.also_chosen if self.chosen is None else (self.chosen, *self.also_chosen)
 
     @property
+    def judged_picks(self) -> tuple[str, ...]:
+        """What a target is held against: the picks, or else a deferral or a shortlist."""
+        if self.deferred:
+            return (DEFERRED,)
+        return self.picks or ((SHORTLIST, *self.shortlist) if self.shortlist else ())
+
+    @property
     def gold_wrong(self) -> bool | None:
-        """Whether this pick counts as wrong in ε; None if it is forced, unlabelled or only has feedback."""
-        if self.forced or self.unmatched or self.label_source == "feedback":
+        """Whether it counts as wrong in ε; None if it is forced, deferred, or has no gold label."""
+        if self.forced or self.deferred or self.unmatched or self.label_source == "feedback":
             return None
         if self.target is None:
             return self.wrong
-        return self.wrong or misses(self.picks, respelt(acceptable(self.target), self.picks))
+        picks = self.judged_picks
+        return self.wrong or misses(picks, respelt(acceptable(self.target), picks))
 
 
 class Disagreement(Struct, frozen=True, omit_defaults=True, gc=False):
@@ -125,10 +160,15 @@ def acceptable(target: Target) -> tuple[str, ...]:
 
 
 def misses(picks: tuple[str, ...], target: Target) -> bool:
-    """Whether any pick is outside the target, or nothing was picked when something should have been."""
+    """Whether any pick is outside the target, or nothing was picked when something should have been.
+
+    A deferral misses nothing, and a shortlist only if it holds none of the target.
+    """
     names = acceptable(target)
     if picks:
-        return bool({*picks}.difference(names))
+        if picks[0] == SHORTLIST:
+            return {*picks}.isdisjoint(names) and misses((), names)
+        return picks[0] != DEFERRED and bool({*picks}.difference(names))
     return bool(names) and NO_PICK_WORDS.isdisjoint(map(str.lower, names))
 
 

@@ -168,7 +168,7 @@ def _names(name: str, cell: str) -> Any:
         raise BadInputError(
             f'`{name}` {cell!r} may be a list: write a {SEPARATOR} b, or one name as ["a, b"]'
         )
-    return names if len(names) > 1 or name == "also_chosen" else names[0]
+    return names if len(names) > 1 or name in ("also_chosen", "shortlist") else names[0]
 
 
 def _literal(name: str, cell: str) -> Any:
@@ -181,11 +181,11 @@ def _literal(name: str, cell: str) -> Any:
 
 
 _CELL_READERS: dict[str, Callable[[str, str], Any]] = {
-    **dict.fromkeys(("chosen", "also_chosen", TARGET, "required", "forbidden"), _names),
+    **dict.fromkeys(("chosen", "also_chosen", "shortlist", TARGET, "required", "forbidden"), _names),
     **dict.fromkeys(("event_id", "query_id", "conversation_id"), _name),
-    **dict.fromkeys(("scores", "signals"), _literal),
+    **dict.fromkeys(("scores", "signals", "trajectory"), _literal),
     **dict.fromkeys(
-        ("wrong", "forced", "routed_ok", "forced_ok", "unmatched"),
+        ("wrong", "forced", "routed_ok", "forced_ok", "unmatched", "deferred"),
         lambda name, cell: _BOOLEANS.get(cell.lower(), cell),
     ),
     **dict.fromkeys(("judge_wrong", "sample_rate"), lambda name, cell: cell.replace(",", ".")),

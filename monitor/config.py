@@ -35,8 +35,9 @@ HOUR, DAY, WEEK = map(Duration, ("1h", "1d", "7d"))
 
 # What can be wrong with the evidence, or can block beside ε. docs/verdicts.md describes each.
 Objection = Literal[
-    "anchor", "baseline", "drift", "late_labels", "lost_picks", "names", "refused", "runs", "sample",
-    "sampling", "skipped", "stale", "success", "targets", "traffic", "unlabelled", "unmatched", "upgrade",
+    "anchor", "baseline", "coverage", "drift", "late_labels", "lost_picks", "names", "refused", "runs",
+    "sample", "sampling", "shortlist", "skipped", "stale", "steps", "success", "targets", "traffic",
+    "unlabelled", "unmatched", "upgrade",
 ]  # fmt: skip
 
 
@@ -52,6 +53,10 @@ class Rules:
     """A fixed ceiling on ε, which needs no baseline."""
     forced_tol: float = 0.02
     """The largest fall in forced accuracy that may ship."""
+    min_coverage: float = 0.5
+    """The least share of its picks that a version which defers must accept."""
+    defer_cost: float = 0.2
+    """What a deferral costs, where a wrong pick costs 1."""
     paired: tuple[str, ...] = ()
     """Selectors that replay a probe set, and so are compared query by query. "*" names them all."""
     renamed: tuple[str, ...] = ()
@@ -83,8 +88,8 @@ class Rules:
             if not selector or kind not in get_args(Objection):
                 kinds = ", ".join(get_args(Objection))
                 raise BadInputError(f"trust takes SELECTOR:KIND, not {entry!r}. The kinds are {kinds}")
-        for name in ("delta", "alpha", "max_eps", "forced_tol"):
-            value, is_tolerance = getattr(self, name), name in ("delta", "forced_tol")
+        for name in ("delta", "alpha", "max_eps", "forced_tol", "min_coverage", "defer_cost"):
+            value, is_tolerance = getattr(self, name), name not in ("alpha", "max_eps")
             if value is not None and not (0 < value < 1 or (is_tolerance and value == 0)):
                 raise BadInputError(f"{name} must be between 0 and 1 (0.02 is two points), not {value}")
         if self.retention <= self.label_wait:

@@ -53,6 +53,8 @@ def _gate(
     labels: list[Path] | None = None,
     renamed: list[str] | None = None,
     forced_tol: float = 0.02,
+    min_coverage: float = 0.5,
+    defer_cost: float = 0.2,
     block_regressed_targets: bool = False,
     trust: list[str] | None = None,
     selector: str | None = None,
@@ -81,6 +83,8 @@ def _gate(
         labels: A file of labels, or a filled sheet from `pickwatch sample`. It may be repeated.
         renamed: A tool that has a new name, as OLD=NEW. It may be repeated.
         forced_tol: The largest fall in forced accuracy that may ship, when both logs have forced_ok.
+        min_coverage: The least share of its picks that a version which defers must accept.
+        defer_cost: What a deferral costs, where a wrong pick costs 1.
         block_regressed_targets: BLOCK when any one target got worse, and not only by 25 points or more.
         trust: Overrule this kind of objection, as `withheld` in --json names it. It may be repeated.
         selector: Read only this selector's decisions.
@@ -107,6 +111,8 @@ def _gate(
         labels=read_labels(labels or (), before),
         renamed=renamed or (),
         forced_tol=forced_tol,
+        min_coverage=min_coverage,
+        defer_cost=defer_cost,
         block_regressed_targets=block_regressed_targets,
         trust=trust or (),
     )
@@ -124,6 +130,6 @@ def exit_with(result: workbench.GateResult, *, json: bool) -> NoReturn:
 def _show(result: workbench.GateResult) -> None:
     sentences = [result.reason]
     if result.confusions:
-        mistakes = (f"{each.chosen!r} for {each.target!r} ({each.count:,})" for each in result.confusions)
+        mistakes = (f"{each} ({each.count:,})" for each in result.confusions)
         sentences.append(f"The candidate most often picks {', '.join(mistakes)}.")
     print_table(result.decision, VERDICT_STYLES[result.decision], result.table(), sentences + result.notes)

@@ -53,9 +53,16 @@ def _show(result: workbench.Report) -> None:
             sentences.append(f"The {len(by_name):,} rows by {kind} are too many to show: --json has them.")
         elif len(by_name) > 1:
             groups |= {f"{prefix}{name!r}": figures for name, figures in by_name.items()}
-    rows: list[tuple[str, ...]] = [("", "Picks", "Labels", "ε", "Interval", "Routed", "Forced", "Score ε")]
+    rows: list[tuple[str, ...]] = [
+        ("", "Picks", "Labels", "ε", "Interval", "Coverage", "Routed", "Forced", "Score ε")
+    ]
     rows += [_row(name, figures) for name, figures in groups.items()]
     measured = [column for column in zip(*rows, strict=True) if set(column[1:]) != {"-"}]
+    if result.deferred and result.coverage is not None:
+        sentences.append(f"Coverage is {percent(result.coverage)}, and ε is among those accepted picks.")
+    if result.shortlist_recall is not None:
+        recall = percent(result.shortlist_recall)
+        sentences.append(f"Shortlists of {result.shortlist_size:.3g} hold the target {recall} of the time.")
     if result.trend:
         odds = result.trend.odds_per_doubling
         sentences.append(
@@ -64,7 +71,7 @@ def _show(result: workbench.Report) -> None:
         )
     if result.confusions:
         sentences.append("The commonest wrong picks:")
-        sentences += [f"{each.count:>7,}  {each.chosen!r} for {each.target!r}" for each in result.confusions]
+        sentences += [f"{each.count:>7,}  {each}" for each in result.confusions]
     headline = "ε is not measured" if result.eps is None else f"ε is {percent(result.eps)}"
     print_table(headline, "bold", list(zip(*measured, strict=True)), sentences + result.notes)
 
@@ -76,6 +83,7 @@ def _row(name: str, figures: workbench.Figures) -> tuple[str, ...]:
         f"{figures.counted:,}",
         percent_or_dash(figures.eps),
         "–".join(map(percent_or_dash, (figures.eps_lo, figures.eps_hi))) if figures.counted else "-",
+        percent_or_dash(figures.coverage if figures.deferred else None),
         percent_or_dash(figures.a_routed.estimate if figures.a_routed else None),
         percent_or_dash(figures.a_forced.estimate if figures.a_forced else None),
         percent_or_dash(figures.score_eps),

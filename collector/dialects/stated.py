@@ -20,7 +20,16 @@ from pickwatch.events.model import KINDS, LABEL_VALUES, MAX_NAME_LENGTH, Decisio
 from pickwatch.events.parsing import record_from
 from pickwatch.monitor.traces.facts import Origin, SpanFact, Statement
 
-_STRUCTURED_FIELDS: Final = ("target", "also_chosen", "scores", "required", "forbidden", "signals", "samples")
+_STRUCTURED_FIELDS: Final = (
+    "target",
+    "also_chosen",
+    "scores",
+    "required",
+    "forbidden",
+    "signals",
+    "samples",
+    "shortlist",
+)
 _NODE_VERSION: Final = re.compile(r"v\d+\.\d+\.\d+")
 _MAX_SAMPLES: Final = 100  # each is compared with every other
 _stated_values: Final = attrgetter(*Statement.__struct_fields__[1:])
@@ -51,10 +60,14 @@ class StatedDialect:
         if span.scope == mlflow.SCOPE:
             fields = {field: mlflow.decoded(value) for field, value in fields.items()}
         decision = checked(fields)
-        states_pick = "chosen" in fields
+        states_pick = "chosen" in fields or (
+            facts[0].role in ("other", "agent") and bool(decision.deferred or decision.shortlist)
+        )
         statement = replace(
             Statement(states_pick, *_stated_values(decision)),
             forced=decision.forced if "forced" in fields else None,
+            deferred=decision.deferred or None,
+            shortlist=decision.shortlist or None,
         )
         first = facts[0]
         first.label = label_in(decision)
@@ -91,7 +104,7 @@ def checked(fields: dict[str, Any]) -> Decision:
         msgspec.msgpack.encode(decision)  # fails on half a surrogate pair, which no store could take
     except (BadInputError, UnicodeEncodeError) as error:
         raise BadInputError(f"a stated field is invalid: {error}") from None
-    if len(decision.also_chosen) > MAX_PICKS:
+    if max(len(decision.also_chosen), len(decision.shortlist)) > MAX_PICKS:
         raise BadInputError(f"a span states more than {MAX_PICKS} picks")
     return decision
 

@@ -7,9 +7,10 @@ from itertools import product
 from typing import Any, Final
 
 from pickwatch.estimators.counts import judge_level
-from pickwatch.events.model import target_name
+from pickwatch.events.model import SHORTLIST, target_name
 from pickwatch.monitor.counts import keys
 from pickwatch.monitor.counts.changes import ANY_SELECTOR, Amounts, Change, Changes, add_amounts
+from pickwatch.monitor.pipeline.labels import is_left_off
 from pickwatch.monitor.pipeline.outcome import MergedLabels, Outcome, Pick, Series, UnjoinedLabel
 from pickwatch.monitor.times import MINUTE, clamped, delay_level, tick_of
 
@@ -46,6 +47,8 @@ class _Entries:
             self.ticks[_HEARD].append(tick_of(gold.received))
             if gold.mistaken_for is not None and gold.target is not None:
                 self.untimed[keys.Confused(gold.target, gold.mistaken_for)] += 1
+            elif gold.wrong and pick.trajectory is not None and (first := pick.trajectory.wrong_step):
+                self.untimed[keys.Confused(first.target, first.chosen, first.step)] += 1
         return delay, labels.routed_ok, labels.feedback_wrong, judge is not None, labels.judge_name
 
     def amounts(self) -> Iterator[tuple[keys.Key, Amounts]]:
@@ -111,6 +114,9 @@ class Deltas:
             return
         if names := pick.names:
             entries.ticks[keys.Picked(names[0])].append(tick)
+        if pick.is_deferred:
+            entries.alike[_of_deferred, pick.pool_size].append(tick)
+            return
         lag = pick.received - when
         if lag > MINUTE and pick.run_length and (labels is None or labels.gold is None):
             entries.ticks[keys.Lagging(1 << int(lag).bit_length())].append(tick_of(pick.received))
@@ -129,6 +135,13 @@ class Deltas:
         )
         labels, by_ids = labels or _NO_LABELS, pick.run_length > 0
         gold, standing = labels.gold, _STANDINGS[pick.is_drawn, pick.is_first, labels.asked, by_ids]
+        if shortlist := pick.shortlist:
+            lacks_target = None if gold is None else is_left_off(shortlist, labels.stated)
+            is_alone = pick.names[0] == SHORTLIST
+            entries.ticks[keys.Shortlisted(len(shortlist), lacks_target, is_alone, standing)].append(tick)
+        if pick.is_deferred:
+            entries.ticks[keys.Deferred(standing)].append(tick)
+            return
         level = None if labels.judge is None else judge_level(labels.judge)
         wrong, delayed = (None, False) if gold is None else (gold.wrong, gold.delayed)
         key = keys.Counted(wrong, delayed, level, labels.judge_delayed, crowded, standing, labels.judge_name)
@@ -168,6 +181,10 @@ class Deltas:
 
 def _of_forced() -> list[keys.Key]:
     return [keys.Selections(), keys.Total("forced")]
+
+
+def _of_deferred(pool_size: int | None) -> list[keys.Key]:
+    return [keys.Selections(), keys.Total("deferred"), keys.ByPoolSize(_pool(pool_size), "all", None)]
 
 
 def _of_decision(

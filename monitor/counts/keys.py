@@ -64,11 +64,12 @@ class Total(Key, frozen=True, tag="shown"):
 
 
 class Confused(Key, frozen=True, tag="confusions"):
-    """A wrong pick."""
+    """A wrong pick, or the first wrong step of a replayed run."""
 
     has_time = False
     target: str
     chosen: str
+    step: int | None = None
 
 
 class Picked(NamedKey, frozen=True, tag="picks"):
@@ -138,6 +139,21 @@ class Trait(Key, frozen=True, tag="traits"):
     standing: Standing
 
 
+class Deferred(Key, frozen=True, tag="deferred"):
+    """Deferred decisions that stand for their units. They are not among the `Counted`."""
+
+    standing: Standing
+
+
+class Shortlisted(Key, frozen=True, tag="shortlisted"):
+    """Decisions that stand for their units and have a shortlist, which may be all that they give."""
+
+    size: int
+    lacks_target: bool | None
+    is_alone: bool
+    standing: Standing
+
+
 class Probed(NamedKey, frozen=True, tag="probes"):
     """Counted forced runs, by their target. `wrong` means that the run failed."""
 
@@ -185,5 +201,5 @@ class Unjoined(Key, frozen=True, tag="strays"):
 AnyKey = (
     Selections | Unlabelled | Pickless | Heard | Total | Confused | Picked | Margin | Sampled | Delay
     | Counted | Targeted | Probed | ByPoolSize | Unmatched | Diverted | Unjoined
-    | Lagging | CountedPick | Respelt | Trait | Feedback | Refused
+    | Lagging | CountedPick | Respelt | Trait | Feedback | Refused | Deferred | Shortlisted
 )  # fmt: skip

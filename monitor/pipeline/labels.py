@@ -12,6 +12,8 @@ from msgspec.structs import astuple, replace
 from pickwatch.events.identity import TRACE_UNIT, span_of, unit_of
 from pickwatch.events.model import (
     DEFAULT_SELECTOR,
+    DEFERRED,
+    SHORTLIST,
     UNTAGGED,
     Decision,
     Label,
@@ -53,7 +55,7 @@ def pick_of(decision: Decision, received: float, threshold: int | None = None) -
         decision.selector or DEFAULT_SELECTOR,
         decision.tag or UNTAGGED,
         decision.event_id or "",
-        (chosen,) if chosen and not decision.also_chosen else decision.picks,
+        (chosen,) if chosen and not (decision.also_chosen or decision.deferred) else decision.judged_picks,
         decision.ts,
         received,
         unit,
@@ -68,6 +70,8 @@ def pick_of(decision: Decision, received: float, threshold: int | None = None) -
         True,
         True,
         None if unit is None or unit.startswith(TRACE_UNIT) else decision.trace_id,
+        shortlist=decision.shortlist,
+        trajectory=decision.trajectory,
     )
 
 
@@ -85,7 +89,7 @@ def as_line(decision: Decision, outcome: Outcome) -> Decision:
     elif labels.feedback_wrong is not None and labels.routed_ok is labels.forced_ok is None:
         source, wrong = "feedback", labels.feedback_wrong  # a line has one source, and feedback gives way
     # The joined targets of parallel calls can hold every pick, though one call was wrong.
-    has_target = labels.stated is not None and wrong == _misses(decision.picks, labels.stated)
+    has_target = labels.stated is not None and wrong == _misses(decision.judged_picks, labels.stated)
     return replace(
         decision,
         target=labels.stated if has_target else None,
@@ -102,9 +106,12 @@ def decision_of(pick: Pick) -> Decision:
     """As much of the decision as was kept."""
     kind, _, name = (pick.unit or "").partition(":")
     trace, span = span_of(pick.event_id) or (name if kind == "trace" else pick.run, None)
+    names = () if pick.names[:1] in ((DEFERRED,), (SHORTLIST,)) else pick.names
     return Decision(
-        chosen=pick.names[0] if pick.names else None,
-        also_chosen=pick.names[1:],
+        chosen=names[0] if names else None,
+        also_chosen=names[1:],
+        deferred=pick.is_deferred,
+        shortlist=pick.shortlist,
         selector=pick.selector,
         tag=pick.tag,
         event_id=pick.event_id,
@@ -212,7 +219,9 @@ def _gold(pick: Pick, rivals: list[ReceivedLabel], delayed: bool) -> Gold:
     )
     if target is not None and wrong:
         mistaken_for = next((name for name in names if name not in acceptable(target)), NOTHING)
-    if target is None and not wrong:
+    if target is None and pick.trajectory is not None and pick.trajectory.expected is not None:
+        target = pick.trajectory.expected
+    elif target is None and not wrong and not (pick.shortlist or pick.is_deferred):
         target = names
     name = target if target is None or isinstance(target, str) else target_name(target)
     return Gold(wrong, name, mistaken_for, received, delayed, delay, corrected, is_respelt)
@@ -220,7 +229,14 @@ def _gold(pick: Pick, rivals: list[ReceivedLabel], delayed: bool) -> Gold:
 
 def says_wrong(label: Label, names: tuple[str, ...]) -> bool:
     target = label.target
-    return bool(label.wrong) or (target is not None and names != (target,) and _misses(names, target))
+    if label.wrong:
+        return names != (DEFERRED,)
+    return target is not None and names != (target,) and _misses(names, target)
+
+
+def is_left_off(shortlist: tuple[str, ...], target: Target | None) -> bool | None:
+    """Whether a shortlist lacks its target. None if there is no target, or nothing should be picked."""
+    return _misses((SHORTLIST, *shortlist), target) if target is not None and misses((), target) else None
 
 
 def _misses(picks: tuple[str, ...], target: Target) -> bool:

@@ -9,12 +9,14 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from pickwatch.events.model import (
+    DEFERRED,
     KINDS,
     UNTAGGED,
     Decision,
     Kind,
     Label,
     Target,
+    Trajectory,
 )
 from pickwatch.monitor.times import clamped
 from pickwatch.monitor.traces.facts import Origin
@@ -66,6 +68,12 @@ class Pick(Struct, frozen=True, array_like=True, omit_defaults=True, gc=False):
     run_start: float | None = None  # where that is before its own time
     steps: tuple[tuple[str, ...], ...] = ()  # the picks of its run, where a query took several
     is_later_turn: bool | None = None  # set as it is counted, if its conversation has other runs
+    shortlist: tuple[str, ...] = ()
+    trajectory: Trajectory | None = None
+
+    @property
+    def is_deferred(self) -> bool:
+        return self.names == (DEFERRED,)
 
     @property
     def when(self) -> float:
@@ -83,6 +91,7 @@ class ReportedDecision(Struct, frozen=True, array_like=True, omit_defaults=True,
     labels: tuple[ReceivedLabel, ...] = ()
     trace_id: bytes = b""  # the trace that made the report, and may revise it
     repeated: float = 0.0  # when it last came again
+    details: Decision | None = None  # what the counts do not need, and an export does
 
 
 class Gold(Struct, frozen=True, array_like=True, omit_defaults=True, gc=False):

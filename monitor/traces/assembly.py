@@ -210,6 +210,8 @@ class _Assembly:
             required=stated.required,
             forbidden=stated.forbidden,
             signals=stated.signals,
+            deferred=bool(stated.deferred),
+            shortlist=stated.shortlist or (),
         )
         span_ids = tuple({fact.span_id: None for fact in facts}) if len(facts) > 1 else (shown.span_id,)
         return Found(decision, span_ids, anchor.sampling, stated.event_id is not None)

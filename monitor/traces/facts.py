@@ -67,6 +67,8 @@ class Statement(Struct, frozen=True, array_like=True, omit_defaults=True, gc=Fal
     required: Target | None = None
     forbidden: Target | None = None
     signals: dict[Name, Score] | None = None
+    deferred: bool | None = None
+    shortlist: tuple[Name, ...] | None = None
 
 
 class SpanFact(Struct, array_like=True, omit_defaults=True, gc=False):

@@ -1,5 +1,6 @@
 """A series' counts and verdict, as its status shows them."""
 
+from collections import Counter
 from collections.abc import Mapping
 from heapq import nsmallest
 
@@ -42,7 +43,11 @@ def describe(question: Question, result: VerdictResult) -> SeriesStatus:
         held=arm.held,
         unmatched=arm.unmatched,
         violations=given.violations,
-        coverage=_ratio(total("right", "wrong"), counters.selections.total - total("forced")),
+        coverage=_ratio(total("right", "wrong"), counters.selections.total - total("forced", "deferred")),
+        deferred=total("deferred"),
+        pick_coverage=arm.deferrals.coverage,
+        shortlist_size=arm.deferrals.shortlist_size,
+        shortlist_recall=arm.deferrals.recall,
         last_label=heard - 1 if (heard := counters[keys.Heard()].last()) else None,
         eps=eps,
         eps_lo=eps_lo,
@@ -89,9 +94,9 @@ def attribution(question: Question, given: VerdictInput) -> forgetting.Attributi
 
 def confusions(tags: list[Counters], shown: int = 5) -> tuple[Confusion, ...]:
     """The commonest wrong picks, among all gold labels."""
-    counts: dict[tuple[str, str], int] = {}
+    counts = Counter[tuple[str, str, int]]()
     for key, line in (entry for counters in tags for entry in counters.family(keys.Confused)):
-        counts[key.target, key.chosen] = counts.get((key.target, key.chosen), 0) + line.total
+        counts[key.target, key.chosen, key.step or 0] += line.total
     return _commonest(counts, shown)
 
 
@@ -102,9 +107,10 @@ def confusions_in(question: Question, given: VerdictInput) -> tuple[Confusion, .
     )
 
 
-def _commonest(counts: Mapping[tuple[str, str], int], shown: int = 5) -> tuple[Confusion, ...]:
+def _commonest(counts: Mapping[tuple[str, str, int], int], shown: int = 5) -> tuple[Confusion, ...]:
     return tuple(
-        Confusion(*pair, counts[pair]) for pair in nsmallest(shown, counts, lambda p: (-counts[p], p))
+        Confusion(*pair[:2], counts[pair], pair[2] or None)
+        for pair in nsmallest(shown, counts, lambda p: (-counts[p], p))
     )
 
 

@@ -5,10 +5,14 @@ from msgspec import Struct
 from pickwatch.estimators.counts import Verdict
 
 
-class Confusion(Struct, frozen=True):
+class Confusion(Struct, frozen=True, omit_defaults=True):
     target: str
     chosen: str
     count: int
+    step: int | None = None  # where it was the first wrong step of a replayed run
+
+    def __str__(self) -> str:
+        return f"{self.chosen!r} for {self.target!r}" + (f" at step {self.step}" if self.step else "")
 
 
 class SeriesStatus(Struct, frozen=True, kw_only=True):
@@ -36,6 +40,11 @@ class SeriesStatus(Struct, frozen=True, kw_only=True):
     violations: int = 0
     coverage: float | None = None
     last_label: float | None = None
+
+    deferred: int = 0
+    pick_coverage: float | None = None
+    shortlist_size: float | None = None
+    shortlist_recall: float | None = None
 
     eps: float | None = None
     eps_lo: float | None = None

@@ -16,6 +16,7 @@ from pickwatch.monitor.verdicts.checks import (
     Check,
     Finding,
     change,
+    deferrals,
     disagreements,
     drift,
     guards,
@@ -23,13 +24,19 @@ from pickwatch.monitor.verdicts.checks import (
     labels,
     results,
     targets,
+    trajectories,
 )
 from pickwatch.monitor.verdicts.estimates import Estimates, estimate_each
 from pickwatch.monitor.verdicts.evidence import VerdictInput
 from pickwatch.monitor.verdicts.wording import printable
 
 # These need no gold label.
-PLAIN_CHECKS: tuple[Check, ...] = (invariants.invariants, results.forced_accuracy, results.task_success)
+PLAIN_CHECKS: tuple[Check, ...] = (
+    invariants.invariants,
+    results.forced_accuracy,
+    results.task_success,
+    deferrals.coverage,
+)
 # These do, and say nothing if the labels are no random sample.
 GOLD_CHECKS: tuple[Check, ...] = (
     drift.drift,
@@ -38,6 +45,9 @@ GOLD_CHECKS: tuple[Check, ...] = (
     drift.anchor,
     disagreements.anchor,
     targets.worse_targets,
+    trajectories.worse_runs,
+    deferrals.cost,
+    deferrals.shortlists,
     labels.useless_baseline,
     labels.unknown_targets,
     disagreements.unclear_answers,
@@ -49,6 +59,7 @@ GUARDS: tuple[Check, ...] = (
     disagreements.lost_tools,
     disagreements.no_picks,
     guards.changed_runs,
+    deferrals.blind_deferrals,
     guards.never_wrong,
     guards.earlier_rules,
     guards.late_labels,

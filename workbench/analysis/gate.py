@@ -56,6 +56,10 @@ class GateResult:
     disagreements: int | None = None
     unanswered: int | None = None
     enough_pairs: bool | None = None
+    coverage_before: float | None = None
+    coverage_after: float | None = None
+    shortlist_recall_before: float | None = None
+    shortlist_recall_after: float | None = None
 
     def table(self, baseline: str = "Baseline", candidate: str = "Candidate") -> list[tuple[str, str, str]]:
         """The figures to show above the reason. Labels on disagreements alone do not measure ε."""
@@ -116,6 +120,8 @@ def gate(
     mode: Mode = "anytime",
     paired: bool = False,
     forced_tol: float = 0.02,
+    min_coverage: float = 0.5,
+    defer_cost: float = 0.2,
     block_regressed_targets: bool = False,
     trust: Iterable[str] = (),
     labels: Records | str | Path = (),
@@ -129,6 +135,8 @@ def gate(
         delta=delta,
         alpha=alpha,
         forced_tol=forced_tol,
+        min_coverage=min_coverage,
+        defer_cost=defer_cost,
         paired=("*",) * paired,
         renamed=_listed(renamed),
         block_regressed_targets=block_regressed_targets,
@@ -173,6 +181,9 @@ def _shown(result: VerdictResult) -> GateResult:
     d_eps, d_eps_lo, d_eps_hi = unpacked(found.change.change if found.change else None)
     d_forced, d_forced_lo, d_forced_hi = unpacked(forced.negated() if forced else None)
     pairs, differing, unanswered = pair_counts(given)
+    old, new = (given.baseline or given.candidate).deferrals, given.candidate.deferrals
+    if given.baseline and after.n and (old.units.wrong or new.units.wrong):
+        before, after = given.baseline.gold, given.candidate.gold  # the pairs include deferrals
     is_decided = result.verdict is not Verdict.NEED_MORE_DATA
     return GateResult(
         decision=result.verdict,
@@ -194,6 +205,10 @@ def _shown(result: VerdictResult) -> GateResult:
         d_forced_lo=d_forced_lo,
         d_forced_hi=d_forced_hi,
         regressed_targets=list(found.regressed),
+        coverage_before=old.coverage,
+        coverage_after=new.coverage,
+        shortlist_recall_before=old.recall,
+        shortlist_recall_after=new.recall,
         pairs=pairs,
         disagreements=differing,
         unanswered=unanswered,

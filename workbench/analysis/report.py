@@ -12,7 +12,9 @@ from pickwatch.events.model import UNTAGGED, Decision
 from pickwatch.monitor.counts.counters import Counters
 from pickwatch.monitor.counts.keys import ByPoolSize
 from pickwatch.monitor.verdicts.describing import confusions
-from pickwatch.monitor.verdicts.evidence.designs import has_only_first_picks
+from pickwatch.monitor.verdicts.evidence import Deferrals
+from pickwatch.monitor.verdicts.evidence.arms import deferrals_of
+from pickwatch.monitor.verdicts.evidence.designs import Labels, has_only_first_picks
 from pickwatch.monitor.verdicts.status import Confusion
 from pickwatch.workbench.analysis.scores import ScoreTally
 from pickwatch.workbench.inputs import as_bad_input
@@ -40,6 +42,10 @@ class Figures:
     a_wrong: Interval | None
     score_eps: float | None
     score_margin: float | None
+    deferred: int | None = None  # this and the rest are not known by pool size
+    coverage: float | None = None
+    shortlist_size: float | None = None
+    shortlist_recall: float | None = None
 
 
 @dataclass(frozen=True)
@@ -82,9 +88,13 @@ def report(decisions: Log | Records, *, alpha: float = 0.05) -> Report:
             scores_by[each] += tally
     return Report(
         **_figures(cells, sum(scores.values(), ScoreTally()), alpha),
+        **_deferrals([*log.tags.values()]),
         selector=log.selector,
         alpha=alpha,
-        by_tag={tag: Figures(**_figures(its, scores_by[tag], alpha)) for tag, its in tags.items()},
+        by_tag={
+            tag: Figures(**_figures(its, scores_by[tag], alpha), **_deferrals([log.tags[tag]]))
+            for tag, its in tags.items()
+        },
         by_pool_size={size: Figures(**_figures(its, scores_by[size], alpha)) for size, its in pools.items()},
         trend=_growth(fit_trend({size: _counts(its, "counted") for size, its in pools.items()}), alpha),
         confusions=confusions([*log.tags.values()], _CONFUSIONS_SHOWN),
@@ -137,6 +147,17 @@ def _figures(cells: Cells, scores: ScoreTally, alpha: float) -> dict[str, Any]:
         "a_wrong": routed(True),
         "score_eps": scores.eps,
         "score_margin": scores.margin,
+    }
+
+
+def _deferrals(tags: list[Counters]) -> dict[str, Any]:
+    labels = (Labels(each, first_picks=has_only_first_picks(each)) for each in tags)
+    found = sum(map(deferrals_of, labels), Deferrals())
+    return {
+        "deferred": sum(each.total("deferred") for each in tags),
+        "coverage": found.coverage,
+        "shortlist_size": found.shortlist_size,
+        "shortlist_recall": found.recall,
     }
 
 

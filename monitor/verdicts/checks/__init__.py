@@ -11,7 +11,18 @@ from pickwatch.monitor.verdicts.evidence import VerdictInput
 
 ALLOW, BLOCK, NEED_MORE_DATA = Verdict.ALLOW, Verdict.BLOCK, Verdict.NEED_MORE_DATA
 # Any check can block, so they share the chance of a wrong BLOCK. The first keeps most, to stay quick.
-BLOCK_SHARES = dict(rise=0.93, targets=0.025, success=0.015, forced=0.01, drift=0.01, anchor=0.01)  # noqa: C408
+BLOCK_SHARES = {
+    "rise": 0.926,
+    "targets": 0.025,
+    "success": 0.015,
+    "forced": 0.01,
+    "drift": 0.01,
+    "anchor": 0.01,
+    "coverage": 0.001,
+    "cost": 0.001,
+    "shortlist": 0.001,
+    "steps": 0.001,
+}
 
 
 class Finding(Struct, frozen=True, gc=False):

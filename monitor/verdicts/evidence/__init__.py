@@ -2,9 +2,11 @@
 
 import math
 from collections.abc import Mapping
+from operator import add
 from typing import Literal
 
 from msgspec import Struct
+from msgspec.structs import astuple
 
 from pickwatch.estimators.counts import Counts, Judged, Pairs
 from pickwatch.estimators.sequential.drift import Drift
@@ -30,6 +32,31 @@ class TimeRange(Struct, frozen=True, gc=False):
 ALWAYS = TimeRange()
 
 
+class Deferrals(Struct, frozen=True, gc=False):
+    """What a tag passed on: of the decisions that stand for their units, those deferred or shortlisted."""
+
+    units: Counts = Counts()  # with the deferred ones as `wrong`
+    shortlists: Counts = Counts()  # those with a gold target, and as `wrong` those that lack it
+    listed: int = 0  # decisions with a shortlist
+    names: int = 0  # on all of those together
+    spare: int = 0  # names beyond the first, on the shortlists that stand in place of a pick
+
+    def __add__(self, other: "Deferrals") -> "Deferrals":
+        return Deferrals(*map(add, astuple(self), astuple(other)))
+
+    @property
+    def coverage(self) -> float | None:
+        return None if self.units.rate is None else 1 - self.units.rate
+
+    @property
+    def recall(self) -> float | None:
+        return None if self.shortlists.rate is None else 1 - self.shortlists.rate
+
+    @property
+    def shortlist_size(self) -> float | None:
+        return self.names / self.listed if self.listed else None
+
+
 class Arm(Struct, frozen=True, gc=False):
     """One tag's part in a comparison."""
 
@@ -50,6 +77,7 @@ class Arm(Struct, frozen=True, gc=False):
     tasks: Counts = Counts()  # runs whose outcome is known, with failures as `wrong`
     unmatched: int = 0
     mixed_sampling: bool = False
+    deferrals: Deferrals = Deferrals()
 
 
 class Subset(Struct, frozen=True, gc=False):
@@ -66,6 +94,8 @@ class FirstPart(Struct, frozen=True, gc=False):
     unanswered: int = 0  # the disagreements among the pairs that have no answer
     skipped: Counts = Counts()
     relies_on_sample: bool = False  # it begins with the user's own labels, so those must be a random sample
+    costs: Pairs = Pairs()  # as `pairs`, with a deferral as a part of a wrong pick
+    further: Pairs = Pairs()  # of the runs that are wrong in both, those that got worse and better
 
 
 class LostTool(Struct, frozen=True, gc=False):
@@ -97,7 +127,7 @@ class Pairing(Struct, frozen=True, gc=False):
     looks_chosen: bool = False  # the decisions' own labels go by where the versions disagree
     alike: Counts = Counts()  # the pairs that pick alike and have a target
     has_picks: bool = True
-    confusions: Mapping[tuple[str, str], int] = {}  # the broken pairs, by target and the candidate's pick
+    confusions: Mapping[tuple[str, str, int], int] = {}  # the broken pairs, by target, pick and later step
     at_risk: Mapping[str, LostTool] = {}
     set_aside: Mapping[str, int] = {}  # answers that settle nothing, by their target
 

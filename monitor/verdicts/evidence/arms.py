@@ -7,7 +7,7 @@ from pickwatch.estimators.counts import JUDGE_LEVELS, Counts, Judged
 from pickwatch.estimators.sequential.drift import Drift, detect_drift
 from pickwatch.monitor.counts import keys
 from pickwatch.monitor.counts.buckets import Timeline
-from pickwatch.monitor.verdicts.evidence import NO_JUDGE, Arm
+from pickwatch.monitor.verdicts.evidence import NO_JUDGE, Arm, Deferrals
 from pickwatch.monitor.verdicts.evidence.designs import Labels, StandingKey
 from pickwatch.monitor.verdicts.evidence.stretches import Weights
 
@@ -60,7 +60,22 @@ def arm_of(tag: str, labels: Labels, weights: Weights = None, unmatched: int = 0
         tasks=tasks,
         unmatched=unmatched,
         mixed_sampling=sum(line.between(times.since) > 0 for _, line in counters.family(keys.Sampled)) > 1,
+        deferrals=deferrals_of(labels, weights),
     )
+
+
+def deferrals_of(labels: Labels, weights: Weights = None) -> Deferrals:
+    """Only recall needs labels, so the rest does not wait for them."""
+    since, until = labels.times.since, labels.counters.bucket_end(labels.times.until)
+    deferred = sum(_weighted(line, since, until, weights) for _, line in labels.family(keys.Deferred))
+    accepted = sum(_weighted(line, since, until, weights) for _, line in labels.family(keys.Counted))
+    found = Deferrals(Counts(accepted + deferred, deferred))
+    for key, line in labels.family(keys.Shortlisted):
+        n = _weighted(line, since, until, weights)
+        labelled = 0 if key.lacks_target is None else _count(labels, key, line, weights)
+        shortlists = Counts(labelled, labelled * bool(key.lacks_target))
+        found += Deferrals(Counts(), shortlists, n, n * key.size, n * (key.size - 1) * key.is_alone)
+    return found
 
 
 def gold_of(labels: Labels, weights: Weights = None, *, by_ids_only: bool = False) -> Counts:

@@ -12,7 +12,16 @@ from pickwatch.monitor.counts.buckets import Timeline
 from pickwatch.monitor.counts.counters import Counters
 from pickwatch.monitor.verdicts.evidence import ALWAYS, Design, TimeRange
 
-StandingKey = TypeVar("StandingKey", keys.Counted, keys.Targeted, keys.CountedPick, keys.Trait, keys.Respelt)
+StandingKey = TypeVar(
+    "StandingKey",
+    keys.Counted,
+    keys.Targeted,
+    keys.CountedPick,
+    keys.Trait,
+    keys.Respelt,
+    keys.Deferred,
+    keys.Shortlisted,
+)
 # People who sample label far less than this. With more, the labels were meant to be complete.
 NEARLY_ALL = 0.75
 _TRAITS = {

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from pickwatch.estimators.counts import Counts, Pairs
 from pickwatch.estimators.fixed_sample.homogeneity import mixes_differ, surprise
 from pickwatch.estimators.sequential.disagreements import promising_ends
-from pickwatch.events.model import Disagreement, target_name
+from pickwatch.events.model import DEFERRED, Disagreement, target_name
 from pickwatch.monitor.times import HOUR
 from pickwatch.monitor.verdicts.evidence import FirstPart, Pairing
 from pickwatch.monitor.verdicts.evidence.answers import settle
@@ -25,6 +25,7 @@ from pickwatch.monitor.verdicts.evidence.pairing import (
     Matcher,
     Pair,
 )
+from pickwatch.monitor.verdicts.evidence.trajectories import changes_among
 
 Flags = NDArray[np.bool_]
 _LEAST_SAMPLE = 20  # fewer labels cannot be told from ones that someone chose
@@ -34,7 +35,7 @@ _CHOSEN = 3.0  # a surprise of about 2.5 standard errors
 class _Columns:
     """A row for each query of the baseline."""
 
-    def __init__(self, matcher: Matcher, delta: float) -> None:
+    def __init__(self, matcher: Matcher, delta: float, defer_cost: float) -> None:
         states = np.array(matcher.states, np.uint8)
         self.ranks, self.received = np.array(matcher.ranks, np.uint64), np.array(matcher.received)
         self.paired, self.was_wrong = states & SKIPPED == 0, states & WAS_WRONG > 0
@@ -43,7 +44,11 @@ class _Columns:
         # A replay goes in the order of the ranks, so those past its last query may just be yet to come.
         self.skipped = ~self.paired & (self.ranks < self.ranks.max(where=self.paired, initial=0))
         self.differs, self.open, self.broken, self.fixed = np.zeros((4, len(states)), bool)
+        self.deferring, self.further = np.zeros((2, len(states)))
+        for at, worse in changes_among(matcher.both_wrong, matcher.picked[0] | matcher.picked[1]):
+            self.further[at] = worse
         for pair in matcher.differing:
+            self.deferring[pair.at] = defer_cost * ((DEFERRED in pair.after) - (DEFERRED in pair.before))
             self.differs[pair.at], self.open[pair.at] = pair.before != pair.after, pair.wrong is None
             if pair.wrong is not None:
                 was, now = pair.wrong
@@ -53,6 +58,7 @@ class _Columns:
         worse = int(self.broken[alike].sum()) - int(self.fixed[alike].sum())
         self.unsure = alike & ~self.labelled & (worse > max(delta / 2 * self.labelled[alike].sum(), 1))
         self.open |= self.unsure
+        self.costs = (self.deferring + self.broken - self.fixed) * ~self.open
 
     def looks_chosen(self) -> bool:
         """Whether the pairs with both labels disagree more often than the rest, or less."""
@@ -84,24 +90,37 @@ class _Columns:
         def total(flags: Flags) -> int:
             return int(flags[rows].sum())
 
+        def parts(changes: NDArray[np.float64]) -> Pairs:
+            """Log-wealth is concave, so fractions that are added up to whole flips only lower it."""
+            own = changes[rows]
+            return Pairs(total(self.paired), round(own[own > 0].sum()), round(-own[own < 0].sum()))
+
         return FirstPart(
             Pairs(total(self.paired), total(self.broken), total(self.fixed)),
             total(self.open),
             Counts(total(self.skipped), total(self.skipped & self.was_wrong)),
             relies_on_sample,
+            parts(self.costs),
+            parts(self.further),
         )
 
 
 def pairing_of(
-    matcher: Matcher, delta: float, *, is_biased: bool, trusts_sample: bool, trusts_names: bool
+    matcher: Matcher,
+    delta: float,
+    defer_cost: float,
+    *,
+    is_biased: bool,
+    trusts_sample: bool,
+    trusts_names: bool,
 ) -> Pairing:
     set_aside = settle(matcher, trusts_names=trusts_names)
-    columns = _Columns(matcher, delta)
+    columns = _Columns(matcher, delta, defer_cost)
     looks_chosen = not trusts_sample and columns.looks_chosen()
     sample = columns.sample(may_be_random=trusts_sample or not (is_biased or looks_chosen))
     order, size = columns.order(sample), 0 if sample is None else int(sample.sum())
     # A first part ends with the sample, or just before an open disagreement, or else holds everything.
-    ends = size + np.flatnonzero(columns.open[order[size:]])
+    ends = np.flatnonzero(columns.open[order])
     tried = {size} if size else set()
     if len(ends):
         counted = columns.paired, columns.broken, columns.fixed, columns.open
@@ -172,8 +191,8 @@ def _target_pairs(matcher: Matcher, within: Flags | None) -> dict[str, Pairs]:
     return found
 
 
-def _confusion(pair: Pair) -> tuple[str, str]:
-    return pair.target or "", target_name(pair.after)
+def _confusion(pair: Pair) -> tuple[str, str, int]:
+    return pair.target or "", target_name(pair.after), pair.step and pair.step + 1
 
 
 def _disagreement(pair: Pair) -> Disagreement:

@@ -10,7 +10,7 @@ from msgspec import Struct
 
 from pickwatch.estimators.counts import Pairs
 from pickwatch.events.identity import EVENT_UNIT, hash_rank
-from pickwatch.events.model import Target, acceptable, misses, target_name
+from pickwatch.events.model import SHORTLIST, Target, Trajectory, acceptable, misses, target_name
 from pickwatch.events.names import respelt
 from pickwatch.monitor.pipeline.by_query import QueryTargets
 from pickwatch.monitor.pipeline.by_unit import representatives
@@ -18,6 +18,7 @@ from pickwatch.monitor.pipeline.outcome import Outcome
 from pickwatch.monitor.pipeline.records import UnitRecord
 from pickwatch.monitor.times import tick_of
 from pickwatch.monitor.verdicts.evidence import ALWAYS, TimeRange
+from pickwatch.monitor.verdicts.evidence.trajectories import BothWrong
 
 Picks = tuple[str, ...]
 Run = tuple[Picks, ...]
@@ -38,6 +39,13 @@ class QueryResult(Struct, frozen=True, array_like=True, gc=False):
     received: float = 0.0
     event_id: str = ""
     trace_id: str | None = None
+    trajectory: Trajectory | None = None
+    routed_ok: bool | None = None
+
+    @property
+    def is_checked(self) -> bool:
+        """Whether its label speaks for each step of its run."""
+        return self.trajectory is not None and self.trajectory.expected is not None
 
 
 class Pair(Struct, gc=False):
@@ -54,6 +62,7 @@ class Pair(Struct, gc=False):
     stated: Target | None = None
     wrong: tuple[bool, bool] | None = None
     target: str | None = None
+    step: int = 0
 
 
 def result_of(outcome: Outcome, is_probe: bool, times: TimeRange = ALWAYS) -> QueryResult | None:
@@ -69,16 +78,18 @@ def result_of(outcome: Outcome, is_probe: bool, times: TimeRange = ALWAYS) -> Qu
     return QueryResult(
         pick.unit,
         False,
-        gold.wrong if gold else None,
+        gold.wrong if gold else False if pick.is_deferred else None,
         gold.target if gold else None,
         pick.is_drawn,
         pick.is_first,
-        pick.steps or (pick.names,),
+        pick.steps or (pick.trajectory and pick.trajectory.picks) or (pick.names,),
         labels.stated if labels and gold else None,
         times.gold_waits and tick > times.watermark and not (labels and labels.asked),
         pick.received,
         pick.event_id,
         pick.run,
+        pick.trajectory,
+        labels.routed_ok if labels else None,
     )
 
 
@@ -109,6 +120,7 @@ class Matcher:
         self.alike_missed = Counter[bool]()  # those of them that have a target, by whether they miss it
         self.picked = set[str](), set[str]()
         self.probes = Pairs()
+        self.both_wrong: list[BothWrong] = []
         self.other_targets: tuple[str, str, str] | None = None  # a query on whose target the tags disagree
 
     def add(self, before: Iterable[QueryResult], after: Iterable[QueryResult]) -> None:
@@ -126,7 +138,8 @@ class Matcher:
             self.states.append(state)
 
     def rename(self, names: Iterable[str]) -> Picks:
-        return tuple(sorted({self.renamed.get(name, name) for name in names}))
+        renamed = sorted({self.renamed.get(name, name) for name in names})
+        return tuple(sorted(renamed, key=SHORTLIST.__ne__) if SHORTLIST in renamed else renamed)
 
     def _pair(self, name: str, old: QueryResult, new: QueryResult, stated: Target | None) -> int:
         if old.target and new.target and old.target != new.target:
@@ -136,14 +149,20 @@ class Matcher:
             earlier = (target_name(self.rename(picks)) for picks in old.steps[:step])
             name, stated = f"{name} after {', '.join(earlier)}", None
         stated = self.targets.answers.get(name, self.targets.carried.get(name) if stated is None else stated)
-        pair = Pair(name, before, after, new, len(self.ranks), stated, target=new.target or old.target)
+        pair = Pair(
+            name, before, after, new, len(self.ranks), stated, target=new.target or old.target, step=step
+        )
         # Each tag's own label holds, unless the query has been answered or has other names since.
         is_outdated = name in self.targets.answers or (
             stated is not None and bool(self.renamed) and self._has_renamed(stated, old, new)
         )
-        is_one_step = len(old.steps) == len(new.steps) == 1
+        is_one_step = len(old.steps) == len(new.steps) == 1 and not (old.is_checked and new.is_checked)
         if old.wrong is not None and new.wrong is not None and not (is_outdated and is_one_step):
             pair.wrong = old.wrong, new.wrong
+        if step and pair.wrong == (False, False) and _is_unchecked(old, new):
+            pair.wrong = None
+        if pair.wrong == (True, True) and old.trajectory and new.trajectory:
+            self.both_wrong.append(BothWrong(pair.at, old.trajectory, new.trajectory))
         state = OLD_LABELLED * _is_labelled(old) | NEW_LABELLED * _is_labelled(new)
         was_wrong = new.wrong if old.wrong is None else old.wrong
         if before != after or (pair.wrong is not None and old.wrong != new.wrong):
@@ -195,6 +214,12 @@ def name_of(unit: str) -> str:
 
 def _is_labelled(result: QueryResult) -> bool:
     return result.wrong is not None and not result.is_held
+
+
+def _is_unchecked(old: QueryResult, new: QueryResult) -> bool:
+    """Whether two replayed runs have labels for their first picks alone, and no grade that clears them."""
+    is_cleared = new.routed_ok or old.routed_ok is new.routed_ok is False
+    return bool(old.trajectory or new.trajectory) and not (new.is_checked or is_cleared)
 
 
 def _first_target(*firsts: QueryResult | None) -> Target | None:

@@ -117,6 +117,7 @@ class Question(Struct, frozen=True, gc=False):
             return pairing_of(
                 matched(other),
                 self.rules.delta,
+                self.rules.defer_cost,
                 is_biased=any(arm.bias for arm in given.arms),
                 trusts_sample=self.rules.trusts(self.selector, "sample"),
                 trusts_names=self.rules.trusts(self.selector, "names"),

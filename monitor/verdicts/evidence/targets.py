@@ -36,7 +36,7 @@ def with_names_checked(arm: Arm, labels: Labels, picked: frozenset[str]) -> Arm:
         if counts.wrong == counts.n
         and name not in picked
         and len(picked) <= _MOST_TOOLS
-        and _is_slip(name, picked)
+        and is_slip(name, picked)
     }
     matches, really_wrong = defaultdict[str, Counter[str]](Counter), Counter[str]()
     for key, line in labels.family(keys.Respelt):
@@ -68,10 +68,10 @@ def with_names_checked(arm: Arm, labels: Labels, picked: frozenset[str]) -> Arm:
 
 
 @lru_cache(maxsize=4096)
-def _is_slip(target: str, picked: frozenset[str]) -> bool:
+def is_slip(target: str, picked: frozenset[str]) -> bool:
     """Whether a name that nothing matches is close to one that was picked."""
     if " | " in target:
-        return any(name not in picked and _is_slip(name, picked) for name in target.split(" | "))
+        return any(name not in picked and is_slip(name, picked) for name in target.split(" | "))
     if any(is_spelling_of(target, pick) for pick in picked):
         return False
     name = plain(target)

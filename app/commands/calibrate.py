@@ -10,6 +10,7 @@ from pickwatch.workbench.display import print_json, print_table
 from pickwatch.workbench.judges.confidence import calibrate as workbench
 from pickwatch.workbench.judges.confidence.examples import read_rows
 from pickwatch.workbench.output_file import OutputFile, job_of
+from pickwatch.workbench.repair.deferring import headline_of, sentences_on
 
 _DIAGRAM_WIDTH = 30
 
@@ -21,6 +22,9 @@ def calibrate(
     out: Path | None = None,
     signals: str = "",
     latent: bool = False,
+    target_eps: float | None = None,
+    defer_cost: float | None = None,
+    error_cost: float | None = None,
     selector: str | None = None,
     tag: str | None = None,
     alpha: float = 0.05,
@@ -37,6 +41,9 @@ def calibrate(
         out: Write the model here, for serve --confidence or an agent.
         signals: The signals to use, separated by commas. Without --latent the model takes the first three.
         latent: Reduce all the signals to three principal components.
+        target_eps: Defer enough picks to keep ε of the others within this. The default is 0.02.
+        defer_cost: The cost of a deferral. With --error-cost, defer whatever is cheaper to.
+        error_cost: The cost of accepting a wrong pick.
         selector: Read only this selector's decisions.
         tag: Read only this tag's decisions.
         alpha: One minus the confidence.
@@ -47,7 +54,16 @@ def calibrate(
     file = out and OutputFile(out, job, force=force, inputs={"log": log})
     names = [name.strip() for name in signals.split(",") if name.strip()]
     model, report = workbench.calibrate(
-        read_rows(log), selector=selector, tag=tag, signals=names, latent=latent, alpha=alpha, seed=seed
+        read_rows(log),
+        selector=selector,
+        tag=tag,
+        signals=names,
+        latent=latent,
+        target_eps=target_eps,
+        defer_cost=defer_cost,
+        error_cost=error_cost,
+        alpha=alpha,
+        seed=seed,
     )
     if file:
         file.write([model.as_json()])
@@ -81,7 +97,11 @@ def _show_reliability(report: workbench.Calibration) -> None:
     print_table("Reliability: each bar is the share right, and | marks what the model said", "bold", rows, [])
     deferring = [("Defer below", "Kept", "Wrong among them")]
     deferring += [(f"{k.threshold:.3f}", percent(k.coverage), percent(k.risk)) for k in report.risk_coverage]
-    print_table("Risk and coverage", "bold", deferring, [])
+    chosen = report.deferral
+    how = "" if chosen.threshold is None else f" below a confidence of {chosen.threshold:.4f}"
+    print_table(
+        "Risk and coverage", "bold", deferring, [f"{headline_of(chosen)}{how}.", *sentences_on(chosen)]
+    )
 
 
 def _show_learning(report: workbench.Calibration) -> None:

@@ -1,7 +1,8 @@
 """What `run-probes` and `replay` share: their options, seeing an agent's spans, and sending the results."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import cache, partial
 from pathlib import Path
 from typing import Annotated
 
@@ -10,12 +11,15 @@ from opentelemetry import trace
 from opentelemetry.sdk.trace import ReadableSpan, SpanProcessor, TracerProvider
 
 from pickwatch.collector.client.sidecar import Client
+from pickwatch.collector.content.arguments import Attributes, arguments_by_decision
 from pickwatch.collector.sdk.reader import SdkReader
 from pickwatch.events.atomic import is_stream
 from pickwatch.events.errors import BadInputError, PickwatchError
 from pickwatch.events.jsonl import decision_line
 from pickwatch.events.model import Decision
 from pickwatch.monitor.traces.buffer import TraceBuffer
+from pickwatch.workbench.replay.picks import Response
+from pickwatch.workbench.replay.steps import Call
 
 _EVENTS_PER_REQUEST = 1_000
 
@@ -66,11 +70,21 @@ class SpanTap(SpanProcessor):
         if span.context:
             self._spans[span.context.trace_id].append(span)
 
-    def decisions(self, trace_id: int) -> Iterator[Decision]:
-        """The trace is let go at once, but its spans are read only if the decisions are."""
-        return self._decisions_in(self._spans.pop(trace_id, []))
+    def responses(self, trace_id: int) -> Iterator[Response]:
+        """The trace is let go at once, but its spans are read only if the responses are."""
+        return self._responses_in(self._spans.pop(trace_id, []))
 
-    def _decisions_in(self, spans: list[ReadableSpan]) -> Iterator[Decision]:
-        buffer = TraceBuffer()
-        buffer.add(self._reader.read(spans), now=0)
-        yield from buffer.flush()
+    def _responses_in(self, spans: list[ReadableSpan]) -> Iterator[Response]:
+        if not spans:
+            return
+        reading, buffer = self._reader.read(spans), TraceBuffer()
+        buffer.add(reading, now=0)
+        calls = cache(partial(arguments_by_decision, reading, spans))
+        for each in buffer.flush():
+            yield Response(each, partial(_calls_of, each, calls))
+
+
+def _calls_of(
+    decision: Decision, found: Callable[[], dict[str | None, list[Attributes | None]]]
+) -> list[Call]:
+    return list(map(Call, decision.picks, found()[decision.event_id]))

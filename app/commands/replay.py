@@ -1,6 +1,7 @@
 """`pickwatch replay`: the same queries, put to one version."""
 
 import sys
+from collections import Counter
 from dataclasses import replace
 from pathlib import Path
 
@@ -9,6 +10,7 @@ from pickwatch.commands.reading import Force, Json
 from pickwatch.events.errors import BadInputError
 from pickwatch.events.model import Decision
 from pickwatch.events.parsing import decision_from
+from pickwatch.monitor.verdicts.status import Confusion
 from pickwatch.workbench.display import print_json, print_table
 from pickwatch.workbench.output import INTERRUPTED, collect
 from pickwatch.workbench.output_file import OutputFile, job_of
@@ -17,6 +19,7 @@ from pickwatch.workbench.replay.cases import read_cases
 from pickwatch.workbench.replay.loading import fingerprint, load_function
 from pickwatch.workbench.replay.replaying import Replayed, replay_each, unmatched
 from pickwatch.workbench.replay.resuming import ReplayLog
+from pickwatch.workbench.replay.steps import Match
 
 _ERRORS_SHOWN = 5
 
@@ -30,6 +33,7 @@ def replay(
     server: str | None = None,
     grade: GraderName = None,
     selector: str | None = None,
+    match: Match = "strict",
     workers: int = 1,
     timeout: Timeout = TIMEOUT,
     resume: bool = False,
@@ -43,11 +47,12 @@ def replay(
     Example: pickwatch replay --queries q.jsonl --agent my_agent:run --tag v2 --out after.jsonl
 
     Args:
-        queries: JSONL with query_id, input and perhaps target and expected, or - for standard input.
+        queries: JSONL with query_id, input and perhaps target, steps and expected, or - for standard input.
         tag: The version that the agent is.
         out: Write the decisions here, in the order of the queries.
         server: Send the decisions to the sidecar at this --http address.
         selector: Record the pick of this hook, or of this selector in the spans.
+        match: How a run's calls must match its steps, where the query has no `match` of its own.
         workers: How many queries run at once.
         resume: Keep the decisions that are in --out, and run only the other queries. The agent must be the
             same, unless --force is given too.
@@ -60,7 +65,7 @@ def replay(
     job = job_of("replay", queries=queries, agent=agent, tag=tag, selector=selector)
     # A resumed log is kept, so it is `ReplayLog` that decides whether this run may add to it.
     file = out and OutputFile(out, job, force=force or resume, inputs={"queries": queries})
-    cases = {name: replace(case, tag=tag) for name, case in read_cases(queries).items()}
+    cases = {name: replace(case, tag=tag) for name, case in read_cases(queries, match).items()}
     functions = load_function(agent), load_function(grade) if grade else None
     log, sender = ReplayLog(cases, fingerprint(agent, grade, selector)), Sender(server)
     kept = log.resume(out, tag, force=force) if out and resume else []
@@ -80,9 +85,9 @@ def replay(
         if decisions:  # until then, the selector of the rest is not known
             sender.catch_up(kept + fresh)
 
-    traced = SpanTap().decisions
+    traced, seen = SpanTap().responses, next(iter(kept), None)
     running = replay_each(
-        waiting, *functions, workers=workers, timeout=timeout, selector=selector, traced=traced
+        waiting, *functions, workers=workers, timeout=timeout, selector=selector, traced=traced, seen=seen
     )
     finished = collect(running, "Running", len(waiting), save)
     _show(len(cases), decisions_of(finished), finished, json=json)
@@ -101,8 +106,16 @@ def _show(queries: int, decisions: list[Decision], finished: list[Replayed], *, 
         "failed": sum(each.routed_ok is False for each in decisions),
         "missing": max(queries - len(decisions), 0),
     }
+    runs = [each.trajectory for each in decisions if each.trajectory]
+    unchecked = sum(len(picks) for run in runs if run.expected is None for picks in run.picks[1:])
+    slips = Counter((first.target, first.chosen, first.step) for run in runs if (first := run.wrong_step))
+    commonest = [
+        Confusion(target, chosen, n, step) for (target, chosen, step), n in slips.most_common(_ERRORS_SHOWN)
+    ]
+    deferred = sum(each.deferred for each in decisions)
     if json:
-        print_json({**counts, "errors": errors})
+        more = {"deferred": deferred, "unchecked": unchecked, "wrong_steps": commonest}
+        print_json({**counts, **more, "errors": errors})
         return
     notes = [f"Query {query_id!r}: {error!r}" for query_id, error in errors.items()][:_ERRORS_SHOWN]
     if kept := len(decisions) - sum(each.decision is not None for each in finished):
@@ -112,8 +125,17 @@ def _show(queries: int, decisions: list[Decision], finished: list[Replayed], *, 
     rows = [list(map(str.capitalize, counts)), [f"{n:,}" for n in counts.values()]]
     headline = f"Recorded {len(decisions):,} picks"
     if labelled := sum(each.gold_wrong is not None for each in decisions):
-        headline = f"{counts['wrong']:,} of {labelled:,} picks were wrong"
-    if unlabelled := len(decisions) - labelled:
+        what = "runs" if any(run.expected for run in runs) else "picks"
+        headline = f"{counts['wrong']:,} of {labelled:,} {what} were wrong"
+    if commonest:
+        notes.append(
+            f"Runs most often go wrong with {', '.join(f'{each} ({each.count:,})' for each in commonest)}."
+        )
+    if unchecked:
+        notes.append(f"{unchecked:,} later picks went unchecked. To check them, give their queries `steps`.")
+    if deferred:
+        notes.append(f"{deferred:,} picks were deferred.")
+    if unlabelled := len(decisions) - labelled - deferred:
         notes.append(
             f"{unlabelled:,} queries have no target. A paired gate needs one only where versions differ."
         )

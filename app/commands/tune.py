@@ -6,11 +6,12 @@ import msgspec
 
 from pickwatch.commands.reading import Alpha, Force, Json, Log, OnlySelector, OnlyTag
 from pickwatch.estimators.counts import Interval
-from pickwatch.monitor.verdicts.wording import percent, rate_in_percent
+from pickwatch.monitor.verdicts.wording import rate_in_percent
 from pickwatch.workbench.display import print_json, print_table
 from pickwatch.workbench.logs import read_log
 from pickwatch.workbench.output_file import OutputFile, job_of
 from pickwatch.workbench.repair import tune as workbench
+from pickwatch.workbench.repair.deferring import headline_of, sentences_on
 
 
 def tune(
@@ -71,25 +72,12 @@ def _show(result: workbench.Tuning) -> None:
     ]
     rows = [("Held out", "Picks", "ε")]
     rows += [(name, f"{n:,}", rate_in_percent(rate) if rate else "-") for name, n, rate in stages]
-    if tuned:
-        headline = f"ε is {percent(tuned.estimate)} with {percent(result.defer_rate)} of picks deferred"
-    else:
-        headline = "Every pick is deferred"
     style = "bold red" if result.meets_target is False else "bold"
-    print_table(headline, style, rows, _sentences(result) + result.notes)
+    print_table(headline_of(result), style, rows, _sentences(result) + result.notes)
 
 
 def _sentences(result: workbench.Tuning) -> list[str]:
-    selector, sentences = result.selector, []
-    if result.target_eps is not None:
-        sentences.append(
-            f"The target of {percent(result.target_eps)} is {'met' if result.meets_target else 'not met'}."
-        )
-    if costs := result.costs:
-        sentences.append(
-            f"A decision costs {costs.total:.3g}, against {costs.untuned:.3g} as logged:"
-            f" {costs.deferral:.3g} in deferrals and {costs.errors:.3g} in mistakes."
-        )
+    selector, sentences = result.selector, sentences_on(result)
     if not result.is_standardised:
         sentences.append(
             "Standardising did not help on the calibration half, so the scores stay as they are."

@@ -1,4 +1,4 @@
-"""The least margin between the top two scores at which a pick is accepted, and not deferred."""
+"""The least margin, or the least confidence, at which a pick is accepted, and not deferred."""
 
 from collections.abc import Iterator
 

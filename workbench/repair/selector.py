@@ -4,8 +4,14 @@ import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from operator import itemgetter
+from typing import Any, Protocol
 
 from pickwatch.events.errors import BadInputError
+from pickwatch.workbench.replay.hooks import note_selection
+
+
+class Recorder(Protocol):
+    def record(self, chosen: str | int | None, pool_size: int | None = None, **fields: Any) -> object: ...
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -21,11 +27,33 @@ class Selector:
     shortlist_size: int | None = None
     lower_is_better: bool = False
 
-    def select(self, scores: Mapping[str, float]) -> tuple[str | None, float]:
-        """The choice, or None if it is deferred, and its margin over the runner-up."""
+    def select(
+        self, scores: Mapping[str, float], log: Recorder | None = None, **fields: Any
+    ) -> tuple[str | None, float]:
+        """The choice, or None if it is deferred, and its margin over the runner-up.
+
+        What it did goes to `log`, a `DecisionLog` or a `Monitor`, with any further fields of selection/v1.
+        """
         ranked = self.ranked(scores)
         margin = margin_of(ranked)
         is_accepted = ranked and self.min_margin is not None and margin >= self.min_margin
+
+        def decision() -> dict[str, Any]:
+            listed = ranked[: self.shortlist_size] if self.shortlist_size else []
+            return {
+                "chosen": ranked[0][0] if ranked else None,
+                "pool_size": len(scores),
+                "scores": dict(scores),
+                "deferred": bool(ranked) and not is_accepted,
+                "shortlist": [name for name, _ in listed],
+                **fields,
+            }
+
+        if log is not None:
+            log.record(**decision())
+        elif fields:
+            raise BadInputError(f"`{min(fields)}` is a field to log, so `select` needs a `log`")
+        note_selection(decision)
         return ranked[0][0] if is_accepted else None, margin
 
     def shortlist(self, scores: Mapping[str, float]) -> list[str]:

@@ -10,35 +10,24 @@ import numpy as np
 from msgspec import Struct, structs
 
 from pickwatch.estimators.counts import Counts, Interval, check_alpha, check_share
-from pickwatch.estimators.fixed_sample.deferral import cheapest_margin, margin_for_target
 from pickwatch.estimators.fixed_sample.intervals import wilson
 from pickwatch.estimators.sequential.betting import Floats
 from pickwatch.events.errors import BadInputError
 from pickwatch.events.model import Decision, acceptable
 from pickwatch.workbench.inputs import as_bad_input
 from pickwatch.workbench.logs import Log, Records, as_log, count_lines
+from pickwatch.workbench.repair.deferring import Deferral, Goal, undeferred
 from pickwatch.workbench.repair.selector import Selector, margin_of
 from pickwatch.workbench.score_table import ScoreTable
 
-DEFAULT_TARGET_EPS = 0.02
 _FEWEST_DECISIONS = 20
 # A mean and spread from fewer scores would add more noise than they remove.
 _FEWEST_SCORES = 10
 _LARGEST_SCORE = 1e100  # whose square is still finite
 
 
-@dataclass(frozen=True)
-class Costs:
-    """Per held-out decision. `untuned` is the cost of the logged selector, which defers nothing."""
-
-    deferral: float
-    errors: float
-    total: float
-    untuned: float
-
-
 @dataclass(frozen=True, kw_only=True)
-class Tuning:
+class Tuning(Deferral):
     """Every rate is from the held-out half. `eps` is that of the picks that the tuned selector accepts."""
 
     selector: Selector
@@ -47,15 +36,7 @@ class Tuning:
     eps_logged: Interval | None
     eps_standardised: Interval | None
     is_standardised: bool
-    accepted: int
-    defer_rate: float
-    eps: float | None
-    eps_lo: float | None
-    eps_hi: float | None
-    target_eps: float | None
-    meets_target: bool | None
     shortlist_recall: Interval | None
-    costs: Costs | None
     notes: list[str]
 
 
@@ -97,11 +78,9 @@ def tune(
     alpha: float = 0.05,
 ) -> Tuning:
     """Defer enough picks to keep ε within `target_eps`, or as many as pays if both costs are given."""
-    prices = _prices(target_eps, defer_cost, error_cost)
-    target_eps = DEFAULT_TARGET_EPS if target_eps is None else target_eps
+    goal = Goal(target_eps, defer_cost, error_cost)
     with as_bad_input():
         check_alpha(alpha)
-        check_share("target_eps", target_eps)
         check_share("recall", recall)
     table = ScoreTable()
     examples, notes = _examples(decisions, table, lower_is_better)
@@ -112,10 +91,7 @@ def tune(
     trials = ((each, _trial(each, calibration, table)) for each in (raw, standardised))
     selector, fitted = min(trials, key=lambda pair: pair[1].wrong.sum())
     is_standardised = selector is standardised
-    if prices:
-        margin = cheapest_margin(fitted.margins, fitted.wrong, defer_cost=prices[0], error_cost=prices[1])
-    else:
-        margin = margin_for_target(fitted.margins, fitted.wrong, target_eps, alpha=alpha)
+    margin = goal.threshold(fitted.margins, fitted.wrong, alpha)
     selector = replace(
         selector, min_margin=margin, shortlist_size=_shortlist_size(fitted, calibration, recall)
     )
@@ -123,39 +99,20 @@ def tune(
     rescaled = _trial(standardised, held_out, table)
     judged = rescaled if is_standardised else _trial(raw, held_out, table)
     logged = Counts.of(np.array([each.wrong for each in held_out], dtype=float))
-    accepted = Counts.of(judged.wrong[judged.margins >= (math.inf if margin is None else margin)])
-    eps = wilson(accepted, alpha=alpha)
     listed = (judged.ranks < (selector.shortlist_size or 0))[[bool(each.target) for each in held_out]]
     return Tuning(
+        **vars(goal.judge(margin, judged.margins, judged.wrong, logged, alpha)),
         selector=selector,
         n_calibration=len(calibration),
         n_held_out=len(held_out),
         eps_logged=wilson(logged, alpha=alpha),
         eps_standardised=wilson(Counts.of(rescaled.wrong), alpha=alpha),
         is_standardised=is_standardised,
-        accepted=accepted.n,
-        defer_rate=1 - accepted.n / logged.n,
-        eps=accepted.rate,
-        eps_lo=eps.lo if eps else None,
-        eps_hi=eps.hi if eps else None,
-        target_eps=None if prices else target_eps,
-        meets_target=None if prices else eps is not None and eps.estimate <= target_eps,
         shortlist_recall=wilson(Counts.of(listed.astype(float)), alpha=alpha)
         if selector.shortlist_size
         else None,
-        costs=_costs(logged, accepted, *prices) if prices else None,
         notes=notes,
     )
-
-
-def _prices(target_eps: float | None, defer: float | None, error: float | None) -> tuple[float, float] | None:
-    if defer is None and error is None:
-        return None
-    if defer is None or error is None or target_eps is not None:
-        raise BadInputError("give --target-eps, or else both --defer-cost and --error-cost")
-    if not (0 <= defer < math.inf and 0 <= error < math.inf):
-        raise BadInputError(f"costs must be finite and at least 0, not {defer} and {error}")
-    return defer, error
 
 
 def _example(decision: Decision, table: ScoreTable, lower_is_better: bool) -> _Example | None:
@@ -197,8 +154,9 @@ def _examples(
 ) -> tuple[list[_Example], list[str]]:
     """One decision from each unit, in log order, so that no query is in both halves."""
     counted: dict[int, _Example | None] = {}
+    given = as_log(decisions)
     log = count_lines(
-        as_log(decisions),
+        replace(given, records=undeferred(given.records, lower_is_better=lower_is_better)),
         lambda at, decision: counted.setdefault(at, _example(decision, table, lower_is_better)),
     )
     examples = [each for at in sorted(counted) if (each := counted[at])]
@@ -258,9 +216,3 @@ def _shortlist_size(trial: _Trial, examples: list[_Example], recall: float) -> i
     # A target that was added to a list of the top scores ranks last in it, however low it really was.
     trusted = min((each.size for each in examples if each.is_partial), default=math.inf)
     return int(size) if size <= trusted and size < math.inf else None
-
-
-def _costs(logged: Counts, accepted: Counts, defer_cost: float, error_cost: float) -> Costs:
-    deferral = defer_cost * (logged.n - accepted.n) / logged.n
-    errors = error_cost * accepted.wrong / logged.n
-    return Costs(deferral, errors, deferral + errors, error_cost * logged.wrong / logged.n)

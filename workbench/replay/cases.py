@@ -9,6 +9,7 @@ from pickwatch.events.errors import BadInputError
 from pickwatch.events.jsonl import read_lines
 from pickwatch.events.model import Target
 from pickwatch.events.parsing import decision_from, parse_object
+from pickwatch.workbench.replay.steps import Match, Steps
 
 
 @dataclass(frozen=True)
@@ -22,13 +23,14 @@ class Case:
     tag: str | None = None
     selector: str | None = None
     fields: Mapping[str, Any] = field(default_factory=dict)
+    steps: Steps | None = None
 
 
 Grader = Callable[[Any, Case], Any]
 
 
-def read_cases(path: str | Path) -> dict[str, Case]:
-    """The queries of a JSONL file, by `query_id`."""
+def read_cases(path: str | Path, match: Match | None = None) -> dict[str, Case]:
+    """The queries of a JSONL file, by `query_id`. Their `steps` are read only if `match` is given."""
     cases: dict[str, Case] = {}
 
     def parse(line: str) -> Case:
@@ -38,6 +40,12 @@ def read_cases(path: str | Path) -> dict[str, Case]:
             raise BadInputError("a query needs `query_id` and `input`")
         if ids.query_id in cases:
             raise BadInputError(f"`query_id` {ids.query_id!r} is used twice")
+        if match and fields.get("steps") is not None:
+            fields["match"] = fields.get("match") or match  # so that --resume notices a change
+            steps = Steps(fields["steps"], fields["match"])
+            return Case(
+                ids.query_id, fields["input"], None, fields.get("expected"), fields=fields, steps=steps
+            )
         return Case(ids.query_id, fields["input"], ids.target, fields.get("expected"), fields=fields)
 
     for _, case in read_lines(path, parse):

@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from enum import Enum
-from typing import Any, Literal, TypeVar, cast, overload
+from typing import Any, Literal, NamedTuple, TypeVar, cast, overload
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 Tools = TypeVar("Tools", bound=Sequence[Any] | Mapping[str, Any])
@@ -23,6 +23,15 @@ _FORCED_CHOICES: dict[Provider, Callable[[str], dict[str, Any]]] = {
 }
 
 
+class Seen(NamedTuple):
+    """What a hook gave: its pick, or its results if it `ranks`."""
+
+    hook: str | None
+    result: Any
+    ranks: bool
+    noted: dict[str, Any] | None
+
+
 @dataclass
 class Run:
     """One query's pass through the agent. A probe has a `pin`, and `selector` limits it to one hook."""
@@ -31,7 +40,8 @@ class Run:
     selector: str | None = None
     on_pin: Callable[[], object] = lambda: None
     pinned: set[object] = field(default_factory=set)
-    picks: list[tuple[str | None, Callable[[], str | None]]] = field(default_factory=list)
+    picks: list[Seen] = field(default_factory=list)
+    noted: dict[str, Any] | None = None  # what a `Selector` did since the last pick
 
     def note_pinned(self, hook: object) -> None:
         self.pinned.add(hook)
@@ -95,10 +105,16 @@ def pinned_tools(tools: Tools, *, name: str | None = None) -> Tools:
     if isinstance(tools, Mapping):
         only: Any = {key: tool for key, tool in tools.items() if key == run.pin}
     else:
-        only = [tool for tool in tools if _name_of(tool, ("name", "__name__", "function")) == run.pin]
+        only = [tool for tool in tools if name_of(tool, ("name", "__name__", "function")) == run.pin]
     if only:
         run.note_pinned(name)
     return only or tools
+
+
+def note_selection(fields: Callable[[], dict[str, Any]]) -> None:
+    """In a replay, these fields of selection/v1 go with the pick that the hook around this call returns."""
+    if run := _current.get():
+        run.noted = fields()
 
 
 def _run_for(hook: str | None) -> Run | None:
@@ -112,9 +128,10 @@ def _hooked(select: Function, name: str | None, fetch: Callable[[str], Any], *, 
 
     def seen(run: Run | None, result: Any) -> Any:
         if run:
-            # Taken now, as the agent may change the list. Named later, so that no error reaches the agent.
-            pick = next(iter(result), None) if ranks and isinstance(result, Sequence) else result
-            run.picks.append((name, lambda: _pick_name(pick)))
+            # Copied now, as the agent may change the list. Read later, so that no error reaches the agent.
+            is_list = ranks and isinstance(result, Sequence)
+            run.picks.append(Seen(name, list(result) if is_list else result, is_list, run.noted))
+            run.noted = None
         return result
 
     @functools.wraps(select)
@@ -138,19 +155,16 @@ def _hooked(select: Function, name: str | None, fetch: Callable[[str], Any], *, 
     return cast(Function, hooked_async if is_async else hooked)
 
 
-def _pick_name(pick: Any) -> str | None:
-    name = _name_of(pick, ("id", "name", "__name__"))
-    if name is None and pick is not None:
-        raise TypeError(f"the pick is a {type(pick).__name__}, which has no `id` or `name`")
-    return name
+def field_of(item: Any, name: str) -> Any:
+    return item.get(name) if isinstance(item, Mapping) else getattr(item, name, None)
 
 
-def _name_of(item: Any, fields: tuple[str, ...]) -> str | None:
+def name_of(item: Any, fields: tuple[str, ...]) -> str | None:
     item = item.value if isinstance(item, Enum) else item
     if isinstance(item, str) or hasattr(type(item), "__index__"):
         return str(item)
     for each in fields:
-        value = item.get(each) if isinstance(item, Mapping) else getattr(item, each, None)
+        value = field_of(item, each)
         if value is not None:
-            return _name_of(value, fields)
+            return name_of(value, fields)
     return None

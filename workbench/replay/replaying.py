@@ -7,12 +7,14 @@ from msgspec.structs import replace
 
 from pickwatch.events.errors import BadInputError
 from pickwatch.events.identity import hash_rank
-from pickwatch.events.model import Decision
-from pickwatch.events.parsing import decision_from
-from pickwatch.monitor.verdicts.wording import names
+from pickwatch.events.model import Decision, Trajectory
 from pickwatch.workbench.replay.cases import Case, Grader
 from pickwatch.workbench.replay.harness import Agent, Attempt, attempts
 from pickwatch.workbench.replay.hooks import Run
+from pickwatch.workbench.replay.picks import Response, responses_of
+from pickwatch.workbench.replay.steps import MAX_STEPS, Call, Steps
+
+_NO_PICK = "no pick was seen, by @pinnable, by pin_retrieval or in the global tracer's spans"
 
 
 @dataclass(frozen=True)
@@ -32,23 +34,31 @@ def replay_each(
     workers: int,
     timeout: float,
     selector: str | None,
-    traced: Callable[[int], Iterable[Decision]],
+    traced: Callable[[int], Iterable[Response]],
+    seen: Decision | None = None,
 ) -> Generator[Replayed]:
-    """`traced` gives the decisions in a trace, in order of time. They serve where no hook saw a pick."""
+    """`traced` gives the picks in a trace, in order of time. `seen` is a pick of an earlier run, if any."""
     # Files are often grouped by skill, and a verdict may be read midway, so any first part must be random.
     jobs = [
         (case, Run(selector=selector)) for case in sorted(cases, key=lambda case: hash_rank(case.query_id))
     ]
+    idle: list[Decision] = []  # runs that stopped before any pick, until another shows whose pick it was
     for attempt in attempts(jobs, agent, grade, workers=workers, timeout=timeout):
-        in_spans = traced(attempt.trace_id)
+        query_id, is_graded = attempt.case.query_id, grade is not None or attempt.case.expected is not None
         try:
-            decision = _stamped(_from_hooks(attempt.run) or _from_spans(in_spans, selector), attempt)
+            responses = responses_of(attempt.run, traced(attempt.trace_id))
+            decision = _decision(responses, attempt, is_graded)
         except (TypeError, BadInputError) as error:
-            yield Replayed(attempt.case.query_id, None, attempt.error or str(error))
-        else:
-            # Where nothing is graded, no success could be set against this failure, so it counts as missing.
-            is_lost = attempt.error and grade is None and attempt.case.expected is None
-            yield Replayed(attempt.case.query_id, None if is_lost else decision, attempt.error)
+            yield Replayed(query_id, None, attempt.error or str(error))
+            continue
+        if responses:
+            seen = seen or decision
+            yield Replayed(query_id, decision, attempt.error)
+        elif decision:
+            idle.append(decision)
+        while seen and idle:
+            yield Replayed(str(idle[0].query_id), replace(idle.pop(0), selector=seen.selector), None)
+    yield from (Replayed(str(each.query_id), replace(each, selector=selector), _NO_PICK) for each in idle)
 
 
 def unmatched(missed: Iterable[Case], decisions: Sequence[Decision], selector: str | None) -> list[Decision]:
@@ -68,36 +78,51 @@ def unmatched(missed: Iterable[Case], decisions: Sequence[Decision], selector: s
     ]
 
 
-def _from_hooks(run: Run) -> Decision | None:
-    hooks = sorted({repr(name) for name, _ in run.picks})
-    if len(hooks) > 1:
-        raise BadInputError(f"the hooks {names(hooks)} all made picks: choose one with --selector")
-    return decision_from({"chosen": run.picks[0][1](), "selector": run.selector}) if run.picks else None
-
-
-def _from_spans(decisions: Iterable[Decision], selector: str | None) -> Decision:
-    """The one that a target on the whole trace would belong to: the first, and tool picks before others."""
-    eligible = [
-        each
-        for each in decisions
-        if selector in (None, each.selector) and not (each.forced or each.unmatched)
-    ]
-    if not eligible:
-        # Calling this an abstention would make two versions that cannot be seen look equally good.
-        raise BadInputError(
-            "no pick was seen, by @pinnable, by pin_retrieval or in the global tracer's spans"
-        )
-    return min(eligible, key=lambda each: each.kind not in ("tool", "handoff"))
-
-
-def _stamped(decision: Decision, attempt: Attempt) -> Decision:
+def _decision(responses: list[Response], attempt: Attempt, is_graded: bool) -> Decision | None:
     case = attempt.case
+    free = [each.decision for each in responses if not each.decision.forced]
+    if case.steps is not None and not (free and free[0].deferred):
+        decision = _whole_run(case.steps, responses, attempt)
+    elif free:
+        picks = tuple(each.judged_picks for each in free[:MAX_STEPS])
+        decision = replace(
+            free[0], target=case.target, wrong=None, trajectory=Trajectory(picks) if free[1:] else None
+        )
+    else:
+        # Calling this an abstention would make two versions that cannot be seen look equally good.
+        raise BadInputError(_NO_PICK)
+    first_wrong = decision.trajectory and decision.trajectory.wrong_step
+    # With no grade to set against it, a failure counts as missing, unless a wrong call came before it.
+    if attempt.error and not is_graded and not (first_wrong and first_wrong.extra):
+        return None
     return replace(
         decision,
         query_id=case.query_id,
         event_id=decision.event_id or f"replay:{case.query_id}",
         tag=case.tag,
-        target=case.target,
         label_source=None,
-        routed_ok=attempt.ok,
+        routed_ok=attempt.ok if is_graded else None,
+    )
+
+
+def _whole_run(steps: Steps, responses: list[Response], attempt: Attempt) -> Decision:
+    """One decision for the run, which is wrong if any step is."""
+    calling = [each for each in responses if each.decision.picks]
+    wrong = steps.first_wrong(
+        [each.calls() if steps.has_arguments else list(map(Call, each.decision.picks)) for each in calling]
+    )
+    if not responses and (attempt.error or wrong is None):
+        raise BadInputError(_NO_PICK)
+    first = (calling or responses)[0].decision if responses else Decision(None)
+    selector = first.selector
+    if selector and first.kind == "handoff" and selector.endswith("/handoff") and not attempt.run.selector:
+        selector = f"{selector.removesuffix('handoff')}tool"  # how a run begins must not decide its series
+    picks = tuple(each.decision.picks for each in calling[: MAX_STEPS + 1])
+    return replace(
+        first,
+        selector=selector,
+        forced=False,
+        target=None,
+        wrong=wrong is not None,
+        trajectory=Trajectory(picks, str(steps), wrong),
     )

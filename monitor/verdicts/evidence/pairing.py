@@ -11,7 +11,7 @@ from msgspec import Struct
 from pickwatch.estimators.counts import Pairs
 from pickwatch.events.identity import EVENT_UNIT, hash_rank
 from pickwatch.events.model import SHORTLIST, Target, Trajectory, acceptable, misses, target_name
-from pickwatch.events.names import respelt
+from pickwatch.events.names import is_spelling_of, plain, respelt
 from pickwatch.monitor.pipeline.by_query import QueryTargets
 from pickwatch.monitor.pipeline.by_unit import representatives
 from pickwatch.monitor.pipeline.outcome import Outcome
@@ -159,7 +159,7 @@ class Matcher:
         is_one_step = len(old.steps) == len(new.steps) == 1 and not (old.is_checked and new.is_checked)
         if old.wrong is not None and new.wrong is not None and not (is_outdated and is_one_step):
             pair.wrong = old.wrong, new.wrong
-        if step and pair.wrong == (False, False) and _is_unchecked(old, new):
+        if pair.wrong == (False, False) and before != after and _is_unchecked(old, pair):
             pair.wrong = None
         if pair.wrong == (True, True) and old.trajectory and new.trajectory:
             self.both_wrong.append(BothWrong(pair.at, old.trajectory, new.trajectory))
@@ -216,10 +216,15 @@ def _is_labelled(result: QueryResult) -> bool:
     return result.wrong is not None and not result.is_held
 
 
-def _is_unchecked(old: QueryResult, new: QueryResult) -> bool:
-    """Whether two replayed runs have labels for their first picks alone, and no grade that clears them."""
+def _is_unchecked(old: QueryResult, pair: Pair) -> bool:
+    """Whether two replayed runs differ where their labels say nothing, and no grade clears them."""
+    new = pair.candidate
+    if new.trajectory and (expected := new.trajectory.expected):
+        # One name in the steps may fit two tools, such as those of two servers.
+        fresh = [name for name in pair.after if name not in pair.before and name not in expected.split()]
+        return any(is_spelling_of(a, b) and plain(a) != plain(b) for a in pair.before for b in fresh)
     is_cleared = new.routed_ok or old.routed_ok is new.routed_ok is False
-    return bool(old.trajectory or new.trajectory) and not (new.is_checked or is_cleared)
+    return bool(pair.step and (old.trajectory or new.trajectory)) and not is_cleared
 
 
 def _first_target(*firsts: QueryResult | None) -> Target | None:

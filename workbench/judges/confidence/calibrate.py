@@ -17,12 +17,13 @@ from pickwatch.estimators.calibration.confidence_fit import (
     reassurance,
 )
 from pickwatch.estimators.calibration.metrics import JUDGED_PER_GOLD, Bootstrap, Bucket, Forecasts, Kept
-from pickwatch.estimators.counts import Interval, check_alpha
+from pickwatch.estimators.counts import Counts, Interval, check_alpha
 from pickwatch.events.errors import BadInputError
 from pickwatch.events.model import Label
 from pickwatch.workbench.inputs import as_bad_input
 from pickwatch.workbench.judges.confidence.examples import Examples, Row, examples_of, row_from
 from pickwatch.workbench.judges.confidence.model import ConfidenceModel
+from pickwatch.workbench.repair.deferring import Deferral, Goal
 
 Places = NDArray[np.intp]
 _METRICS = ("ece", "brier", "auroc")
@@ -85,6 +86,7 @@ class Calibration:
     variants: list[Rival]
     reliability: list[Bucket]
     risk_coverage: list[Kept]
+    deferral: Deferral
     learning_curve: list[Lesson]
     coverage: Coverage
     variance_kept: float | None
@@ -99,10 +101,14 @@ def calibrate(
     tag: str | None = None,
     signals: Sequence[str] = (),
     latent: bool = False,
+    target_eps: float | None = None,
+    defer_cost: float | None = None,
+    error_cost: float | None = None,
     alpha: float = 0.05,
     seed: int = 0,
 ) -> tuple[ConfidenceModel, Calibration]:
     """The model and its report. A row is a decision's fields, with `scores`, `samples` or `signals`."""
+    goal = Goal(target_eps, defer_cost, error_cost)
     with as_bad_input():
         check_alpha(alpha)
         rng = np.random.default_rng(seed)
@@ -127,7 +133,8 @@ def calibrate(
     scores, rivals = _compared(own, [*raw.items(), *variants.items()], alpha, seed)
     verdict, loses = _verdict(scores, rivals[: len(raw)])
     filled = cell_counts(levels_of(model.axes, _columns(model, examples, fit)))
-    worth = own.label_worth()
+    worth, wrong = own.label_worth(), (~examples.right).astype(float)
+    below = goal.threshold(_forecasts(model, examples, fit).confidence, wrong[fit], alpha)
     report = Calibration(
         verdict=verdict,
         loses=loses,
@@ -141,6 +148,7 @@ def calibrate(
         variants=rivals[len(raw) :],
         reliability=own.buckets(),
         risk_coverage=own.risk_coverage(_COVERAGES),
+        deferral=goal.judge(below, own.confidence, wrong[held], Counts.of(wrong[held]), alpha),
         learning_curve=[_lesson(examples, fit[:n], held, latent, alpha) for n in _curve_sizes(len(fit))],
         coverage=Coverage(filled.size, int((filled > 0).sum()), int((filled >= _WELL_FILLED).sum())),
         variance_kept=variance_kept,

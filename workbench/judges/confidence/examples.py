@@ -25,6 +25,7 @@ from pickwatch.workbench.inputs import is_in
 from pickwatch.workbench.judges.confidence.model import fingerprints
 from pickwatch.workbench.logs import Log, count_lines
 from pickwatch.workbench.records import typed
+from pickwatch.workbench.repair.deferring import undeferred
 from pickwatch.workbench.score_table import ScoreTable
 
 _Signal = Annotated[float, msgspec.Meta(ge=-1e100, le=1e100)]
@@ -109,7 +110,7 @@ def examples_of(
     def take(number: int, decision: Decision) -> None:
         counted[number] = _pick(decision, scores.add(decision.scores or {}), prints[number - 1])
 
-    log = count_lines(Log(records(), selector, tag), take)
+    log = count_lines(Log(undeferred(records()), selector, tag), take)
     if log.selector is None or not counted:
         raise BadInputError(
             "no decision in the log, or under that selector and tag, has a `target` or `wrong`"

@@ -56,7 +56,7 @@ class Scoring(Destination):
         return (
             (decision.selector or DEFAULT_SELECTOR) == self._model.selector
             and decision.judge_wrong is None
-            and not decision.forced
+            and not (decision.forced or decision.deferred)
             and not self._model.was_fitted_on(decision)
         )
 

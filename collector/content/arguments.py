@@ -7,7 +7,7 @@ from typing import Any
 from opentelemetry.sdk.trace import ReadableSpan
 
 from pickwatch.collector.dialects.common.messages import responses_in
-from pickwatch.collector.dialects.values import parsed
+from pickwatch.collector.dialects.values import fields_of, parsed
 from pickwatch.monitor.traces.assembly import assemble
 from pickwatch.monitor.traces.facts import Reading
 
@@ -37,7 +37,7 @@ def arguments_by_decision(
     reading: Reading, spans: Sequence[ReadableSpan]
 ) -> dict[str | None, list[Attributes | None]]:
     """By event id. `reading` is of these spans."""
-    attributes = {span.context.span_id.to_bytes(8): span.attributes or {} for span in spans if span.context}
+    attributes = {span.context.span_id.to_bytes(8): _attributes(span) for span in spans if span.context}
     arguments = {}
     for trace in reading.traces:
         tools = {fact.span_id: fact.picks[0] for fact in trace.spans if fact.role == "tool" and fact.picks}
@@ -53,7 +53,7 @@ def _arguments(
 ) -> list[Attributes | None]:
     """For each pick, as the model wrote them, or else as its tool was given them. None if they are hidden."""
     sources = [list(read(reply)) for reply in replies for read in (_in_reply, _listed)]
-    sources.append([(name, next(filter(None, map(run.get, _GIVEN)), None)) for name, run in runs])
+    sources.append([(name, _given(run)) for name, run in runs])
     by_name: dict[str, list[Attributes]] = {}
     for name in set(picks):
         shown = (
@@ -62,6 +62,18 @@ def _arguments(
         )
         by_name[name] = max(shown, key=lambda found: min(len(found), picks.count(name)))
     return [by_name[name].pop(0) if by_name[name] else None for name in picks]
+
+
+def _attributes(span: ReadableSpan) -> Attributes:
+    """Strands gives a tool's arguments in an event."""
+    events = (each.attributes or {} for each in span.events if each.name == "gen_ai.tool.message")
+    return {_GIVEN[0]: next(events, {}).get("content"), **(span.attributes or {})}
+
+
+def _given(run: Attributes) -> Any:
+    """A decorator records those of the function that it wraps under `kwargs`."""
+    given = parsed(next(filter(None, map(run.get, _GIVEN)), None))
+    return fields_of(given).get("kwargs", given)
 
 
 def _in_reply(reply: Attributes) -> Iterator[tuple[str | None, Any]]:

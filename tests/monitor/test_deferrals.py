@@ -40,14 +40,15 @@ def test_the_repair_that_tune_recommends_is_allowed_with_its_own_figures(tmp_pat
     accepted = [each.gold_wrong for each in after if not each.deferred]
     eps, coverage = sum(accepted) / len(accepted), len(accepted) / len(after)
     recall = sum(each.target in each.shortlist for each in after) / len(after)
-    assert coverage == pytest.approx(tuned["coverage"], abs=0.05) and coverage < 0.85
+    assert coverage == pytest.approx(tuned["coverage"], abs=0.05)
+    assert coverage < 0.85
     for paired in (False, True):
         result = gate(before, after, paired=paired)
         assert result.decision == "ALLOW", result.reason
         assert (result.eps_after, result.coverage_after) == pytest.approx((eps, coverage))
     with Monitor(baseline="v1") as monitor:
         monitor.extend(before + after)
-        status = monitor.verdict("v2").series[0]
+        (status,) = (each for each in monitor.status() if each.tag == "v2")
     assert (status.decision, status.coverage) == ("ALLOW", 1)
     assert (status.eps, status.pick_coverage, status.shortlist_recall) == pytest.approx(
         (eps, coverage, recall)

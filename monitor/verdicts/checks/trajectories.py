@@ -1,28 +1,31 @@
-"""Did the replayed runs that were wrong already get worse?"""
+"""Did replayed runs get worse in a way that ε hides?"""
 
 from collections.abc import Iterator
+from operator import attrgetter
 
-from pickwatch.estimators.counts import Pairs
 from pickwatch.monitor.verdicts.checks import ALLOW, BLOCK, Finding, block_alpha, withheld
-from pickwatch.monitor.verdicts.estimates import Estimates, compare, recounted, shows_rise
-from pickwatch.monitor.verdicts.evidence import FirstPart, VerdictInput
+from pickwatch.monitor.verdicts.estimates import Estimates, compare, recounted
+from pickwatch.monitor.verdicts.evidence import VerdictInput
+
+_HARMS = {
+    "serious": "now miss more of their steps, loop, or differ at a step that seems misspelt",
+    "needless": "now make more needless calls",
+}
 
 
 def worse_runs(given: VerdictInput, found: Estimates) -> Iterator[Finding]:
-    """One needless call makes a run wrong, and must not then excuse an early stop or a loop."""
-    if given.pairing is None or not (worse := given.pairing.whole.further.broken):
+    """A needless call in the baseline must not excuse an early stop or a loop, there or on other queries."""
+    if given.pairing is None or found.change is None or found.change.verdict is BLOCK:
         return
-    strict = recounted(given, _with_worse_runs)
-    what = (
-        f"{worse:,} runs that were wrong already now miss more steps or make more needless calls, or differ"
-        " at a step that seems misspelt."
-    )
-    result, surer = compare(strict), compare(strict, alpha=block_alpha(given, "steps"))
-    if result and surer and result.verdict is BLOCK and shows_rise(surer):
-        yield Finding(BLOCK, what, kind="steps")
-    elif found.change and found.change.verdict is ALLOW and not (result and result.verdict is ALLOW):
-        yield withheld("steps", f"{what} Check their `steps`, or replay more queries.")
-
-
-def _with_worse_runs(part: FirstPart) -> Pairs:
-    return part.pairs + Pairs(0, part.further.broken, part.further.fixed)
+    for harm, what in _HARMS.items():
+        if not (worse := getattr(given.pairing.whole, harm).broken):
+            continue
+        counted = recounted(given, attrgetter(harm))
+        result, surer = compare(counted), compare(counted, alpha=block_alpha(given, "steps") / len(_HARMS))
+        if result and result.verdict is ALLOW:
+            continue
+        if surer and surer.verdict is BLOCK:
+            yield Finding(BLOCK, f"{worse:,} runs {what}.", kind="steps")
+            return
+        if found.change.verdict is ALLOW:
+            yield withheld("steps", f"{worse:,} runs {what}. Check their `steps`, or replay more queries.")

@@ -95,7 +95,8 @@ class FirstPart(Struct, frozen=True, gc=False):
     skipped: Counts = Counts()
     relies_on_sample: bool = False  # it begins with the user's own labels, so those must be a random sample
     costs: Pairs = Pairs()  # as `pairs`, with a deferral as a part of a wrong pick
-    further: Pairs = Pairs()  # of the runs that are wrong in both, those that got worse and better
+    serious: Pairs = Pairs()  # replayed runs, by whether they miss more steps or loop
+    needless: Pairs = Pairs()  # and by whether they make more calls that fill no step
 
 
 class LostTool(Struct, frozen=True, gc=False):

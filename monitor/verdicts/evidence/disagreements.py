@@ -44,9 +44,9 @@ class _Columns:
         # A replay goes in the order of the ranks, so those past its last query may just be yet to come.
         self.skipped = ~self.paired & (self.ranks < self.ranks.max(where=self.paired, initial=0))
         self.differs, self.open, self.broken, self.fixed = np.zeros((4, len(states)), bool)
-        self.deferring, self.further = np.zeros((2, len(states)))
-        for at, worse in changes_among(matcher.both_wrong, matcher.picked[0] | matcher.picked[1]):
-            self.further[at] = worse
+        self.deferring, self.serious, self.needless = np.zeros((3, len(states)))
+        for at, serious, needless in changes_among(matcher.wrong_runs, matcher.picked[0] | matcher.picked[1]):
+            self.serious[at], self.needless[at] = serious, needless
         for pair in matcher.differing:
             self.deferring[pair.at] = defer_cost * ((DEFERRED in pair.after) - (DEFERRED in pair.before))
             self.differs[pair.at], self.open[pair.at] = pair.before != pair.after, pair.wrong is None
@@ -58,7 +58,7 @@ class _Columns:
         worse = int(self.broken[alike].sum()) - int(self.fixed[alike].sum())
         self.unsure = alike & ~self.labelled & (worse > max(delta / 2 * self.labelled[alike].sum(), 1))
         self.open |= self.unsure
-        self.costs = (self.deferring + self.broken - self.fixed) * ~self.open
+        self.costs = self.deferring + self.broken - self.fixed
 
     def looks_chosen(self) -> bool:
         """Whether the pairs with both labels disagree more often than the rest, or less."""
@@ -92,7 +92,7 @@ class _Columns:
 
         def parts(changes: NDArray[np.float64]) -> Pairs:
             """Log-wealth is concave, so fractions that are added up to whole flips only lower it."""
-            own = changes[rows]
+            own = changes[rows] * ~self.open[rows]
             return Pairs(total(self.paired), round(own[own > 0].sum()), round(-own[own < 0].sum()))
 
         return FirstPart(
@@ -101,7 +101,8 @@ class _Columns:
             Counts(total(self.skipped), total(self.skipped & self.was_wrong)),
             relies_on_sample,
             parts(self.costs),
-            parts(self.further),
+            parts(self.serious),
+            parts(self.needless),
         )
 
 

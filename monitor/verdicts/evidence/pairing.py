@@ -18,7 +18,7 @@ from pickwatch.monitor.pipeline.outcome import Outcome
 from pickwatch.monitor.pipeline.records import UnitRecord
 from pickwatch.monitor.times import tick_of
 from pickwatch.monitor.verdicts.evidence import ALWAYS, TimeRange
-from pickwatch.monitor.verdicts.evidence.trajectories import BothWrong
+from pickwatch.monitor.verdicts.evidence.trajectories import Runs
 
 Picks = tuple[str, ...]
 Run = tuple[Picks, ...]
@@ -120,7 +120,7 @@ class Matcher:
         self.alike_missed = Counter[bool]()  # those of them that have a target, by whether they miss it
         self.picked = set[str](), set[str]()
         self.probes = Pairs()
-        self.both_wrong: list[BothWrong] = []
+        self.wrong_runs: list[Runs] = []
         self.other_targets: tuple[str, str, str] | None = None  # a query on whose target the tags disagree
 
     def add(self, before: Iterable[QueryResult], after: Iterable[QueryResult]) -> None:
@@ -161,8 +161,10 @@ class Matcher:
             pair.wrong = old.wrong, new.wrong
         if pair.wrong == (False, False) and before != after and _is_unchecked(old, pair):
             pair.wrong = None
-        if pair.wrong == (True, True) and old.trajectory and new.trajectory:
-            self.both_wrong.append(BothWrong(pair.at, old.trajectory, new.trajectory))
+        if old.trajectory and new.trajectory and (old.trajectory.wrong_step or new.trajectory.wrong_step):
+            self.wrong_runs += [Runs(pair.at, old.trajectory, new.trajectory)] * (
+                old.is_checked and new.is_checked
+            )
         state = OLD_LABELLED * _is_labelled(old) | NEW_LABELLED * _is_labelled(new)
         was_wrong = new.wrong if old.wrong is None else old.wrong
         if before != after or (pair.wrong is not None and old.wrong != new.wrong):

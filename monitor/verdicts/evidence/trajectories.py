@@ -1,26 +1,33 @@
-"""Replayed runs that are wrong in both versions. ε cannot rise there, but the runs can still get worse."""
+"""How much worse or better a replayed run got. To ε, one needless call is as wrong as doing nothing."""
 
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from pickwatch.events.model import Trajectory
+from pickwatch.events.model import Trajectory, WrongStep
 from pickwatch.monitor.verdicts.evidence.targets import is_slip
 
+_LOOP = 3  # further needless calls, which weigh as much as a missed step
+_RIGHT = WrongStep(1, "", "")
 
-class BothWrong(NamedTuple):
-    at: int  # its row in the matcher's columns
+
+class Runs(NamedTuple):
+    at: int  # their row in the matcher's columns
     before: Trajectory
     after: Trajectory
 
 
-def changes_among(pairs: Iterable[BothWrong], picked: set[str]) -> Iterator[tuple[int, int]]:
-    """Each row, with 1 if its run got worse and -1 if it got better. A missed step outweighs extra calls."""
+def changes_among(pairs: Iterable[Runs], picked: set[str]) -> Iterator[tuple[int, int, int]]:
+    """Each row, with how it changed in serious faults and in needless calls: 1 is worse, and -1 better."""
     known = frozenset(picked)
     for at, before, after in pairs:
-        if (old := before.wrong_step) is None or (new := after.wrong_step) is None:
-            continue
-        was, now = (old.missed, old.extra), (new.missed, new.extra)
-        if was != now:
-            yield at, 1 if now > was else -1
-        elif before.picks != after.picks and new.target not in known and is_slip(new.target, known):
-            yield at, 1  # a misspelt step makes every run wrong, and so would hide this one
+        old, new = before.wrong_step or _RIGHT, after.wrong_step or _RIGHT
+        extra = new.extra - old.extra
+        serious = new.missed - old.missed or extra * (abs(extra) >= _LOOP)
+        is_hidden = old.target == new.target
+        if is_hidden and not serious and before.picks != after.picks and new.target not in known:
+            serious = is_slip(new.target, known)  # a misspelt step makes every run miss it
+        yield at, _sign(serious), _sign(extra)
+
+
+def _sign(change: int) -> int:
+    return (change > 0) - (change < 0)

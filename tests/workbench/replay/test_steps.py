@@ -9,6 +9,8 @@ from random import Random
 import pytest
 
 from pickwatch import read_decisions
+from pickwatch.collector.content.arguments import arguments_by_decision
+from pickwatch.collector.sdk.reader import SdkReader
 from pickwatch.commands.driving import SpanTap
 from pickwatch.events.errors import BadInputError
 from pickwatch.workbench.replay.steps import Call, Steps
@@ -43,6 +45,7 @@ wrong_second = agent(lambda calls, n: [calls[0], "cancel"] if n % 2 else calls)
 early_stop = agent(lambda calls, n: calls[: 2 - n % 2])
 idle = agent(lambda calls, n: [] if n % 2 else calls)
 loop = agent(lambda calls, n: calls + calls[1:] * 40 * (n % 2))
+mixed = agent(lambda calls, n: calls[: 2 - (n % 10 == 1)])
 namesake = agent(lambda calls, n: [calls[0], "legacy." + calls[1]])
 
 def scores(n):
@@ -131,6 +134,23 @@ def test_steps_that_could_be_misread_are_refused(steps, match):
         Steps(steps, match)
 
 
+@pytest.mark.parametrize(
+    ("capture", "arguments"),
+    [
+        ("pydantic-ai-parallel", {"city": "Paris"}),
+        ("traceloop-openai-legacy-history", {"amount": 100, "to": "EUR"}),
+        ("oi-anthropic-stream-parallel", {"query": "order A-1042"}),
+        ("oi-llamaindex-react-agent", {"query": "order A-1042"}),
+        ("strands-single", {"city": "Paris"}),
+        ("oi-langchain-agent-hide-both", None),
+    ],
+)
+def test_arguments_are_read_from_the_spans_of_real_libraries(capture, arguments):
+    spans = recorded.as_sdk_spans(recorded.traces(capture))
+    found = arguments_by_decision(SdkReader().read(spans), spans)
+    assert next(filter(None, found.values()))[0] == arguments
+
+
 @pytest.fixture
 def replay(tmp_path, write, monkeypatch):
     (tmp_path / "stepping.py").write_text(AGENT)
@@ -170,6 +190,13 @@ def test_a_bad_run_blocks_even_where_the_baseline_was_wrong_for_a_needless_call(
         assert (done.returncode, named in " ".join(done.stdout.split())) == (2, True)
 
 
+def test_dropped_needless_calls_do_not_pay_for_early_stops(replay, tmp_path):
+    replay("needless")
+    replay("mixed")
+    done = json.loads(gate(tmp_path, "needless", "mixed", "--json").stdout)
+    assert (done["d_eps"], done["decision"]) == (-0.4, "BLOCK")
+
+
 def test_dropping_a_needless_call_is_allowed_in_files_and_in_a_sidecar(replay, tmp_path, start_sidecar):
     sidecar = start_sidecar(baseline="needless", paired=("*",))
     for each in ("needless", "good", "early_stop"):
@@ -193,8 +220,7 @@ def test_arguments_are_compared_and_never_logged(replay, tmp_path):
 
 @pytest.mark.parametrize("label", [lambda n: {"target": "find"}, lambda n: {}], ids=["target", "none"])
 def test_without_steps_a_later_difference_is_a_question_and_no_pass(replay, write, tmp_path, label):
-    assert "400 later picks went unchecked" in replay("needless", label=label).stdout.replace("600", "400")
-    replay("wrong_second", label=label)
+    assert "400 later picks went unchecked" in replay("wrong_second", label=label).stdout
     replay("early_stop", label=label)
     done = json.loads(gate(tmp_path, "early_stop", "wrong_second", "--json").stdout)
     assert (done["decision"], done["unanswered"]) == ("NEED MORE DATA", 200)
@@ -202,13 +228,13 @@ def test_without_steps_a_later_difference_is_a_question_and_no_pass(replay, writ
     assert gate(tmp_path, "early_stop", "wrong_second", "--labels", answers).returncode == 2
 
 
-@pytest.mark.parametrize(("second", "after"), [("refnud_", "wrong_second"), ("refund", "namesake")])
+@pytest.mark.parametrize(("second", "after"), [("refunds", "wrong_second"), ("refund", "namesake")])
 def test_a_misspelt_step_or_a_namesake_hides_nothing(replay, tmp_path, second, after):
     for each in ("good", after):
         replay(
             each,
             n=800,
-            label=lambda n: {"steps": ["find", second.replace("nud_", "unds") if n % 2 else "track"]},
+            label=lambda n: {"steps": ["find", second if n % 2 else "track"]},
         )
     assert gate(tmp_path, "good", after).returncode in (2, 3)
 

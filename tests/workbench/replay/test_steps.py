@@ -7,6 +7,7 @@ from itertools import permutations
 from random import Random
 
 import pytest
+from captures import recorded
 
 from pickwatch import read_decisions
 from pickwatch.collector.content.arguments import arguments_by_decision

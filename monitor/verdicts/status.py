@@ -11,8 +11,16 @@ class Confusion(Struct, frozen=True, omit_defaults=True):
     count: int
     step: int | None = None  # where it was the first wrong step of a replayed run
 
+    @property
+    def target_at_step(self) -> str:
+        return self.target + self._place
+
+    @property
+    def _place(self) -> str:
+        return f" at step {self.step}" if self.step else ""
+
     def __str__(self) -> str:
-        return f"{self.chosen!r} for {self.target!r}" + (f" at step {self.step}" if self.step else "")
+        return f"{self.chosen!r} for {self.target!r}{self._place}"
 
 
 class SeriesStatus(Struct, frozen=True, kw_only=True):

@@ -1,11 +1,10 @@
 """The intervals that the checks read."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Literal
 
 from msgspec import Struct
-from msgspec.structs import replace
 
 from pickwatch.estimators.counts import Counts, Interval, Pairs
 from pickwatch.estimators.forgetting import forced_check, forced_check_paired
@@ -95,30 +94,6 @@ def compare(given: VerdictInput, *, alpha: float | None = None, fill: Fill = Non
     if given.mode == "fixed":
         return compare_subset(given, Subset(before[0], after[0]), alpha)
     return compare_judged(*before, *after, delta=delta, alpha=alpha)
-
-
-def recounted(given: VerdictInput, pairs_of: Callable[[FirstPart], Pairs]) -> VerdictInput:
-    """A paired input, with another count of the broken and the fixed pairs in each first part."""
-    pairing = given.pairing
-    assert pairing is not None
-
-    def part(old: FirstPart) -> FirstPart:
-        return replace(old, pairs=pairs_of(old))
-
-    parts = tuple(map(part, pairing.first_parts))
-    answered = max(
-        (each for each in (part(pairing.whole), *parts) if not each.unanswered),
-        key=lambda each: each.pairs.n,
-        default=None,
-    )
-    changed = replace(
-        pairing,
-        whole=part(pairing.whole),
-        first_parts=parts,
-        sample=pairing.sample and part(pairing.sample),
-        answered=answered.pairs if answered else pairing.answered,
-    )
-    return replace(given, pairing=changed)
 
 
 def compare_subset(given: VerdictInput, gold: Subset, alpha: float | None = None) -> Comparison:

@@ -9,8 +9,9 @@ from pickwatch.estimators.counts import Counts
 from pickwatch.estimators.fixed_sample.homogeneity import surprise
 from pickwatch.estimators.sequential.judge import judged_against_ceiling
 from pickwatch.monitor.verdicts.checks import ALLOW, BLOCK, Finding, block_alpha, withheld
-from pickwatch.monitor.verdicts.estimates import Estimates, compare, compare_subset, recounted, shows_rise
+from pickwatch.monitor.verdicts.estimates import Estimates, compare, compare_subset, shows_rise
 from pickwatch.monitor.verdicts.evidence import NO_JUDGE, Arm, Subset, VerdictInput
+from pickwatch.monitor.verdicts.evidence.recounting import recounted
 from pickwatch.monitor.verdicts.wording import change_in_points, percent, points
 
 _CLEAR = 2.0  # a surprise of two standard errors

@@ -95,8 +95,7 @@ class FirstPart(Struct, frozen=True, gc=False):
     skipped: Counts = Counts()
     relies_on_sample: bool = False  # it begins with the user's own labels, so those must be a random sample
     costs: Pairs = Pairs()  # as `pairs`, with a deferral as a part of a wrong pick
-    serious: Pairs = Pairs()  # replayed runs, by whether they miss more steps or loop
-    needless: Pairs = Pairs()  # and by whether they make more calls that fill no step
+    harms: tuple[Pairs, ...] = ()  # to replayed runs: missed steps or loops, needless calls, a new tool
 
 
 class LostTool(Struct, frozen=True, gc=False):

@@ -44,9 +44,12 @@ class _Columns:
         # A replay goes in the order of the ranks, so those past its last query may just be yet to come.
         self.skipped = ~self.paired & (self.ranks < self.ranks.max(where=self.paired, initial=0))
         self.differs, self.open, self.broken, self.fixed = np.zeros((4, len(states)), bool)
-        self.deferring, self.serious, self.needless = np.zeros((3, len(states)))
-        for at, serious, needless in changes_among(matcher.wrong_runs, matcher.picked[0] | matcher.picked[1]):
-            self.serious[at], self.needless[at] = serious, needless
+        self.deferring, self.harms = (
+            np.zeros(len(states)),
+            np.zeros((3 * bool(matcher.wrong_runs), len(states))),
+        )
+        for at, changes in changes_among(matcher.wrong_runs, matcher.picked[0] | matcher.picked[1]):
+            self.harms[:, at] = changes
         for pair in matcher.differing:
             self.deferring[pair.at] = defer_cost * ((DEFERRED in pair.after) - (DEFERRED in pair.before))
             self.differs[pair.at], self.open[pair.at] = pair.before != pair.after, pair.wrong is None
@@ -101,8 +104,7 @@ class _Columns:
             Counts(total(self.skipped), total(self.skipped & self.was_wrong)),
             relies_on_sample,
             parts(self.costs),
-            parts(self.serious),
-            parts(self.needless),
+            tuple(map(parts, self.harms)),
         )
 
 

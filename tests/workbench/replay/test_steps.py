@@ -47,6 +47,7 @@ early_stop = agent(lambda calls, n: calls[: 2 - n % 2])
 idle = agent(lambda calls, n: [] if n % 2 else calls)
 loop = agent(lambda calls, n: calls + calls[1:] * 40 * (n % 2))
 mixed = agent(lambda calls, n: calls[: 2 - (n % 10 == 1)])
+swapped = agent(lambda calls, n: ["cancel"] * (n % 2) + calls)
 namesake = agent(lambda calls, n: [calls[0], "legacy." + calls[1]])
 
 def scores(n):
@@ -196,6 +197,13 @@ def test_dropped_needless_calls_do_not_pay_for_early_stops(replay, tmp_path):
     replay("mixed")
     done = json.loads(gate(tmp_path, "needless", "mixed", "--json").stdout)
     assert (done["d_eps"], done["decision"]) == (-0.4, "BLOCK")
+
+
+def test_one_wrong_call_in_place_of_another_waits_for_a_person(replay, tmp_path):
+    replay("needless")
+    replay("swapped")
+    assert json.loads(gate(tmp_path, "needless", "swapped", "--json").stdout)["withheld"] == ["steps"]
+    assert gate(tmp_path, "needless", "swapped", "--trust", "steps").returncode == 0
 
 
 def test_dropping_a_needless_call_is_allowed_in_files_and_in_a_sidecar(replay, tmp_path, start_sidecar):

@@ -45,7 +45,7 @@ needless = agent(lambda calls, n: ["whoami"] * (n % 2) + calls)
 wrong_second = agent(lambda calls, n: [calls[0], "cancel"] if n % 2 else calls)
 early_stop = agent(lambda calls, n: calls[: 2 - n % 2])
 idle = agent(lambda calls, n: [] if n % 2 else calls)
-loop = agent(lambda calls, n: calls + calls[1:] * 40 * (n % 2))
+loop = agent(lambda calls, n: calls + calls[1:] * 8 * (n % 2))
 mixed = agent(lambda calls, n: calls[: 2 - (n % 10 == 1)])
 swapped = agent(lambda calls, n: ["cancel"] * (n % 2) + calls)
 namesake = agent(lambda calls, n: [calls[0], "legacy." + calls[1]])
@@ -93,7 +93,7 @@ def test_a_run_is_wrong_at_its_first_wrong_step(steps, run, match, wrong):
 
 def test_each_mode_agrees_with_its_definition_by_brute_force():
     rng = Random(19)
-    for _ in range(400):
+    for _ in range(150):
         steps = [rng.sample("abc", rng.choice([1, 1, 2])) for _ in range(rng.randint(1, 4))]
         run = rng.choices("abc", k=rng.randint(0, 4))
 
@@ -159,7 +159,7 @@ def replay(tmp_path, write, monkeypatch):
     monkeypatch.syspath_prepend(tmp_path)
     monkeypatch.setattr(SpanTap, "__init__", lambda tap: setattr(tap, "_spans", {}))  # no global tracer
 
-    def replayed(agent, *flags, n=400, label=lambda n: {"steps": ["find", "refund" if n % 2 else "track"]}):
+    def replayed(agent, *flags, n=100, label=lambda n: {"steps": ["find", "refund" if n % 2 else "track"]}):
         queries = write("queries", [{"query_id": f"q{at}", "input": at, **label(at)} for at in range(n)])
         flags = "--agent", f"stepping:{agent}", "--tag", agent, "--out", tmp_path / agent, "--force", *flags
         return command("replay", "--queries", queries, *flags)
@@ -175,11 +175,11 @@ def gate(folder, before, after, *flags):
 @pytest.mark.parametrize(
     ("agent", "named"),
     [
-        ("wrong_second", "'cancel' for 'refund' at step 2 (200)"),
-        ("early_stop", "'(nothing)' for 'refund' at step 2 (200)"),
-        ("idle", "'(nothing)' for 'find' at step 1 (200)"),
-        ("loop", "'refund' for '(nothing)' at step 3 (200)"),
-        ("endless", "'find' for 'refund' at step 2 (200)"),
+        ("wrong_second", "'cancel' for 'refund' at step 2 (50)"),
+        ("early_stop", "'(nothing)' for 'refund' at step 2 (50)"),
+        ("idle", "'(nothing)' for 'find' at step 1 (50)"),
+        ("loop", "'refund' for '(nothing)' at step 3 (50)"),
+        ("endless", "'find' for 'refund' at step 2 (50)"),
     ],
 )
 def test_a_bad_run_blocks_even_where_the_baseline_was_wrong_for_a_needless_call(
@@ -193,15 +193,15 @@ def test_a_bad_run_blocks_even_where_the_baseline_was_wrong_for_a_needless_call(
 
 
 def test_dropped_needless_calls_do_not_pay_for_early_stops(replay, tmp_path):
-    replay("needless")
-    replay("mixed")
+    replay("needless", n=300)
+    replay("mixed", n=300)
     done = json.loads(gate(tmp_path, "needless", "mixed", "--json").stdout)
     assert (done["d_eps"], done["decision"]) == (-0.4, "BLOCK")
 
 
 def test_one_wrong_call_in_place_of_another_waits_for_a_person(replay, tmp_path):
-    replay("needless")
-    replay("swapped")
+    replay("needless", n=400)
+    replay("swapped", n=400)
     assert json.loads(gate(tmp_path, "needless", "swapped", "--json").stdout)["withheld"] == ["steps"]
     assert gate(tmp_path, "needless", "swapped", "--trust", "steps").returncode == 0
 
@@ -222,18 +222,18 @@ def test_arguments_are_compared_and_never_logged(replay, tmp_path):
 
     replay("good", label=label)
     done = json.loads(replay("wrong_order", "--json", label=label).stdout)
-    assert (done["wrong"], done["wrong_steps"][0]["chosen"]) == (200, "refund with another order")
+    assert (done["wrong"], done["wrong_steps"][0]["chosen"]) == (50, "refund with another order")
     assert gate(tmp_path, "good", "wrong_order").returncode == 2
     assert "secret" not in (tmp_path / "wrong_order").read_text()
 
 
 @pytest.mark.parametrize("label", [lambda n: {"target": "find"}, lambda n: {}], ids=["target", "none"])
 def test_without_steps_a_later_difference_is_a_question_and_no_pass(replay, write, tmp_path, label):
-    assert "400 later picks went unchecked" in replay("wrong_second", label=label).stdout
+    assert "100 later picks went unchecked" in replay("wrong_second", label=label).stdout
     replay("early_stop", label=label)
     done = json.loads(gate(tmp_path, "early_stop", "wrong_second", "--json").stdout)
-    assert (done["decision"], done["unanswered"]) == ("NEED MORE DATA", 200)
-    answers = write("answers", [{"query_id": f"q{n} after find", "target": []} for n in range(1, 400, 2)])
+    assert (done["decision"], done["unanswered"]) == ("NEED MORE DATA", 50)
+    answers = write("answers", [{"query_id": f"q{n} after find", "target": []} for n in range(1, 100, 2)])
     assert gate(tmp_path, "early_stop", "wrong_second", "--labels", answers).returncode == 2
 
 

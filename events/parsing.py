@@ -26,7 +26,6 @@ from pickwatch.events.model import (
     Target,
     Timestamp,
     TraceId,
-    Trajectory,
     misses,
 )
 
@@ -56,9 +55,7 @@ def decision_from(source: Text | Mapping[str, Any]) -> Decision:
         and target != decision.chosen
     ):
         return replace(decision, target=None)
-    if wrong is None or target is None or decision.deferred:
-        return decision
-    if wrong != misses(decision.judged_picks, target):
+    if wrong is not None and target is not None and wrong != misses(decision.picks, target):
         raise BadInputError("`wrong` contradicts `target`")
     return decision
 
@@ -188,11 +185,6 @@ def _signals(value: Any) -> Any:
     } or None
 
 
-def _trajectory(value: Any) -> Any:
-    # A log may use this name for something of its own.
-    return value if isinstance(value, Mapping) and "picks" in value else None
-
-
 def _epoch_seconds(value: Any) -> Any:
     if isinstance(value, str):
         try:
@@ -216,7 +208,6 @@ _BY_TYPE: Final[dict[object, Callable[[Any], Any]]] = {
     Probability | None: lambda value: float(value) if isinstance(value, bool) else value,
     Kind | None: _word,
     LabelSource | None: _word,
-    Trajectory | None: _trajectory,
     Timestamp | None: _epoch_seconds,
 }
 _TIDY: Final = {

@@ -2,7 +2,7 @@
 
 from functools import cache
 
-from pickwatch.events.model import DEFERRED, acceptable, misses, target_name
+from pickwatch.events.model import acceptable, misses, target_name
 from pickwatch.events.names import is_spelling_of, plain, respelt
 from pickwatch.monitor.verdicts.evidence.pairing import Matcher, Picks
 
@@ -33,11 +33,8 @@ def settle(matcher: Matcher, *, trusts_names: bool) -> list[str]:
         names, (old, new) = matcher.rename(acceptable(pair.stated)), matcher.picked
         was, now = is_wrong(pair.before, names, old), is_wrong(pair.after, names, new)
         # A slip, or a note such as "unsure", would make both picks wrong, and so hide a broken query.
-        fits_neither = (was or pair.before == (DEFERRED,)) and (now or pair.after == (DEFERRED,))
         is_unknown = (
-            fits_neither
-            and misses((), names)
-            and not all(each in picked or spellings(each) for each in names)
+            was and now and misses((), names) and not all(each in picked or spellings(each) for each in names)
         )
         if was is None or now is None or (is_unknown and not trusts_names):
             set_aside.append(target_name(names))

@@ -23,6 +23,7 @@ COMMANDS = {
     "shadow": "Try a candidate on recorded model calls, for a paired gate.",
     "review": "Answer in a browser what a verdict still needs.",
     "judge": "Ask a model whether recorded picks were right.",
+    "repair": "Fix the tools of a blocked shadow run, and confirm that on fresh queries.",
     "replay": "Put queries to an agent, for a paired gate.",
     "report": "Show ε in a log: overall, by tag and by pool size.",
     "gate": "Say whether a new version may ship, from two logs or a sidecar.",
@@ -56,7 +57,7 @@ SHARED_SETTINGS = {
 }
 # A usage error exits with 1, since 2 means BLOCK, except in these.
 FINDINGS_EXIT_1 = frozenset(("formulate", "safety"))
-RUN_AN_AGENT = frozenset(("replay", "run-probes", "shadow", "targets"))
+RUN_AN_AGENT = frozenset(("repair", "replay", "run-probes", "shadow", "targets"))
 
 
 def _version() -> str:

@@ -1,6 +1,7 @@
 """The workbench's own versioned records, to and from JSON."""
 
 from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
 from typing import Any, TypeVar
 
 import msgspec
@@ -22,6 +23,13 @@ def versioned(fields: Mapping[str, Any], record: type[T], schema: str) -> T:
     if fields.get("schema") != schema:
         raise BadInputError(f"`schema` must be {schema!r}, not {fields.get('schema')!r}")
     return typed(fields, record)
+
+
+def read_document(path: Path, record: type[T]) -> T:
+    try:
+        return msgspec.json.decode(path.read_text(encoding="utf-8-sig"), type=record)
+    except ValueError as error:
+        raise BadInputError(f"cannot read {path}: {error}") from None
 
 
 def as_lines(records: Iterable[object]) -> Iterator[bytes]:

@@ -14,7 +14,7 @@ from pickwatch.workbench.replay.loading import digest
 from pickwatch.workbench.shadow.changes import Changes
 from pickwatch.workbench.shadow.replies import Reply
 
-_CHARACTERS_PER_TOKEN = 4
+CHARACTERS_PER_TOKEN = 4
 
 
 @dataclass(frozen=True)
@@ -32,7 +32,7 @@ class Pair:
         request = changes.applied_to(call)
         text = json.dumps(request, sort_keys=True, separators=(",", ":"))
         key = digest([candidate, call.query_id, text])
-        return cls(call, request, key, len(text) // _CHARACTERS_PER_TOKEN, changes)
+        return cls(call, request, key, len(text) // CHARACTERS_PER_TOKEN, changes)
 
     def picks(self, reply: Reply) -> tuple[str, ...]:
         # A model may call a tool that is gone, if the conversation names it. That is no longer the same pick.
@@ -51,6 +51,7 @@ class Pair:
             tag=tag,
             event_id=f"shadow:{tag}:{self.call.query_id}",
             trace_id=None,
+            deferred=reply is not None and reply.margin is not None and reply.margin < min_margin,
             unmatched=reply is None or reply.failure is not None,
         )
 

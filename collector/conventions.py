@@ -10,7 +10,7 @@ EvaluationUse = Literal["gold", "feedback", "judge", "gold-inverted", "feedback-
 STATED_FIELDS = tuple(
     name
     for name in (*Decision.__struct_fields__, "samples")
-    if name not in ("trace_id", "span_id", "unmatched", "sample_rate", "trajectory")
+    if name not in ("trace_id", "span_id", "unmatched", "sample_rate", "trajectory", "asked")
 )
 MAX_POOL_SIZE = 2**53
 

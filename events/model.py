@@ -109,6 +109,7 @@ class Decision(Struct, frozen=True, omit_defaults=True, gc=False):
     deferred: bool = False  # it was left to someone else, and `chosen` is at most a suggestion
     shortlist: tuple[Name, ...] = ()
     trajectory: Trajectory | None = None
+    asked: bool = False  # `sample` drew it, as an export says
 
     @property
     def violates(self) -> bool:

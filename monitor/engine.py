@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from random import Random
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol, TypeVar
 
 from pickwatch.monitor.batch import Batch, Receipt
 from pickwatch.monitor.config import Rules
@@ -27,6 +27,7 @@ from pickwatch.monitor.storage.sqlite import Store
 from pickwatch.monitor.times import CLOCK_SLACK
 from pickwatch.monitor.verdicts.read_model import CHECKPOINT_SECONDS, ReadModel
 
+T = TypeVar("T")
 FILE_NAME = "pickwatch.sqlite"
 # Without a disk, the oldest records go early once they fill this much. It holds about a million decisions.
 MEMORY_BUDGET = 512 * 2**20
@@ -54,6 +55,9 @@ class Backend(Protocol):
     def reset(self, emptied: list[Series], now: float) -> None: ...
 
     def sample(self, tag: str, share: float, rng: Random) -> list[Outcome]: ...
+
+    def records(self, tag: str | None) -> Iterator[dict[bytes, Any]]:
+        """In parts, the stored records that an export of a tag, or of all tags, needs."""
 
     def maintain(self, now: float) -> bool:
         """Do a little upkeep, and say whether more is due at once."""
@@ -118,12 +122,19 @@ class Engine(Backend):
                 raise
 
     def sample(self, tag: str, share: float, rng: Random) -> list[Outcome]:
-        parts, drawn = self._pipeline.sample(tag, share, rng), list[Outcome]()
+        return [
+            each for part in self._between_writes(self._pipeline.sample(tag, share, rng)) for each in part
+        ]
+
+    def records(self, tag: str | None) -> Iterator[dict[bytes, Any]]:
+        return self._between_writes(self._pipeline.records(tag))
+
+    def _between_writes(self, parts: Iterator[T]) -> Iterator[T]:
         while True:
             with self.lock, self.store.transaction():
                 if (part := next(parts, None)) is None:
-                    return drawn
-            drawn += part
+                    return
+            yield part
             time.sleep(0)  # a lock is not fair, so a waiting writer needs this chance to take it
 
     def queries(self, series: Series) -> Iterable[UnitRecord]:

@@ -5,17 +5,18 @@ import os
 import threading
 import time
 import weakref
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from random import Random
 from typing import TypeVar
 
 from msgspec.structs import replace
 
-from pickwatch.events.errors import BadInputError
-from pickwatch.events.model import Decision, Disagreement
+from pickwatch.events.errors import BadInputError, UnavailableError
+from pickwatch.events.model import Decision, Disagreement, Label
 from pickwatch.monitor.batch import Batch, Receipt
 from pickwatch.monitor.engine import Backend, Engine
+from pickwatch.monitor.export import Export
 from pickwatch.monitor.pipeline.labels import decision_of
 from pickwatch.monitor.pipeline.outcome import Outcome, Series
 from pickwatch.monitor.sampling import MAX_SAMPLE, USUAL_SAMPLE, Lot, Sampler, next_sheet
@@ -106,6 +107,13 @@ class LiveMonitor:
         """The queries to answer first, of those on which a paired tag differs from its baseline."""
         _check_size(n)
         return self._read_model.disagreements(tag, selector, baseline, self._clock())[:n]
+
+    def export(self, tag: str | None = None, *, selector: str | None = None) -> Iterator[Decision | Label]:
+        """The decisions within the retention with their merged labels, and the answers to queries."""
+        if doubt := self._doubt():
+            raise UnavailableError(f"an export could lack decisions: {doubt}")
+        now = self._clock()
+        return Export(self._read_model.counts(now), tag, selector, now).lines(self._backend.records(tag))
 
     def unready(self) -> str | None:
         """Why requests should not be sent here at present, if there is a reason."""

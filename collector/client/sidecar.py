@@ -1,14 +1,17 @@
 """Talks to a running sidecar."""
 
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import closing, suppress
 from typing import TypeVar
 
 import msgspec
 from msgspec import Struct
+from urllib3.exceptions import HTTPError
 
 from pickwatch.collector.client import fact_wire
 from pickwatch.collector.client.http import RETRY, Service, authorization
+from pickwatch.events.errors import UnavailableError
 from pickwatch.events.model import Decision, Disagreement
 from pickwatch.monitor.traces.facts import Reading
 from pickwatch.monitor.verdicts.status import SeriesStatus, Snapshot
@@ -93,6 +96,23 @@ class Client(Service):
     ) -> list[Disagreement]:
         query = {"tag": tag, "n": str(n), "selector": selector, "baseline": baseline}
         return self._ask("/v1/disagreements", list[Disagreement], query=query)
+
+    def export(self, tag: str | None, selector: str | None) -> Iterator[bytes]:
+        """Its lines as they come."""
+        fields = {name: value for name, value in (("tag", tag), ("selector", selector)) if value is not None}
+        headers = _bearer("PICKWATCH_READ_TOKEN")
+        response = self.request("GET", "/v1/export", fields=fields, headers=headers, preload_content=False)
+        with closing(response), suppress(HTTPError):
+            if response.status != 200:
+                problem = _decoded(response.data, _Problem)
+                raise self.failure(
+                    response.status, "/v1/export", problem.message if problem else "not a sidecar?"
+                )
+            for line in response:
+                if line == b"\n":
+                    return
+                yield line
+        raise UnavailableError(f"the export from {self.place} was cut short: its log may say why")
 
     def _administer(self, path: str, tag: str, selector: str | None) -> list[ChangedSeries]:
         body = msgspec.json.encode({"tag": tag, "selector": selector})

@@ -1,14 +1,16 @@
 """One replica: it takes any input, works on its share of the partitions, and follows all the counts."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Collection, Iterable, Sequence
-from contextlib import ExitStack
+from collections.abc import Awaitable, Callable, Collection, Iterable, Iterator, Sequence
+from contextlib import ExitStack, closing
 from pathlib import Path
 from random import Random
 from tempfile import TemporaryDirectory
+from typing import Any
 
 from aiokafka import AIOKafkaConsumer, ConsumerRebalanceListener, TopicPartition
 from aiokafka.coordinator.assignors.sticky.sticky_assignor import StickyPartitionAssignor
+from aiokafka.errors import KafkaError
 
 from pickwatch.events.errors import UnavailableError
 from pickwatch.monitor.batch import Batch, Receipt
@@ -17,6 +19,7 @@ from pickwatch.monitor.counts.changes import Changes
 from pickwatch.monitor.counts.registry import after_resets
 from pickwatch.monitor.engine import Backend, Health
 from pickwatch.monitor.kafka import clients
+from pickwatch.monitor.kafka.changelog import Changelog
 from pickwatch.monitor.kafka.follower import Follower
 from pickwatch.monitor.kafka.messages import Entry, Work, pack
 from pickwatch.monitor.kafka.publisher import Publisher
@@ -25,6 +28,7 @@ from pickwatch.monitor.kafka.topics import INPUT, JOURNAL, prepare_topics
 from pickwatch.monitor.kafka.worker import Worker
 from pickwatch.monitor.pipeline.outcome import Outcome, Series
 from pickwatch.monitor.pipeline.records import StageInputs
+from pickwatch.monitor.pipeline.stages import Pipeline
 from pickwatch.monitor.refused_input import RefusedInput
 from pickwatch.monitor.storage.sqlite import Store
 from pickwatch.monitor.transport.loops import new_event_loop
@@ -87,6 +91,20 @@ class Replica(Backend):
             return [each for worker in workers for each in await worker.sample(tag, share, rng)]
 
         return self._publisher.run(drawn())
+
+    def records(self, tag: str | None) -> Iterator[dict[bytes, Any]]:
+        """From a fresh copy of each partition in turn, so that any replica has all, and no worker waits."""
+        for partition in range(self._partitions):
+            with (
+                TemporaryDirectory(prefix="export-", dir=self._directory) as folder,
+                closing(Store(Path(folder) / "copy.sqlite", is_copy=True)) as store,
+            ):
+                pipeline = Pipeline(store, index_responses=False)
+                try:
+                    asyncio.run(Changelog(self._kafka, partition, store).restore())
+                except KafkaError as error:
+                    raise UnavailableError(f"partition {partition} could not be read: {error!r}") from error
+                yield from pipeline.records(tag)
 
     def maintain(self, now: float) -> bool:
         self._follower.refresh_registry(now)

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from pickwatch.events.model import Decision
 from pickwatch.monitor.pipeline.context import Context
-from pickwatch.monitor.pipeline.labels import inline_labels, merged, pick_of, standing
+from pickwatch.monitor.pipeline.labels import details_of, inline_labels, merged, pick_of, standing
 from pickwatch.monitor.pipeline.outcome import Outcome, ReceivedLabel, ReportedDecision, Series, UnjoinedLabel
 from pickwatch.monitor.pipeline.records import DecisionRecord, DecisionUpdate
 from pickwatch.monitor.traces.attach import fits
@@ -22,7 +22,11 @@ def update_decision(record: DecisionRecord, update: DecisionUpdate, context: Con
     for decision in update.events:
         _merge_event(
             record.reports,
-            ReportedDecision(pick_of(decision, context.now), inline_labels(decision, context.now)),
+            ReportedDecision(
+                pick_of(decision, context.now),
+                inline_labels(decision, context.now),
+                details=details_of(decision),
+            ),
             context,
         )
     last_reset = (

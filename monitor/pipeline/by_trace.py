@@ -15,7 +15,14 @@ from pickwatch.events.model import UNTAGGED, Decision
 from pickwatch.monitor.pipeline.by_decision import outcome_of
 from pickwatch.monitor.pipeline.by_unit import drawn_in_run
 from pickwatch.monitor.pipeline.context import Context
-from pickwatch.monitor.pipeline.labels import by_slot, inline_labels, pick_of, says_wrong, standing
+from pickwatch.monitor.pipeline.labels import (
+    by_slot,
+    details_of,
+    inline_labels,
+    pick_of,
+    says_wrong,
+    standing,
+)
 from pickwatch.monitor.pipeline.outcome import (
     ReceivedLabel,
     ReportedDecision,
@@ -50,7 +57,8 @@ def update_trace(trace_id: bytes, record: TraceRecord, update: TraceUpdate, cont
         if not found[at].is_named or span_of(reports[0].pick.event_id):
             outcomes.append(outcome_of(reports, (), context))
         else:
-            record.forwarded += reports
+            details = details_of(found[at].decision)
+            record.forwarded += [replace(each, details=details) for each in reports]
     record.outcomes = context.revise(record.outcomes, outcomes)
     if unjoined or record.unjoined:
         record.unjoined = context.revise_unjoined(record.unjoined, unjoined)

@@ -40,6 +40,15 @@ Slot = Literal["gold", "feedback", "judge_wrong", "routed_ok", "forced_ok", "ask
 _THRESHOLDS: Final = 2**56  # a sampler keeps the traces whose random number is at least its threshold
 _NO_SUBJECT: Final = astuple(Label())[: Label.__struct_fields__.index("ts")]
 _inline_values: Final = attrgetter(*Label.__struct_fields__[len(_NO_SUBJECT) :])
+_NO_DETAILS: Final = Decision(None)
+_IN_AN_OUTCOME: Final = {
+    name: getattr(_NO_DETAILS, name)
+    for name in (
+        *("also_chosen", "deferred", "shortlist", "trajectory", "pool_size", "forced", "unmatched"),
+        *("selector", "tag", "event_id", "query_id", "asked"),
+        *Label.__struct_fields__[len(_NO_SUBJECT) :],
+    )
+}
 _SILENT: Final = ReceivedLabel(Label(), 0.0)
 _NO_HOLDERS: Final[dict[Slot, ReceivedLabel]] = dict.fromkeys(get_args(Slot), _SILENT)
 _encode: Final = msgspec.msgpack.Encoder(enc_hook=str).encode
@@ -99,6 +108,7 @@ def as_line(decision: Decision, outcome: Outcome) -> Decision:
         judge_name=labels.judge_name,
         routed_ok=labels.routed_ok,
         forced_ok=labels.forced_ok,
+        asked=labels.asked,
     )
 
 
@@ -122,10 +132,31 @@ def decision_of(pick: Pick) -> Decision:
     )
 
 
+def details_of(decision: Decision) -> Decision | None:
+    """What `with_details` needs beside its pick, if anything."""
+    rest = replace(decision, chosen=decision.chosen if decision.deferred else None, **_IN_AN_OUTCOME)
+    return None if rest == _NO_DETAILS else rest
+
+
+def with_details(pick: Pick, details: Decision | None) -> Decision:
+    """The whole decision, without its labels. `details` may be more than `details_of` keeps."""
+    known = decision_of(pick)
+    own = {name: getattr(known, name) for name in _IN_AN_OUTCOME}
+    own |= {
+        "pool_size": pick.pool_size,
+        "forced": pick.forced,
+        "unmatched": pick.unmatched,
+        "trajectory": pick.trajectory,
+    }
+    whole = replace(details or known, **own)
+    return whole if pick.is_deferred else replace(whole, chosen=known.chosen)
+
+
 def inline_labels(decision: Decision, received: float) -> tuple[ReceivedLabel, ...]:
     """The label that an event carries on itself, if any."""
     label = Label(*_NO_SUBJECT, *_inline_values(decision))
-    return (ReceivedLabel(label, received, delayed=False),) if slots_of(label) else ()
+    own = (ReceivedLabel(label, received, delayed=False),) if slots_of(label) else ()
+    return (*own, ReceivedLabel(Label(asked=True), received, delayed=False)) if decision.asked else own
 
 
 def standing(labels: list[ReceivedLabel]) -> list[ReceivedLabel]:

@@ -8,7 +8,7 @@ from typing import Any, Final, TypeVar
 from pickwatch.events.identity import EVENT_UNIT, TRACE_UNIT, numbered
 from pickwatch.events.model import Decision, Label
 from pickwatch.monitor.pipeline.by_decision import update_decision
-from pickwatch.monitor.pipeline.by_query import carried_over, with_targets
+from pickwatch.monitor.pipeline.by_query import TARGETS, carried_over, with_targets
 from pickwatch.monitor.pipeline.by_response import update_response
 from pickwatch.monitor.pipeline.by_trace import update_trace
 from pickwatch.monitor.pipeline.by_unit import (
@@ -16,6 +16,7 @@ from pickwatch.monitor.pipeline.by_unit import (
     as_pair,
     representatives,
     route_to_unit,
+    series_key,
     update_unit,
 )
 from pickwatch.monitor.pipeline.context import Context
@@ -37,6 +38,7 @@ from pickwatch.monitor.pipeline.routing import (
     decision_update,
     response_update,
 )
+from pickwatch.monitor.storage.scan import Scan
 from pickwatch.monitor.storage.sqlite import Store
 from pickwatch.monitor.storage.tables import Table
 from pickwatch.monitor.times import DAY
@@ -115,6 +117,17 @@ class Pipeline:
                 yield [
                     each for record in records for each in _standing(record) if _is_askable(each.pick, tag)
                 ]
+
+    def records(self, tag: str | None) -> Iterator[dict[bytes, Any]]:
+        """In parts, as they were when the first was read: the targets of queries, and what has outcomes."""
+        scans: list[tuple[Table[Any], Scan]] = [
+            (each, each.begin_scan()) for each in (self._traces, self._decisions)
+        ]
+        yield self.queries.scan(series_key(TARGETS))
+        name = (tag or "").encode()
+        for table, scan in scans:
+            while (rows := scan.part()) is not None:
+                yield table.decoded([row for row in rows if name in row[1]])
 
     def _keep_targets(self, updates: dict[bytes, list[Label]], context: Context) -> None:
         """A target is saved anew whenever its query is replayed, so it lasts for as long as it is used."""

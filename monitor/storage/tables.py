@@ -6,6 +6,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterable, Iterator
 from random import Random
 from typing import Any, ClassVar, Final, Generic, TypeVar
+from weakref import WeakSet
 
 import msgspec
 import numpy as np
@@ -13,6 +14,7 @@ import numpy as np
 from pickwatch.monitor.storage.disk_index import as_json
 from pickwatch.monitor.storage.integrity import DamagedError, add_checksums, checksum, verified
 from pickwatch.monitor.storage.key_index import KeyIndex
+from pickwatch.monitor.storage.scan import Scan
 
 T = TypeVar("T")
 Row = tuple[bytes, float, bytes]  # a key, when it was saved, and the packed record
@@ -73,7 +75,7 @@ class Table(ABC, Generic[T]):
             size = min(step, last + 1 - start)
             ids = start + np.sort(draw.choice(size, draw.binomial(size, share), replace=False))
             yield list(
-                self._decoded(self._db.execute(query, (as_json(ids.tolist()), _encode(holding)))).values()
+                self.decoded(self._db.execute(query, (as_json(ids.tolist()), _encode(holding)))).values()
             )
 
     def oldest(self) -> float | None:
@@ -110,9 +112,9 @@ class Table(ABC, Generic[T]):
 
     def _with_ids(self, ids: list[int]) -> dict[bytes, T]:
         query = f"{self._rows} WHERE id IN (SELECT value FROM json_each(?))"
-        return self._decoded(self._db.execute(query, (as_json(ids),)))
+        return self.decoded(self._db.execute(query, (as_json(ids),)))
 
-    def _decoded(self, rows: Iterable[tuple[Any, Any, Any]]) -> dict[bytes, T]:
+    def decoded(self, rows: Iterable[tuple[Any, Any, Any]]) -> dict[bytes, T]:
         records: dict[bytes, T] = {}
         for key, value, expected in rows:
             try:
@@ -134,7 +136,7 @@ class OrderedTable(Table[T]):
         found: dict[bytes, T] = {}
         for chunk in _chunks(list(keys)):
             query = f"{self._rows} WHERE key IN ({','.join('?' * len(chunk))})"
-            found |= self._decoded(self._db.execute(query, chunk))
+            found |= self.decoded(self._db.execute(query, chunk))
         return found
 
     def put(self, rows: list[Row]) -> None:
@@ -147,7 +149,7 @@ class OrderedTable(Table[T]):
     def scan(self, prefix: bytes = b"") -> dict[bytes, T]:
         """The records whose keys begin with a prefix, by the rest of the key."""
         rows = self._db.execute(f"{self._rows} WHERE key BETWEEN ? AND ?", (prefix, prefix + b"\xff" * 64))
-        return {key.removeprefix(prefix): record for key, record in self._decoded(rows).items()}
+        return {key.removeprefix(prefix): record for key, record in self.decoded(rows).items()}
 
 
 class LargeTable(Table[T]):
@@ -156,6 +158,11 @@ class LargeTable(Table[T]):
     def __init__(self, db: sqlite3.Connection, name: str, record: type[T], written: Written | None) -> None:
         super().__init__(db, name, record, written)
         self.key_index = KeyIndex(db, name)
+        self._scans: WeakSet[Scan] = WeakSet()
+
+    def begin_scan(self) -> Scan:
+        self._scans.add(scan := Scan(self._db, self._name))
+        return scan
 
     def load(self, keys: Collection[bytes]) -> dict[bytes, T]:
         ids = self.key_index.find(keys)
@@ -164,6 +171,8 @@ class LargeTable(Table[T]):
     def put(self, rows: list[Row]) -> None:
         keys = [key for key, _, _ in rows]
         if replaced := self.key_index.find(keys):
+            for scan in self._scans:
+                scan.keep(replaced)
             statement = f"DELETE FROM {self._name} WHERE id IN (SELECT value FROM json_each(?))"
             self._db.execute(statement, (as_json(replaced),))
         row_id = self.key_index.place(keys)

@@ -2,7 +2,7 @@
 
 import math
 from collections import OrderedDict
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from copy import copy
 
 from msgspec import Struct, field
@@ -58,7 +58,7 @@ class TraceBuffer:
         excess = len(self._open) - MAX_OPEN_TRACES
         due = [key for age, (key, trace) in enumerate(self._open.items()) if trace.due <= now or age < excess]
         joined = [self._join(trace_id) for trace_id in due]  # all of them first, so that each series is known
-        return [line for lines, missed in joined for line in (*lines, *self._unmatched(missed))]
+        return [line for lines, missed in joined for line in (*lines, *unmatched_lines(missed, self._series))]
 
     def flush(self) -> list[Decision]:
         return self.settled(math.inf)
@@ -82,25 +82,39 @@ class TraceBuffer:
         ]
         trace.written.update(*(each.span_ids for each in found))
         self._series.update(reports[0].pick.series for reports in reported)
-        missed = []
-        for label in unjoined:
-            event_id = f"{trace_id.hex()}:{label.state}-{label.kind or 'target'}"
-            if label.target and event_id not in trace.written:
-                trace.written.add(event_id)
-                ts = min(span.start for span in record.spans) or None
-                line = Decision(None, target=label.target, tag=label.tag, event_id=event_id, ts=ts)
-                missed.append((line, label))
+        missed = [
+            each
+            for each in unmatched_targets(trace_id, record, unjoined)
+            if each[0].event_id not in trace.written
+        ]
+        trace.written.update(line.event_id for line, _ in missed)
         return lines, missed
 
-    def _unmatched(self, missed: list[tuple[Decision, UnjoinedLabel]]) -> Iterator[Decision]:
-        """Without these lines, a version that stops calling tools would look perfect in a file."""
-        for line, label in missed:
-            whose = label.selector, label.service, label.kind
-            owners = sorted(
-                each for each, tag in self._series if tag == label.tag and could_own(each, *whose)
+
+def unmatched_targets(
+    trace_id: bytes, record: TraceRecord, unjoined: list[UnjoinedLabel]
+) -> list[tuple[Decision, UnjoinedLabel]]:
+    missed: dict[str, tuple[Decision, UnjoinedLabel]] = {}
+    for label in unjoined:
+        event_id = f"{trace_id.hex()}:{label.state}-{label.kind or 'target'}"
+        if label.target and event_id not in missed:
+            ts = min(span.start for span in record.spans) or None
+            missed[event_id] = (
+                Decision(None, target=label.target, tag=label.tag, event_id=event_id, ts=ts),
+                label,
             )
-            for selector in owners or [meant_for(*whose)] * (label.state == "unmatched"):
-                yield replace(line, selector=selector, unmatched=True)
+    return list(missed.values())
+
+
+def unmatched_lines(
+    missed: list[tuple[Decision, UnjoinedLabel]], series: Collection[Series]
+) -> Iterator[Decision]:
+    """Without these lines, a version that stops calling tools would look perfect in a file."""
+    for line, label in missed:
+        whose = label.selector, label.service, label.kind
+        owners = sorted(each for each, tag in series if tag == label.tag and could_own(each, *whose))
+        for selector in owners or [meant_for(*whose)] * (label.state == "unmatched"):
+            yield replace(line, selector=selector, unmatched=True)
 
 
 def decisions_in(readings: Iterable[Reading]) -> list[Decision]:

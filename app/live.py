@@ -32,6 +32,7 @@ if TYPE_CHECKING:
     from prometheus_client import CollectorRegistry
     from prometheus_client.registry import Collector
 
+    from pickwatch.exporters.page.commands import WritePort
     from pickwatch.exporters.read_server import ReadServer
 
 
@@ -57,6 +58,7 @@ class Monitor(LiveMonitor):
     ) -> None:
         engine = backend or Engine(Rules(**rules), state_directory(state), index_responses=index_responses)
         super().__init__(engine, clock)
+        self._directory = state_directory(state)
         self._servers: list[ReadServer] = []
 
     def record(self, chosen: str | int | None, pool_size: int | None = None, **fields: Any) -> None:
@@ -89,10 +91,11 @@ class Monitor(LiveMonitor):
         *collectors: "Collector",
         token: str | None = None,
         tls: "SSLContext | None" = None,
+        write_port: "WritePort | None" = None,
     ) -> str:
         """Serve the live page, /metrics and the other read routes from a thread. Returns the HOST:PORT.
 
-        With a `token`, every route but the health checks needs it.
+        With a `token`, every route but the health checks needs it. The page's commands name `write_port`.
         """
         from prometheus_client import ProcessCollector
 
@@ -102,7 +105,8 @@ class Monitor(LiveMonitor):
         host, port = split_address(address)
         check_token(token)
         access = Access(token, is_loopback(host))
-        api = ReadApi(self, self._history, access, ProcessCollector(registry=None), *collectors)
+        process = ProcessCollector(registry=None)
+        api = ReadApi(self, self._history, access, process, *collectors, write_port=write_port)
         self._history.follow()
         self._servers.append(ReadServer(api, host, port, tls))
         return join_address(host, self._servers[-1].server_port)
@@ -121,7 +125,7 @@ class Monitor(LiveMonitor):
 
     @cached_property
     def _history(self) -> History:
-        return History(self)
+        return History(self, self._directory)
 
     def _take(self, batch: Batch) -> None:
         if refusals := self.ingest([batch])[0].refusals:

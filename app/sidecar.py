@@ -24,6 +24,7 @@ from pickwatch.collector.receivers.recording import RecordingReader
 from pickwatch.events.errors import BadInputError, PickwatchError
 from pickwatch.exporters.event_file import EventFile
 from pickwatch.exporters.forwarding.forwarder import Forwarder
+from pickwatch.exporters.page.commands import WritePort
 from pickwatch.exporters.prometheus.archive import ArchiveCollector
 from pickwatch.live import Monitor
 from pickwatch.monitor.batch import Destination
@@ -54,7 +55,7 @@ class Sidecar:
         # Closed in the reverse order, so that each part drains into the next.
         with ExitStack() as self._stack:
             enter = self._stack.enter_context
-            self.monitor = enter(Monitor(backend=_backend(serving, rules, conventions, kafka)))
+            self.monitor = enter(Monitor(serving.state, backend=_backend(serving, rules, conventions, kafka)))
             self._loop = enter(_event_loop())
             count, forward, on_stored = self.monitor.count, None, None
             if serving.forward:
@@ -74,7 +75,10 @@ class Sidecar:
             # Last, since it is what says that the sidecar is ready.
             with _listening("--metrics", serving.metrics):
                 tls = self._tls if serving.read_tls else None
-                self.metrics = self.monitor.serve(serving.metrics, archive, token=serving.read_token, tls=tls)
+                writes = WritePort(f"{'https' if self._tls else 'http'}://{self.http}", bool(serving.token))
+                self.metrics = self.monitor.serve(
+                    serving.metrics, archive, token=serving.read_token, tls=tls, write_port=writes
+                )
             self._running = self._stack.pop_all()
 
     def close(self) -> None:

@@ -1,20 +1,25 @@
 """What the engine does not keep: when each verdict began, and how its intervals moved."""
 
+import gzip
 import logging
 import math
 import struct
 import threading
 import time
-from collections.abc import Mapping
+import zlib
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from operator import attrgetter
+from pathlib import Path
 from typing import Self
 
 import numpy as np
-from msgspec import Struct
+from msgspec import Struct, msgpack
 from numpy.typing import NDArray
 
 from pickwatch.estimators.counts import Verdict
+from pickwatch.events.atomic import replacing
 from pickwatch.monitor.live import LiveMonitor
 from pickwatch.monitor.pipeline.outcome import Series
 from pickwatch.monitor.verdicts.status import SeriesStatus, Snapshot
@@ -23,28 +28,33 @@ from pickwatch.monitor.verdicts.status import SeriesStatus, Snapshot
 MAX_POINTS = 96
 _figures = attrgetter("eps", "eps_lo", "eps_hi", "d_eps", "d_eps_lo", "d_eps_hi")
 _COLUMNS = 7
+_CHANGE = [4, 5, 6]
 _ROW = struct.Struct(f"{_COLUMNS}d")
 MAX_AGE_SECONDS = 1.0
 FEW_SERIES = 100
 _LEAST_PAUSE_SECONDS = 1.0
 _SHARE_OF_A_CORE = 0.02
+# A later layout takes another name. The charts are no evidence, so they need not survive every crash.
+FILE_NAME = "charts-1.msgpack.gz"
+_LEAST_SAVE_SECONDS, _SAVED_BYTES_A_SECOND = 10.0, 100_000
 _logger = logging.getLogger("pickwatch")
 
 Points = NDArray[np.float64]
 
 
-class Trail(Struct, frozen=True, gc=False):
+class Trail(Struct, frozen=True, gc=False, array_like=True):
     """The past of one series, over the whole time that it was watched."""
 
     verdict: Verdict
     since: float
     saw_it_begin: bool  # otherwise the verdict is older than `since`
     rows: bytes  # packed, since every look extends every trail, and few are ever drawn
+    baseline: str | None
     spacing: float = 0.2
 
     @classmethod
     def starting(cls, status: SeriesStatus, now: float, *, watching: bool) -> Self:
-        return cls(status.decision, now, watching, _row(status, now))
+        return cls(status.decision, now, watching, _row(status, now), status.baseline)
 
     def extended(self, status: SeriesStatus, now: float, *, watching: bool) -> Self:
         rows, spacing, size = self.rows, self.spacing, _ROW.size
@@ -56,10 +66,16 @@ class Trail(Struct, frozen=True, gc=False):
         if len(rows) >= MAX_POINTS * size:
             points = _points(rows)[::2]
             rows, spacing = points.tobytes(), float(now - points[0, 0]) / len(points)
+        if status.baseline != self.baseline:  # the changes against another one are no part of this line
+            points = _points(rows).copy()
+            points[:, _CHANGE] = math.nan
+            rows = points.tobytes()
         since, saw_it_begin = (
             (self.since, self.saw_it_begin) if status.decision is self.verdict else (now, watching)
         )
-        return type(self)(status.decision, since, saw_it_begin, rows + _row(status, now), spacing)
+        return type(self)(
+            status.decision, since, saw_it_begin, rows + _row(status, now), status.baseline, spacing
+        )
 
     @property
     def points(self) -> Points:
@@ -74,7 +90,7 @@ class Trail(Struct, frozen=True, gc=False):
     @property
     def change(self) -> Points:
         """The same for the change in ε."""
-        return self.points[:, [0, 4, 5, 6]]
+        return self.points[:, [0, *_CHANGE]]
 
 
 @dataclass(frozen=True)
@@ -82,14 +98,26 @@ class Present:
     snapshot: Snapshot
     trails: Mapping[Series, Trail]
     unready: str | None
+    _everything: Callable[[], Snapshot]
+
+    def began(self, status: SeriesStatus) -> float | None:
+        """When a series' verdict began, if that was seen."""
+        trail = self.trails.get((status.selector, status.tag))
+        return trail.since if trail and trail.saw_it_begin else None
+
+    @cached_property
+    def with_idle(self) -> Snapshot:
+        """Only the page lists the idle series, so they are worked out when it asks."""
+        return self._everything() if self.snapshot.idle else self.snapshot
 
 
 class History:
-    """Lasts as long as the process. It takes the snapshots, which all readers share."""
+    """It takes the snapshots, which all readers share. With a directory, it outlasts the process."""
 
-    def __init__(self, monitor: LiveMonitor) -> None:
+    def __init__(self, monitor: LiveMonitor, directory: Path | None = None) -> None:
         self._monitor = monitor
-        self._trails: dict[Series, Trail] = {}
+        self._file = directory / FILE_NAME if directory else None
+        self._trails = _restored(self._file) if self._file else {}
         self._watching = False
         self._lock = threading.Lock()
         self._latest: Present | None = None
@@ -109,12 +137,13 @@ class History:
     def _take(self) -> Present:
         unready = self._monitor.unready()
         snapshot = self._monitor.snapshot(include_idle=False)
-        if unready is not None:  # a replica that is catching up passes through verdicts that never held
+        # A replica that is catching up passes through verdicts that never held, and doubt hides them.
+        if unready is not None or snapshot.doubt is not None:
             self._watching = False
-            return Present(snapshot, {}, unready)
+            return Present(snapshot, {}, unready, self._monitor.snapshot)
         trails = {(each.selector, each.tag): self._trail(each, snapshot.time) for each in snapshot.series}
         self._trails, self._watching = trails, True
-        return Present(snapshot, trails, None)
+        return Present(snapshot, trails, None, self._monitor.snapshot)
 
     def follow(self) -> None:
         """Keep looking from a thread, so that there is a past to show when someone first asks."""
@@ -126,6 +155,18 @@ class History:
         self._closing.set()
         if self._follower.is_alive():
             self._follower.join()
+            self._save()
+
+    def _save(self) -> int:
+        if self._file is None:
+            return 0
+        packed = gzip.compress(msgpack.encode(self._trails), compresslevel=0)  # for its checksum
+        try:
+            with replacing(self._file) as file:
+                file.write(packed)
+        except OSError as error:
+            _logger.warning("the page's charts were not saved: %s", error)
+        return len(packed)
 
     def _trail(self, status: SeriesStatus, now: float) -> Trail:
         if known := self._trails.get((status.selector, status.tag)):
@@ -133,7 +174,7 @@ class History:
         return Trail.starting(status, now, watching=self._watching)
 
     def _follow(self) -> None:
-        cost = 0.0
+        cost, next_save = 0.0, time.monotonic() + _LEAST_SAVE_SECONDS
         while not self._closing.wait(max(_LEAST_PAUSE_SECONDS, cost / _SHARE_OF_A_CORE)):
             start = time.thread_time()
             try:
@@ -141,6 +182,18 @@ class History:
             except Exception:
                 _logger.exception("the history missed a reading")
             cost = time.thread_time() - start
+            if time.monotonic() >= next_save:
+                next_save = time.monotonic() + max(_LEAST_SAVE_SECONDS, self._save() / _SAVED_BYTES_A_SECOND)
+
+
+def _restored(file: Path) -> dict[Series, Trail]:
+    try:
+        return msgpack.decode(gzip.decompress(file.read_bytes()), type=dict[Series, Trail])
+    except FileNotFoundError:
+        return {}
+    except (OSError, ValueError, EOFError, zlib.error) as error:
+        _logger.warning("the page's charts begin again, since %s cannot be read: %s", file, error)
+        return {}
 
 
 def _row(status: SeriesStatus, now: float) -> bytes:

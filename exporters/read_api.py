@@ -9,6 +9,7 @@ from http import HTTPStatus
 from typing import NamedTuple, TypeVar
 from urllib.parse import parse_qsl
 from wsgiref.types import StartResponse, WSGIEnvironment
+from wsgiref.util import application_uri
 
 import msgspec
 from prometheus_client.registry import Collector
@@ -18,6 +19,8 @@ from pickwatch.events.errors import BadInputError, UnavailableError
 from pickwatch.exporters import flagger
 from pickwatch.exporters.history import History
 from pickwatch.exporters.page import view
+from pickwatch.exporters.page.commands import Commands, WritePort
+from pickwatch.exporters.page.listing import Filter
 from pickwatch.exporters.prometheus.exposition import MetricsApp
 from pickwatch.monitor.live import LiveMonitor
 from pickwatch.monitor.transport.tokens import bears
@@ -29,6 +32,7 @@ _HEADERS = [
     ("Content-Security-Policy", view.CONTENT_SECURITY_POLICY),
     ("X-Content-Type-Options", "nosniff"),
 ]
+_HTML = "text/html; charset=utf-8"
 _PROBES = ("/healthz", "/readyz")  # a kubelet has no token
 _WITH_IDS = ("/v1/sample", "/v1/disagreements")
 _CHALLENGES = [("WWW-Authenticate", 'Basic realm="pickwatch"'), ("WWW-Authenticate", "Bearer")]
@@ -68,6 +72,11 @@ class _StatusQuery(msgspec.Struct):
     idle: bool = False
 
 
+class _VersionQuery(msgspec.Struct):
+    tag: str
+    selector: str | None = None
+
+
 class _VerdictQuery(msgspec.Struct, forbid_unknown_fields=True):
     """A misspelt `baseline` must not quietly give the verdict against another tag."""
 
@@ -98,13 +107,19 @@ class _Route(NamedTuple):
 
 class ReadApi:
     def __init__(
-        self, monitor: LiveMonitor, history: History, access: Access, *collectors: Collector
+        self,
+        monitor: LiveMonitor,
+        history: History,
+        access: Access,
+        *collectors: Collector,
+        write_port: WritePort | None = None,
     ) -> None:
-        self._access = access
+        self._access, self._history, self._write_port = access, history, write_port
         self._monitor = monitor
         self._metrics = MetricsApp(history, *collectors)
         self._routes = {
-            "/": _Route(lambda _: _Reply(view.render(history.look()), "text/html; charset=utf-8")),
+            "/": _Route(self._overview),
+            "/version": _Route(self._version),
             "/healthz": _Route(lambda _: _json({"status": "ok"})),
             "/readyz": _Route(self._readiness),
             "/v1/status": _Route(self._status),
@@ -144,6 +159,18 @@ class ReadApi:
             return _message(HTTPStatus.BAD_REQUEST, str(error))
         except UnavailableError as error:
             return _message(HTTPStatus.SERVICE_UNAVAILABLE, str(error))
+
+    def _overview(self, environ: WSGIEnvironment) -> _Reply:
+        wanted = _query(environ, Filter)
+        return _Reply(view.overview(self._history.look(), self._commands(environ), wanted), _HTML)
+
+    def _version(self, environ: WSGIEnvironment) -> _Reply:
+        asked = _query(environ, _VersionQuery)
+        page = view.version(self._history.look(), self._commands(environ), asked.tag, asked.selector)
+        return _Reply(page, _HTML)
+
+    def _commands(self, environ: WSGIEnvironment) -> Commands:
+        return Commands(application_uri(environ).rstrip("/"), self._write_port, self._access.shows_ids)
 
     def _readiness(self, _: WSGIEnvironment) -> _Reply:
         if (reason := self._monitor.unready()) is not None:

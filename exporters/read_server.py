@@ -29,6 +29,7 @@ class ReadServer(ThreadingMixIn, WSGIServer):
         TCPServer.server_bind(self)
         self.server_name, self.server_port = self.socket.getsockname()[:2]
         self.setup_environ()
+        self.base_environ["HTTPS"] = "on" if self._tls else "off"
 
     def get_request(self) -> tuple[socket.socket, Any]:
         connection, address = self.socket.accept()

@@ -17,6 +17,7 @@ _LABEL_HEIGHT = 13.0
 class Mark:
     label: str | None  # None where it would overprint another
     y: float
+    is_zero: bool
 
 
 @dataclass(frozen=True)
@@ -60,7 +61,7 @@ def _labelled(levels: Mapping[str, float]) -> list[Mark]:
     marks: list[Mark] = []
     for label, y in levels.items():
         has_room = all(abs(y - other.y) >= _LABEL_HEIGHT for other in marks if other.label)
-        marks.append(Mark(label if has_room else None, round(y, 1)))
+        marks.append(Mark(label if has_room else None, round(y, 1), label == "0"))
     return marks
 
 

@@ -1,89 +1,89 @@
-"""Chooses what the page says, and in what order: the blocked first."""
+"""Fills the two pages: the table of all versions, and one version."""
 
+import re
 from collections import Counter
 from dataclasses import dataclass
 from importlib.resources import files
-from typing import Literal, get_args
+from typing import Any
+from urllib.parse import urlencode
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from pickwatch.estimators.counts import Verdict
 from pickwatch.exporters.history import Present, Trail
 from pickwatch.exporters.page.chart import Chart, chart
+from pickwatch.exporters.page.commands import Commands, Step
+from pickwatch.exporters.page.facts import blame, facts_of, in_short
+from pickwatch.exporters.page.listing import ROWS, Filter, Row, listing_of, rows_of
 from pickwatch.monitor.verdicts import wording
-from pickwatch.monitor.verdicts.status import Confusion, SeriesStatus, Snapshot
+from pickwatch.monitor.verdicts.status import SeriesStatus
 
-MAX_CARDS = 60
 CONTENT_SECURITY_POLICY = (
     "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self';"
-    " base-uri 'none'; form-action 'none'; frame-ancestors 'none'"
+    " base-uri 'none'; form-action 'self'; frame-ancestors 'none'"
 )
 ASSETS = {"page.css": "text/css", "page.js": "text/javascript", "icon.svg": "image/svg+xml"}
-
-Standing = Literal["block", "wait", "allow", "baseline"]
-_STANDINGS: dict[Verdict, Standing] = {
-    Verdict.BLOCK: "block",
-    Verdict.NEED_MORE_DATA: "wait",
-    Verdict.ALLOW: "allow",
-}
+_FEW = 4  # rows, which are then shown in full under the table
 _SPANS_OF_TIME = ((86_400, "d"), (3_600, "h"), (60, "min"))
 
 
 @dataclass(frozen=True)
 class Card:
-    status: SeriesStatus
-    standing: Standing
-    trail: Trail | None
-    rate: Chart | None
-    change: Chart | None
-
-    @property
-    def blame(self) -> list[tuple[str, Confusion | None]]:
-        """Each target that got worse, with the commonest wrong pick for it where that is known."""
-        commonest = {each.target: each for each in reversed(self.status.confusions)}
-        return [(target, commonest.get(target)) for target in self.status.regressed_targets]
+    row: Row
+    steps: list[Step]
+    trail: Trail | None = None
+    rate: Chart | None = None
+    change: Chart | None = None
 
 
-def render(present: Present) -> bytes:
-    snapshot = present.snapshot
-    baselines = {(status.selector, status.baseline) for status in snapshot.series}
-    standings = [(_standing(status, baselines), status) for status in snapshot.series]
-    standings.sort(key=lambda pair: (get_args(Standing).index(pair[0]), -(pair[1].last_label or 0) // 3_600))
-    cards = [
-        _card(status, standing, present.trails.get((status.selector, status.tag)), snapshot)
-        for standing, status in standings[:MAX_CARDS]
-    ]
-    selectors: dict[str, list[Card]] = {}
-    for card in cards:
-        selectors.setdefault(card.status.selector, []).append(card)
-    page = _templates.get_template("index.html").render(
-        snapshot=snapshot,
-        unready=present.unready,
-        count=Counter(standing for standing, _ in standings),
-        blocked=[card for card in cards if card.standing == "block"],
-        selectors=selectors,
-        left_out=len(standings) - len(cards),
+def overview(present: Present, commands: Commands, wanted: Filter) -> bytes:
+    rows = rows_of(present.with_idle.series)
+    listing = listing_of(rows, wanted)
+    blocked = [row for row in rows if row.standing == "block"]
+    return _render(
+        "index.html",
+        present,
+        commands,
+        wanted=wanted,
+        listing=listing,
+        count=Counter(row.standing for row in rows),
+        has_picks=any(row.status.selections for row in rows),
+        alarms=[_card(row, present, commands) for row in blocked[:3]],
+        shelved=[row for row in rows[len(blocked) :] if row.status.decision is Verdict.BLOCK],
+        cards=[_card(row, present, commands) for row in listing.rows] if listing.matching <= _FEW else [],
     )
-    return page.encode()
+
+
+def version(present: Present, commands: Commands, tag: str, selector: str | None) -> bytes:
+    own = [row for row in rows_of(present.with_idle.series) if row.status.tag == tag]
+    shown = [row for row in own if selector in (None, row.status.selector)][:ROWS]
+    cards = [_card(row, present, commands) for row in shown]
+    return _render("version.html", present, commands, tag=tag, cards=cards, others=len(own) - len(shown))
 
 
 def asset(name: str) -> bytes:
     return files(__package__).joinpath(name).read_bytes()
 
 
-def _standing(status: SeriesStatus, baselines: set[tuple[str, str | None]]) -> Standing:
-    has_no_rival = status.baseline in (None, status.tag) and (status.selector, status.tag) in baselines
-    is_undecided = status.decision is Verdict.NEED_MORE_DATA and status.labels_needed is None
-    return "baseline" if has_no_rival and is_undecided else _STANDINGS[status.decision]
+def _render(name: str, present: Present, commands: Commands, **more: Any) -> bytes:
+    page = _templates.get_template(name)
+    return page.render(snapshot=present.snapshot, unready=present.unready, commands=commands, **more).encode()
 
 
-def _card(status: SeriesStatus, standing: Standing, trail: Trail | None, snapshot: Snapshot) -> Card:
-    if trail is None:
-        return Card(status, standing, None, None, None)
+def _card(row: Row, present: Present, commands: Commands) -> Card:
+    snapshot, status = present.snapshot, row.status
+    rivals = (s for s in snapshot.series if s.tag == status.baseline and s.selector == status.selector)
+    steps = [] if status.retired or status.idle else commands.next_steps(status, next(rivals, None))
+    if (trail := present.trails.get((status.selector, status.tag))) is None:
+        return Card(row, steps)
     ceiling = {} if snapshot.max_eps is None else {f"max {snapshot.max_eps * 100:.3g}%": snapshot.max_eps}
     rate = chart(trail.rate, ceiling | {"0": 0.0}, floor=0.0)
     change = chart(trail.change, {f"δ +{snapshot.delta * 100:.3g}": snapshot.delta, "0": 0.0})
-    return Card(status, standing, trail, rate, change)
+    return Card(row, steps, trail, rate, change)
+
+
+def _link(status: SeriesStatus, tag: str | None = None) -> str:
+    return "version?" + urlencode({"tag": tag or status.tag, "selector": status.selector})
 
 
 def _span_of_time(seconds: float) -> str:
@@ -105,4 +105,10 @@ _templates.filters |= {
     "number": "{:,}".format,
     "of": lambda n, noun: f"{n:,} {noun if n == 1 else noun + 's'}",
     "points": lambda change: f"{change * 100:+.1f}".replace("-", "\N{MINUS SIGN}"),
+    "link": _link,
+    "facts": lambda status: list(facts_of(status)),
+    "blame": blame,
+    "in_short": in_short,
+    # Text and code in turn.
+    "at_code": re.compile(r"`((?:pickwatch |--)[^`]*|[a-z_]+)`").split,
 }

@@ -1,7 +1,8 @@
 """The metrics of a snapshot."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Any, get_args
+from collections.abc import Callable, Iterator, Sequence
+from operator import attrgetter
+from typing import Any, NamedTuple, get_args
 
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
@@ -67,6 +68,17 @@ _LABELLED_GAUGES: dict[str, tuple[tuple[str, ...], Rows, str]] = {
         lambda s: [(kind, 1) for kind in s.withheld],
         "What is wrong with the evidence, where that keeps a verdict back.",
     ),
+    "blocked_by": (
+        ("check",),
+        lambda s: [(check, 1) for check in s.blocked_by],
+        "The checks that give the verdict BLOCK.",
+    ),
+    "retired": ((), lambda s: [(1,)] * s.retired, "1 once the baseline has taken this version's place."),
+    "target_lost_to": (
+        ("target", "chosen"),
+        lambda s: [(each.target, each.lost_to, 1) for each in s.worse_targets[:10] if each.lost_to],
+        "For a target that got worse, the wrong pick that took the most of the rise.",
+    ),
     "baseline_info": (
         ("baseline",),
         lambda s: [(s.baseline, 1)] if s.baseline else (),
@@ -129,33 +141,57 @@ _COUNTERS = {
 }
 
 
+class SeriesGauge(NamedTuple):
+    name: str
+    text: str
+    further: tuple[str, ...] = ()  # its labels after the selector and the tag
+
+
+SERIES_GAUGES = [
+    *(SeriesGauge(f"pickwatch_{name}", text) for name, (_, text) in _GAUGES.items()),
+    *(SeriesGauge(f"pickwatch_{name}", text, more) for name, (more, _, text) in _LABELLED_GAUGES.items()),
+    SeriesGauge(
+        "pickwatch_verdict_start_timestamp_seconds",
+        "When the current verdict began, if this replica saw it begin.",
+        ("pickwatch_verdict",),
+    ),
+]
+_plain_values = attrgetter(*(field for field, _ in _GAUGES.values()))
+
+
 class SnapshotCollector(Collector):
-    def __init__(self, look: Callable[[], Present]) -> None:
-        self._look = look
+    def __init__(self, look: Callable[[], Present], *, with_series: bool = True) -> None:
+        self._look, self._with_series = look, with_series
 
     def collect(self) -> Iterator[Metric]:
-        return _metrics_of(self._look())
+        present = self._look()
+        if self._with_series:
+            yield from _series_metrics(present)
+        yield from _metrics_of(present)
+
+
+def rows_of(status: SeriesStatus, began: float | None) -> list[Sequence[tuple[Any, ...]]]:
+    """One series' rows for each of `SERIES_GAUGES`."""
+    return [
+        *[() if value is None else ((value,),) for value in _plain_values(status)],
+        *[rows(status) for _, rows, _ in _LABELLED_GAUGES.values()],
+        () if began is None else ((_STATES[status.decision], began),),
+    ]
+
+
+def _series_metrics(present: Present) -> list[GaugeMetricFamily]:
+    gauges = [
+        GaugeMetricFamily(g.name, g.text, labels=["selector", "tag", *g.further]) for g in SERIES_GAUGES
+    ]
+    for status in present.snapshot.series:
+        for gauge, rows in zip(gauges, rows_of(status, present.began(status)), strict=True):
+            for *labels, value in rows:
+                gauge.add_metric([status.selector, status.tag, *labels], value)
+    return gauges
 
 
 def _metrics_of(present: Present) -> Iterator[Metric]:
     snapshot = present.snapshot
-    for name, (field, text) in _GAUGES.items():
-        values = ((each.selector, each.tag, getattr(each, field)) for each in snapshot.series)
-        yield _gauge(name, text, (), (row for row in values if row[2] is not None))
-    for name, (further, rows, text) in _LABELLED_GAUGES.items():
-        yield _gauge(
-            name, text, further, ((s.selector, s.tag, *row) for s in snapshot.series for row in rows(s))
-        )
-    yield _gauge(
-        "verdict_start_timestamp_seconds",
-        "When the current verdict began, if this process saw it begin.",
-        ("pickwatch_verdict",),
-        (
-            (*s, _STATES[trail.verdict], trail.since)
-            for s, trail in present.trails.items()
-            if trail.saw_it_begin
-        ),
-    )
     yield GaugeMetricFamily(
         "pickwatch_ready", "1 while this replica's verdicts can be trusted.", present.unready is None
     )
@@ -173,11 +209,3 @@ def _metrics_of(present: Present) -> Iterator[Metric]:
     yield GaugeMetricFamily(
         "pickwatch_kafka_lag_records", "Records that this replica has yet to read.", snapshot.kafka_lag
     )
-
-
-def _gauge(name: str, text: str, further: Sequence[str], rows: Iterable[Sequence[Any]]) -> Metric:
-    """Each row holds a selector, a tag, the further labels and the value."""
-    gauge = GaugeMetricFamily(f"pickwatch_{name}", text, labels=["selector", "tag", *further])
-    for *labels, value in rows:
-        gauge.add_metric(labels, value)
-    return gauge

@@ -2,10 +2,10 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Hashable, Iterable, Mapping
 from functools import cached_property
 from heapq import nlargest
-from typing import Any, Self, TypeVar
+from typing import Any, Self, TypeVar, cast
 
 import numpy as np
 from msgspec.structs import replace
@@ -16,10 +16,12 @@ from pickwatch.monitor.counts.changes import Amounts, Change, Milestones, SavedC
 from pickwatch.monitor.times import DAY, HOUR, MINUTE, rounded_up, tick_of
 
 K = TypeVar("K", bound=keys.Key)
+T = TypeVar("T")
 Family = dict[Any, Timeline]
 # Above any real tool library. A retriever's documents pass it, and their later names are not told apart.
 MAX_NAMES = 2_000
 _EARLY_DECISIONS = 10
+_MOST_DERIVED, _UNKNOWN = 16, object()
 
 
 class Counters:
@@ -28,9 +30,20 @@ class Counters:
     def __init__(self, marks: Milestones, families: Mapping[type, Family]) -> None:
         self.marks = marks
         self._families = families
+        self._derived: dict[Hashable, Any] = {}
 
     def family(self, kind: type[K]) -> list[tuple[K, Timeline]]:
-        return [entry for entry in self._families.get(kind, {}).items() if entry[1].total > 0]
+        family = self._families.get(kind)
+        return [entry for entry in family.items() if entry[1].total > 0] if family else []
+
+    def derived(self, work: Callable[..., T], *arguments: Hashable) -> T:
+        """`work(self, *arguments)`, remembered. Most reads ask what the last did, and many ask a baseline."""
+        key = work, *arguments
+        if (found := self._derived.get(key, _UNKNOWN)) is _UNKNOWN:
+            if len(self._derived) >= _MOST_DERIVED:
+                self._derived = {}
+            found = self._derived[key] = work(self, *arguments)
+        return cast(T, found)
 
     def __getitem__(self, key: keys.Key) -> Timeline:
         return self._families.get(type(key), {}).get(key, EMPTY)
@@ -83,6 +96,8 @@ class Counters:
 
     def bucket(self, tick: int, kind: type[keys.Key] = keys.Selections) -> int:
         """The end of the bucket that now holds a second."""
+        if tick > self.marks.minutes_through:
+            return tick
         widths = (width for through, width in _widths(self.marks, kind) if tick <= through)
         return rounded_up(tick, next(widths, 1))
 

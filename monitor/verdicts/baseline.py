@@ -8,7 +8,10 @@ import numpy as np
 from pickwatch.events.model import UNTAGGED
 from pickwatch.monitor.counts.all_series import AllSeries, Tags
 from pickwatch.monitor.counts.changes import Promotion
-from pickwatch.monitor.times import HOUR, tick_of
+from pickwatch.monitor.times import HOUR, MINUTE, tick_of
+
+# How long the old version still answers once the new one is promoted.
+_DRAIN = 10 * MINUTE
 
 
 class Baselines:
@@ -24,6 +27,13 @@ class Baselines:
 
     def of(self, tag: str) -> str | None:
         return self.named or self.incumbent(tag)
+
+    def has_retired(self, tag: str) -> bool:
+        """Whether the named baseline came after a tag, and has taken over all its traffic."""
+        if self.named in (None, tag) or not {tag, self.named} <= self._tags.keys():
+            return False
+        (began, ended), (newer, latest) = self._tags[tag].span, self._tags[self.named or ""].span
+        return began < newer < math.inf and ended <= max(self.promoted_at + _DRAIN, latest - _DRAIN)
 
     def _incumbent(self, tag: str) -> str | None:
         """The tag that made the most decisions in the last hour of traffic before this one's first."""

@@ -14,6 +14,7 @@ from pickwatch.monitor.verdicts.evidence.question import Question
 from pickwatch.monitor.verdicts.status import Confusion, SeriesStatus
 from pickwatch.monitor.verdicts.verdict import VerdictResult
 from pickwatch.monitor.verdicts.warnings import warnings_of
+from pickwatch.monitor.verdicts.worse_targets import worse_targets
 
 
 def describe(question: Question, result: VerdictResult) -> SeriesStatus:
@@ -32,6 +33,7 @@ def describe(question: Question, result: VerdictResult) -> SeriesStatus:
         labels_needed=result.labels_needed,
         baseline_labels_needed=result.baseline_labels_needed,
         withheld=result.withheld,
+        blocked_by=result.blocked_by,
         method=found.method,
         pairs=pairs,
         disagreements=disagreements,
@@ -61,6 +63,7 @@ def describe(question: Question, result: VerdictResult) -> SeriesStatus:
         drift_eps=drift.eps_recent if drift else None,
         warnings=warnings_of(question),
         regressed_targets=found.regressed,
+        worse_targets=worse_targets(question, given, found.regressed),
         confusions=confusions_in(question, given),
         diagnosis=_diagnosis(result),
         routed_accuracy=success_rate(counters, "routed"),

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Literal
 
 from msgspec import Struct
@@ -24,6 +25,8 @@ from pickwatch.monitor.verdicts.evidence import NO_JUDGE, Arm, FirstPart, Pairin
 
 Fill = Literal["worst", "best"] | None
 _NONE = Counts()
+# A check asks for these one at a time, which is slow, and mostly asks what it did at the last read.
+_compare_unpaired, _compare_judged = lru_cache(4096)(compare_unpaired), lru_cache(4096)(compare_judged)
 
 
 class Estimates(Struct, frozen=True, gc=False):
@@ -45,18 +48,19 @@ def estimate_each(inputs: Sequence[VerdictInput]) -> list[Estimates]:
         for at, given in enumerate(inputs)
         if given.baseline is not None and given.pairing is None and given.mode == "anytime"
     }
-    changes = dict(
-        zip(unpaired, compare_each_judged([*unpaired.values()], delta=delta, alpha=alpha), strict=True)
-    )
+    # Small tags often have the very same counts.
+    pairs, singles = list(dict.fromkeys(unpaired.values())), list(dict.fromkeys(own))
+    changes = dict(zip(pairs, compare_each_judged(pairs, delta=delta, alpha=alpha), strict=True))
+    rates = dict(zip(singles, judged_intervals(singles, alpha=alpha), strict=True))
     return [
         Estimates(
-            rate,
-            changes.get(at) or compare(given),
+            rates[own[at]],
+            changes[unpaired[at]] if at in unpaired else compare(given),
             forced_of(given, alpha),
             regressed_of(given, alpha),
             _method(given, unpaired.get(at) or [own[at]]),
         )
-        for at, (given, rate) in enumerate(zip(inputs, judged_intervals(own, alpha=alpha), strict=True))
+        for at, given in enumerate(inputs)
     ]
 
 
@@ -93,12 +97,12 @@ def compare(given: VerdictInput, *, alpha: float | None = None, fill: Fill = Non
     before, after = sample_of(given, given.baseline, old), sample_of(given, given.candidate, new)
     if given.mode == "fixed":
         return compare_subset(given, Subset(before[0], after[0]), alpha)
-    return compare_judged(*before, *after, delta=delta, alpha=alpha)
+    return _compare_judged(*before, *after, delta=delta, alpha=alpha)
 
 
 def compare_subset(given: VerdictInput, gold: Subset, alpha: float | None = None) -> Comparison:
     rules = given.rules
-    return compare_unpaired(
+    return _compare_unpaired(
         gold.before, gold.after, delta=rules.delta, alpha=alpha or rules.alpha, mode=given.mode
     )
 

@@ -76,13 +76,22 @@ class ReadModel:
         for gone in self._answers.keys() - known:
             self._answers.pop(gone, None)
         wanted = [each for each in known if include_idle or assessor.is_live(each)]
-        series = [_withheld(each, cause) for each in assessor.statuses(wanted)]
+        series = [_as_read(each, assessor, cause) for each in assessor.statuses(wanted)]
         received: dict[str, dict[str, int]] = {}
         with self._count_lock:
             for (item, outcome), count in sorted((+self._received).items()):
                 received.setdefault(item, {})[outcome] = count
         rules = self.rules
-        return Snapshot(series, assessor.labels(), received, rules.delta, rules.max_eps, now, doubt=cause)
+        return Snapshot(
+            series,
+            assessor.labels(),
+            received,
+            rules.delta,
+            rules.max_eps,
+            now,
+            doubt=cause,
+            idle=len(known) - len(wanted),
+        )
 
     def verdict(
         self, tag: str, selector: str | None, baseline: str | None, now: float, doubt: Doubt = lambda: None
@@ -90,7 +99,8 @@ class ReadModel:
         """The status of one series. With no selector named, that of the tag's least favourable one."""
         assessor, cause = self._assessor(now, doubt)
         if statuses := assessor.statuses(_matching(assessor, tag, selector), baseline):
-            return _withheld(min(statuses, key=lambda status: WORST_FIRST.index(status.decision)), cause)
+            worst = min(statuses, key=lambda status: WORST_FIRST.index(status.decision))
+            return _as_read(worst, assessor, cause)
         reason = f"No decision has been seen for {tag}" + (f" from {selector}." if selector else ".")
         return SeriesStatus(selector=selector or "", tag=tag, baseline=baseline, reason=reason)
 
@@ -166,6 +176,14 @@ def _matching(assessor: Assessor, tag: str, selector: str | None) -> list[Series
     return [each for each in assessor.series(tag) if selector in (None, each[0])]
 
 
+def _as_read(status: SeriesStatus, assessor: Assessor, doubt: str | None) -> SeriesStatus:
+    """With what depends on the moment of reading, and not on the evidence."""
+    retired = assessor.baselines(status.selector).has_retired(status.tag)
+    if (idle := not assessor.is_live((status.selector, status.tag))) or retired:
+        status = replace(status, retired=retired, idle=idle)
+    return _withheld(status, doubt)
+
+
 def _withheld(status: SeriesStatus, doubt: str | None) -> SeriesStatus:
     """BLOCK too: what is missing may be a correction, a reset or a new baseline, and a rollback is final."""
     if doubt is None or status.decision is Verdict.NEED_MORE_DATA:
@@ -175,4 +193,5 @@ def _withheld(status: SeriesStatus, doubt: str | None) -> SeriesStatus:
         decision=Verdict.NEED_MORE_DATA,
         reason=f"{status.decision} is withheld: {doubt}.",
         withheld=("doubt",),
+        blocked_by={},
     )

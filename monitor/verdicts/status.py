@@ -23,6 +23,13 @@ class Confusion(Struct, frozen=True, omit_defaults=True):
         return f"{self.chosen!r} for {self.target!r}{self._place}"
 
 
+class WorseTarget(Struct, frozen=True):
+    target: str
+    lost_to: str | None  # the wrong pick that took the most of the rise
+    eps_before: float | None = None
+    eps: float | None = None
+
+
 class SeriesStatus(Struct, frozen=True, kw_only=True):
     """One selector and tag. The fields are described in docs/api.md."""
 
@@ -34,6 +41,9 @@ class SeriesStatus(Struct, frozen=True, kw_only=True):
     labels_needed: int | None = None
     baseline_labels_needed: int | None = None
     withheld: tuple[str, ...] = ()
+    blocked_by: dict[str, str] = {}
+    retired: bool = False
+    idle: bool = False
     method: str | None = None
     pairs: int | None = None
     disagreements: int | None = None
@@ -68,6 +78,7 @@ class SeriesStatus(Struct, frozen=True, kw_only=True):
     warnings: dict[str, str] = {}
 
     regressed_targets: tuple[str, ...] = ()
+    worse_targets: tuple[WorseTarget, ...] = ()
     confusions: tuple[Confusion, ...] = ()
     diagnosis: str | None = None
     routed_accuracy: float | None = None
@@ -95,3 +106,4 @@ class Snapshot(Struct, frozen=True):
     time: float
     kafka_lag: int | None = None  # records that this replica has yet to read
     doubt: str | None = None  # why every ALLOW and BLOCK is withheld
+    idle: int = 0  # the series that are left out

@@ -79,6 +79,7 @@ class VerdictResult(Struct, frozen=True, gc=False):
     labels_needed: int | None
     baseline_labels_needed: int | None
     withheld: tuple[Objection, ...]
+    blocked_by: dict[str, str]  # what each check that blocks has found
 
 
 def decide_each(inputs: Sequence[VerdictInput]) -> list[VerdictResult]:
@@ -86,11 +87,17 @@ def decide_each(inputs: Sequence[VerdictInput]) -> list[VerdictResult]:
 
 
 def _decide(given: VerdictInput, found: Estimates) -> VerdictResult:
+    blocked_by: dict[str, str] = {}
+
     def findings_of(*checks: Check) -> list[Finding]:
-        every = (finding for check in checks for finding in check(given, found))
-        return [
-            each for each in every if each.kind is None or not given.rules.trusts(given.selector, each.kind)
-        ]
+        kept = []
+        for check in checks:
+            for each in check(given, found):
+                if each.kind is None or not given.rules.trusts(given.selector, each.kind):
+                    kept.append(each)
+                    if each.verdict is BLOCK:
+                        blocked_by[check.__name__] = printable(each.sentence)
+        return kept
 
     findings = (findings_of(labels.biased_sample) or findings_of(*GOLD_CHECKS)) + findings_of(*PLAIN_CHECKS)
     if all(finding.verdict in (ALLOW, None) for finding in findings):
@@ -104,7 +111,7 @@ def _decide(given: VerdictInput, found: Estimates) -> VerdictResult:
     sentences += [finding.sentence for finding in findings if finding.verdict is None]
     kinds = tuple({each.kind: None for each in decisive if each.kind and verdict is NEED_MORE_DATA})
     reason = printable(" ".join(sentences))
-    return VerdictResult(given, found, verdict, reason, needed.own, needed.baseline, kinds)
+    return VerdictResult(given, found, verdict, reason, needed.own, needed.baseline, kinds, blocked_by)
 
 
 def _what_is_awaited(given: VerdictInput, needed: str | None, said: list[str]) -> Iterator[str]:

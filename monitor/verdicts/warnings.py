@@ -40,7 +40,7 @@ def warnings_of(question: Question) -> dict[str, str]:
         or (other and _excess(what, other.tag, shares_of(other.counters), shares_of(own), since, alpha))
         for name, (what, shares_of) in signs.items()
     }
-    found["mix"] = _mix_within(own, alpha) or (
+    found["mix"] = own.derived(_mix_within, alpha) or (
         other and _shift(_picks(other.counters, since), _picks(own, since), alpha, f"Against {other.tag}, ")
     )
     return {name: printable(text) for name, text in found.items() if isinstance(text, str)}

@@ -31,4 +31,9 @@ def test_the_report_draws_its_plots_with_no_request_and_fits_a_phone(tmp_path):
         assert dots[0]["y"] > dots[-1]["y"]
         assert page.locator("td.name").first.inner_text() == f"lib-4{MARKUP}"
         assert page.evaluate("document.documentElement.scrollWidth") <= 390
+        figures = page.locator("td.number").evaluate_all(
+            "all => all.map(td => [td.getBoundingClientRect().right, td.scrollWidth - td.clientWidth])"
+        )
+        assert max(right for right, _ in figures) <= page.locator("article").last.bounding_box()["width"]
+        assert not any(hidden for _, hidden in figures)
     assert requested == [html.as_uri()]

@@ -5,6 +5,7 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+from prometheus_client import CollectorRegistry
 from prometheus_client.openmetrics import parser as openmetrics
 from prometheus_client.parser import text_string_to_metric_families
 
@@ -36,6 +37,10 @@ def test_any_name_survives_either_format(served, accept, parse):
         monitor.extend(run("v1", 200, 0.02, selector=name) + run(name, 200, 0.5, selector=name))
         monitor.record(name, target="search", selector=name, tag=name)
     samples = {family.name: family.samples for family in parse(get("/metrics", Accept=accept).data.decode())}
+    registry = CollectorRegistry()
+    monitor.register(registry)
+    for family in registry.collect():  # which the library gives, for a program that has its own registry
+        assert [each[1:3] for each in samples[family.name]] == [each[1:3] for each in family.samples]
     assert {each.labels["tag"] for each in samples["pickwatch_target_regressed"]} == set(ODD_NAMES)
     assert {each.labels["chosen"] for each in samples["pickwatch_confusions"]} == {*ODD_NAMES, "refund"}
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from pickwatch import Monitor
-from pickwatch.exporters.history import MAX_POINTS, History, Trail
+from pickwatch.exporters.history import FILE_NAME, MAX_POINTS, History, Trail
 from pickwatch.monitor.verdicts.status import SeriesStatus
 from support.rig import START
 from support.servers import eventually
@@ -53,6 +53,39 @@ def test_what_a_replica_passes_through_while_catching_up_is_left_out(monitor, cl
         assert history.look().trails == {}
     trail = history.look().trails[V2]
     assert (len(trail.points), trail.saw_it_begin) == (1, False)
+
+
+def test_the_charts_and_the_time_of_a_block_outlast_a_restart(clock, tmp_path, caplog):
+    def watched(*decisions):
+        with Monitor(tmp_path, baseline="v1", clock=lambda: clock.now) as monitor:
+            monitor.serve("127.0.0.1:0")
+            for some in decisions:
+                clock.now += 60
+                monitor.extend(some)
+                trail = monitor._history.look().trails.get(V2)
+        return trail
+
+    before = watched(run("v1", 500, 0.02) + run("v2", 5, 0.2), run("v2", 500, 0.3, first=5))
+    after = watched([])
+    assert (after.verdict, after.since, after.saw_it_begin) == ("BLOCK", START + 120, True)
+    assert np.array_equal(after.points[0], before.points[0])
+
+    saved = bytearray((tmp_path / FILE_NAME).read_bytes())
+    saved[len(saved) // 2] ^= 1
+    (tmp_path / FILE_NAME).write_bytes(saved)
+    assert not watched([]).saw_it_begin
+    assert "the page's charts begin again" in caplog.text
+
+
+def test_changes_against_two_baselines_are_not_one_line(monitor, clock):
+    history = History(monitor)
+    monitor.extend(run("v2", 500, 0.2) + run("v3", 500, 0.1))
+    history.look()
+    clock.now += 60
+    monitor.promote("v3")
+    trail = history.look().trails[V2]
+    assert np.isnan(trail.change[:, 1]).tolist() == [True, False]
+    assert not np.isnan(trail.rate).any()
 
 
 def test_a_series_that_is_reset_loses_its_trail(monitor):

@@ -1,32 +1,104 @@
 import html
+import os
 import re
-import shlex
+import subprocess
+import sys
+from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
+import pytest
+from msgspec.structs import replace
 
+from pickwatch import Monitor
 from pickwatch.exporters.page.chart import chart
-from pickwatch.exporters.page.view import MAX_CARDS
-from support.traffic import Agent, otlp, run, unlabelled
+from pickwatch.exporters.page.commands import Commands, WritePort
+from pickwatch.exporters.page.listing import ROWS
+from pickwatch.monitor.batch import Batch
+from support.rig import DAY, MINUTE, START
+from support.servers import ANY_PORT, Ports
+from support.traffic import Agent, gold, otlp, run, unlabelled
 
 
-def words(sidecar):
-    response = sidecar.get("/")
+def words(sidecar, path="/", **query):
+    response = sidecar.get(path, **query)
     assert response.status == 200
-    return " ".join(html.unescape(re.sub(r"<[^>]*>", "", response.data.decode())).split())
+    text = re.sub(r"<(/?(td|th|dt|dd|p|li|h\d)\b)", r" <\1", response.data.decode())
+    return " ".join(html.unescape(re.sub(r"<[^>]*>", "", text)).split())
 
 
-def test_the_first_run_gives_a_command_that_works(sidecar):
-    page = sidecar.get("/").data.decode()
-    _, url, _, header, _, _, body = shlex.split(re.search(r'id="try">(.*?)</pre>', page, re.S)[1])
-    sidecar.post(url.removeprefix("http://127.0.0.1:4318"), body, header.removeprefix("Content-Type: "))
+def headline(sidecar):
+    return words(sidecar).partition("Metrics")[2].partition(" All ")[0]
+
+
+def rows(sidecar, **query):
+    page = sidecar.get("/", **query).data.decode()
+    return re.findall(r'<tr class="(\w+)">\s*<td>\s*<a [^>]*><bdi>(.*?)<', page)
+
+
+def commands(sidecar):
+    return [
+        html.unescape(each) for each in re.findall(r"<pre>(.*?)</pre>", sidecar.get("/").data.decode(), re.S)
+    ]
+
+
+def shell(command, cwd, **env):
+    path = f"{Path(sys.executable).parent}:{os.environ['PATH']}"
+    env = os.environ | {"PATH": path, "no_proxy": "*"} | env
+    done = subprocess.run(["bash", "-c", command], cwd=cwd, env=env, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+
+
+@pytest.fixture
+def timed():
+    """A monitor whose clock the test moves."""
+    clock = SimpleNamespace(now=START)
+    with Monitor(baseline="v1", clock=lambda: clock.now) as monitor:
+        ports = Ports(None, None, monitor.serve(ANY_PORT))
+        ports.monitor, ports.clock = monitor, clock
+        yield ports
+
+
+def test_the_first_run_gives_a_command_that_works_with_a_token(start_sidecar, tmp_path):
+    sidecar = start_sidecar(serving={"token": "secret"})
+    assert f"OTEL_EXPORTER_OTLP_ENDPOINT=http://{sidecar.http}\n" in commands(sidecar)[0]
+    assert "secret" not in words(sidecar)
+    shell(commands(sidecar)[-1], tmp_path, PICKWATCH_TOKEN="secret")
     assert "1 pick, 1 label counted" in words(sidecar)
 
 
-def test_spans_that_show_no_pick_are_explained(sidecar):
-    spans = Agent().trace({"gen_ai.operation.name": "chat"})
+def test_a_lone_baseline_says_how_to_get_labels_in_commands_that_run_as_shown(start_sidecar, tmp_path):
+    tag = "-v'1 $(touch hit)"
+    sidecar = start_sidecar(baseline=tag)
+    sidecar.monitor.extend(unlabelled(run(tag, 5, 0, selector="my shop/tool")))
+    draw, push = commands(sidecar)
+    shell(draw, tmp_path)
+    (sheet,) = tmp_path.glob("[!.]*")
+    sheet.write_text(sheet.read_text().replace("search,,", "search,yes,"))
+    shell(push, tmp_path)
+    assert "5 picks, 5 labels counted" in words(sidecar)
+    assert commands(sidecar) == []
+
+
+def test_a_port_on_every_interface_is_named_by_the_host_that_the_browser_used():
+    shown = Commands("http://pickwatch.example:9464", WritePort("https://0.0.0.0:4318", False), True)
+    assert "ENDPOINT=https://pickwatch.example:4318" in shown.first_run()[0].command
+
+
+def test_a_baseline_says_that_its_labels_are_held(timed):
+    decisions = run("v1", 20, 0, start=START - 30, every=1)
+    timed.monitor.extend(unlabelled(decisions))
+    timed.monitor.ingest([Batch(labels=gold(decisions[10:]))])
+    assert "This is the baseline. No gold label counts yet. 10 labels are held until" in words(timed)
+
+
+@pytest.mark.parametrize("labelled", [{}, {"target": "search"}])
+def test_spans_that_show_no_pick_are_explained(sidecar, labelled):
+    spans = Agent().trace({"gen_ai.operation.name": "chat"}, **labelled)
     sidecar.post("/v1/traces", otlp(spans), "application/x-protobuf")
     assert "Spans are arriving, but none shows a pick" in words(sidecar)
     assert "output hidden: 1" in words(sidecar)
+    assert "There are no gold labels" not in words(sidecar)
 
 
 def test_the_blocked_version_leads_with_its_time_and_its_skill(start_sidecar):
@@ -34,11 +106,71 @@ def test_the_blocked_version_leads_with_its_time_and_its_skill(start_sidecar):
     for tag, n, eps in (("v1", 3000, 0.02), ("fine", 3000, 0.01), ("young", 30, 0.04), ("worse", 500, 0.3)):
         sidecar.monitor.extend(run(tag, n, eps))
     page = words(sidecar)
-    assert re.search(r"worse is blocked in default, since \d{4}-.{11} UTC \(\d+ s\) search got worse", page)
-    order = re.findall(r"(\w+) (BLOCK|NEED MORE DATA|ALLOW|BASELINE)\b", page)
-    assert order == [("worse", "BLOCK"), ("young", "NEED MORE DATA"), ("fine", "ALLOW"), ("v1", "BASELINE")]
-    assert f"30 of about {30 + sidecar.series()['young']['labels_needed']:,} labels" in page
+    assert re.search(r"worse is blocked in default, since \d{4}-.{11} UTC \(\d+ s\) Against v1", page)
+    assert "search got worse, and loses most to refund" in headline(sidecar)
+    assert rows(sidecar) == [("block", "worse"), ("wait", "young"), ("allow", "fine"), ("baseline", "v1")]
+    young = sidecar.monitor.verdict("young")
+    assert f"{young.labels_needed:,} more labels on young, and {young.baseline_labels_needed:,} on v1" in page
     assert "search refund 150" in page
+
+
+def test_a_forbidden_pick_is_not_blamed_on_a_skill(start_sidecar):
+    sidecar = start_sidecar(baseline="v1", delta=0.3)
+    sidecar.monitor.extend(run("v1", 1500, 0.02) + run("v2", 1500, 0.12))
+    sidecar.monitor.record("drop_table", tag="v2", forbidden=["drop_table"])
+    status = sidecar.series()["v2"]
+    assert (status["regressed_targets"], list(status["blocked_by"])) == (["search"], ["invariants"])
+    assert "picked something forbidden: 1" in headline(sidecar)
+    assert "search" not in headline(sidecar)
+
+
+def test_the_rise_is_blamed_on_the_new_tool_and_not_on_the_old_rival(start_sidecar):
+    sidecar = start_sidecar(baseline="v1")
+    stolen = [replace(d, chosen="find") if at % 5 == 0 else d for at, d in enumerate(run("v2", 1500, 1 / 3))]
+    sidecar.monitor.extend(run("v1", 1500, 1 / 3) + stolen)
+    assert sidecar.series()["v2"]["confusions"][0]["chosen"] == "refund"
+    assert "search got worse, and loses most to find" in headline(sidecar)
+    assert sidecar.sample("pickwatch_target_lost_to", tag="v2", target="search", chosen="find") == 1
+
+
+def test_a_retired_version_raises_no_alarm_unless_it_takes_traffic_again(timed):
+    timed.monitor.extend(run("v1", 500, 0.3))
+    timed.clock.now += MINUTE
+    timed.monitor.extend(run("v2", 500, 0.02))
+    timed.monitor.promote("v2")
+    timed.clock.now += 5 * MINUTE
+    timed.monitor.extend(run("v1", 5, 0, first=500))  # its last pods drain
+    assert "No version in service is blocked" in headline(timed)
+    assert ("retired", "v1") in rows(timed)
+    assert timed.sample("pickwatch_retired", tag="v1") == 1
+    timed.clock.now += 20 * MINUTE
+    timed.monitor.extend(run("v1", 5, 0, first=505))
+    assert "v1 is blocked" in headline(timed)
+
+
+def test_a_block_is_still_shown_after_a_week_with_no_input(timed):
+    timed.monitor.extend(run("v1", 500, 0.02) + run("v2", 500, 0.3))
+    timed.clock.now += 8 * DAY
+    assert timed.monitor.verdict("v2").decision == "BLOCK"
+    assert "with the verdict BLOCK: v2 (idle)" in headline(timed)
+    assert "BLOCK idle" in words(timed, "/version", tag="v2")
+
+
+def test_a_versions_page_has_each_selector_and_every_worse_skill(start_sidecar):
+    sidecar, tag = start_sidecar(baseline="v1"), "v2 & more/#?"
+    for name, eps in (("v1", 0), (tag, 0.6)):
+        for at in range(12):
+            decisions = run(name, 50, eps, first=50 * at)
+            sidecar.monitor.extend(
+                replace(each, target=f"search{at}", chosen=f"{each.chosen}{at}") for each in decisions
+            )
+        sidecar.monitor.extend(run(name, 5, 0, selector="other"))
+    link = html.unescape(re.search(r'<h1><a href="(.*?)"', sidecar.get("/").data.decode())[1])
+    page = words(sidecar, f"/{link}")
+    assert all(f"search{at} refund{at} 0.0% → 60.0%" in page for at in range(12))
+    assert "This version has 1 more selector" in page
+    assert f"{tag} in other" in words(sidecar, "/version", tag=tag)
+    assert "No decision has been seen" in words(sidecar, "/version", tag="unknown")
 
 
 def test_a_baseline_over_the_ceiling_shows_as_blocked(start_sidecar):
@@ -55,16 +187,23 @@ def test_a_replica_that_is_not_ready_gives_no_all_clear(sidecar, monkeypatch):
     assert "Nothing is blocked" not in words(sidecar)
 
 
-def test_a_flood_of_tags_is_cut_short_and_cannot_hide_a_block(start_sidecar):
+def test_a_flood_of_tags_is_paged_and_hides_neither_a_block_nor_its_baseline(start_sidecar):
     sidecar = start_sidecar(baseline="v1")
-    sidecar.monitor.extend(unlabelled([run(f"a{n}", 1, 0)[0] for n in range(MAX_CARDS + 5)]))
+    sidecar.monitor.extend(unlabelled([run(f"a{n}", 1, 0)[0] for n in range(ROWS + 15)]))
     sidecar.monitor.extend(run("v1", 500, 0.02) + run("z", 500, 0.3))
-    assert "z is blocked" in words(sidecar)
-    assert "7 more series" in words(sidecar)
+    first, second = rows(sidecar), rows(sidecar, page=2)
+    assert (first[0], first[-1], len(first)) == (("block", "z"), ("baseline", "v1"), ROWS + 1)
+    assert len({*first, *second}) == ROWS + 17
+    assert rows(sidecar, page=99) == second
+    assert rows(sidecar, q="A64 default") == [("wait", "a64")]
+    assert rows(sidecar, q="search") == rows(sidecar, show="block") == [("block", "z")]
+    assert sidecar.get("/", show="everything").status == 400
 
 
 def test_names_are_escaped_and_the_policy_allows_nothing_inline(sidecar):
     sidecar.monitor.record("<b>a</b>", 2, target="<i>b</i>", tag="<u>", selector="<s>")
+    response = sidecar.get("/", q='"><u>')
+    assert "<u>" not in response.data.decode() + sidecar.get("/version", tag="<u>").data.decode()
     response = sidecar.get("/")
     assert not re.search(r"<b>a|<i>|<u>|<s>", response.data.decode())
     assert all(name in words(sidecar) for name in ("<b>a</b>", "<i>b</i>", "<u>", "<s>"))

@@ -51,16 +51,20 @@ def waiting_times(
 
 def lateness_of(tags: Iterable[Counters], since: float, label_wait: float) -> Lateness:
     """A new tag has had no time to show late labels, so every tag of its selector is asked."""
-    wait, found = delay_level(label_wait), Lateness()
-    for counters in tags:
-        delays = counters.family(keys.Delay)
-        if any(key.level > wait for key, _ in delays):
-            counts = {key: n for key, timeline in delays if (n := timeline.between(since))}
-            every = _summed(counts.items())
-            overdue = {key: n for key, n in counts.items() if key.level > wait}
-            corrections = {key: n for key, n in overdue.items() if key.corrected}
-            found = Lateness(*map(max, found, (_longest(overdue, every), _longest(corrections, every))))
-    return found
+    wait = delay_level(label_wait)
+    each = [counters.derived(_lateness, since, wait) for counters in tags]
+    return Lateness(*map(max, zip(Lateness(), *each, strict=True)))
+
+
+def _lateness(counters: Counters, since: float, wait: int) -> Lateness:
+    delays = counters.family(keys.Delay)
+    if not any(key.level > wait and key.wrong for key, _ in delays):
+        return Lateness()
+    counts = {key: n for key, timeline in delays if (n := timeline.between(since))}
+    every = _summed(counts.items())
+    overdue = {key: n for key, n in counts.items() if key.level > wait}
+    corrections = {key: n for key, n in overdue.items() if key.corrected}
+    return Lateness(_longest(overdue, every), _longest(corrections, every))
 
 
 def _longest(overdue: dict[keys.Delay, int], every: Counts) -> float:
@@ -73,4 +77,7 @@ def _longest(overdue: dict[keys.Delay, int], every: Counts) -> float:
 
 
 def _summed(delays: Iterable[tuple[keys.Delay, int]]) -> Counts:
-    return sum((Counts(n, n * key.wrong) for key, n in delays), Counts())
+    sizes = [0, 0]
+    for key, n in delays:
+        sizes[key.wrong] += n
+    return Counts(sum(sizes), sizes[True])

@@ -1,4 +1,4 @@
-"""The labels and model calls that `shadow` takes to judge ten more tools, from recording to verdict.
+"""The labels and model calls that `shadow` takes to judge ten more tools, and `repair` to fix them.
 
 An agent with 40 tools, under OpenInference, calls an embedding router behind an OpenAI-compatible server.
 DATA holds `tools.json` (descriptions by name) and `queries.csv.gz` (Query,Tool) of MetaTool's ToolE set.
@@ -15,6 +15,7 @@ import subprocess
 import sys
 import tempfile
 import threading
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import chdir, contextmanager
 from functools import cache
@@ -32,15 +33,16 @@ from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import BatchSpanProcessor
 from tokenizers import Tokenizer
 
-from pickwatch import Decision, gate, read_decisions
+from pickwatch import Decision, gate
 from pickwatch.collector.conventions import Conventions
 from pickwatch.monitor.config import Rules
 from pickwatch.settings import Serving
 from pickwatch.sidecar import Sidecar
 
 _MODEL = "Xenova/all-MiniLM-L6-v2"
-_QUERIES, _TOOLS, _MORE = 2_000, 40, 10
+_QUERIES, _LATER_QUERIES, _TOOLS, _MORE = 2_000, 3_000, 40, 10
 _LABELS_AT_A_TIME = 5
+_WAIT = "NEED MORE DATA"
 _ANY_PORT = "127.0.0.1:0"
 
 onnxruntime.disable_telemetry_events()
@@ -60,8 +62,8 @@ def embedding(text: str) -> np.ndarray:
 
 
 def nearest(query: str, tools: list[dict]) -> str:
-    functions = [tool["function"] for tool in tools]
-    return max(functions, key=lambda each: embedding(each["description"]) @ embedding(query))["name"]
+    keys = np.array([embedding(tool["function"]["description"]) for tool in tools])
+    return tools[(keys @ embedding(query)).argmax()]["function"]["name"]
 
 
 class Router(BaseHTTPRequestHandler):
@@ -93,10 +95,11 @@ def router() -> Iterator[str]:
         server.shutdown()
 
 
-def record(url: str, tools: list[dict], queries: list[dict]) -> dict[str, dict]:
+def record(url: str, tools: list[dict], queries: list[dict], draw: random.Random) -> dict[str, dict]:
     """Runs the agent beside a recording sidecar, and gives each query by its trace."""
     serving = Serving(grpc=_ANY_PORT, http=_ANY_PORT, metrics=_ANY_PORT, state="memory", record=Path("calls"))
     by_trace = {}
+    random.seed(draw.random())  # the SDK draws its ids from there, and they set the order of the pairs
     with Sidecar(serving, Rules(), Conventions()) as sidecar:
         provider = TracerProvider(resource=Resource({"service.name": "agent", "service.version": "v1"}))
         exporter = OTLPSpanExporter(f"http://{sidecar.http}/v1/traces", timeout=60)
@@ -120,18 +123,21 @@ def pickwatch(*arguments: str) -> str:
     return done.stdout
 
 
+def answer(folder: str, by_trace: dict[str, dict]) -> int:
+    """Gives the data set's own labels to the first open disagreements."""
+    asked = pickwatch("sample", folder, "--jsonl", "-n", str(_LABELS_AT_A_TIME)).splitlines()
+    with Path(folder, "labels.jsonl").open("a") as file:
+        for query_id in (json.loads(line)["query_id"] for line in asked):
+            print(json.dumps({"query_id": query_id, "target": by_trace[query_id[:32]]["Tool"]}), file=file)
+    return len(asked)
+
+
 def judge(url: str, by_trace: dict[str, dict]) -> tuple[dict, int]:
     """Answers what is asked, and runs `shadow` again only when the gate wants more pairs."""
     shadow = f"shadow calls --endpoint {url} --add-tools more.json --tag v2 --out v2 --json".split()
     result, labels = json.loads(pickwatch(*shadow)), 0
-    while result["decision"] == "NEED MORE DATA":
-        asked = pickwatch("sample", "v2", "--jsonl", "-n", str(_LABELS_AT_A_TIME)).splitlines()
-        with Path("v2/labels.jsonl").open("a") as file:
-            for query_id in (json.loads(line)["query_id"] for line in asked):
-                print(
-                    json.dumps({"query_id": query_id, "target": by_trace[query_id[:32]]["Tool"]}), file=file
-                )
-        labels += len(asked)
+    while result["decision"] == _WAIT:
+        labels += (asked := answer("v2", by_trace))
         result = json.loads(pickwatch("gate", "v2", "--json"))
         if not result["enough_pairs"] and result["pairs"] < _QUERIES:
             result = json.loads(pickwatch(*shadow))
@@ -140,7 +146,27 @@ def judge(url: str, by_trace: dict[str, dict]) -> tuple[dict, int]:
     return result, labels
 
 
-def story(data: Path, seed: int, url: str) -> str:
+def repair(url: str, by_trace: dict[str, dict]) -> tuple[dict, int]:
+    command, labels = f"repair v2 --endpoint {url} --json".split(), 0
+    while (result := json.loads(pickwatch(*command)))["decision"] == _WAIT and result["unanswered"]:
+        labels += answer(result["folder"], by_trace) + answer(result["folder"], by_trace)
+    return result, labels
+
+
+def with_all_labels(by_trace: dict[str, dict], *pools: list[dict]) -> str:
+    logs = [
+        [Decision(nearest(q["Query"], pool), target=q["Tool"], query_id=name) for name, q in by_trace.items()]
+        for pool in pools
+    ]
+    result, thieves = gate(*logs, paired=True), Counter[str]()
+    thieves.update(new.chosen for old, new in zip(*logs, strict=True) if new.gold_wrong > old.gold_wrong)
+    return (
+        f"  With all {len(by_trace):,} labels: {result.decision.value}, ε {result.eps_before:.1%} to"
+        f" {result.eps_after:.1%}. Broken by: {thieves.most_common(4)}"
+    )
+
+
+def story(data: Path, seed: int, url: str) -> Iterator[str]:
     draw = random.Random(seed)
     described = draw.sample(sorted(json.loads((data / "tools.json").read_bytes()).items()), _TOOLS + _MORE)
     schema = {"type": "object", "properties": {}}
@@ -150,30 +176,33 @@ def story(data: Path, seed: int, url: str) -> str:
     ]
     with gzip.open(data / "queries.csv.gz", "rt", encoding="utf-8") as file:
         offered = dict(described[:_TOOLS])
-        queries = draw.sample([row for row in csv.DictReader(file) if row["Tool"] in offered], _QUERIES)
-    with tempfile.TemporaryDirectory() as folder, chdir(folder):
-        listed = [
-            {"name": name, "description": text, "inputSchema": schema} for name, text in described[_TOOLS:]
-        ]
-        Path("more.json").write_text(json.dumps({"jsonrpc": "2.0", "id": 1, "result": {"tools": listed}}))
-        by_trace = record(url, tools[:_TOOLS], queries)
-        Router.calls = 0
-        result, labels = judge(url, by_trace)
-        for each in read_decisions("v2/before.jsonl"):
-            assert each.chosen == nearest(by_trace[each.query_id[:32]]["Query"], tools[:_TOOLS])
-    logs = [
-        [Decision(nearest(q["Query"], pool), target=q["Tool"], query_id=name) for name, q in by_trace.items()]
-        for pool in (tools[:_TOOLS], tools)
-    ]
-    full = gate(*logs, paired=True)
-    return (
-        f"| {seed} | {result['decision']} | {labels} | {Router.calls:,} | {full.decision.value}"
-        f" | {full.eps_before:.1%} to {full.eps_after:.1%} | {result['reason']} | {full.reason} |"
-    )
+        queries = [row for row in csv.DictReader(file) if row["Tool"] in offered]
+    draw.shuffle(queries)
+    listed = [{"name": name, "description": text, "inputSchema": schema} for name, text in described[_TOOLS:]]
+    Path("more.json").write_text(json.dumps({"jsonrpc": "2.0", "id": 1, "result": {"tools": listed}}))
+
+    by_trace = record(url, tools[:_TOOLS], queries[:_QUERIES], draw)
+    Router.calls = 0
+    result, labels = judge(url, by_trace)
+    yield f"Seed {seed}: {result['decision']} after {labels} labels and {Router.calls:,} calls. {result['reason']}"
+    yield f"  Confusions: {result['confusions']}"
+    yield with_all_labels(by_trace, tools[:_TOOLS], tools)
+    if result["decision"] != "BLOCK":
+        return
+
+    by_trace |= record(url, tools[:_TOOLS], queries[_QUERIES:][:_LATER_QUERIES], draw)
+    Router.calls = 0
+    result, labels = repair(url, by_trace)
+    yield f"  Repair: {result['decision']} after {labels} labels and {Router.calls:,} calls. {result['reason']}"
+    yield f"  {result['notes'][-1]}"
+    if result["tools"]:
+        yield with_all_labels(by_trace, tools[:_TOOLS], json.loads(Path(result["tools"]).read_bytes()))
 
 
 if __name__ == "__main__":
-    print("| Seed | Verdict | Labels | Model calls | With all labels | ε | Reason | Reason with all labels |")
+    source = Path(sys.argv[1]).resolve()
     with router() as address:
         for number in sys.argv[2:] or "012":
-            print(story(Path(sys.argv[1]).resolve(), int(number), address), flush=True)
+            with tempfile.TemporaryDirectory() as work, chdir(work):
+                for said in story(source, int(number), address):
+                    print(said, flush=True)

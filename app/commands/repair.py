@@ -73,7 +73,7 @@ def repair(
     Args:
         folder: A folder from `shadow` whose verdict is BLOCK. A second run goes on from what is there.
         labels: A file of labels, or a filled sheet from `pickwatch sample`. It may be repeated.
-        recording: The recorded calls, if they have moved or there are more elsewhere. It may be repeated.
+        recording: Where the calls are, in place of the sources that `shadow` read. It may be repeated.
         next_try: Give up the try that is open, and choose again.
         out: Where the tools go once they are allowed. By default tools.json in the folder.
         force: Replace --out if it exists.

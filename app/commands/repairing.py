@@ -10,13 +10,14 @@ from pickwatch.commands.recorded import Source, write_source
 from pickwatch.commands.shadowing import Spending, announce, calling, fill, log_files, pairs_of, say
 from pickwatch.estimators.counts import Verdict
 from pickwatch.events.errors import BadInputError, PickwatchError
+from pickwatch.events.jsonl import read_decisions
 from pickwatch.events.model import Decision, Label
 from pickwatch.monitor.config import Rules
 from pickwatch.monitor.pipeline.by_query import QueryTargets
 from pickwatch.monitor.verdicts.wording import points
 from pickwatch.workbench.analysis.gate import GateResult
 from pickwatch.workbench.analysis.label_files import ExtraLabels
-from pickwatch.workbench.logs import AFTER_FILE, BEFORE_FILE, read_labels, read_log
+from pickwatch.workbench.logs import AFTER_FILE, BEFORE_FILE, read_labels
 from pickwatch.workbench.output_file import OutputFile, job_of
 from pickwatch.workbench.records import as_document
 from pickwatch.workbench.repair.choosing import Chooser, Describe
@@ -57,6 +58,10 @@ class _BudgetError(Exception):
     """The budget ran out before the first fresh call."""
 
 
+class _NoTryError(Exception):
+    """Its text says why nothing is worth trying."""
+
+
 class Repair:
     def __init__(
         self,
@@ -72,8 +77,8 @@ class Repair:
         self._tries = tries_in(folder)
         kept = (each for path in self._folders() for each in read_labels((), path))
         self._labels: list[Decision | Label] = [*kept, *read_labels(labels)]
-        logs = read_log(folder / BEFORE_FILE).records, read_log(folder / AFTER_FILE).records
-        self._blocked = settings.judge(self._labels, settings.alpha)(*map(list, logs))
+        logs = (list(read_decisions(folder / name)) for name in (BEFORE_FILE, AFTER_FILE))
+        self._blocked = settings.judge(self._labels, settings.alpha)(*logs)
         if self._blocked.decision is not Verdict.BLOCK and not self._tries:
             raise BadInputError(
                 f"{folder} is not blocked: {self._blocked.decision.value}. {self._blocked.reason}"
@@ -83,24 +88,20 @@ class Repair:
         self._calls = source.read().draw(tag=settings.baseline, selector=settings.selector).calls
         self.library = Library(changes, self._calls)
         # As in `shadow`, so that what it paid for is not paid for again.
-        self._identity, self._replies = (
-            digest([settings.tag, callee.identity]),
-            Replies(folder / REPLIES_FILE),
-        )
+        self._identity = digest([settings.tag, callee.identity])
+        self._replies = Replies(folder / REPLIES_FILE)
 
     def go_on(self, describe: Describe, tools: OutputFile, *, next_try: bool) -> RepairResult:
-        last = (
-            self._tries[-1]
-            if self._tries and self._tries[-1].plan.candidate == self._settings.candidate
-            else None
+        last = next(
+            (each for each in self._tries[-1:] if each.plan.candidate == self._settings.candidate), None
         )
         current, result = None if next_try else last, self._blocked
         while True:
             try:
                 current = current or self._choose(describe, last.plan.fixes if last else [])
-                if isinstance(current, str):
-                    return self._result(result, None, current, decision=Verdict.BLOCK)
                 result, has_failed = self._confirm(current)
+            except _NoTryError as why:
+                return self._result(result, None, str(why), decision=Verdict.BLOCK)
             except _BudgetError:
                 reason = "The budget ran out before a fix could be put to fresh queries."
                 return self._result(result, None, _AGAIN, decision=Verdict.NEED_MORE_DATA, reason=reason)
@@ -113,34 +114,28 @@ class Repair:
         if not self._budget.take(len(prompt) // CHARACTERS_PER_TOKEN):
             raise _BudgetError
 
-    def _choose(self, describe: Describe, fixes: list[Fix]) -> Try | str:
-        """The next try, or why there is none."""
+    def _choose(self, describe: Describe, fixes: list[Fix]) -> Try:
         number, settings = len(self._tries) + 1, self._settings
         pairs = [pair for folder in self._folders() for pair in pairs_in(folder)]
-        seen = {conversation_of(before) for before, _ in pairs}.union(
-            *(each.plan.seen for each in self._tries)
-        )
+        seen = {conversation_of(before) for before, _ in pairs}
+        seen.update(*(each.plan.seen for each in self._tries))
         if not (fresh := sum(conversation_of(call.decision) not in seen for call in self._calls)):
-            return (
-                "Every recorded conversation has been seen, so none is left to confirm a fix on. Record more."
-            )
+            raise _NoTryError("No recorded conversation is fresh, so none can confirm a fix. Record more.")
         recorded = {call.query_id for call in self._calls if call.request}
         pairs = [pair for pair in pairs if pair[0].query_id in recorded and not pair[1].unmatched]
         if not pairs:
             raise BadInputError("the recording no longer has the calls of this folder: run `shadow` again")
-        say(
-            f"choosing try {number} on the {len(pairs):,} queries already seen, with calls to {self._callee.name}"
-        )
+        say(f"choosing try {number} on {len(pairs):,} queries already seen, and calling {self._callee.name}")
         known = {str(after.query_id): Picked(self._picks(after)) for _, after in pairs}
         chooser = Chooser(self.library, self._harm(pairs), self._ask, describe)
         # Fixes look better on the queries that chose them, and a later try has less α.
         choice = chooser.choose(fixes, known, settings.delta / (2 + number), must_add=True)
         rise = choice.harm / len(known)
         if choice.fixes == fixes or rise >= settings.delta:
-            best = f"The best is to {_listed(choice.fixes)}, and ε would still rise by about {points(rise)}. "
-            return (
-                f"No fix helps enough. {best * (choice.fixes != fixes)}Answer more disagreements, or offer other"
-                " descriptions with --descriptions or --writer."
+            best = f"The best is to {_listed(choice.fixes)}, and ε would still rise by {points(rise)}. "
+            raise _NoTryError(
+                f"No fix helps enough. {best * (choice.fixes != fixes)}Answer more disagreements, or offer"
+                " other descriptions with --descriptions or --writer."
             )
         say(f"try {number}: {_listed(choice.fixes)}. ε may then change by {rise * 100:+.1f} points")
         say(f"{fresh:,} fresh conversations can confirm that")
@@ -201,7 +196,7 @@ class Repair:
 
     def _outcome(self, tried: Try, result: GateResult, tools: OutputFile) -> RepairResult:
         fixes = tried.plan.fixes
-        what = f"Try {tried.number} is to {_listed(fixes)}. It is judged on fresh queries, at α = {result.alpha:g}."
+        what = f"Try {tried.number} is to {_listed(fixes)}. Its α is {result.alpha:g}."
         if result.decision is Verdict.ALLOW:
             tools.write(as_document(self.library.with_fixes(fixes)))
             new, dropped = self.library.new, sum(fix.kind == "leave_out" for fix in fixes)
@@ -213,10 +208,10 @@ class Repair:
         if result.decision is Verdict.BLOCK:
             reason = f"ε rose, but perhaps by less than {points(result.delta)}, so the try goes on."
             result = replace(result, decision=Verdict.NEED_MORE_DATA, reason=reason)
-            how = f"`pickwatch sample {tried.folder} --out sheet.csv`, and run this again with `--labels sheet.csv`"
+            how = f"`pickwatch sample {tried.folder}`, and run this again with the sheet as `--labels`"
         else:
             how = f"`pickwatch review {tried.folder} --alpha {result.alpha:g}`, and run this again"
-        if self._budget.is_spent:
+        if self._budget.is_spent or (result.withheld and not result.unanswered):
             return self._result(result, tried, f"{what} {_AGAIN}")
         advice = (
             f"Answer its disagreements with {how}."

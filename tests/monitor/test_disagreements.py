@@ -279,6 +279,13 @@ class TestTools:
         listed = [each.query_id for each in disagreements(picks("v1"), picks("v2", wrong))]
         assert {IDS[at] for at in wrong[:30]} <= set(listed[:35])
 
+    def test_a_rare_tool_whose_queries_show_no_decision_is_lost(self):
+        before, after = self.logs("refund")
+        for at in self.RARE[:8]:
+            after[at] = replace(after[at], chosen=None, unmatched=True)
+        assert judged(before, after).withheld == ("lost_picks",)
+        assert judged(before, after, trust=["skipped"]).decision == "ALLOW"
+
     def test_picking_nothing_can_be_lost_too(self):
         before, after = self.logs("tool_a")
         before = [replace(each, chosen=None) if each.chosen == "refund" else each for each in before]

@@ -1,7 +1,7 @@
 """A small router, recordings of it, and an OpenAI-compatible server in front of it.
 
-A query is a topic and a number. A description lists the topics that its tool takes, and `topic/3` narrowly wins
-every third query of that topic from it.
+A query is a topic and a number. A description lists the topics that its tool takes, and `topic/3` narrowly
+wins every third query of that topic from it.
 """
 
 import json
@@ -97,7 +97,8 @@ def lines(path):
 
 def answer(folder, asked, target=lambda query: query.split()[0]):
     """Answers every open disagreement, and says how many there were."""
-    ids = [json.loads(line)["query_id"] for line in command("sample", folder, "--jsonl").stdout.splitlines()]
+    command("sample", folder, "--out", "sheet.jsonl", "--force")
+    ids = [each["query_id"] for each in lines("sheet.jsonl")]
     with Path(folder, "labels.jsonl").open("a") as file:
         file.writelines(json.dumps({"query_id": each, "target": target(asked[each])}) + "\n" for each in ids)
     return len(ids)

@@ -21,8 +21,8 @@ These are the others:
 
 {victims}
 
-Rewrite the first tool's description, so that it says exactly what that tool does and is not mistaken for the \
-others. Claim nothing new for it. Reply with the new description alone, in at most 60 words."""
+Rewrite the first tool's description, so that it says exactly what that tool does and is not mistaken for \
+the others. Claim nothing new for it. Reply with the new description alone, in at most 60 words."""
 
 
 class Descriptions:

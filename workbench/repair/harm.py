@@ -19,7 +19,7 @@ class Picked(NamedTuple):
 
 
 class Harm:
-    """`before` has the baseline's picks by query, and `after` the blocked candidate's, which set the guesses."""
+    """`before` has the baseline's picks by query, and `after` the blocked candidate's, to guess from."""
 
     def __init__(
         self,

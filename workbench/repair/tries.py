@@ -1,4 +1,4 @@
-"""The tries at repairing one folder. Each is a folder of pairs itself, on conversations that none had seen."""
+"""The tries at repairing one folder. Each is a folder of pairs itself, on fresh conversations."""
 
 from dataclasses import dataclass
 from itertools import count, takewhile
@@ -36,8 +36,8 @@ class Try:
     plan: Plan
 
     def alpha(self, alpha: float) -> float:
-        """Half of α for the first try and a quarter for the second, so that all together spend less than α."""
-        return alpha / 2**self.number
+        """Half of α for the first try and a quarter for the second, so that together they spend under α."""
+        return alpha * 0.5**self.number
 
 
 def tries_in(folder: Path) -> list[Try]:

@@ -50,9 +50,19 @@ def still_open(pairing: Pairing) -> str:
 
 def lost_tools(given: VerdictInput, _: Estimates) -> Iterator[Finding]:
     """Where the labels are a sample of the traffic, `targets.lost_picks` reads them instead."""
-    if (pairing := given.pairing) is None or pairing.sample is not None:
+    if (pairing := given.pairing) is None:
         return
-    held = {name: tool for name, tool in pairing.at_risk.items() if tool.open or name in given.lost_picks}
+    if gone := [(name, tool) for name, tool in pairing.at_risk.items() if tool.missing]:
+        name, tool = gone[0]
+        why = f"{tool.missing:,} of the {tool.picks:,} queries on which the baseline picked {name}"
+        yield withheld("lost_picks", f"{why} have no decision here. Put them to this version again.")
+    if pairing.sample is not None:
+        return
+    held = {
+        name: tool
+        for name, tool in pairing.at_risk.items()
+        if tool.open or (name in given.lost_picks and not tool.missing)
+    }
     if not held:
         return
     name, tool = next(iter(held.items()))

@@ -105,6 +105,7 @@ class LostTool(Struct, frozen=True, gc=False):
     lost: int
     open: tuple[str, ...]
     to_clear: int  # the fewest answers that could show that it still works
+    missing: int = 0  # of the lost ones, those where the candidate shows no decision
 
 
 class Pairing(Struct, frozen=True, gc=False):

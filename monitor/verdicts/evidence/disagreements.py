@@ -5,6 +5,7 @@ by the hour in which they arrived, and then by hash.
 """
 
 from collections import Counter, defaultdict
+from itertools import compress
 
 import numpy as np
 from numpy.typing import NDArray
@@ -24,6 +25,7 @@ from pickwatch.monitor.verdicts.evidence.pairing import (
     WAS_WRONG,
     Matcher,
     Pair,
+    Picks,
 )
 from pickwatch.monitor.verdicts.evidence.trajectories import changes_among
 
@@ -116,7 +118,9 @@ def pairing_of(
     is_biased: bool,
     trusts_sample: bool,
     trusts_names: bool,
+    unmatched: int | None,
 ) -> Pairing:
+    """`unmatched` counts the candidate's queries that show no decision. With None, those do not matter."""
     set_aside = settle(matcher, trusts_names=trusts_names)
     columns = _Columns(matcher, delta, defer_cost)
     looks_chosen = not trusts_sample and columns.looks_chosen()
@@ -153,9 +157,17 @@ def pairing_of(
             _confusion(pair) for pair in differing if pair.wrong == (False, True) and pair.target
         ),
         open=tuple(_disagreement(pair) for pair in differing if pair.wrong is None),
-        at_risk=tools_at_risk(differing, matcher.alike),
+        at_risk=tools_at_risk(differing, matcher.alike, _missing(matcher, columns, unmatched)),
         set_aside=Counter(set_aside),
     )
+
+
+def _missing(matcher: Matcher, columns: _Columns, unmatched: int | None) -> list[Picks]:
+    """The baseline's picks where the candidate has no decision, and none is yet to come."""
+    if unmatched is None:
+        return []
+    is_missing = columns.skipped[~columns.paired] | (unmatched >= len(matcher.unpaired))
+    return list(map(matcher.rename, compress(matcher.unpaired, is_missing)))
 
 
 def _by_target(matcher: Matcher, sample: Flags | None) -> dict[str, Pairs]:

@@ -17,9 +17,12 @@ _BROKEN, _FIXED = (False, True), (True, False)
 
 
 def tools_at_risk(
-    differing: Sequence[Pair], alike: Mapping[tuple[Picks, str | None, bool], int]
+    differing: Sequence[Pair], alike: Mapping[tuple[Picks, str | None, bool], int], missing: Sequence[Picks]
 ) -> dict[str, LostTool]:
-    """`differing` is in the order to answer. The tool that lost most comes first."""
+    """`differing` is in the order to answer. The tool that lost most comes first.
+
+    `missing` has the baseline's picks where the candidate shows no decision. They count as broken.
+    """
     picks, fixed, lost = Counter[str](), Counter[str](), defaultdict[str, list[Pair]](list)
     for (names, _, _), n in alike.items():
         picks.update(dict.fromkeys(names or _NO_PICK, n))
@@ -30,12 +33,14 @@ def tools_at_risk(
             lost[name].append(pair)
         if pair.wrong == _FIXED:
             fixed.update(after - before)
-    found = {}
-    for name, pairs in sorted(lost.items(), key=lambda item: (-len(item[1]), item[0])):
-        is_lost = len(pairs) >= max(LOST_PICKS, LOST_SHARE * picks[name])
-        if is_lost and (needed := _to_clear(pairs, LARGE_RISE * picks[name] + fixed[name])):
+    gone, found = Counter(name for names in missing for name in names or _NO_PICK), {}
+    picks.update(gone)
+    for name in sorted({*lost, *gone}, key=lambda name: (-len(lost[name]) - gone[name], name)):
+        pairs, too_many = lost[name], LARGE_RISE * picks[name] + fixed[name] - gone[name]
+        is_lost = len(pairs) + gone[name] >= max(LOST_PICKS, LOST_SHARE * picks[name])
+        if is_lost and (needed := _to_clear(pairs, too_many) if too_many > 0 else len(pairs) + 1):
             open_ = tuple(pair.query_id for pair in pairs if pair.wrong is None)
-            found[name] = LostTool(picks[name], len(pairs), open_, needed)
+            found[name] = LostTool(picks[name], len(pairs) + gone[name], open_, needed, gone[name])
     return found
 
 

@@ -116,6 +116,7 @@ class Matcher:
         self.targets, self.renamed, self._first_picks = targets, renamed, first_picks
         self.ranks, self.received, self.states = array("Q"), array("d"), array("B")
         self.differing: list[Pair] = []
+        self.unpaired: list[Picks] = []  # the baseline's picks in the rows that are skipped
         self.alike = Counter[tuple[Picks, str | None, bool]]()  # by picks, target, and having both labels
         self.alike_missed = Counter[bool]()  # those of them that have a target, by whether they miss it
         self.picked = set[str](), set[str]()
@@ -131,6 +132,7 @@ class Matcher:
             name, partner = name_of(unit), new_runs.get(unit)
             if partner is None:
                 state = SKIPPED | OLD_LABELLED * _is_labelled(old) | WAS_WRONG * bool(old.wrong)
+                self.unpaired.append(old.steps[0])
             else:
                 state = self._pair(name, old, partner[0], _first_target(partner[1], old_first))
             self.ranks.append(int.from_bytes(hash_rank(name)))

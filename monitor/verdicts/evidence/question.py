@@ -122,6 +122,7 @@ class Question(Struct, frozen=True, gc=False):
                 is_biased=any(arm.bias for arm in given.arms),
                 trusts_sample=self.rules.trusts(self.selector, "sample"),
                 trusts_names=self.rules.trusts(self.selector, "names"),
+                unmatched=None if self.rules.trusts(self.selector, "skipped") else given.candidate.unmatched,
             )
 
         pairing = pairing_with(baseline)

@@ -17,6 +17,7 @@ from prometheus_client.registry import Collector
 from pickwatch.estimators.counts import Verdict
 from pickwatch.events.errors import BadInputError, UnavailableError
 from pickwatch.exporters import flagger
+from pickwatch.exporters.export_stream import ExportQuery, body_of
 from pickwatch.exporters.history import History
 from pickwatch.exporters.page import view
 from pickwatch.exporters.page.commands import Commands, WritePort
@@ -34,7 +35,7 @@ _HEADERS = [
 ]
 _HTML = "text/html; charset=utf-8"
 _PROBES = ("/healthz", "/readyz")  # a kubelet has no token
-_WITH_IDS = ("/v1/sample", "/v1/disagreements")
+_WITH_IDS = ("/v1/sample", "/v1/disagreements", "/v1/export")
 _CHALLENGES = [("WWW-Authenticate", 'Basic realm="pickwatch"'), ("WWW-Authenticate", "Bearer")]
 _NEEDS_TOKEN = "reading needs the sidecar's read token: set PICKWATCH_READ_TOKEN, or give it as the password"
 _IDS_ARE_OFF = (
@@ -63,7 +64,7 @@ class Access:
 
 
 class _Reply(NamedTuple):
-    body: bytes
+    body: bytes | Iterable[bytes]
     content_type: str
     status: HTTPStatus = HTTPStatus.OK
 
@@ -126,6 +127,7 @@ class ReadApi:
             "/v1/verdict": _Route(self._verdict),
             "/v1/sample": _Route(self._sample),
             "/v1/disagreements": _Route(self._disagreements),
+            "/v1/export": _Route(self._export),
         }
         for hook, verdict in flagger.HOOKS.items():
             self._routes[f"/v1/flagger/{hook}"] = _Route(partial(self._flagger_hook, verdict), "POST")
@@ -145,7 +147,7 @@ class ReadApi:
         respond(
             f"{reply.status.value} {reply.status.phrase}", [("Content-Type", reply.content_type), *headers]
         )
-        return [reply.body]
+        return [reply.body] if isinstance(reply.body, bytes) else reply.body
 
     def _reply(self, environ: WSGIEnvironment) -> _Reply:
         route = self._routes.get(environ["PATH_INFO"])
@@ -196,6 +198,12 @@ class ReadApi:
         asked = _query(environ, _DisagreementsQuery)
         return _json(
             self._monitor.disagreements(asked.tag, asked.n, selector=asked.selector, baseline=asked.baseline)
+        )
+
+    def _export(self, environ: WSGIEnvironment) -> _Reply:
+        asked = _query(environ, ExportQuery)
+        return _Reply(
+            body_of(self._monitor.export(asked.tag, selector=asked.selector)), "application/x-ndjson"
         )
 
     def _flagger_hook(self, succeeds_on: Verdict, environ: WSGIEnvironment) -> _Reply:

@@ -32,6 +32,8 @@ _GAUGES = {
     "unmatched_traces": ("unmatched", "Traces that have a gold target and show no decision."),
     "invariant_violations": ("violations", "Decisions that broke their required or forbidden lists."),
     "label_coverage_ratio": ("coverage", "The share of unforced decisions that have a gold label."),
+    "pick_coverage_ratio": ("pick_coverage", "The share of picks that were accepted, and not deferred."),
+    "shortlist_recall_ratio": ("shortlist_recall", "The share of labelled shortlists that hold the target."),
     "last_label_timestamp_seconds": ("last_label", "When the newest gold label was received."),
     "labels_needed": ("labels_needed", "About how many more gold labels of this tag a verdict needs."),
     "baseline_labels_needed": ("baseline_labels_needed", "And about how many more of its baseline."),
@@ -96,7 +98,7 @@ _LABELLED_GAUGES: dict[str, tuple[tuple[str, ...], Rows, str]] = {
     ),
     "confusions": (
         ("target", "chosen"),
-        lambda s: [(each.target, each.chosen, each.count) for each in s.confusions],
+        lambda s: [(each.target_at_step, each.chosen, each.count) for each in s.confusions],
         "The commonest wrong picks.",
     ),
     "warning": (

@@ -5,10 +5,11 @@ from random import Random
 
 import pytest
 
-from pickwatch import DecisionLog, Label, Monitor, Selector, gate, read_decisions
+from pickwatch import DecisionLog, Label, Monitor, SelectionSpanProcessor, Selector, gate, read_decisions
 from pickwatch.events.parsing import decision_from
 from pickwatch.workbench.analysis.gate import disagreements
 from support.terminal import command
+from support.traffic import Agent
 
 NAMES = [f"skill-{at}" for at in range(8)]
 
@@ -88,6 +89,18 @@ def test_a_shortlist_alone_is_wrong_only_if_it_lacks_the_target():
     assert result.decision == "BLOCK"
     assert result.eps_after == pytest.approx(1 - result.shortlist_recall_after)
     assert gate(listed("v1", 1.5), listed("v2", 3.0)).decision == "ALLOW"
+
+
+def test_a_span_can_state_a_deferral_or_a_shortlist():
+    with Monitor() as monitor:
+        agent = Agent("v1", processor := SelectionSpanProcessor(monitor))
+        agent.trace({"pickwatch.chosen": "a", "pickwatch.deferred": True, "pickwatch.target": "b"})
+        agent.trace({"pickwatch.deferred": True})
+        agent.trace({"pickwatch.shortlist": ["a", "b"], "pickwatch.target": "b"})
+        agent.trace({"pickwatch.chosen": "a", "pickwatch.shortlist": ["a", "c"], "pickwatch.target": "b"})
+        processor.shutdown()
+        status = monitor.verdict("v1")
+    assert (status.deferred, status.pick_coverage, status.shortlist_recall, status.eps) == (2, 0.5, 0.5, 0.5)
 
 
 def test_worse_shortlists_for_the_deferred_picks_block():

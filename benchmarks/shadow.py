@@ -184,7 +184,8 @@ def story(data: Path, seed: int, url: str) -> Iterator[str]:
     by_trace = record(url, tools[:_TOOLS], queries[:_QUERIES], draw)
     Router.calls = 0
     result, labels = judge(url, by_trace)
-    yield f"Seed {seed}: {result['decision']} after {labels} labels and {Router.calls:,} calls. {result['reason']}"
+    yield f"Seed {seed}: {result['decision']} after {labels} labels and {Router.calls:,} calls."
+    yield f"  {result['reason']}"
     yield f"  Confusions: {result['confusions']}"
     yield with_all_labels(by_trace, tools[:_TOOLS], tools)
     if result["decision"] != "BLOCK":
@@ -193,7 +194,8 @@ def story(data: Path, seed: int, url: str) -> Iterator[str]:
     by_trace |= record(url, tools[:_TOOLS], queries[_QUERIES:][:_LATER_QUERIES], draw)
     Router.calls = 0
     result, labels = repair(url, by_trace)
-    yield f"  Repair: {result['decision']} after {labels} labels and {Router.calls:,} calls. {result['reason']}"
+    yield f"  Repair: {result['decision']} after {labels} labels and {Router.calls:,} calls."
+    yield f"  {result['reason']}"
     yield f"  {result['notes'][-1]}"
     if result["tools"]:
         yield with_all_labels(by_trace, tools[:_TOOLS], json.loads(Path(result["tools"]).read_bytes()))

@@ -2,7 +2,7 @@
 
 An agent with 40 tools, under OpenInference, calls an embedding router behind an OpenAI-compatible server.
 DATA holds `tools.json` (descriptions by name) and `queries.csv.gz` (Query,Tool) of MetaTool's ToolE set.
-It needs openai, openinference-instrumentation-openai, onnxruntime, tokenizers and huggingface-hub.
+It needs openai, openinference-instrumentation-openai, onnxruntime, tokenizers<1 and huggingface-hub.
 
 python benchmarks/shadow.py DATA [SEED...]
 """

@@ -68,9 +68,8 @@ class RecordingFolder:
         if not os.access(self._path, os.W_OK):
             raise BadInputError(f"cannot record in {self._path}: it is not writable")
         if all(_NAME.fullmatch(each.name) for each in self._path.iterdir()):
-            with suppress(
-                PermissionError
-            ):  # a mounted volume has another owner. The files are still private.
+            # A mounted volume has another owner. The files are still private.
+            with suppress(PermissionError):
                 self._path.chmod(0o700)
         self._lowest = min((each.level for each in self._files()), default=0)
         self._room = self._sweep_at = 0.0

@@ -5,14 +5,16 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from pickwatch.collector.content.requests import DEFINITIONS, INSTRUCTIONS
+from pickwatch.collector.content.requests import DEFINITIONS, INSTRUCTIONS, query_in
 from pickwatch.collector.dialects import genai, langsmith, logs, mlflow, openinference, strands
 from pickwatch.collector.dialects.table import CONVERSATION_KEYS
 from pickwatch.collector.dialects.values import is_list, parsed
 from pickwatch.collector.otlp.view import STATUS_ERROR, View
 from pickwatch.events.calls import Json
 from pickwatch.monitor.traces.facts import Origin, SpanFact
+from pickwatch.monitor.traces.naming import kind_of
 
+ROUTING = ("retrieval", "stated")
 # The attributes of a model call. Any other, such as a user's id, a URL or a header, is left out.
 _OF_A_CALL = re.compile(
     r"(llm|input|output|gen_ai|openinference|anthropic\.message|gcp\.vertex\.agent)\."
@@ -28,27 +30,16 @@ _CREDENTIAL = re.compile(
     re.IGNORECASE,
 )
 _PARAMETERS = (
-    *(
-        "llm.invocation_parameters",
-        "input.value",
-        "output.value",
-        "gcp.vertex.agent.llm_request",
-        DEFINITIONS,
-    ),
-    *(
-        "langfuse.observation.input",
-        "langfuse.observation.model.parameters",
-        "invocation_params",
-        mlflow.INPUT,
-        langsmith.INPUT,
-    ),
+    *("llm.invocation_parameters", "input.value", "output.value", "gcp.vertex.agent.llm_request"),
+    *("langfuse.observation.input", "langfuse.observation.model.parameters", "invocation_params"),
+    *(DEFINITIONS, mlflow.INPUT, langsmith.INPUT),
 )
 # Beneath these, such a name is a tool's parameter or a part of the conversation, which must stay whole.
 _VERBATIM = ("properties", "$defs", "messages", "input", "contents", "content", "tool_calls")
 
 
 def span_line(span: View, fact: SpanFact) -> bytes:
-    """A span that is no model call keeps only its place in the trace, and what the calls beneath inherit."""
+    """A span that picks nothing keeps only its place in the trace, and what the calls beneath inherit."""
     record, is_call = span.record, fact.role == "model"
     stated = {f"pickwatch.{name}": getattr(fact.statement, name, None) for name in _STATED}
     attributes = {CONVERSATION_KEYS[0]: fact.conversation_id, **stated}
@@ -56,6 +47,9 @@ def span_line(span: View, fact: SpanFact) -> bytes:
         attributes |= _of_a_call(span)
     elif fact.role == "agent":
         attributes |= {key: span.value(key) for key in _OF_AN_AGENT}
+    if fact.picks is not None and fact.role in ROUTING:  # its query and its pick, and no document
+        attributes |= {"input.value": query_in(plain_attributes(span)), "pickwatch.kind": kind_of(fact)}
+        attributes |= {"pickwatch.chosen": list(fact.picks) or "", "pickwatch.pool_size": fact.pool_size}
     events = [each for each in span.events() if each.name.startswith("gen_ai.")] if is_call else []
     fields = {
         "parentSpanId": record.parent_span_id.hex(),

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from functools import partial
 
 from pickwatch.collector.content.folder import Recording, RecordingFolder, level_of
-from pickwatch.collector.content.lines import log_line, span_line
+from pickwatch.collector.content.lines import ROUTING, log_line, span_line
 from pickwatch.collector.content.requests import MESSAGE_EVENTS
 from pickwatch.collector.conventions import Conventions
 from pickwatch.collector.dialects import logs
@@ -98,7 +98,7 @@ class Recorder:
         conversation = (fact.statement and fact.statement.conversation_id) or fact.conversation_id
         if trace.level is None and (conversation or not any(record.parent_span_id)):
             trace.level = level_of(conversation or record.trace_id.hex())
-        trace.has_call |= fact.role == "model"
+        trace.has_call |= fact.role == "model" or (fact.role in ROUTING and fact.picks is not None)
         self._take(trace, partial(span_line, span, fact))
 
     def _add_log(self, log: View, origin: Origin) -> None:

@@ -27,6 +27,7 @@ INSTRUCTIONS = "gen_ai.system_instructions"
 _PARAMETERS = (
     *("model", "temperature", "top_p", "seed", "stop", "frequency_penalty", "presence_penalty"),
     *("max_tokens", "max_completion_tokens", "reasoning_effort", "parallel_tool_calls", "response_format"),
+    *("logit_bias", "verbosity"),
 )
 _MODEL_KEYS = ("gen_ai.request.model", "llm.model_name", "langfuse.observation.model.name")
 _QUERY_KEYS = ("gen_ai.retrieval.query.text", "input.value", "langfuse.observation.input")
@@ -66,10 +67,18 @@ def model_request(content: Content) -> Rebuilt:
 
 def query_request(content: Content) -> Rebuilt:
     """The query of a retriever or a router, as the only message."""
-    query = next(filter(None, (text_of(content.attributes.get(key)) for key in _QUERY_KEYS)), REDACTED)
-    if query == REDACTED:
+    if (query := query_in(content.attributes)) is None:
         return Rebuilt(problem=chat.HIDDEN)
     return Rebuilt({"messages": [{"role": "user", "content": query}]}, chat.TOOLS_HIDDEN)
+
+
+def query_in(attributes: Mapping[str, Any]) -> str | None:
+    query = next(filter(None, (text_of(attributes.get(key)) for key in _QUERY_KEYS)), REDACTED)
+    # LlamaIndex and Haystack write the arguments of the call, as JSON.
+    arguments = fields_of(parsed(query))
+    arguments = fields_of(arguments.get("query_bundle")) or arguments
+    query = text_of(arguments.get("query_str") or arguments.get("query")) or query
+    return None if query == REDACTED else query
 
 
 @remembering

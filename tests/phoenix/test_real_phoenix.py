@@ -10,7 +10,10 @@ from captures import recorded
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
 from pickwatch import pull_phoenix
+from pickwatch.collector.content.sources import read_traffic
+from pickwatch.collector.conventions import Conventions
 from pickwatch.collector.otlp.reader import SpanReader
+from pickwatch.collector.pull.source import Period
 from pickwatch.events.answers import drawn_rows
 from pickwatch.monitor.traces.buffer import decisions_in
 from support.servers import PICKWATCH, eventually, free_port, http, pickwatch
@@ -115,6 +118,21 @@ def test_a_capture_gives_the_same_decisions_as_over_otlp(phoenix, captures, name
     }
     sizes = {each.span_id: each.pool_size for each in direct}
     assert all(each.pool_size in (None, sizes[each.span_id]) for each in pulled)
+
+
+@pytest.mark.parametrize(
+    "name", ["oi-openai-history-none-called", "oi-anthropic-history", "otel-openai-content-history"]
+)
+def test_shadow_rebuilds_the_same_request_as_from_a_file(phoenix, captures, name, monkeypatch):
+    for variable, value in phoenix.env.items():
+        monkeypatch.setenv(variable, value)
+    pulled, direct = (
+        read_traffic(sources, Period(), Conventions()).draw().calls
+        for sources in ([f"phoenix:{name}"], map(str, recorded.files(name)))
+    )
+    assert [(each.query_id, each.request, None) for each in direct] == [
+        (each.query_id, each.request, each.problem) for each in pulled
+    ]
 
 
 def test_every_page_of_spans_and_annotations_is_read(phoenix):

@@ -218,9 +218,11 @@ class _Run:
     def _round(self, source: Source) -> None:
         traffic, wanted = source.read(), self._wanted
         items = counted_picks(
-            each
-            for each in traffic.decisions()
-            if wanted.tag in (None, each.tag) and wanted.selector in (None, each.selector)
+            [
+                each
+                for each in traffic.decisions()
+                if wanted.tag in (None, each.tag) and wanted.selector in (None, each.selector)
+            ]
         )
         fresh = [each for each in items if self._seen.get(each.key) is None]
         try:

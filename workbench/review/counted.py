@@ -1,9 +1,9 @@
 """The recorded picks that enter a verdict. A label or a score on any other would be wasted."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Sequence
 
-from pickwatch.events.identity import hash_rank, span_of
+from pickwatch.events.identity import hash_rank, span_event_id
 from pickwatch.events.model import Decision
 from pickwatch.monitor.pipeline.outcome import Outcome
 from pickwatch.monitor.times import tick_of
@@ -12,7 +12,7 @@ from pickwatch.workbench.logs import run
 from pickwatch.workbench.review.items import Item, Pick
 
 
-def counted_picks(decisions: Iterable[Decision], *, side_by_side: bool = False) -> list[Item]:
+def counted_picks(decisions: Sequence[Decision], *, side_by_side: bool = False) -> list[Item]:
     """In a random order that never changes. With `side_by_side`, two tags are kept to when both ran."""
     outcomes: list[Outcome] = []
     done = run(decisions, "the recording", lambda each, is_probe: None if is_probe else outcomes.append(each))
@@ -24,8 +24,10 @@ def counted_picks(decisions: Iterable[Decision], *, side_by_side: bool = False) 
     ]
     # Not the hash that drew each within its run, or long runs would come first.
     picks.sort(key=lambda pick: hash_rank(f"review:{pick.event_id}"))
+    # By its span, which leads to the recorded call even where the agent gave the decision an id.
+    spans = {each.event_id: (each.trace_id or "", each.span_id or "") for each in decisions}
     return [
-        Item((Pick(pick.tag, pick.names),), None, pick.event_id, span[0], pick.selector)
+        Item((Pick(pick.tag, pick.names),), None, span_event_id(*span), span[0], pick.selector)
         for pick in picks
-        if (span := span_of(pick.event_id))
+        if (span := spans[pick.event_id])
     ]

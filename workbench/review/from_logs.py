@@ -3,11 +3,10 @@
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
-from pickwatch.estimators.counts import Verdict
 from pickwatch.events.model import Disagreement, Label, target_name
 from pickwatch.monitor.config import Rules
 from pickwatch.monitor.pipeline.by_query import is_by_query
-from pickwatch.monitor.verdicts.checks.disagreements import has_enough_pairs, to_answer
+from pickwatch.monitor.verdicts.checks.disagreements import to_answer
 from pickwatch.monitor.verdicts.describing import pair_counts
 from pickwatch.monitor.verdicts.evidence.pairing import Pair
 from pickwatch.monitor.verdicts.verdict import VerdictResult
@@ -69,13 +68,14 @@ def _assessment(comparison: Comparison, answers: Iterable[Label]) -> Assessment:
         reason=result.reason,
         open=[Item.of(each, *tags) for each in to_answer(given, found)],
         labels_needed=_needed(result),
+        change=found.change.change if found.change else None,
+        delta=given.rules.delta,
         regressed=found.regressed,
         mistakes=[mistake(pair) for pair in matcher.differing if pair.wrong == (False, True)],
         names=matcher.picked[0] | matcher.picked[1],
         pairs=pairs,
         disagreements=disagreements,
         unanswered=unanswered,
-        needs_pairs=result.verdict is Verdict.NEED_MORE_DATA and not has_enough_pairs(given, found),
     )
 
 

@@ -12,10 +12,11 @@ from typing import Protocol
 import msgspec
 from msgspec.structs import replace
 
+from pickwatch.estimators.counts import Interval
 from pickwatch.events.errors import PickwatchError
 from pickwatch.events.model import Decision, Disagreement, Label, misses, target_name
 from pickwatch.monitor.sampling import MAX_SAMPLE
-from pickwatch.monitor.verdicts.status import SeriesStatus
+from pickwatch.monitor.verdicts.status import SeriesStatus, Snapshot
 from pickwatch.workbench.review.answers import Answer, AnswerFile
 from pickwatch.workbench.review.counted import counted_picks
 from pickwatch.workbench.review.items import Assessment, Item, Mistake
@@ -24,6 +25,8 @@ _AHEAD = 100  # decisions that are lined up, which is enough for any number of r
 
 
 class Reader(Protocol):
+    def status(self) -> Snapshot: ...
+
     def verdict(self, tag: str, selector: str | None, baseline: str | None) -> SeriesStatus: ...
 
     def disagreements(
@@ -59,6 +62,7 @@ class Live:
     ) -> None:
         """`asked` is the tag, the selector and the baseline."""
         self._reader, self._writer, self._recorded, self._asked = reader, writer, recorded, asked
+        self._delta = reader.status().delta
         self._sent = set[str]()
         self._names = set[str]()
         self._drawn: dict[tuple[str, str, str | None], dict[str, list[Item]]] = {}
@@ -84,6 +88,8 @@ class Live:
             reason=status.reason,
             open=items,
             labels_needed=(status.labels_needed or 0) + (status.baseline_labels_needed or 0) or None,
+            change=_change(status),
+            delta=self._delta,
             regressed=status.regressed_targets,
             mistakes=list(_mistakes(answers.values(), status)),
             names=frozenset(self._names),
@@ -129,6 +135,12 @@ class Live:
         if missing := [each for each in (tag, baseline) if each is not None and each not in items]:
             raise PickwatchError(f"the recording has no model call of {missing[0]!r} under {selector!r}")
         return items
+
+
+def _change(status: SeriesStatus) -> Interval | None:
+    if status.d_eps is None or status.d_eps_lo is None or status.d_eps_hi is None:
+        return None
+    return Interval(estimate=status.d_eps, lo=status.d_eps_lo, hi=status.d_eps_hi)
 
 
 def _mistakes(answers: Iterable[Answer], status: SeriesStatus) -> Iterator[Mistake]:

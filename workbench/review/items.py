@@ -4,11 +4,12 @@ from collections.abc import Collection, Sequence
 
 from msgspec import Struct
 
-from pickwatch.estimators.counts import Verdict
+from pickwatch.estimators.counts import Interval, Verdict
 from pickwatch.events.identity import hash_rank, span_of
 from pickwatch.events.model import Disagreement, Label
 
 Picks = tuple[str, ...]
+Opinion = Sequence[float | None]  # a judge's chance that each of an item's picks is wrong
 
 
 class Pick(Struct, frozen=True):
@@ -65,10 +66,11 @@ class Assessment(Struct, frozen=True, kw_only=True):
     reason: str
     open: Sequence[Item]
     labels_needed: int | None
+    change: Interval | None  # in ε
+    delta: float
     regressed: Sequence[str]
     mistakes: Sequence[Mistake]
     names: Collection[str]
     pairs: int | None = None
     disagreements: int | None = None
     unanswered: int | None = None
-    needs_pairs: bool = False  # more queries are a better way to a verdict than answers are

@@ -60,8 +60,8 @@ async function call(action, fields = {}) {
   if (mine !== turn) return;
   isSaving = false;
   if (isWrite) failure = reply ? "" : `That was not saved: ${problem}`;
+  if (isWrite) fill("notice", reply?.notice ?? "");
   if (reply) {
-    if (isWrite) fill("notice", reply.notice ?? "");
     state = reply;
     if (reply.question) showQuestion(reply.question);
   }
@@ -95,26 +95,24 @@ function show(problem) {
   document.title = `${result ? `${result.verdict} · ` : ""}pickwatch review`;
 }
 
-function showProgress({ answered, unsure, needed, left, needs_pairs }, result) {
+function showProgress({ answered, unsure, share, disagreements, needed }, result) {
   const isDecided = Boolean(result) && result.verdict !== "NEED MORE DATA";
-  const ahead = needed || left;
-  const parts = [`${number(answered)} answered`];
+  const parts = [`${number(answered)}${disagreements ? ` of ${number(disagreements)}` : ""} answered`];
   if (unsure) parts.push(`${number(unsure)} left open`);
   if (isDecided) parts.push(`${result.verdict}: you can stop`);
-  else if (needs_pairs && state.key) parts.push("a verdict may take more queries too");
-  else if (needed && needed !== left && state.key) parts.push(`about ${number(needed)} to go`);
-  else if (left) parts.push(`at most ${number(left)} to go`);
+  else if (!result) parts.push(needed ? `about ${number(needed)} to go, or fewer if it is much worse` : "it stops at a verdict");
   fill("count", parts.join(" · "));
   $("bar").className = result ? TONES[result.verdict] : "";
-  $("bar").value = isDecided ? 1 : Math.min(answered / (answered + (ahead || unsure || answered || 1)), 0.95);
+  $("bar").value = isDecided ? 1 : Math.min(share, 0.95);
 }
 
 function lastAnswer(last) {
-  if (!last) return ["Which version made which pick is shown once you have answered."];
-  const parts = last.target === null ? ["Left open, which counts against ALLOW. "] : ["Saved. "];
+  if (!last) return ["Which version made which pick is shown after you answer."];
+  if (!last.picks.length) return ["Your last one is left open, which counts against ALLOW."];
+  const parts = ["By your last answer: "];
   for (const pick of last.picks) {
     parts.push(element("bdi", "", pick.tag), " picked ", names(pick.names));
-    if (pick.is_wrong !== null) parts.push(": ", pick.is_wrong ? element("span", "wrong", "wrong") : element("span", "right", "right"));
+    parts.push(", ", pick.is_wrong ? element("span", "wrong", "wrong") : element("span", "right", "right"));
     if (pick.judge_wrong !== null) parts.push(` (the judge: ${Math.round(100 * pick.judge_wrong)}% wrong)`);
     parts.push(". ");
   }

@@ -15,7 +15,7 @@ from pickwatch.events.model import target_name
 from pickwatch.workbench.review import view
 from pickwatch.workbench.review.answers import Answer, AnswerFile
 from pickwatch.workbench.review.conversations import Conversations
-from pickwatch.workbench.review.items import Assessment, Item, Picks
+from pickwatch.workbench.review.items import Assessment, Item, Opinion, Picks
 
 Choice = Literal["first", "second", "both", "nothing", "tool", "unsure"]
 # After an answer the next item waits this long for the verdict, which otherwise follows it.
@@ -53,7 +53,7 @@ class Session:
         subject: Subject,
         conversations: Conversations,
         file: AnswerFile,
-        opinion: Callable[[Item], view.Opinion | None] = lambda _: None,
+        opinion: Callable[[Item], Opinion | None] = lambda _: None,
     ) -> None:
         self._subject, self._conversations, self.file, self._opinion = subject, conversations, file, opinion
         self._pool, self._starting = ThreadPoolExecutor(1, "pickwatch-review"), threading.Lock()

@@ -10,9 +10,10 @@ from pickwatch.events.model import misses, target_name
 from pickwatch.monitor.verdicts.checks.disagreements import HOW
 from pickwatch.workbench.review.answers import Answer
 from pickwatch.workbench.review.conversations import Conversation, Conversations, Message, Tool
-from pickwatch.workbench.review.items import Assessment, Item, Picks
+from pickwatch.workbench.review.items import Assessment, Item, Opinion, Picks
 
 _MOST_SKILLS, _MOST_EXAMPLES, _EXAMPLE_LENGTH = 12, 3, 300
+_TINY = 1e-9
 
 
 class Question(Struct):
@@ -26,37 +27,28 @@ class Question(Struct):
     source: str
 
 
-class Opinion(Struct):
-    """For each of an item's picks, the chance that it is wrong."""
-
-    judge: str
-    wrong: list[float | None]
-
-
 class RevealedPick(Struct):
     tag: str
     names: Picks
-    is_wrong: bool | None
+    is_wrong: bool
     judge_wrong: float | None
 
 
 class Revealed(Struct):
     key: str
-    target: str | None
     picks: list[RevealedPick]
-    judge: str | None
 
 
 class Progress(Struct):
-    """`needed` is an estimate. `left` is how many could still be asked, if that is known."""
+    """`share` is of the way to a verdict. Pairs have `disagreements`, and a sample has `needed`."""
 
     baseline: str | None
     candidate: str
     answered: int
     unsure: int
+    share: float
+    disagreements: int | None
     needed: int | None
-    left: int | None
-    needs_pairs: bool
 
 
 class Example(Struct):
@@ -104,32 +96,40 @@ def question(item: Item, conversation: Conversation, known: Collection[str]) -> 
 
 
 def revealed(answer: Answer, opinion: Opinion | None) -> Revealed:
-    target, picks = answer.target, answer.item.picks
-    return Revealed(
-        answer.item.key,
-        None if target is None else target_name(target),
-        [
-            RevealedPick(pick.tag, pick.names, None if target is None else misses(pick.names, target), chance)
-            for pick, chance in zip(picks, opinion.wrong if opinion else [None] * len(picks), strict=True)
-        ],
-        opinion.judge if opinion else None,
-    )
+    """What could not be told may be asked again, so it stays hidden."""
+    item, target = answer.item, answer.target
+    if target is None:
+        return Revealed(item.key, [])
+    chances = zip(item.picks, opinion or [None] * len(item.picks), strict=True)
+    return Revealed(item.key, [RevealedPick(p.tag, p.names, misses(p.names, target), c) for p, c in chances])
 
 
-def progress(assessment: Assessment, answers: Mapping[str, Answer], items: Mapping[str, Item]) -> Progress:
+def progress(found: Assessment, answers: Mapping[str, Answer], items: Mapping[str, Item]) -> Progress:
     unsure = sum(each.target is None and key in items for key, each in answers.items())
-    answered, needed, left = (
-        sum(each.target is not None for each in answers.values()),
-        assessment.labels_needed,
-        None,
-    )
-    if assessment.disagreements is not None and assessment.unanswered is not None:
+    given = [(key, each.item) for key, each in answers.items() if each.target is not None]
+    if found.disagreements is None or found.unanswered is None:
+        answered = sum(item.picks[0].tag in (found.baseline, found.candidate) for _, item in given)
+        needed = found.labels_needed
+    else:
         # The gate's own count has labels from elsewhere, and leaves out answers about other versions.
-        fresh = sum(each.target is not None and key in items for key, each in answers.items())
-        answered, left = assessment.disagreements - assessment.unanswered + fresh, len(items) - fresh - unsure
-        needed = needed and min(needed, left)
-    return Progress(
-        assessment.baseline, assessment.candidate, answered, unsure, needed, left, assessment.needs_pairs
+        answered = found.disagreements - found.unanswered + sum(key in items for key, _ in given)
+        needed = None
+    share = _share(found, answered)
+    return Progress(found.baseline, found.candidate, answered, unsure, share, found.disagreements, needed)
+
+
+def _share(found: Assessment, answered: int) -> float:
+    """An interval narrows as the root of the evidence, so this is the share of the evidence that is in.
+
+    It is steadier than the labels needed, which swing tenfold while the estimate lies between 0 and δ.
+    """
+    by_count = answered / max(answered + (found.labels_needed or len(found.open)), 1)
+    if (change := found.change) is None or change.lo > 0 or change.hi < found.delta or not answered:
+        return by_count  # something other than ε is awaited
+    to_block = max(change.estimate, 0) / max(change.estimate - change.lo, _TINY)
+    to_allow = max(found.delta - change.estimate, 0) / max(change.hi - change.estimate, _TINY)
+    return max(
+        to_block**2, to_allow**2, answered / max(found.disagreements or 0, 1) * bool(found.disagreements)
     )
 
 

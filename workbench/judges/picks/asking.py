@@ -5,7 +5,7 @@ from collections.abc import Generator, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from pickwatch.events.errors import BadInputError, PickwatchError
+from pickwatch.events.errors import BadInputError, PickwatchError, UnavailableError
 from pickwatch.workbench.judges.formulate.formulations import Formulation
 from pickwatch.workbench.judges.formulate.scan import Service
 from pickwatch.workbench.judges.picks.prompt import state_of
@@ -18,6 +18,7 @@ from pickwatch.workbench.shadow.running import Budget
 
 Job = tuple[Item, Pick]
 _FAILURES_IN_A_ROW = 10
+_NO_OPTION = "the reply was none of the options (a model that reasons needs a larger max_tokens in --request)"
 _CHARACTERS_PER_TOKEN = 4
 _TOKENS_AROUND = 80  # the question, the chat template and the answer
 
@@ -34,6 +35,7 @@ class Judge:
     name: str = ""
     problems: Counter[str] = field(default_factory=Counter)
     _failures_in_a_row: int = 0
+    _is_away: bool = False  # the latest failure may pass
 
     def __post_init__(self) -> None:
         self.identity = digest([self.service.model, self.formulation, self.fields])
@@ -58,8 +60,11 @@ class Judge:
         yield from call_each(
             lambda job, _: self._ask(*job, conversations), jobs, workers=workers, timeout=TIMEOUT
         )
-        if self._failures_in_a_row >= _FAILURES_IN_A_ROW:
-            raise PickwatchError(f"stopped after {_FAILURES_IN_A_ROW} calls in a row gave no score")
+        failures = self._failures_in_a_row
+        if failures >= _FAILURES_IN_A_ROW or 0 < failures == self.budget.calls:
+            self._failures_in_a_row = 0
+            kind = UnavailableError if self._is_away else PickwatchError
+            raise kind(f"{failures} calls in a row gave no score")
 
     def _ask(self, item: Item, pick: Pick, conversations: Conversations) -> Score | None:
         if self.budget.is_spent or self._failures_in_a_row >= _FAILURES_IN_A_ROW:
@@ -74,11 +79,11 @@ class Judge:
         try:
             answer, tokens = self.service.ask(self.formulation, name_of(item), state, self.fields)
         except PickwatchError as error:
-            self._fail(str(error))
+            self._fail(str(error), is_away=isinstance(error, UnavailableError))
             return None
         self.budget.correct(tokens - estimate if tokens else 0)
         if answer.flagged is None:
-            self._fail("the judge's reply was none of the options")
+            self._fail(_NO_OPTION)
         else:
             self._failures_in_a_row = 0
         # With no log-probabilities, all that is known is the answer.
@@ -98,7 +103,8 @@ class Judge:
         self.scores.keep(score)
         return score
 
-    def _fail(self, reason: str) -> None:
+    def _fail(self, reason: str, *, is_away: bool = False) -> None:
+        self._is_away = is_away
         self.problems[reason] += 1
         self._failures_in_a_row += 1
 

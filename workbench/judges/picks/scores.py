@@ -10,8 +10,7 @@ from msgspec import Struct
 from pickwatch.events.atomic import append_lines
 from pickwatch.events.errors import BadInputError
 from pickwatch.events.model import Label, Probability
-from pickwatch.workbench.review.items import Item, Pick, Picks
-from pickwatch.workbench.review.view import Opinion
+from pickwatch.workbench.review.items import Item, Opinion, Pick, Picks
 
 SCORES_FILE = "judged.jsonl"
 _START = b'{"judge_name":'
@@ -58,9 +57,8 @@ class Scores:
     def opinion(self, item: Item) -> Opinion | None:
         """That of the latest judge which has one."""
         for judge in reversed(self._by_judge):
-            scores = [self.get(judge, item, pick) for pick in item.picks]
-            if known := [each for each in scores if each and each.judge_wrong is not None]:
-                return Opinion(known[0].judge_name, [each.judge_wrong if each else None for each in scores])
+            if any(scores := [self.get(judge, item, pick) for pick in item.picks]):
+                return [each.judge_wrong if each else None for each in scores]
         return None
 
     def _note(self, score: Score) -> None:

@@ -71,7 +71,7 @@ def label_from(source: Text | Mapping[str, Any]) -> Label:
         if label.origin is None:
             raise BadInputError("a withdrawal must name the `origin` of the labels that it takes back")
     elif label.target is None and label.wrong is None:
-        if all(getattr(label, name) is None for name in LABEL_VALUES):
+        if not label.asked and all(getattr(label, name) is None for name in LABEL_VALUES):
             raise BadInputError(f"a label must carry one of {', '.join(LABEL_VALUES)}")
     elif label.label_source is None:
         raise BadInputError(
@@ -85,12 +85,16 @@ def _by_query(label: Label) -> Label:
     """It need not state its source, since it does not matter how its query was chosen."""
     if label.query_id is None:
         raise BadInputError("a label must name its decision by `event_id` or `trace_id`, or its `query_id`")
+    if label.withdrawn and label.origin is not None:
+        return Label(query_id=label.query_id, selector=label.selector, origin=label.origin, withdrawn=True)
     if label.target is None or label.label_source == "feedback":
         raise BadInputError("a label by `query_id` holds for every tag, so it must give a gold `target`")
     target = label.target
     if isinstance(target, str) and "|" in target:  # as a sheet of disagreements is filled in
         target = tuple([name.strip() or target for name in target.split("|")])
-    return Label(query_id=label.query_id, selector=label.selector, ts=label.ts, target=target)
+    return Label(
+        query_id=label.query_id, selector=label.selector, origin=label.origin, ts=label.ts, target=target
+    )
 
 
 def record_from(source: Text | Mapping[str, Any], kind: type[Record]) -> Record:

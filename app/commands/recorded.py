@@ -107,6 +107,10 @@ class Comparing:
     """Labels from elsewhere, whose queries are not asked again. It may be repeated."""
     renamed: tuple[str, ...] = ()
     """A tool that has a new name, as OLD=NEW. It may be repeated."""
+    block_regressed_targets: bool = False
+    """BLOCK when any one target got worse."""
+    trust: tuple[str, ...] = ()
+    """Overrule this kind of objection. It may be repeated."""
     selector: str | None = None
     """Only this selector."""
     baseline: str | None = None
@@ -122,7 +126,14 @@ class Comparing:
             )
         logs = [before / BEFORE_FILE, before / AFTER_FILE] if before.is_dir() else [before, after or before]
         labels = [*also, *self.labels]
-        rules = Rules(delta=self.delta, alpha=self.alpha, paired=("*",), renamed=self.renamed)
+        rules = Rules(
+            delta=self.delta,
+            alpha=self.alpha,
+            paired=("*",),
+            renamed=self.renamed,
+            block_regressed_targets=self.block_regressed_targets,
+            trust=tuple(f"*:{kind}" for kind in self.trust),
+        )
         return LogPairs(partial(self._read, before, after, labels), [*logs, *labels], rules)
 
     def _read(self, before: Path, after: Path | None, labels: Sequence[Path]) -> tuple[Log, Log, Records]:

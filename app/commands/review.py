@@ -111,8 +111,8 @@ def serving(session: Session, port: int = 0) -> Iterator[str]:
 def _live(content: Content, comparing: Comparing, metrics: str, http: str) -> tuple[Subject, Conversations]:
     if comparing.tag is None:
         raise BadInputError("name a folder from `pickwatch shadow`, two logs, or a sidecar's --tag")
-    if comparing.labels or comparing.renamed:
-        raise BadInputError("a sidecar goes by its own labels and --renamed, so these need logs")
+    if comparing.labels or comparing.renamed or comparing.trust or comparing.block_regressed_targets:
+        raise BadInputError("a sidecar goes by its own labels and settings, so those options need logs")
     source, conversations = content.source(), content.conversations(None)
     whole = cache(source.read)
 

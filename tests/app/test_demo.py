@@ -3,6 +3,7 @@ import signal
 import subprocess
 
 from support.deployment import running
+from support.review import Reviewer
 from support.servers import PICKWATCH, eventually, http
 
 
@@ -14,8 +15,11 @@ def test_the_demo_reaches_both_verdicts_and_keeps_its_page_up():
             assert line, said
             said += line
         page = http.request("GET", re.search(r"Live page: (\S+)", said)[1]).data.decode()
+        review = Reviewer(re.search(r"Review page: (\S+)", said)[1])
         demo.send_signal(signal.SIGINT)
         assert demo.wait(30) == 0
+    assert re.search(r"BLOCK after \d\d? answers", said)
+    assert (review.state["progress"]["answered"], len(review.question["tools"])) == (0, 18)
     assert re.search(r"v2-distinct +ALLOW", said)
     assert re.search(r"v3-lookalikes +BLOCK", said)
     assert "<bdi>v3-lookalikes</bdi> is blocked" in page

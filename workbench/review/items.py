@@ -6,8 +6,9 @@ from msgspec import Struct
 
 from pickwatch.estimators.counts import Interval, Verdict
 from pickwatch.events.identity import hash_rank, span_of
-from pickwatch.events.model import Disagreement, Label
+from pickwatch.events.model import DEFERRED, SHORTLIST, Disagreement, Label
 
+MARKS = frozenset((DEFERRED, SHORTLIST))  # among the names of a pick, these are no tools
 Picks = tuple[str, ...]
 Opinion = Sequence[float | None]  # a judge's chance that each of an item's picks is wrong
 
@@ -15,6 +16,10 @@ Opinion = Sequence[float | None]  # a judge's chance that each of an item's pick
 class Pick(Struct, frozen=True):
     tag: str
     names: Picks
+
+    @property
+    def is_plain(self) -> bool:
+        return MARKS.isdisjoint(self.names)
 
 
 class Item(Struct, frozen=True):
@@ -45,9 +50,17 @@ class Item(Struct, frozen=True):
         return hash_rank(repr((self.selector, self.query_id or (self.event_id, self.picks[0].tag)))).hex()
 
     @property
-    def shuffled(self) -> list[Pick]:
-        """In an order that is the same after a reload, and does not depend on who picked what."""
-        return sorted(self.picks, key=lambda pick: hash_rank(repr((self.query_id, pick.names))))
+    def choices(self) -> list[Picks]:
+        """In an order that is the same after a reload, and does not depend on who picked what.
+
+        A deferral is no answer, and nor is a whole shortlist, whose first names fill any free places.
+        """
+        plain = [pick.names for pick in self.picks if pick.is_plain]
+        listed = [
+            (name,) for pick in self.picks if not pick.is_plain for name in pick.names if name not in MARKS
+        ]
+        choices = list(dict.fromkeys(plain + listed))[:2]
+        return sorted(choices, key=lambda names: hash_rank(repr((self.query_id, names))))
 
 
 class Mistake(Struct, frozen=True):

@@ -124,7 +124,7 @@ function showQuestion(next) {
   const { picks, messages, tools, problem } = question;
   $("messages").replaceChildren(...(problem ? [element("p", "notice", problem)] : conversation(messages)));
   $("source").textContent = question.source;
-  $("ask").textContent = picks.length > 1 ? "Which is the right next step?" : "Is this the right next step?";
+  $("ask").textContent = picks.length === 1 ? "Is this the right next step?" : "Which is the right next step?";
   $("picks").replaceChildren(...picks.map((each, at) => pickButton(each, at, tools)));
   $("both").hidden = picks.length < 2;
   const [fewer, more] = picks.toSorted((a, b) => a.length - b.length);

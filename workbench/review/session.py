@@ -127,8 +127,7 @@ class Session:
         return _Assessed(content, assessment, {each.key: each for each in assessment.open})
 
     def _target(self, item: Item, request: Request) -> Picks | None:
-        picks = [each.names for each in item.shuffled]
-        match request.choice, picks:
+        match request.choice, item.choices:
             case "first", [names, *_]:
                 return names
             case "second", [_, names]:

@@ -10,7 +10,7 @@ from pickwatch.events.model import misses, target_name
 from pickwatch.monitor.verdicts.checks.disagreements import HOW
 from pickwatch.workbench.review.answers import Answer
 from pickwatch.workbench.review.conversations import Conversation, Conversations, Message, Tool
-from pickwatch.workbench.review.items import Assessment, Item, Opinion, Picks
+from pickwatch.workbench.review.items import MARKS, Assessment, Item, Opinion, Picks
 
 _MOST_SKILLS, _MOST_EXAMPLES, _EXAMPLE_LENGTH = 12, 3, 300
 _TINY = 1e-9
@@ -88,8 +88,10 @@ class State(Struct, kw_only=True):
 
 
 def question(item: Item, conversation: Conversation, known: Collection[str]) -> Question:
-    picks, offered = [each.names for each in item.shuffled], {each.name for each in conversation.tools}
-    others = sorted({*known, *(name for names in picks for name in names)} - offered, key=str.casefold)
+    picks, offered = item.choices, {each.name for each in conversation.tools}
+    others = sorted(
+        {*known, *(name for pick in item.picks for name in pick.names)} - offered - MARKS, key=str.casefold
+    )
     source = f"Query {item.query_id}" if item.query_id else f"Trace {item.trace_id}"
     tools = [*conversation.tools, *map(Tool, others)]
     return Question(picks, conversation.messages, tools, len(offered), conversation.problem, source)

@@ -10,6 +10,7 @@ from pickwatch.monitor.verdicts.evidence.pairing import Matcher, Picks
 def settle(matcher: Matcher, *, trusts_names: bool) -> list[str]:
     """Fill in `wrong` wherever a target allows it. Returns the targets that had to be set aside."""
     picked = matcher.picked[0] | matcher.picked[1]
+    real = picked | matcher.targets.offered
 
     @cache
     def spellings(name: str) -> set[str]:
@@ -34,7 +35,7 @@ def settle(matcher: Matcher, *, trusts_names: bool) -> list[str]:
         was, now = is_wrong(pair.before, names, old), is_wrong(pair.after, names, new)
         # A slip, or a note such as "unsure", would make both picks wrong, and so hide a broken query.
         is_unknown = (
-            was and now and misses((), names) and not all(each in picked or spellings(each) for each in names)
+            was and now and misses((), names) and not all(each in real or spellings(each) for each in names)
         )
         if was is None or now is None or (is_unknown and not trusts_names):
             set_aside.append(target_name(names))

@@ -180,6 +180,22 @@ def test_a_later_step_shows_the_earlier_ones_and_a_target_is_never_shown(tmp_pat
     assert "hidden" not in json.dumps(ann.state)
 
 
+def test_a_deferral_or_a_whole_shortlist_is_never_offered_as_the_answer(tmp_path):
+    write_pairs(tmp_path, [BROKEN] * 2, alike=0)
+    lines = [{"deferred": True}, {"shortlist": ["weather", "refund"]}]
+    write_jsonl(
+        tmp_path / "after.jsonl", ({"query_id": f"q{at}", "chosen": None} | lines[at] for at in (0, 1))
+    )
+    with reviewing(tmp_path) as address:
+        ann, offered = Reviewer(address), []
+        while ann.state["key"]:
+            offered.append(sorted(ann.question["picks"]))
+            assert not any("(" in tool["name"] for tool in ann.question["tools"])
+            ann.answer_truly()
+    assert sorted(offered) == [[["refund"], ["search"]], [["search"]]]
+    assert gated(tmp_path).unanswered == 0
+
+
 def test_only_the_page_itself_is_answered(tmp_path):
     write_pairs(tmp_path, [BROKEN], alike=3)
     with reviewing(tmp_path) as address:

@@ -1,5 +1,7 @@
 """`review` on a folder from `shadow`, and on a sidecar with its recording."""
 
+import json
+import re
 import shutil
 
 import pytest
@@ -7,6 +9,7 @@ import pytest
 from pickwatch.commands.shadow import Candidate, Spending, shadow
 from pickwatch.events.errors import BadInputError
 from support.review import Reviewer, record, reviewing
+from support.traffic import Agent, chat, otlp
 
 
 def worse(need, _):
@@ -19,7 +22,7 @@ def recorded(start_sidecar, tmp_path):
 
 
 def test_a_shadow_folder_finds_its_conversations_and_holds_none(recorded, tmp_path):
-    record(recorded(), "v1", 150)
+    record(recorded(), "v1", 120)
     calls, folder = tmp_path / "calls", tmp_path / "v2"
     candidate = Candidate(function="support.review:mistakes_refunds")
     with pytest.raises(SystemExit):
@@ -39,7 +42,7 @@ def test_a_shadow_folder_finds_its_conversations_and_holds_none(recorded, tmp_pa
     with pytest.raises(BadInputError, match="calls is not there"), reviewing(folder):
         pass
     for file in moved.iterdir():  # as when the recorder has made room
-        file.write_text(file.read_text().splitlines()[0])
+        file.write_text(re.sub('(?<="traceId":")\\w{8}', "f" * 8, file.read_text()))
     with reviewing(folder, recording=moved) as address:
         assert "does not have this conversation" in Reviewer(address).question["problem"]
 
@@ -60,6 +63,22 @@ def test_a_paired_sidecar_gets_each_answer_and_each_undo(recorded, tmp_path):
         result = ann.finish()
     assert result["verdict"] == sidecar.series()["v2"]["decision"] == "BLOCK"
     assert result["skills"][0]["examples"][0]["request"].startswith("I sent back")
+
+
+def test_runs_that_part_at_a_later_step_show_that_steps_conversation(recorded, tmp_path):
+    sidecar = recorded(paired=("*",))
+    for tag, second in (("v1", "refund"), ("v2", "weather")):
+        steps = [
+            chat(name)
+            | {"gen_ai.input.messages": json.dumps([{"role": "user", "content": f"before {name}"}])}
+            for name in ("search", second, "search")
+        ]
+        sidecar.post("/v1/traces", otlp(Agent(tag).trace(*steps, query_id="q")), "application/x-protobuf")
+    with reviewing(tmp_path, sidecar=sidecar, recording=tmp_path / "calls", tag="v2") as address:
+        ann = Reviewer(address)
+        assert [each["text"] for each in ann.question["messages"]] == ["before weather"]
+        ann.answer("first")
+    assert sidecar.series()["v2"]["unanswered"] == 0
 
 
 def test_a_canary_is_labelled_from_the_recorded_picks_that_count(recorded, tmp_path):

@@ -51,7 +51,8 @@ class Judge:
         return self.scores.get(self.identity, item, pick)
 
     def unpaid(self, items: Iterable[Item]) -> list[Job]:
-        return [(item, pick) for item in items for pick in item.picks if self.score(item, pick) is None]
+        jobs = ((item, pick) for item in items for pick in item.picks if pick.is_plain)
+        return [job for job in jobs if self.score(*job) is None]
 
     def ask_each(
         self, jobs: Sequence[Job], conversations: Conversations, workers: int

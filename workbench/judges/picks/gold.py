@@ -27,6 +27,7 @@ def write_gold(folder: Path, answers: Sequence[Answer], conversations: Conversat
         for each in answers
         if each.target is not None and not (conversation := conversations.of(each.item)).problem
         for at, pick in enumerate(each.item.picks)
+        if pick.is_plain
     }
     if not items:
         raise BadInputError("there is no answer from `pickwatch review` whose conversation can be found")

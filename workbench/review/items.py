@@ -4,16 +4,22 @@ from collections.abc import Collection, Sequence
 
 from msgspec import Struct
 
-from pickwatch.estimators.counts import Verdict
+from pickwatch.estimators.counts import Interval, Verdict
 from pickwatch.events.identity import hash_rank, span_of
-from pickwatch.events.model import Disagreement, Label
+from pickwatch.events.model import DEFERRED, SHORTLIST, Disagreement, Label
 
+MARKS = frozenset((DEFERRED, SHORTLIST))  # among the names of a pick, these are no tools
 Picks = tuple[str, ...]
+Opinion = Sequence[float | None]  # a judge's chance that each of an item's picks is wrong
 
 
 class Pick(Struct, frozen=True):
     tag: str
     names: Picks
+
+    @property
+    def is_plain(self) -> bool:
+        return MARKS.isdisjoint(self.names)
 
 
 class Item(Struct, frozen=True):
@@ -44,9 +50,17 @@ class Item(Struct, frozen=True):
         return hash_rank(repr((self.selector, self.query_id or (self.event_id, self.picks[0].tag)))).hex()
 
     @property
-    def shuffled(self) -> list[Pick]:
-        """In an order that is the same after a reload, and does not depend on who picked what."""
-        return sorted(self.picks, key=lambda pick: hash_rank(repr((self.query_id, pick.names))))
+    def choices(self) -> list[Picks]:
+        """In an order that is the same after a reload, and does not depend on who picked what.
+
+        A deferral is no answer, and nor is a whole shortlist, whose first names fill any free places.
+        """
+        plain = [pick.names for pick in self.picks if pick.is_plain]
+        listed = [
+            (name,) for pick in self.picks if not pick.is_plain for name in pick.names if name not in MARKS
+        ]
+        choices = list(dict.fromkeys(plain + listed))[:2]
+        return sorted(choices, key=lambda names: hash_rank(repr((self.query_id, names))))
 
 
 class Mistake(Struct, frozen=True):
@@ -65,10 +79,11 @@ class Assessment(Struct, frozen=True, kw_only=True):
     reason: str
     open: Sequence[Item]
     labels_needed: int | None
+    change: Interval | None  # in ε
+    delta: float
     regressed: Sequence[str]
     mistakes: Sequence[Mistake]
     names: Collection[str]
     pairs: int | None = None
     disagreements: int | None = None
     unanswered: int | None = None
-    needs_pairs: bool = False  # more queries are a better way to a verdict than answers are

@@ -30,10 +30,17 @@ TEMPLATE = """{% for tool in tools or [] %}<|im_start|>user
 SCHEMA = {"type": "object", "properties": {}, "additionalProperties": False}
 TOOLS = [
     {"type": "function", "function": {"name": name, "description": text, "parameters": SCHEMA}}
-    for name, text in {"weather": "Get the weather.", "email": "Write an email.", "time": "Get the time."}.items()
+    for name, text in {
+        "weather": "Get the weather.",
+        "email": "Write an email.",
+        "time": "Get the time.",
+    }.items()
 ]
 CALL = {"id": "1", "type": "function", "function": {"name": "weather", "arguments": "{}"}}
-LATER_STEP = [{"role": "assistant", "tool_calls": [CALL]}, {"role": "tool", "tool_call_id": "1", "content": "Rain."}]
+LATER_STEP = [
+    {"role": "assistant", "tool_calls": [CALL]},
+    {"role": "tool", "tool_call_id": "1", "content": "Rain."},
+]
 
 
 @pytest.fixture(scope="module")
@@ -52,7 +59,11 @@ def test_the_same_model_agrees_with_its_recording_and_failures_count_against_it(
     provider.add_span_processor(SelectionSpanProcessor(sidecar.monitor, tag="v1", record="calls"))
     instrumentor.instrument(tracer_provider=provider)
     with OpenAI(base_url=url, api_key="none") as client:
-        for text, history in [("Get the weather now.", []), ("Write an email now.", []), ("Is it wet?", LATER_STEP)]:
+        for text, history in [
+            ("Get the weather now.", []),
+            ("Write an email now.", []),
+            ("Is it wet?", LATER_STEP),
+        ]:
             reply = client.chat.completions.create(
                 model="smollm2",
                 messages=[{"role": "user", "content": text}, *history],
@@ -74,6 +85,9 @@ def test_the_same_model_agrees_with_its_recording_and_failures_count_against_it(
     assert sorted(each["chosen"] for each in lines("v2/after.jsonl")) == sorted(picked)
     others = [each for each in TOOLS if each["function"]["name"] != picked[0]]
     assert tried("--tools", written("tools.json", others)).said["disagreements"] == picked.count(picked[0])
-    assert "3 failed, and count against ALLOW: the reply was cut short" in tried("--request", '{"max_tokens": 2}').stderr
+    assert (
+        "3 failed, and count against ALLOW: the reply was cut short"
+        in tried("--request", '{"max_tokens": 2}').stderr
+    )
     Path("long.txt").write_text("Be brief. " * 400)
     assert "exceed_context_size_error" in tried("--system", "long.txt").stderr

@@ -18,6 +18,7 @@ COMMANDS = {
     "status": "Show the verdicts of a running sidecar.",
     "push": "Send logs of decisions or labels to a running sidecar.",
     "sample": "Draw decisions at random into a worksheet, for gold labels.",
+    "export": "Write a running sidecar's decisions and labels to a file.",
     "promote": "Make a tag the baseline.",
     "reset": "Forget the decisions and labels of a tag.",
     "shadow": "Try a candidate on recorded model calls, for a paired gate.",
@@ -53,7 +54,7 @@ SHARED_SETTINGS = {
     "shadow": {name: name for name in ("alpha", "delta", "skill-tools")},
     **{name: {"alpha": "alpha"} for name in ("report", "diagnose", "ppi")},
     **{name: {"server": "http"} for name in ("push", "promote", "reset")},
-    **{name: {"server": "metrics"} for name in ("status", "sample")},
+    **{name: {"server": "metrics"} for name in ("status", "sample", "export")},
 }
 # A usage error exits with 1, since 2 means BLOCK, except in these.
 FINDINGS_EXIT_1 = frozenset(("formulate", "safety"))

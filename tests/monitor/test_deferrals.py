@@ -118,5 +118,8 @@ def test_with_no_labels_a_deferral_is_a_disagreement_that_answers_settle():
     asked = disagreements(before, after)
     assert [each.after for each in asked] == [("(deferred)",)] * sum(each.deferred for each in after)
     assert gate(before, after, paired=True).decision == "NEED MORE DATA"
+    for slip in ("unsure", "(deferred)"):
+        slips = [Label(query_id=each.query_id, target=slip) for each in asked]
+        assert gate(before, after, paired=True, labels=slips).decision == "NEED MORE DATA"
     answers = [Label(query_id=each.query_id, target=truth[each.query_id]) for each in asked[:150]]
     assert gate(before, after, paired=True, labels=answers).decision == "ALLOW"

@@ -2,15 +2,15 @@
 
 from functools import cache
 
-from pickwatch.events.model import acceptable, misses, target_name
+from pickwatch.events.model import DEFERRED, SHORTLIST, acceptable, misses, target_name
 from pickwatch.events.names import is_spelling_of, plain, respelt
 from pickwatch.monitor.verdicts.evidence.pairing import Matcher, Picks
 
 
 def settle(matcher: Matcher, *, trusts_names: bool) -> list[str]:
     """Fill in `wrong` wherever a target allows it. Returns the targets that had to be set aside."""
-    picked = matcher.picked[0] | matcher.picked[1]
-    real = picked | matcher.targets.offered
+    picked = (matcher.picked[0] | matcher.picked[1]) - {DEFERRED, SHORTLIST}
+    real = picked | (matcher.targets.offered - {DEFERRED, SHORTLIST})
 
     @cache
     def spellings(name: str) -> set[str]:
@@ -34,8 +34,9 @@ def settle(matcher: Matcher, *, trusts_names: bool) -> list[str]:
         names, (old, new) = matcher.rename(acceptable(pair.stated)), matcher.picked
         was, now = is_wrong(pair.before, names, old), is_wrong(pair.after, names, new)
         # A slip, or a note such as "unsure", would make both picks wrong, and so hide a broken query.
+        fits_neither = (was or pair.before == (DEFERRED,)) and (now or pair.after == (DEFERRED,))
         is_unknown = (
-            was and now and misses((), names) and not all(each in real or spellings(each) for each in names)
+            fits_neither and misses((), names) and not all(each in real or spellings(each) for each in names)
         )
         if was is None or now is None or (is_unknown and not trusts_names):
             set_aside.append(target_name(names))

@@ -4,8 +4,16 @@ As a program it takes a sidecar's address and a number of rounds, in each of whi
 customer. It prints a line for each run.
 """
 
+import asyncio
+import json
+import sys
 from dataclasses import dataclass, field
 
+from opentelemetry import trace
+from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
+from opentelemetry.sdk.resources import Resource
+from opentelemetry.sdk.trace import TracerProvider
+from opentelemetry.sdk.trace.export import BatchSpanProcessor
 from pydantic_ai import Agent, RunContext
 from pydantic_ai.messages import ModelResponse, TextPart, ToolCallPart
 from pydantic_ai.models.function import FunctionModel
@@ -76,3 +84,24 @@ def __getattr__(version):
     if version not in VERSIONS:
         raise AttributeError(version)
     return build(version)
+
+
+async def main(address, rounds):
+    versions = {}
+    for version in VERSIONS:
+        provider = TracerProvider(resource=Resource({"service.name": "shop", "service.version": version}))
+        provider.add_span_processor(
+            BatchSpanProcessor(OTLPSpanExporter(f"http://{address}/v1/traces"), 100_000)
+        )
+        versions[version] = provider.get_tracer("app"), build(version, provider)
+    for number in range(rounds):
+        message = f"{'refund' if number % 2 else 'track'} {number}"
+        for version, (tracer, serve) in versions.items():
+            with tracer.start_as_current_span("turn") as span:
+                done = await serve(message)
+            trace_id = trace.format_trace_id(span.get_span_context().trace_id)
+            print(json.dumps({"tag": version, "trace_id": trace_id, "message": message, "done": done}))
+
+
+if __name__ == "__main__":
+    asyncio.run(main(sys.argv[1], int(sys.argv[2])))

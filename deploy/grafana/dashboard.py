@@ -111,20 +111,32 @@ def band(title: str, about: str, metric: str, limit: str, limit_name: str) -> ti
     )
 
 
+def anywhere(metric: str, *more: str, where: str = "") -> str:
+    """In every selector and tag, whatever is chosen."""
+    return f"max by ({', '.join(('selector', 'tag', *more))}) (pickwatch_{metric}{{{INSTALLATION}{where}}})"
+
+
+def blocked_in_service() -> str:
+    blocked = anywhere("verdict", where=', pickwatch_verdict="block"')
+    return f"({blocked} == 1 unless {anywhere('retired')})"
+
+
 def blocked_now() -> table.Panel:
-    series = "selector, tag"
-    blocked = f'max by ({series}) (pickwatch_verdict{{{INSTALLATION}, pickwatch_verdict="block"}}) == 1'
+    series, blocked = "selector, tag", blocked_in_service()
     # A restarted sidecar no longer knows when the verdict began, but Prometheus does.
     starts = f'pickwatch_verdict_start_timestamp_seconds{{{INSTALLATION}, pickwatch_verdict="block"}}'
     since = f"(1000 * max by ({series}) (max_over_time({starts}[7d])) and {blocked} or ({blocked}) * NaN)"
-    worse = f"max by ({series}, target) (pickwatch_target_regressed{{{INSTALLATION}}})"
-    confusions = f"max by ({series}, target, chosen) (pickwatch_confusions{{{INSTALLATION}}})"
-    blame = f"topk by ({series}) (1, {confusions} and on ({series}, target) {worse} or {worse})"
-    rows = f"{since} + on ({series}) group_left (target, chosen) 0 * {blame} or on ({series}) {since}"
+    about_skills = anywhere("blocked_by", where=', check=~"change|worse_targets"')
+    thieves = anywhere("target_lost_to", "target", "chosen")
+    ranked = f"{anywhere('confusions', 'target', 'chosen')} and {thieves} or {thieves}"
+    blame = f"topk by ({series}) (1, ({ranked}) and on ({series}) {about_skills})"
+    checks = f"({anywhere('blocked_by', 'check')} * on ({series}) group_left () {since})"
+    rows = f"{checks} + on ({series}) group_left (target, chosen) 0 * {blame} or on ({series}) {checks}"
     columns = {
         "tag": "Version",
         "selector": "Selector",
         "Value": "Blocked since",
+        "check": "Check",
         "target": "Skill that got worse",
         "chosen": "Picked instead",
     }
@@ -136,7 +148,7 @@ def blocked_now() -> table.Panel:
         model.DynamicConfigValue("mappings", [model.SpecialValueMap(unknown)]),
     ]
     return (
-        listing("Blocked now", "Every selector and tag, whatever is chosen above.", 18, rows, columns)
+        listing("Blocked now", "Each check that blocks, whatever is chosen above.", 18, rows, columns)
         .height(5)
         .override_by_name("Version", styled("red", cellOptions={"type": "color-background", "mode": "basic"}))
         .override_by_name("Blocked since", as_time)
@@ -168,12 +180,11 @@ def verdict_codes() -> str:
 
 
 def overview() -> list[Any]:
-    verdicts = f'pickwatch_verdict{{{INSTALLATION}, pickwatch_verdict="block"}}'
     return [
         number(
             "Blocked",
-            "How many versions have the verdict BLOCK.",
-            f"sum(max by (selector, tag) ({verdicts}))",
+            "How many versions have the verdict BLOCK, but for retired ones.",
+            f"count({blocked_in_service()}) or 0 * {setting('ready')}",
             at_zero="green",
             above="red",
         ),
@@ -200,6 +211,51 @@ def overview() -> list[Any]:
             12,
             f"sort_desc({by_tag('confusions', 'target', 'chosen')})",
             {"tag": "Version", "target": "Needed", "chosen": "Picked", "Value": "Times"},
+        ),
+    ]
+
+
+def names(title: str, about: str, metric: str, **columns: str) -> table.Panel:
+    """For a metric whose labels are the news, and whose value is always 1."""
+    return (
+        listing(title, about, 8, by_tag(metric, *columns), {"tag": "Version", **columns})
+        .override_by_name("Value", [model.DynamicConfigValue("custom.hidden", True)])
+        .no_value("None")
+    )
+
+
+def shares(title: str, about: str, **metrics: str) -> timeseries.Panel:
+    lines = [query(by_tag(f"{metric}_ratio"), "{{tag}} " + legend) for metric, legend in metrics.items()]
+    return graph(title, about, 8, "percentunit", *lines).no_value("Not reported")
+
+
+def findings() -> list[Any]:
+    return [
+        names(
+            "Skills that got worse",
+            "Against the baseline, with the pick that took the most of the rise.",
+            "target_lost_to",
+            target="Skill",
+            chosen="Loses most to",
+        ),
+        names("Withheld verdicts", "What is wrong with the evidence.", "withheld", kind="Kind"),
+        names("Early warnings", "Signs that need no gold label, and prove nothing.", "warning", sign="Sign"),
+    ]
+
+
+def outcomes() -> list[Any]:
+    return [
+        shares(
+            "Task success",
+            "The share of runs that succeeded.",
+            routed_accuracy="",
+            forced_accuracy="with the right pick forced",
+        ),
+        shares(
+            "Deferrals and shortlists",
+            "The picks that were accepted, and the shortlists that held the target.",
+            pick_coverage="accepted",
+            shortlist_recall="recall",
         ),
     ]
 
@@ -239,7 +295,10 @@ def evidence() -> list[Any]:
 
 def labels() -> list[Any]:
     standing = f'max by (outcome) (pickwatch_labels{{{INSTALLATION}, outcome!~"joined|replaced"}})'
-    needed = query(by_tag("labels_needed"), "{{tag}}").instant()
+    needed = (
+        query(by_tag("labels_needed"), "{{tag}}").instant(),
+        query(by_tag("baseline_labels_needed"), "baseline of {{tag}}").instant(),
+    )
     return [
         graph(
             "Label coverage",
@@ -248,12 +307,11 @@ def labels() -> list[Any]:
             "percentunit",
             query(by_tag("label_coverage_ratio"), "{{tag}}"),
         ),
-        panel(bargauge.Panel(), "Labels still needed", "An estimate, for versions that wait.", 8, needed)
+        panel(bargauge.Panel(), "Labels still needed", "An estimate, for versions that wait.", 8, *needed)
         .orientation(options.VizOrientation.HORIZONTAL)
         .display_mode(options.BarGaugeDisplayMode.BASIC)
         .reduce_options(common.ReduceDataOptions().calcs(["lastNotNull"]))
         .color_scheme(dashboard.FieldColor().mode(model.FieldColorModeId.FIXED).fixed_color("yellow"))
-        .display_name("${__field.labels.tag}")
         .min(0)
         .no_value("None"),
         graph(
@@ -263,6 +321,14 @@ def labels() -> list[Any]:
             "short",
             query(standing, "{{outcome}}"),
         ),
+        graph(
+            "Disagreements",
+            "The queries on which a paired version differs from its baseline.",
+            8,
+            "short",
+            query(by_tag("disagreements"), "{{tag}}"),
+            query(by_tag("disagreements_unanswered"), "{{tag}} with no answer"),
+        ).no_value("Not paired"),
     ]
 
 
@@ -300,7 +366,7 @@ def variable(label: str, among: str) -> dashboard.QueryVariable:
 def build() -> model.Dashboard:
     everything = model.VariableOption(True, "All", "$__all")
     selections = f"pickwatch_selections{{{INSTALLATION}"
-    read_model = (
+    board = (
         dashboard.Dashboard("pickwatch")
         .uid("pickwatch")
         .tags(["pickwatch"])
@@ -322,12 +388,12 @@ def build() -> model.Dashboard:
         )
     )
     for each in overview():
-        read_model.with_panel(each)
-    for title, panels in {"Evidence": evidence(), "Labels": labels(), "Pipeline": pipeline()}.items():
-        read_model.with_row(dashboard.Row(title))
-        for each in panels:
-            read_model.with_panel(each)
-    built = read_model.build()
+        board.with_panel(each)
+    for row in (findings, evidence, outcomes, labels, pipeline):
+        board.with_row(dashboard.Row(row.__name__.capitalize()))
+        for each in row():
+            board.with_panel(each)
+    built = board.build()
     for panel_id, each in enumerate(built.panels or [], 1):
         each.id_val = panel_id
     return built

@@ -4,6 +4,7 @@
     installation: self.installationLabels,
     series: self.installationLabels + ', selector, tag',
   },
+  local contains(text, part) = std.strReplace(text, part, '') != text,
   local fill(text) = std.strReplace(std.stripChars(text % config, '\n'), '\n', ' '),
 
   local alert(name, severity, duration, summary, description, expr) = {
@@ -16,6 +17,8 @@
       summary: summary,
       description: fill(description),
       [if config.runbookUrl != null then 'runbook_url']: config.runbookUrl + '#' + std.asciiLower(name),
+      [if config.pageUrl != null && contains(description, '$labels.tag') then 'page_url']:
+        config.pageUrl + '/version?tag={{ $labels.tag | urlquery }}&selector={{ $labels.selector | urlquery }}',
     },
   },
 
@@ -41,16 +44,22 @@
   local growth(outcomes) =
     'max by (%(installation)s) (sum without (outcome) (delta(pickwatch_labels{%(job)s, outcome=~"' + outcomes + '"}[1h])))',
 
+  local told = ['baseline', 'check', 'target', 'chosen'],
   // Template text that runs `body` on the result of a query about the alert's own series.
-  local lookUp(action, metric, body) =
-    local own = [std.stripChars(each, ' ') for each in std.split(config.series, ',')];
-    '{{ %s printf "max by (baseline, target) (%s{%s})" %s | query }}%s{{ end }}' % [
+  local lookUp(action, metric, body, more=[]) =
+    local own = [std.stripChars(each, ' ') for each in std.split(config.series, ',')] + more;
+    local used = [label for label in told if contains(body, '.Labels.' + label)];
+    '{{ %s printf "max by (%s) (%s{%s})" %s | query | sortByLabel "%s" }}%s{{ end }}' % [
       action,
+      std.join(', ', used),
       metric,
       std.join(', ', [label + '=%%q' for label in own]),
       std.join(' ', ['$labels.' + label for label in own]),
+      (used + ['tag'])[0],
       body,
     ],
+  local listed(metric, opening, item) =
+    lookUp('with', metric, opening + '{{ range $at, $_ := . }}{{ if $at }}, {{ end }}' + item + '{{ end }}.'),
   local figure(metric, before, after) =
     lookUp('with', metric, before + '{{ . | first | value | humanizePercentage }}' + after),
   local version = '{{ $labels.tag }} of {{ $labels.selector }}',
@@ -67,6 +76,7 @@
               unless
               max by (%(series)s) (pickwatch_selections{%(job)s})
               == max by (%(series)s) (max_over_time(pickwatch_selections{%(job)s}[6h] offset %(activeWindow)s))
+              unless max by (%(series)s) (pickwatch_retired{%(job)s})
             ||| % config,
           },
           alert(
@@ -75,9 +85,11 @@
             config.verdictFor,
             'A version that is taking traffic has the verdict BLOCK.',
             version + ' is blocked.'
+            + listed('pickwatch_blocked_by', ' The checks that block it: ', '{{ .Labels.check }}')
             + figure('pickwatch_epsilon_ratio', ' ε is ', '.')
-            + lookUp('with', 'pickwatch_baseline_info', ' The baseline is {{ . | first | label "baseline" }}.')
-            + lookUp('range', 'pickwatch_target_regressed', ' {{ .Labels.target }} got worse.'),
+            + lookUp('range', 'pickwatch_baseline_info', ' The baseline is {{ .Labels.baseline }}.')
+            + lookUp('range', 'pickwatch_target_regressed', ' {{ .Labels.target }} got worse.')
+            + lookUp('range', 'pickwatch_target_lost_to', ' {{ .Labels.target }} loses most to {{ .Labels.chosen }}.'),
             held('pickwatch_verdict{%(job)s, pickwatch_verdict="block"}'),
           ),
           alert(
@@ -102,7 +114,8 @@
             config.verdictFor,
             'One skill is missed more often than under the baseline.',
             '{{ $labels.target }} is missed more often by ' + version + '.'
-            + figure('pickwatch_epsilon_ratio', ' ε over all skills is ', '.'),
+            + figure('pickwatch_epsilon_ratio', ' ε over all skills is ', '.')
+            + lookUp('range', 'pickwatch_target_lost_to', ' It loses most to {{ .Labels.chosen }}.', ['target']),
             held('pickwatch_target_regressed{%(job)s}', ', target'),
           ),
           alert(
@@ -169,7 +182,8 @@
             config.stuckFor,
             'A version has long had the verdict NEED MORE DATA.',
             version + ' has had no verdict for %(stuckFor)s, with {{ $value | humanize }} labels counted.'
-            + lookUp('with', 'pickwatch_labels_needed', ' It needs about {{ . | first | value | humanize }} more.'),
+            + lookUp('with', 'pickwatch_labels_needed', ' It needs about {{ . | first | value | humanize }} more.')
+            + lookUp('with', 'pickwatch_baseline_labels_needed', ' Its baseline needs about {{ . | first | value | humanize }} more.'),
             // A tag that nothing judges, such as the baseline, waits for ever by design.
             highest('pickwatch_selections_counted') + |||
               and min by (%(series)s) (pickwatch_verdict{%(job)s, pickwatch_verdict="need_more_data"}) == 1

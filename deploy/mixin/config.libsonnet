@@ -6,6 +6,8 @@
     installationLabels: 'namespace, job',
     // Where your copy of docs/alerts.md is served. Each alert links to its own section. null gives no link.
     runbookUrl: null,
+    // Where people reach the live page. Each alert on a version links to that version's page.
+    pageUrl: null,
 
     // A verdict does not latch, so at its boundary it flips. An alert on one needs it to have held for
     // `heldShare` of `heldWindow`, and that to stay so for `verdictFor`. It ends after `calmFor` of calm.

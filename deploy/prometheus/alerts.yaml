@@ -7,10 +7,11 @@ groups:
       unless
       max by (namespace, job, selector, tag) (pickwatch_selections{job="pickwatch"})
       == max by (namespace, job, selector, tag) (max_over_time(pickwatch_selections{job="pickwatch"}[6h] offset 30m))
+      unless max by (namespace, job, selector, tag) (pickwatch_retired{job="pickwatch"})
     record: "tag:pickwatch_selections:active"
   - alert: "PickwatchVersionBlocked"
     annotations:
-      description: "{{ $labels.tag }} of {{ $labels.selector }} is blocked.{{ with printf \"max by (baseline, target) (pickwatch_epsilon_ratio{namespace=%q, job=%q, selector=%q, tag=%q})\" $labels.namespace $labels.job $labels.selector $labels.tag | query }} ε is {{ . | first | value | humanizePercentage }}.{{ end }}{{ with printf \"max by (baseline, target) (pickwatch_baseline_info{namespace=%q, job=%q, selector=%q, tag=%q})\" $labels.namespace $labels.job $labels.selector $labels.tag | query }} The baseline is {{ . | first | label \"baseline\" }}.{{ end }}{{ range printf \"max by (baseline, target) (pickwatch_target_regressed{namespace=%q, job=%q, selector=%q, tag=%q})\" $labels.namespace $labels.job $labels.selector $labels.tag | query }} {{ .Labels.target }} got worse.{{ end }}"
+      description: "{{ $labels.tag }} of {{ $labels.selector }} is blocked.{{ with printf \"max by (check) (pickwatch_blocked_by{namespace=%q, job=%q, selector=%q, tag=%q})\" $labels.namespace $labels.job $labels.selector $labels.tag | query | sortByLabel \"check\" }} The checks that block it: {{ range $at, $_ := . }}{{ if $at }}, {{ end }}{{ .Labels.check }}{{ end }}.{{ end }}{{ with printf \"max by () (pickwatch_epsilon_ratio{namespace=%q, job=%q, selector=%q, tag=%q})\" $labels.namespace $labels.job $labels.selector $labels.tag | query | sortByLabel \"tag\" }} ε is {{ . | first | value | humanizePercentage }}.{{ end }}{{ range printf \"max by (baseline) (pickwatch_baseline_info{namespace=%q, job=%q, selector=%q, tag=%q})\" $labels.namespace $labels.job $labels.selector $labels.tag | query | sortByLabel \"baseline\" }} The baseline is {{ .Labels.baseline }}.{{ end }}{{ range printf \"max by (target) (pickwatch_target_regressed{namespace=%q, job=%q, selector=%q, tag=%q})\" $labels.namespace $labels.job $labels.selector $labels.tag | query | sortByLabel \"target\" }} {{ .Labels.target }} got worse.{{ end }}{{ range printf \"max by (target, chosen) (pickwatch_target_lost_to{namespace=%q, job=%q, selector=%q, tag=%q})\" $labels.namespace $labels.job $labels.selector $labels.tag | query | sortByLabel \"target\" }} {{ .Labels.target }} loses most to {{ .Labels.chosen }}.{{ end }}"
       summary: "A version that is taking traffic has the verdict BLOCK."
     expr: |
       (
@@ -56,7 +57,7 @@ groups:
       severity: "warning"
   - alert: "PickwatchSkillRegressed"
     annotations:
-      description: "{{ $labels.target }} is missed more often by {{ $labels.tag }} of {{ $labels.selector }}.{{ with printf \"max by (baseline, target) (pickwatch_epsilon_ratio{namespace=%q, job=%q, selector=%q, tag=%q})\" $labels.namespace $labels.job $labels.selector $labels.tag | query }} ε over all skills is {{ . | first | value | humanizePercentage }}.{{ end }}"
+      description: "{{ $labels.target }} is missed more often by {{ $labels.tag }} of {{ $labels.selector }}.{{ with printf \"max by () (pickwatch_epsilon_ratio{namespace=%q, job=%q, selector=%q, tag=%q})\" $labels.namespace $labels.job $labels.selector $labels.tag | query | sortByLabel \"tag\" }} ε over all skills is {{ . | first | value | humanizePercentage }}.{{ end }}{{ range printf \"max by (chosen) (pickwatch_target_lost_to{namespace=%q, job=%q, selector=%q, tag=%q, target=%q})\" $labels.namespace $labels.job $labels.selector $labels.tag $labels.target | query | sortByLabel \"chosen\" }} It loses most to {{ .Labels.chosen }}.{{ end }}"
       summary: "One skill is missed more often than under the baseline."
     expr: |
       (
@@ -134,7 +135,7 @@ groups:
       severity: "warning"
   - alert: "PickwatchJudgeDead"
     annotations:
-      description: "The judge of {{ $labels.tag }} of {{ $labels.selector }} flags {{ $value | humanizePercentage }} of wrong picks{{ with printf \"max by (baseline, target) (pickwatch_judge_false_block_ratio{namespace=%q, job=%q, selector=%q, tag=%q})\" $labels.namespace $labels.job $labels.selector $labels.tag | query }} and {{ . | first | value | humanizePercentage }} of right ones{{ end }}."
+      description: "The judge of {{ $labels.tag }} of {{ $labels.selector }} flags {{ $value | humanizePercentage }} of wrong picks{{ with printf \"max by () (pickwatch_judge_false_block_ratio{namespace=%q, job=%q, selector=%q, tag=%q})\" $labels.namespace $labels.job $labels.selector $labels.tag | query | sortByLabel \"tag\" }} and {{ . | first | value | humanizePercentage }} of right ones{{ end }}."
       summary: "A judge flags wrong picks hardly more often than right ones."
     expr: |
       max by (namespace, job, selector, tag) (pickwatch_judge_recall_ratio{job="pickwatch"} unless on (job, instance) pickwatch_ready{job="pickwatch"} == 0)
@@ -159,7 +160,7 @@ groups:
       severity: "warning"
   - alert: "PickwatchVerdictStuck"
     annotations:
-      description: "{{ $labels.tag }} of {{ $labels.selector }} has had no verdict for 6h, with {{ $value | humanize }} labels counted.{{ with printf \"max by (baseline, target) (pickwatch_labels_needed{namespace=%q, job=%q, selector=%q, tag=%q})\" $labels.namespace $labels.job $labels.selector $labels.tag | query }} It needs about {{ . | first | value | humanize }} more.{{ end }}"
+      description: "{{ $labels.tag }} of {{ $labels.selector }} has had no verdict for 6h, with {{ $value | humanize }} labels counted.{{ with printf \"max by () (pickwatch_labels_needed{namespace=%q, job=%q, selector=%q, tag=%q})\" $labels.namespace $labels.job $labels.selector $labels.tag | query | sortByLabel \"tag\" }} It needs about {{ . | first | value | humanize }} more.{{ end }}{{ with printf \"max by () (pickwatch_baseline_labels_needed{namespace=%q, job=%q, selector=%q, tag=%q})\" $labels.namespace $labels.job $labels.selector $labels.tag | query | sortByLabel \"tag\" }} Its baseline needs about {{ . | first | value | humanize }} more.{{ end }}"
       summary: "A version has long had the verdict NEED MORE DATA."
     expr: |
       max by (namespace, job, selector, tag) (pickwatch_selections_counted{job="pickwatch"} unless on (job, instance) pickwatch_ready{job="pickwatch"} == 0)

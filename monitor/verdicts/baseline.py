@@ -12,6 +12,7 @@ from pickwatch.monitor.times import HOUR, MINUTE, tick_of
 
 # How long the old version still answers once the new one is promoted.
 _DRAIN = 10 * MINUTE
+_SILENCE = 30 * MINUTE  # after which the alert rules too take a version to be out of service
 
 
 class Baselines:
@@ -33,7 +34,7 @@ class Baselines:
         if self.named in (None, tag) or not {tag, self.named} <= self._tags.keys():
             return False
         (began, ended), (newer, latest) = self._tags[tag].span, self._tags[self.named or ""].span
-        return began < newer < math.inf and ended <= max(self.promoted_at + _DRAIN, latest - _DRAIN)
+        return began < newer < math.inf and ended <= max(self.promoted_at + _DRAIN, latest - _SILENCE)
 
     def _incumbent(self, tag: str) -> str | None:
         """The tag that made the most decisions in the last hour of traffic before this one's first."""

@@ -15,6 +15,10 @@ tests:
       - { series: 'pickwatch_baseline_info{job="pickwatch", instance="a", selector="s", tag="v2", baseline="v1"}', values: 1x60 }
       - { series: 'pickwatch_target_regressed{job="pickwatch", instance="a", selector="s", tag="v2", target="refund"}', values: _x21 1x39 }
       - { series: 'pickwatch_target_regressed{job="pickwatch", instance="b", selector="s", tag="v2", target="refund"}', values: _x21 1x39 }
+      - { series: 'pickwatch_target_lost_to{job="pickwatch", instance="a", selector="s", tag="v2", target="refund", chosen="repay"}', values: _x21 1x39 }
+      - { series: 'pickwatch_blocked_by{job="pickwatch", instance="a", selector="s", tag="v2", check="change"}', values: _x21 1x39 }
+      - { series: 'pickwatch_blocked_by{job="pickwatch", instance="b", selector="s", tag="v2", check="change"}', values: _x21 1x39 }
+      - { series: 'pickwatch_blocked_by{job="pickwatch", instance="a", selector="s", tag="v2", check="anchor"}', values: _x21 1x39 }
     alert_rule_test:
       - { eval_time: 22m, alertname: PickwatchVersionBlocked }
       - eval_time: 26m
@@ -23,7 +27,7 @@ tests:
           - exp_labels: { severity: critical, job: pickwatch, selector: s, tag: v2 }
             exp_annotations:
               summary: A version that is taking traffic has the verdict BLOCK.
-              description: v2 of s is blocked. ε is 8%. The baseline is v1. refund got worse.
+              description: "v2 of s is blocked. The checks that block it: anchor, change. ε is 8%. The baseline is v1. refund got worse. refund loses most to repay."
       - { eval_time: 22m, alertname: PickwatchSkillRegressed }
       - eval_time: 26m
         alertname: PickwatchSkillRegressed
@@ -31,7 +35,7 @@ tests:
           - exp_labels: { severity: warning, job: pickwatch, selector: s, tag: v2, target: refund }
             exp_annotations:
               summary: One skill is missed more often than under the baseline.
-              description: refund is missed more often by v2 of s. ε over all skills is 8%.
+              description: refund is missed more often by v2 of s. ε over all skills is 8%. It loses most to repay.
 
   - name: an early warning and a withheld verdict name their kind
     interval: 1m
@@ -93,6 +97,16 @@ tests:
       - { expr: 'count(ALERTS{tag="v2", alertstate="firing"})', eval_time: 20m, exp_samples: [{ value: 1 }] }
       - { expr: 'ALERTS{tag="v2"}', eval_time: 60m }
 
+  - name: the version that a promotion retired is silent while it drains
+    interval: 1m
+    input_series:
+      - *ready
+      - *busy
+      - { series: 'pickwatch_verdict{job="pickwatch", instance="a", selector="s", tag="v2", pickwatch_verdict="block"}', values: 1x30 }
+      - { series: 'pickwatch_retired{job="pickwatch", instance="a", selector="s", tag="v2"}', values: 1x30 }
+    promql_expr_test:
+      - { expr: 'count_over_time(ALERTS{tag="v2"}[1h])', eval_time: 30m }
+
   - name: drift and forgetting
     interval: 1m
     input_series:
@@ -146,6 +160,7 @@ tests:
       - { series: 'pickwatch_baseline_info{job="pickwatch", instance="a", selector="s", tag="v2", baseline="v1"}', values: 1x420 }
       - { series: 'pickwatch_selections_counted{job="pickwatch", instance="a", selector="s", tag="v2"}', values: 40x420 }
       - { series: 'pickwatch_labels_needed{job="pickwatch", instance="a", selector="s", tag="v2"}', values: 900x420 }
+      - { series: 'pickwatch_baseline_labels_needed{job="pickwatch", instance="a", selector="s", tag="v2"}', values: 50x420 }
       - { series: 'pickwatch_selections{job="pickwatch", instance="a", selector="s", tag="v1"}', values: 0+9x420 }
       - { series: 'pickwatch_selections_counted{job="pickwatch", instance="a", selector="s", tag="v1"}', values: 40x420 }
       - { series: 'pickwatch_baseline_info{job="pickwatch", instance="a", selector="s", tag="v1", baseline="v1"}', values: 1x420 }
@@ -168,7 +183,7 @@ tests:
           - exp_labels: { severity: info, job: pickwatch, selector: s, tag: v2 }
             exp_annotations:
               summary: A version has long had the verdict NEED MORE DATA.
-              description: v2 of s has had no verdict for 6h, with 40 labels counted. It needs about 900 more.
+              description: v2 of s has had no verdict for 6h, with 40 labels counted. It needs about 900 more. Its baseline needs about 50 more.
 
   - name: new orphans alert, and old ones do not
     interval: 1m

@@ -8,7 +8,7 @@ import yaml
 
 from pickwatch.exporters.read_server import ReadServer
 from support.deployment import DEPLOY, ROOT, alert_rules, output_of, running, send_demo_spans
-from support.servers import free_port, prometheus
+from support.servers import free_port, http, prometheus
 from support.traffic import run
 
 CASES = Path(__file__).with_name("alerts_test.yaml")
@@ -32,9 +32,9 @@ def test_each_alert_has_a_runbook_section_and_a_case_that_fires_it():
 
 @pytest.mark.peers
 def test_the_shipped_rules_are_what_the_mixin_gives():
-    files = json.loads(output_of("jsonnet", DEPLOY / "mixin/files.jsonnet"))
-    for name, text in files.items():
-        assert (DEPLOY / name).read_text().strip() == text.strip(), "run `make deploy-files`"
+    plain = yaml.safe_load((DEPLOY / "prometheus/alerts.yaml").read_text())
+    operator = yaml.safe_load((DEPLOY / "kubernetes/monitoring/rules.yaml").read_text())
+    assert plain == operator["spec"] == alert_rules(), "run `make deploy-files`"
 
 
 @pytest.mark.peers
@@ -87,7 +87,9 @@ def test_spans_reach_a_webhook_as_one_alert_for_two_replicas(start_sidecar, webh
     routing["route"]["group_wait"] = "1s"
     routing["receivers"][0]["webhook_configs"] = [{"url": url}]
     (tmp_path / "alertmanager.yaml").write_text(json.dumps(routing))
-    (tmp_path / "rules.yaml").write_text(json.dumps(alert_rules(verdictFor="3s")))
+    (tmp_path / "rules.yaml").write_text(
+        json.dumps(alert_rules(verdictFor="3s", pageUrl=f"http://{replicas[0].metrics}"))
+    )
     address = f"127.0.0.1:{free_port()}"
     flags = ["--config.file=alertmanager.yaml", "--storage.path=.", "--cluster.listen-address="]
     config = {
@@ -112,4 +114,5 @@ def test_spans_reach_a_webhook_as_one_alert_for_two_replicas(start_sidecar, webh
         "tag": "v3-lookalikes",
     }
     assert "The baseline is v1." in alert["annotations"]["description"]
-    assert "get_order got worse." in alert["annotations"]["description"]
+    assert "get_order loses most to lookup_order." in alert["annotations"]["description"]
+    assert b"lookup_order" in http.request("GET", alert["annotations"]["page_url"]).data

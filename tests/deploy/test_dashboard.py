@@ -20,6 +20,16 @@ SAVED = DEPLOY / "grafana/dashboards/pickwatch.json"
 DASHBOARD = json.loads(SAVED.read_text())
 PANELS = {panel["title"]: panel for panel in DASHBOARD["panels"] if panel["type"] != "row"}
 SELECTOR = "shop/tool"
+# Findings that no one selector has all at once. Other tests show that traffic gives each.
+FURTHER = {
+    "withheld": ("stale",),
+    "disagreements": 9,
+    "unanswered": 4,
+    "routed_accuracy": 0.9,
+    "forced_accuracy": 0.95,
+    "pick_coverage": 0.8,
+    "shortlist_recall": 0.97,
+}
 
 
 def choose_variables(query):
@@ -52,9 +62,14 @@ def test_every_query_has_data_and_the_overview_names_the_culprit(start_sidecar, 
     fill(monitor, "fine", (3000, 0.01))
     fill(monitor, "drifted", (2000, 0.02), (1000, 0.3))
     fill(monitor, "young", (60, 0.04))
-    # The one figure that a single node does not have.
     snapshot = monitor.snapshot
-    monkeypatch.setattr(monitor, "snapshot", lambda **options: replace(snapshot(**options), kafka_lag=7))
+
+    def with_the_rest(**options):
+        taken = snapshot(**options)
+        series = [replace(each, **FURTHER) if each.tag == "young" else each for each in taken.series]
+        return replace(taken, series=series, kafka_lag=7)
+
+    monkeypatch.setattr(monitor, "snapshot", with_the_rest)
     agent = Agent("v1")
 
     with prometheus(tmp_path, sidecar.metrics) as query:
@@ -84,7 +99,10 @@ def test_every_query_has_data_and_the_overview_names_the_culprit(start_sidecar, 
             "drifted": "BLOCK",
             "young": "NEED MORE DATA",
         }
-        (blocked,) = results("Blocked now")[0]
+        rows = {each["metric"].pop("check"): each for each in results("Blocked now")[0]}
+        assert rows.keys() == monitor.verdict("drifted").blocked_by.keys()
+        assert results("Blocked")[0][0]["value"][1] == "1"
+        blocked = rows["change"]
         assert blocked["metric"] == {
             "selector": SELECTOR,
             "tag": "drifted",
@@ -101,5 +119,5 @@ def test_a_version_blocked_before_the_sidecar_started_is_still_listed(tmp_path):
         with prometheus(tmp_path, monitor.serve("127.0.0.1:0")) as query:
             expression = Template(PANELS["Blocked now"]["targets"][0]["expr"])
             (blocked,) = eventually(lambda: query(expression.substitute(namespace=".*", job="pickwatch")))
-    assert blocked["metric"] == {"selector": SELECTOR, "tag": "v1"}
+    assert blocked["metric"] == {"selector": SELECTOR, "tag": "v1", "check": "ceiling"}
     assert math.isnan(float(blocked["value"][1]))

@@ -1,5 +1,6 @@
 """Rebuilds a model's request from what each convention wrote about it."""
 
+import json
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -59,7 +60,9 @@ def model_request(content: Content) -> Rebuilt:
         return Rebuilt(problem=str(error))
     request = {"messages": messages, **_parameters(given, content.attributes)}
     try:
-        tools = _tools(given.get("tools") or given.get("functions"))
+        # As text, so that the calls which have the same tools share one list.
+        listed = given.get("tools") or given.get("functions")
+        tools = _tools(listed if isinstance(listed, str) else json.dumps(listed, default=str))
     except NotRebuiltError as error:
         return Rebuilt(request, str(error))
     return Rebuilt(request | {"tools": tools}) if tools else Rebuilt(request, chat.TOOLS_HIDDEN)
@@ -122,8 +125,11 @@ def _openinference(content: Content) -> Json:
     if content.overflowed and is_list(parsed(value)) and "instructions" in (reply := _response(attributes)):
         # The OpenAI Agents SDK's input is the bare items, and the response repeats the rest of the request.
         raw = _raw({**reply, "input": parsed(value)})
-    listed = [fields_of(each.get("tool")).get("json_schema") for each in _numbered(attributes, "llm.tools")]
-    tools = raw.get("tools") or parameters.get("tools") or (None if content.overflowed else listed)
+    tools = raw.get("tools") or parameters.get("tools")
+    if not (tools or content.overflowed):
+        tools = [
+            fields_of(each.get("tool")).get("json_schema") for each in _numbered(attributes, "llm.tools")
+        ]
     # A framework's raw input may be only its own arguments, without the system prompt that it adds.
     if raw.get("messages") and ("model" in raw or not _numbered(attributes, "llm.input_messages")):
         return parameters | raw | {"tools": tools}

@@ -37,7 +37,7 @@ _MOST_BRISK_ROUNDS = 100
 _CONVERSATIONS, _ANSWERS_SHOWN = 1_200, 3
 _CANDIDATE = "v3-lookalikes"
 _STORY = """\
-A simulated support agent picks one of 16 skills. Two new versions each gain two more:
+A simulated support agent has 16 skills. Two new versions each gain two more:
   v2-distinct    track_parcel and reset_password
   v3-lookalikes  lookup_order and void_invoice, which resemble old skills
 """
@@ -74,7 +74,7 @@ def _before_release(console: Console, seed: int, home: Path) -> Path:
         for _ in range(_CONVERSATIONS // _BRISK):
             agent.answer(_BRISK)
         agent.provider.shutdown()
-    console.print(f"1. serve --record kept {_CONVERSATIONS:,} of v1's model calls. None has a label.")
+    console.print("1. serve --record kept v1's model calls. None has a label.")
 
     tools.write_text(json.dumps(tools_named(libraries(seed)[_CANDIDATE])))
     candidate = Candidate(function="pickwatch.simulation:route", tools=tools)
@@ -92,14 +92,14 @@ def _before_release(console: Console, seed: int, home: Path) -> Path:
     ) as session:
         found = session.settled()
         console.print(
-            f"2. shadow put them to {_CANDIDATE}. It picks differently on {found.disagreements} of them."
+            f"2. shadow put {found.pairs:,} to {_CANDIDATE}, which differs on {found.disagreements}."
         )
         console.print("3. review asks only about those. Here the simulation's own truth answers:")
         answers = 0
         while found.verdict is Verdict.NEED_MORE_DATA and found.open:
             request, truth = _answer_one(session)
             if (answers := answers + 1) <= _ANSWERS_SHOWN:
-                console.print(f'     "{request}"  {truth}')
+                console.print(f'   {truth:<16}"{request}"', no_wrap=True, overflow="ellipsis")
             found = session.settled()
     headline = f"{found.verdict} after {answers} answers."
     console.print(Text.assemble((headline, VERDICT_STYLES[found.verdict]), f" {found.reason}\n"))

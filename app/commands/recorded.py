@@ -126,6 +126,8 @@ class Comparing:
             )
         logs = [before / BEFORE_FILE, before / AFTER_FILE] if before.is_dir() else [before, after or before]
         labels = [*also, *self.labels]
+        if missing := [each for each in (*logs, *labels) if not each.is_file()]:
+            raise BadInputError(f"{missing[0]} is not a file")
         rules = Rules(
             delta=self.delta,
             alpha=self.alpha,

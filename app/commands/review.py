@@ -14,7 +14,6 @@ from cyclopts.validators import Number
 
 from pickwatch.collector.client.sidecar import Client
 from pickwatch.collector.content.folder import recorded_files
-from pickwatch.commands.options import ReadPort, WritePort
 from pickwatch.commands.recorded import Comparing, Content
 from pickwatch.events.errors import BadInputError
 from pickwatch.events.model import Decision
@@ -42,8 +41,8 @@ def review(
     out: Path | None = None,
     judged: Path | None = None,
     port: Annotated[int, Parameter(validator=Number(gte=0, lte=65535))] = 0,
-    metrics: Annotated[ReadPort, Parameter(name=["--metrics", "--server"])] = METRICS_ADDRESS,
-    http: WritePort = HTTP_ADDRESS,
+    metrics: Annotated[str | None, Parameter(env_var="PICKWATCH_METRICS")] = None,
+    http: Annotated[str | None, Parameter(env_var="PICKWATCH_HTTP")] = None,
     content: Content | None = None,
     comparing: Comparing | None = None,
 ) -> None:
@@ -61,6 +60,8 @@ def review(
         out: The file of answers. By default labels.jsonl, in the folder or beside the candidate's log.
         judged: Scores from `pickwatch judge`, to show after each answer. By default judged.jsonl, likewise.
         port: The page's port on 127.0.0.1. By default, a free one.
+        metrics: The sidecar's --metrics address, if it is not the default one.
+        http: Its --http address, to which answers are sent.
     """
     content, comparing = content or Content(), comparing or Comparing()
     session = open_session(before, after, out, judged, content, comparing, (metrics, http))
@@ -81,7 +82,7 @@ def open_session(
     judged: Path | None,
     content: Content,
     comparing: Comparing,
-    ports: tuple[str, str] = (METRICS_ADDRESS, HTTP_ADDRESS),
+    ports: tuple[str | None, str | None] = (None, None),
 ) -> Session:
     folder = before if before is not None and before.is_dir() else None
     home = folder or (after or before or Path()).parent
@@ -108,11 +109,15 @@ def serving(session: Session, port: int = 0) -> Iterator[str]:
         yield f"http://127.0.0.1:{server.server_port}/{app.secret}/"
 
 
-def _live(content: Content, comparing: Comparing, metrics: str, http: str) -> tuple[Subject, Conversations]:
+def _live(
+    content: Content, comparing: Comparing, metrics: str | None, http: str | None
+) -> tuple[Subject, Conversations]:
     if comparing.tag is None:
         raise BadInputError("name a folder from `pickwatch shadow`, two logs, or a sidecar's --tag")
     if comparing.labels or comparing.renamed or comparing.trust or comparing.block_regressed_targets:
         raise BadInputError("a sidecar goes by its own labels and settings, so those options need logs")
+    if (metrics is None) != (http is None):  # or the answers could go to another sidecar
+        raise BadInputError("name both the sidecar's --metrics and its --http address, or neither")
     source, conversations = content.source(), content.conversations(None)
     whole = cache(source.read)
 
@@ -125,6 +130,7 @@ def _live(content: Content, comparing: Comparing, metrics: str, http: str) -> tu
             raise BadInputError(
                 "the selector is not paired, so --recording must be a folder from `serve --record`"
             )
+        whole.cache_clear()
         return whole().decisions()
 
     if content.queries is None:
@@ -133,7 +139,10 @@ def _live(content: Content, comparing: Comparing, metrics: str, http: str) -> tu
             source.tools,
             _RECORDING_LAG,
         )
-    reader, writer = (Client(each, retries=1, timeout=_SIDECAR_SECONDS) for each in (metrics, http))
+    reader, writer = (
+        Client(each, retries=1, timeout=_SIDECAR_SECONDS)
+        for each in (metrics or METRICS_ADDRESS, http or HTTP_ADDRESS)
+    )
     writer.send_labels([])  # a wrong address or token must show before anyone has answered
     return Live(
         reader, writer, recorded, (comparing.tag, comparing.selector, comparing.baseline)

@@ -4,6 +4,7 @@ import json
 import os
 import re
 import shutil
+import signal
 import subprocess
 from pathlib import Path
 
@@ -179,6 +180,20 @@ def test_a_reload_a_held_key_a_second_reviewer_and_a_kill_lose_and_double_nothin
     page.get_by_text("That was not saved").wait_for()
     assert page.inner_text("#messages") == asked
     shot(page, "not-saved")
+
+
+def test_an_answer_outlives_a_kill_and_the_command_ends_with_the_verdict(tmp_path):
+    _, *flags = write_pairs(tmp_path, [BROKEN] * 30)
+    logs = tmp_path / "before.jsonl", tmp_path / "after.jsonl"
+    with review_process(*logs, *flags) as process:
+        ann = Reviewer(process.address)
+        following = ann.post("answer", choice="tool", tool="search").json()["key"]
+    with review_process(*logs, *flags) as process:
+        ann = Reviewer(process.address)
+        assert (ann.state["key"], ann.state["progress"]["answered"]) == (following, 1)
+        ann.finish()
+        process.send_signal(signal.SIGINT)
+        assert (process.wait(30), "BLOCK" in process.stderr.read()) == (0, True)
 
 
 def test_recorded_text_stays_text(visit, tmp_path):

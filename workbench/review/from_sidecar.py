@@ -4,6 +4,7 @@ The sample is drawn from the recording, which is itself drawn by hash. A draw fr
 would ask about conversations that nobody can show, and each of those would count against ALLOW.
 """
 
+import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import islice
 from random import Random
@@ -21,6 +22,7 @@ from pickwatch.workbench.review.answers import Answer, AnswerFile
 from pickwatch.workbench.review.counted import counted_picks
 from pickwatch.workbench.review.items import Assessment, Item, Mistake
 
+_REDRAW_SECONDS = 60  # once a version has no recorded decision left, since the recording grows
 _AHEAD = 100  # decisions that are lined up, which is enough for any number of reviewers
 
 
@@ -65,7 +67,9 @@ class Live:
         self._delta = reader.status().delta
         self._sent = set[str]()
         self._names = set[str]()
-        self._drawn: dict[tuple[str, str, str | None], dict[str, list[Item]]] = {}
+        self._drawn: dict[str, list[Item]] = {}  # by tag
+        self._series: tuple[str, str, str | None] | None = None
+        self._redraw_at = 0.0
 
     def assess(self, file: AnswerFile) -> Assessment:
         with file.locked():  # or an answer could be sent just after another process took it back
@@ -105,17 +109,18 @@ class Live:
         self, status: SeriesStatus, baseline: str | None, answers: Mapping[str, Answer]
     ) -> list[Item]:
         """Each version's decisions keep their order, and chance says whose turn it is."""
-        series = status.selector, status.tag, baseline
-        if series not in self._drawn:
-            self._drawn[series] = self._draw(*series)
-        queues = {
-            tag: list(islice((each for each in items if each.key not in answers), _AHEAD))
-            for tag, items in self._drawn[series].items()
-        }
-        needs = {
-            status.tag: 1 + (status.labels_needed or 0),
-            baseline: 1 + (status.baseline_labels_needed or 0),
-        }
+        needs = {status.tag: status.labels_needed or 0}
+        needs |= {baseline: status.baseline_labels_needed or 0} if baseline else {}
+        needs = {tag: n for tag, n in needs.items() if n} or dict.fromkeys(needs, 1)
+
+        def unasked(tag: str) -> list[Item]:
+            return list(islice((each for each in self._drawn[tag] if each.key not in answers), _AHEAD))
+
+        series, is_old = (status.selector, status.tag, baseline), time.monotonic() > self._redraw_at
+        if series != self._series or (is_old and not all(map(unasked, needs))):
+            self._drawn, self._series = self._draw(*series), series
+            self._redraw_at = time.monotonic() + _REDRAW_SECONDS
+        queues = {tag: unasked(tag) for tag in needs}
         merged: list[Item] = []
         while tags := [tag for tag, queue in queues.items() if queue]:
             [tag] = Random(len(answers) + len(merged)).choices(tags, [needs[tag] for tag in tags])

@@ -20,6 +20,7 @@ from pickwatch.workbench.review.items import Assessment, Item, Opinion, Picks
 Choice = Literal["first", "second", "both", "nothing", "tool", "unsure"]
 # After an answer the next item waits this long for the verdict, which otherwise follows it.
 _PATIENCE = 0.12
+_CURRENT_SECONDS = 8  # an older verdict is not shown, as when a sidecar has stopped replying
 
 
 class Subject(Protocol):
@@ -42,6 +43,7 @@ class _Assessed(NamedTuple):
     content: bytes  # of the file of answers, when the work began
     assessment: Assessment
     items: Mapping[str, Item]  # the open ones, by key
+    time: float
     trouble: str | None = None
 
 
@@ -124,7 +126,7 @@ class Session:
         self._conversations.prepare(
             [*assessment.open, *(each.item for each in assessment.mistakes), *answered]
         )
-        return _Assessed(content, assessment, {each.key: each for each in assessment.open})
+        return _Assessed(content, assessment, {each.key: each for each in assessment.open}, time.monotonic())
 
     def _target(self, item: Item, request: Request) -> Picks | None:
         match request.choice, item.choices:
@@ -157,6 +159,7 @@ class Session:
         if key is not None and key not in self._seen:
             self._seen[key] = latest.items[key]
         own = [each for each in answers.values() if each.is_by(request.reviewer)]
+        is_current &= time.monotonic() < latest.time + _CURRENT_SECONDS
         is_sure = is_current and latest.trouble is None
         is_over = key is None or latest.assessment.verdict is not Verdict.NEED_MORE_DATA
         return view.State(

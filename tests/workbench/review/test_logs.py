@@ -1,7 +1,6 @@
 """`review` on two logs, through the page's own requests."""
 
 import json
-import signal
 from concurrent.futures import ThreadPoolExecutor
 from urllib.parse import urlsplit
 
@@ -13,7 +12,7 @@ from pickwatch.events.errors import BadInputError
 from pickwatch.workbench.analysis.gate import gate
 from pickwatch.workbench.logs import read_labels, read_logs
 from support.judges import write_jsonl
-from support.review import Reviewer, review_process, reviewing, write_pairs
+from support.review import Reviewer, reviewing, write_pairs
 from support.servers import eventually, http
 
 BROKEN, FIXED = (["search"], ["refund"]), (["refund"], ["search"])
@@ -131,20 +130,6 @@ def test_reviewers_on_two_servers_get_different_items_and_double_nothing(tmp_pat
     assert sorted((each["query_id"], each["target"]) for each in saved(tmp_path)) == sorted(
         (f"q{at}", "search") for at in range(24)
     )
-
-
-def test_an_answer_outlives_a_kill_and_the_command_ends_with_the_verdict(tmp_path):
-    _, *flags = write_pairs(tmp_path, [BROKEN] * 30)
-    logs = tmp_path / "before.jsonl", tmp_path / "after.jsonl"
-    with review_process(*logs, *flags) as process:
-        ann = Reviewer(process.address)
-        following = ann.post("answer", choice="tool", tool="search").json()["key"]
-    with review_process(*logs, *flags) as process:
-        ann = Reviewer(process.address)
-        assert (ann.state["key"], ann.state["progress"]["answered"]) == (following, 1)
-        ann.finish()
-        process.send_signal(signal.SIGINT)
-        assert (process.wait(30), "BLOCK" in process.stderr.read()) == (0, True)
 
 
 def test_the_verdict_follows_logs_that_change_and_is_withheld_if_they_break(tmp_path):

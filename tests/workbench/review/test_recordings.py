@@ -8,7 +8,9 @@ import pytest
 
 from pickwatch.commands.shadow import Candidate, Spending, shadow
 from pickwatch.events.errors import BadInputError
+from pickwatch.workbench.review import from_sidecar
 from support.review import Reviewer, record, reviewing
+from support.servers import eventually
 from support.traffic import Agent, chat, otlp
 
 
@@ -103,6 +105,20 @@ def test_a_canary_is_labelled_from_the_recorded_picks_that_count(recorded, tmp_p
         assert total("labelled") == 0
         assert ann.finish()["verdict"] == "BLOCK"
     assert total("counted") == ann.state["progress"]["answered"]
+
+
+def test_a_small_canary_is_asked_about_again_as_its_recording_grows(recorded, tmp_path, monkeypatch):
+    monkeypatch.setattr(from_sidecar, "_REDRAW_SECONDS", 0)
+    sidecar = recorded()
+    for tag in ("v1", "v2"):
+        record(sidecar, tag, 2)
+    with reviewing(tmp_path, sidecar=sidecar, recording=tmp_path / "calls", tag="v2") as address:
+        ann = Reviewer(address)
+        assert ann.finish()["verdict"] == "NEED MORE DATA"
+        for tag in ("v1", "v2"):
+            record(sidecar, tag, 1, first=50)
+        eventually(lambda: ann.ask("look")["key"])
+        assert "50" in ann.question["messages"][0]["text"]
 
 
 def test_answers_that_a_sidecar_missed_reach_it_at_the_next_start(recorded, start_sidecar, tmp_path):

@@ -21,7 +21,6 @@ from pickwatch.commands.options import VERDICT_EXIT_CODES
 from pickwatch.commands.reading import Force, Json
 from pickwatch.commands.recorded import Comparing, Content, Source, is_pairs
 from pickwatch.events.errors import BadInputError, PickwatchError, UnavailableError
-from pickwatch.events.model import Label
 from pickwatch.monitor.verdicts.wording import printable
 from pickwatch.workbench.display import print_json, print_table
 from pickwatch.workbench.judges.formulate.protocols import PROTOCOLS
@@ -164,7 +163,8 @@ class _Run:
     def __init__(self, asked: Judge, asking: Asking, wanted: Comparing, sidecar: Client | None) -> None:
         self._judge, self._asking, self._wanted, self._sidecar = asked, asking, wanted, sidecar
         self._seen: dict[str, Score | None] = {}  # by the item's key
-        self._unsent: list[Label] = []
+        self._unsent: dict[Score, None] = {}
+        self._sent = set[Score]()
         self._stamps: dict[Path, int] = {}
 
     def start(self, source: Source, interval: float | None, *, json: bool) -> None:
@@ -173,11 +173,12 @@ class _Run:
         with _accounted(self._judge, self._asking):
             if interval is None or self._asking.dry_run:
                 self._round(source)
-                self._post()
             else:
                 with suppress(KeyboardInterrupt):
                     self._follow(source, interval)
-                self._post()
+            self._post()
+        if not self._seen and interval is None:
+            raise BadInputError("the sources hold no pick to judge: check --tag and --selector")
         scores = [each for each in self._seen.values() if each and each.judge_wrong is not None]
         flagged, name = sum(bool(each.flagged) for each in scores), self._judge.name
         if json:
@@ -202,7 +203,8 @@ class _Run:
                 if changed := self._changed(folders):
                     self._round(Source(sources=changed, skill_tools=source.skill_tools, tools=source.tools))
                 self._post()
-            except (UnavailableError, FileNotFoundError) as error:  # the recorder deletes its old files
+            except (UnavailableError, FileNotFoundError, BadInputError) as error:
+                # The recorder may be writing a file, or have just deleted it.
                 self._stamps.clear()
                 _say(f"{error}, and will try again")
             if self._judge.budget.is_spent:
@@ -230,19 +232,22 @@ class _Run:
         finally:
             for item in fresh:  # those of an earlier run may never have been posted, and a repeat is harmless
                 self._seen[item.key] = score = self._judge.score(item, item.picks[0])
-                if score and score.judge_wrong is not None:
-                    self._unsent.append(score.label)
+                self._queue(score)
+
+    def _queue(self, score: Score | None) -> None:
+        if score and score.judge_wrong is not None and score not in self._sent:
+            self._unsent[score] = None
 
     def _take(self, score: Score) -> None:
-        if score.judge_wrong is not None:
-            self._unsent.append(score.label)
+        self._queue(score)
         if len(self._unsent) % _SEND_EVERY == 0:
             with suppress(UnavailableError):  # they are sent again at the end of the round
                 self._post()
 
     def _post(self) -> None:
         if self._sidecar and not self._asking.dry_run:
-            send(self._sidecar, list(dict.fromkeys(self._unsent)))
+            send(self._sidecar, [each.label for each in self._unsent])
+        self._sent.update(self._unsent)
         self._unsent.clear()
 
 

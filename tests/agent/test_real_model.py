@@ -14,6 +14,7 @@ from plan_agent.models import Endpoint
 from plan_agent.questions import DATA
 from plan_agent.settings import Settings
 from support.agent import TWO_STEPS, listening, plan_agent, variables
+from support.review import record
 from support.servers import eventually, pickwatch
 
 pytestmark = pytest.mark.peers
@@ -98,3 +99,14 @@ def test_targets_ablates_the_agents_memory(base_url):
     assert done.returncode == 0, done.stderr
     asked = [row for row in lines_of("work/targets_v2.jsonl") if row["features"]["shared_words"] == 1]
     assert sum(row["average_utility"] for row in asked) > 0
+
+
+def test_judge_posts_the_models_own_probabilities(base_url, start_sidecar):
+    sidecar = start_sidecar(serving={"record": Path("calls").resolve()})
+    record(sidecar, "v1", 2)
+    letters = json.dumps({"grammar": "root ::= [AB]"})  # this model is too small to keep to them unaided
+    flags = "--endpoint", base_url, "--server", sidecar.http, "--request", letters
+    done = pickwatch("judge", "calls", *flags)
+    assert done.returncode == 0, done.stderr
+    assert [0 < each["judge_wrong"] < 1 for each in lines_of("judged.jsonl")] == [True, True]
+    assert sidecar.series()["v1"]["judged"] == 2

@@ -100,7 +100,7 @@ function showProgress({ answered, unsure, share, disagreements, needed }, result
   const parts = [`${number(answered)}${disagreements ? ` of ${number(disagreements)}` : ""} answered`];
   if (unsure) parts.push(`${number(unsure)} left open`);
   if (isDecided) parts.push(`${result.verdict}: you can stop`);
-  else if (!result) parts.push(needed ? `about ${number(needed)} to go, or fewer if it is much worse` : "it stops at a verdict");
+  else if (!result && state.key) parts.push(needed ? `about ${number(needed)} to go, or fewer if it is much worse` : "keep going");
   fill("count", parts.join(" · "));
   $("bar").className = result ? TONES[result.verdict] : "";
   $("bar").value = isDecided ? 1 : Math.min(share, 0.95);

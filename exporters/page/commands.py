@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from pickwatch.estimators.counts import Verdict
+from pickwatch.monitor.verdicts import label_plan
 from pickwatch.monitor.verdicts.status import SeriesStatus
 
 _ANY_HOST = re.compile(r"(?<=://)(0\.0\.0\.0|\[::\])(?=:)")
@@ -65,24 +66,24 @@ class Commands:
         if not self.shows_ids:
             advice = "To draw decisions to label, give the sidecar and the command a read token."
             return [Step(advice, "export PICKWATCH_READ_TOKEN=$(openssl rand -hex 16)")]
-        name = re.sub(r"[^A-Za-z0-9.]+", "-", status.tag)[:40]
-        sheet, how = f"labels-{name}.csv", ""
-        advice = "Draw a sheet of decisions to label. Move an earlier one out of the way first."
-        if status.unanswered:
-            advice, how = "List the queries on which the two versions disagree.", " --paired"
-        elif "`pickwatch sample --unanswered`" in status.reason:
-            sheet, advice, how = f"open-{sheet}", "List the rows that are still open.", " --unanswered"
-        draw = f"pickwatch sample --tag={shlex.quote(status.tag)} {series}{how} --out {sheet}"
-        steps = [Step(advice, f"{draw} --server {shlex.quote(self.read)}")]
+        sheet = f"labels-{re.sub(r'[^A-Za-z0-9.]+', '-', status.tag)[:40]}.csv"
+        draw = f"pickwatch sample --tag={shlex.quote(status.tag)} {series}"
+        out = f"--out {sheet} --server {shlex.quote(self.read)}"
         if self.write is None:
+            send = Step(
+                "Pass on each answer.", 'monitor.label(event_id=..., target=..., label_source="gold")'
+            )
+        else:
+            push = f"pickwatch push {sheet} --server {self._write()}"
+            send = Step("Fill it in from the top, and send it. Then move it out of the next one's way.", push)
+        if status.unanswered:
+            return [Step("List the queries on which the two disagree.", f"{draw} --paired {out}"), send]
+        if label_plan.HOW in status.reason:
             return [
-                *steps,
-                Step("Pass on each answer.", 'monitor.label(event_id=..., target=..., label_source="gold")'),
+                Step("If the sheet is lost, list its open rows again.", f"{draw} --unanswered {out}"),
+                send,
             ]
-        return [
-            *steps,
-            Step("Fill it in from the top, and send it.", f"pickwatch push {sheet} --server {self._write()}"),
-        ]
+        return [Step("Draw a sheet of decisions to label.", f"{draw} {out}"), send]
 
     def _write(self, path: str = "") -> str:
         assert self.write is not None

@@ -72,8 +72,11 @@ def _render(name: str, present: Present, commands: Commands, **more: Any) -> byt
 
 def _card(row: Row, present: Present, commands: Commands) -> Card:
     snapshot, status = present.snapshot, row.status
-    rivals = (s for s in snapshot.series if s.tag == status.baseline and s.selector == status.selector)
-    steps = [] if status.retired or status.idle else commands.next_steps(status, next(rivals, None))
+    others = {s.tag: s for s in snapshot.series if s.selector == status.selector and s.tag != status.tag}
+    # A candidate's sheet has its baseline's rows too.
+    is_covered = row.is_baseline and any(each.baseline == status.tag for each in others.values())
+    needs_none = status.retired or status.idle or is_covered
+    steps = [] if needs_none else commands.next_steps(status, others.get(status.baseline or ""))
     if (trail := present.trails.get((status.selector, status.tag))) is None:
         return Card(row, steps)
     ceiling = {} if snapshot.max_eps is None else {f"max {snapshot.max_eps * 100:.3g}%": snapshot.max_eps}

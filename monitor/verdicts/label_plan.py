@@ -7,6 +7,8 @@ from pickwatch.estimators.labels_needed import Needed, Shortfall
 from pickwatch.monitor.verdicts.checks import Finding
 from pickwatch.monitor.verdicts.evidence import VerdictInput
 
+HOW = "`pickwatch sample --unanswered`"
+
 
 class LabelPlan(NamedTuple):
     own: int | None = None
@@ -30,6 +32,8 @@ def labels_to_ask_for(given: VerdictInput, findings: Sequence[Finding]) -> Label
     sentence = _sentence(given, Needed(own, old))
     if not is_in_reach:
         sentence += " Too few decisions are left to label for that, so run the two side by side."
+    if (rows := sum(arm.unanswered for arm in given.arms)) and not any(HOW in f.sentence for f in findings):
+        sentence += f" {rows:,} are drawn already, and {HOW} lists them."
     return LabelPlan(own, old if given.baseline else None, sentence)
 
 

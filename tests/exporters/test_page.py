@@ -80,6 +80,15 @@ def test_a_lone_baseline_says_how_to_get_labels_in_commands_that_run_as_shown(st
     assert commands(sidecar) == []
 
 
+def test_a_lost_sheet_can_be_listed_again_and_a_baseline_needs_none_of_its_own(start_sidecar):
+    sidecar = start_sidecar(baseline="v1")
+    sidecar.monitor.extend(unlabelled(run("v1", 5, 0) + run("v2", 5, 0)))
+    sidecar.monitor.sample("v2")
+    again, _ = commands(sidecar)
+    assert "--unanswered" in again
+    assert "10 are drawn already" in words(sidecar)
+
+
 def test_a_port_on_every_interface_is_named_by_the_host_that_the_browser_used():
     shown = Commands("http://pickwatch.example:9464", WritePort("https://0.0.0.0:4318", False), True)
     assert "ENDPOINT=https://pickwatch.example:4318" in shown.first_run()[0].command

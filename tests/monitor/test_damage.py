@@ -170,7 +170,7 @@ def test_a_read_that_finds_the_damage_gives_no_verdict(tmp_path):
         for tag in ("v1", "v2"):
             monitor.extend(replace(each, query_id=str(at)) for at, each in enumerate(run(tag, 900, 0)))
         assert monitor.verdict("v2", baseline="v1").decision == "ALLOW"
-    edit(tmp_path / FILE_NAME, "UPDATE queries SET checksum = 0 WHERE id = 1500")
+    edit(tmp_path / FILE_NAME, "UPDATE queries SET checksum = 0 WHERE id = (SELECT max(id) FROM queries)")
     with Monitor(tmp_path, paired="*", max_eps=0.2) as monitor:
         assert monitor.verdict("v2", baseline="v1").decision == "NEED MORE DATA"
         assert "`queries` does not match" in monitor.snapshot().doubt

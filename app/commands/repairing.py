@@ -208,9 +208,7 @@ class Repair:
         if result.decision is Verdict.BLOCK:
             reason = f"ε rose, but perhaps by less than {points(result.delta)}, so the try goes on."
             result = replace(result, decision=Verdict.NEED_MORE_DATA, reason=reason)
-            how = f"`pickwatch sample {tried.folder}`, and run this again with the sheet as `--labels`"
-        else:
-            how = f"`pickwatch review {tried.folder} --alpha {result.alpha:g}`, and run this again"
+        how = f"`pickwatch review {tried.folder} --alpha {result.alpha:g}`, and run this again"
         if self._budget.is_spent or (result.withheld and not result.unanswered):
             return self._result(result, tried, f"{what} {_AGAIN}")
         advice = (

@@ -1,15 +1,12 @@
 """A recorded call beside the candidate's request for it, and the two decisions that come of them."""
 
 import json
-from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from msgspec.structs import replace
 
 from pickwatch.events.calls import Json, RecordedCall
 from pickwatch.events.model import Decision
-from pickwatch.monitor.verdicts.evidence.targets import LOST_PICKS, LOST_SHARE
 from pickwatch.workbench.replay.loading import digest
 from pickwatch.workbench.shadow.changes import Changes
 from pickwatch.workbench.shadow.replies import Reply
@@ -54,26 +51,3 @@ class Pair:
             deferred=reply is not None and reply.margin is not None and reply.margin < min_margin,
             unmatched=reply is None or reply.failure is not None,
         )
-
-
-def calls_in_doubt(pairs: Sequence[Pair], done: int, replies: Mapping[str, Reply]) -> list[Pair]:
-    """The calls past the first `done` that it takes to tell whether a rare tool has lost its picks.
-
-    A few hundred pairs can bound ε and hold one or two calls of such a tool, too few for the gate to object.
-    """
-    tried, lost, untried = Counter[str](), Counter[str](), defaultdict[str, list[int]](list)
-    for at, pair in enumerate(pairs):
-        picks = pair.changes.renamed_picks(pair.call)
-        if at >= done:
-            for name in picks:
-                untried[name].append(at)
-        elif reply := replies.get(pair.key):
-            tried.update(picks)
-            lost.update(picks.difference(pair.picks(reply)))
-    owed = set[int]()
-    for name, places in untried.items():
-        is_altered = tried[name] < LOST_PICKS and pairs[places[0]].changes.alters(name, pairs[places[0]].call)
-        is_suspect = is_altered or lost[name] >= LOST_SHARE * tried[name] > 0
-        if is_suspect and lost[name] < LOST_PICKS <= lost[name] + len(places):
-            owed.update(places[: LOST_PICKS - lost[name]])
-    return [pairs[at] for at in sorted(owed)]

@@ -13,7 +13,8 @@ from pickwatch.events.errors import PickwatchError
 from pickwatch.events.model import Decision
 from pickwatch.workbench.analysis.gate import GateResult
 from pickwatch.workbench.replay.calling import Caller, call_each
-from pickwatch.workbench.shadow.pairs import Pair, calls_in_doubt
+from pickwatch.workbench.shadow.pairs import Pair
+from pickwatch.workbench.shadow.rare_tools import RareTools
 from pickwatch.workbench.shadow.replies import Replies, Reply
 
 Candidate = Callable[[Json, Caller], Reply]
@@ -66,7 +67,7 @@ class _Queue:
             return self._calls.popleft()[1]
 
     def allow(self, limit: int | None) -> None:
-        """With None, only the calls that failed before are still made."""
+        """With None, no more are made in their turn."""
         with self._changed:
             self._limit, self._is_stopped = limit or 0, limit is None
             self._changed.notify_all()
@@ -109,7 +110,7 @@ class Shadow:
     def final_logs(self, judge: Judge) -> Logs:
         """Where a run that was cut short could be allowed, the calls that it owes are shown as missing."""
         done = self.done()
-        if done and (owed := calls_in_doubt(self.pairs, len(done), self.replies)):
+        if done and (owed := self._rare_tools().owed()):
             result = judge(*self.logs(done))
             best = Pairs(result.pairs or 0, 0, result.disagreements or 0)
             could_pass = compare_paired(best, delta=result.delta, alpha=result.alpha).verdict is Verdict.ALLOW
@@ -125,18 +126,18 @@ class Shadow:
         missing = sum(pair.request is None or bool(self.replies[pair.key].failure) for pair in done)
         if "unmatched" in result.withheld and missing >= result.delta * len(done):
             return True  # no number of pairs makes up for them
-        return bool(result.enough_pairs) and not calls_in_doubt(self.pairs, len(done), self.replies)
+        return bool(result.enough_pairs) and not self._rare_tools().is_any_suspect()
 
     def run(
         self, candidate: Candidate, is_enough: Callable[[], bool], *, workers: int, timeout: float
     ) -> Iterator[None]:
         """Yields after each call, and looks while others are in flight. Earlier failures are tried first."""
-        failed, before = [pair for pair in self.unpaid() if pair.key in self.replies], None
-        # The calls that were in flight at a stop may reopen the question.
-        while before != self.budget.calls and not (self.budget.is_spent or self._is_down()):
+        first, before = [pair for pair in self.unpaid() if pair.key in self.replies], None
+        # The calls that were in flight at a stop, and those of rare tools, may reopen the question.
+        while (first or before != self.budget.calls) and not (self.budget.is_spent or self._is_down()):
             before = self.budget.calls
-            yield from self._until_enough(candidate, is_enough, failed, workers, timeout)
-            failed = []
+            yield from self._until_enough(candidate, is_enough, first, workers, timeout)
+            first = self._rare_tools().to_try()
         if self._is_down():
             raise PickwatchError(f"stopped after {_FAILURES_IN_A_ROW} failed calls in a row")
         replies = [self.replies[pair.key] for pair in self.pairs if pair.key in self.replies]
@@ -147,20 +148,24 @@ class Shadow:
         self,
         candidate: Candidate,
         is_enough: Callable[[], bool],
-        failed: list[Pair],
+        first: list[Pair],
         workers: int,
         timeout: float,
     ) -> Iterator[None]:
-        calls = [(-1, pair) for pair in failed]
-        calls += [(at, pair) for at, pair in enumerate(self.pairs) if not self._is_done(pair)]
-        queue, retrying = _Queue(calls, self.budget), {pair.key for pair in failed}
+        calls, awaited = [(-1, pair) for pair in first], {pair.key for pair in first}
+        calls += [
+            (at, each)
+            for at, each in enumerate(self.pairs)
+            if not (self._is_done(each) or each.key in awaited)
+        ]
+        queue = _Queue(calls, self.budget)
         done = look_at = 0
 
         def look() -> None:
             nonlocal done, look_at
             while done < len(self.pairs) and self._is_done(self.pairs[done]):
                 done += 1
-            if look_at <= done < len(self.pairs) and not retrying:
+            if look_at <= done < len(self.pairs) and not awaited:
                 step = max(_LEAST_STEP, done // 20)
                 if done and is_enough():
                     look_at = len(self.pairs)
@@ -179,11 +184,14 @@ class Shadow:
         try:
             look()
             for pair in filter(None, call_each(put, calls, workers=workers, timeout=timeout)):
-                retrying.discard(pair.key)
+                awaited.discard(pair.key)
                 look()
                 yield
         finally:
             queue.close()
+
+    def _rare_tools(self) -> RareTools:
+        return RareTools(self.pairs, len(self.done()), self.replies)
 
     def _is_down(self) -> bool:
         return self._failures_in_a_row >= _FAILURES_IN_A_ROW

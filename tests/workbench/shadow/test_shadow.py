@@ -69,6 +69,16 @@ class TestVerdicts:
         done = shadow("--tools", written("tools.json", TOOLS))
         assert done.said["withheld"] == gate()["withheld"] == ["lost_picks"]
 
+    def test_a_rare_tool_whose_queries_a_new_one_steals_is_found_too(self):
+        with_a_rare_tool()
+        done = shadow("--add-tools", written("more.json", [tool("thief", "cancel/1")]))
+        assert done.said["withheld"] == ["lost_picks"]
+
+    def test_a_rare_tool_that_still_works_costs_only_a_few_calls(self):
+        with_a_rare_tool()
+        done = shadow()
+        assert (done.said["decision"], len(called) - done.said["pairs"]) == ("ALLOW", 3)
+
     def test_a_run_that_stops_short_of_such_a_tool_is_not_allowed_by_gate_either(self):
         with_a_rare_tool()
         flags = "--tools", written("tools.json", TOOLS), "--delta", 0.2

@@ -14,7 +14,8 @@ from pickwatch.workbench.analysis.gate import GateResult
 
 _HOW_TO_ANSWER = (
     "To answer them, run `pickwatch sample --paired --out sheet.csv` on the same logs or folder, fill in"
-    " `target` from the top, and give the sheet to this action as `labels`."
+    " `target` from the top, and give the sheet to this action as `labels`. `pickwatch review` asks the same"
+    " in a browser."
 )
 
 

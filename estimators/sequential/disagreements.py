@@ -36,10 +36,13 @@ def compare_first_parts(
     mode: Mode = "anytime",
     block_above: float = 0,
 ) -> Comparison:
-    """The verdict of the longest part that gives one. `answered` is a part with nothing unknown in it."""
+    """The verdict of the longest part that gives one. `answered` is a part with nothing unknown in it.
+
+    `parts` begins with everything, which goes first even where gaps that were filled in make another longer.
+    """
     estimate = (answered.broken - answered.fixed) / max(answered.n, 1)
     undecided = []
-    for best, worst in sorted(set(parts), key=lambda part: (-part[0].n, repr(part))):
+    for best, worst in sorted(set(parts), key=lambda part: (part != parts[0], -part[0].n, repr(part))):
         change = _change(best, worst, estimate, delta, alpha, mode)
         result = decide(
             change, pair_spreads(answered), allow_below=delta, block_above=block_above, alpha=alpha, mode=mode

@@ -101,6 +101,14 @@ class TestVerdicts:
             == ("BLOCK", alone.eps_after)
         )
 
+    def test_gaps_in_nearly_complete_labels_count_only_where_the_versions_disagree(self):
+        most = [at for at in range(N) if at % 5 or at < 100]
+        assert judged(picks("v1", BROKEN, labelled=most), picks("v2", labelled=most)).decision == "ALLOW"
+        gaps = set(range(N)).difference(most)
+        assert (
+            judged(picks("v1", [1], labelled=most), picks("v2", {1, *gaps}, labelled=most)).decision == WAIT
+        )
+
     def test_confirmed_picks_of_one_version_are_no_sample(self):
         right = [at for at in range(0, N, 2) if at not in BROKEN] + list(FIXED)
         assert judged(picks("v1", FIXED), picks("v2", BROKEN, labelled=right)).decision == WAIT

@@ -4,14 +4,14 @@ from dataclasses import dataclass, field
 from typing import Literal, get_args
 
 from pickwatch.events.errors import BadInputError
-from pickwatch.events.model import MAX_NAME_LENGTH, Decision
+from pickwatch.events.model import MAX_NAME_LENGTH, MAX_SLICES, Decision
 
 EvaluationUse = Literal["gold", "feedback", "judge", "gold-inverted", "feedback-inverted", "judge-inverted"]
-STATED_FIELDS = tuple(
-    name
-    for name in (*Decision.__struct_fields__, "samples")
-    if name not in ("trace_id", "span_id", "unmatched", "sample_rate", "trajectory", "asked")
+_NOT_STATED = (
+    *("trace_id", "span_id", "unmatched", "pickless", "sample_rate", "trajectory", "asked"),
+    *("agent", "slices", "tool_digests", "tool_error", "run_failed", "pickless_runs"),
 )
+STATED_FIELDS = tuple(name for name in (*Decision.__struct_fields__, "samples") if name not in _NOT_STATED)
 MAX_POOL_SIZE = 2**53
 
 
@@ -37,7 +37,14 @@ class Conventions:
     skill_tools: dict[str, str] = field(default_factory=dict)
     """A tool that loads a skill, and the argument that names it, as in `use_playbook = "title"`."""
 
+    slice: tuple[str, ...] = ()
+    """An attribute of the span, its ancestors or the resource, by whose values to say who got worse."""
+
+    tag_by_tools: bool = False
+    """Add a digest of the tools on offer to each tag, so that a change of tools is a new version."""
+
     def __post_init__(self) -> None:
+        object.__setattr__(self, "slice", _attribute_names(self.slice))
         for name, attribute in self.attributes.items():
             if name not in STATED_FIELDS:
                 raise BadInputError(f"`{name}` is not a field; the fields are {', '.join(STATED_FIELDS)}")
@@ -58,3 +65,10 @@ class Conventions:
         for name, use in self.evaluations.items():
             if use not in uses:
                 raise BadInputError(f"evaluation `{name}` must map to one of {', '.join(uses)}, not {use!r}")
+
+
+def _attribute_names(given: str | tuple[str, ...]) -> tuple[str, ...]:
+    names = (given,) if isinstance(given, str) else tuple(given)
+    if len(names) > MAX_SLICES or not all(each and "=" not in each for each in names):
+        raise BadInputError(f"slice takes the names of up to {MAX_SLICES} attributes, with no values")
+    return names

@@ -12,6 +12,8 @@ from pickwatch.events.model import Decision
 QUERY_UNIT: Final = "query:"
 TRACE_UNIT: Final = "trace:"
 EVENT_UNIT: Final = "event:"
+# No span has this id, so with a trace id it names the end of that trace's run.
+END_OF_RUN: Final = "0" * 16
 _SPAN_ID_LENGTH: Final = 49
 _FROM_SPAN: Final = re.compile(r"([0-9a-f]{32}):([0-9a-f]{16})(?::\d+)?")
 _encode: Final = msgspec.msgpack.Encoder(enc_hook=str).encode  # for the strings that numpy makes
@@ -39,6 +41,8 @@ def numbered(decision: Decision, digest: bytes, occurrence: int) -> Decision:
 
 def unit_of(decision: Decision) -> str | None:
     """What the decision may be correlated through. None means that it stands alone."""
+    if decision.pickless:  # apart, so that it never displaces a pick
+        return f"pickless:{decision.query_id or decision.conversation_id or decision.trace_id}"
     if decision.query_id is not None:
         return QUERY_UNIT + decision.query_id
     if decision.conversation_id is not None:

@@ -9,6 +9,8 @@ from pickwatch.events.names import respelt
 
 # Far above any tool name or document path, and small enough that names cannot fill memory or /metrics.
 MAX_NAME_LENGTH = 2048
+MAX_PICKLESS_RUNS = 1_000  # on one line
+MAX_SLICES = 10  # of one decision
 UNTAGGED = "untagged"
 DEFAULT_SELECTOR = "default"
 # How people write the target of a query for which nothing should be picked.
@@ -53,6 +55,8 @@ class Label(Struct, frozen=True, omit_defaults=True, gc=False):
     judge_wrong: Probability | None = None
     routed_ok: bool | None = None
     forced_ok: bool | None = None
+    run_wrong: bool | None = None  # some step of the decision's run was wrong, or it stopped too soon
+    stop_wrong: bool | None = None  # the run should have gone on where it gave its closing answer
 
 
 # What a label says. The fields before them name its decision, its time and its source.
@@ -106,6 +110,17 @@ class Decision(Struct, frozen=True, omit_defaults=True, gc=False):
     sample_rate: Probability | None = None  # the share of traces that its sampler kept
     judge_name: Name | None = None
     signals: dict[Name, Score] | None = None  # measured signs of whether the pick is right
+    agent: Name | None = None  # which of several agents picked
+    slices: dict[Name, Name] | None = None
+    tool_digests: dict[Name, str] | None = None  # the tools on offer, each with a digest of its definition
+    tool_error: bool = False
+    run_failed: bool = False
+    run_wrong: bool | None = None
+    stop_wrong: bool | None = None
+    pickless: bool = False  # with `unmatched`: a run that ended with no pick, whatever it should have done
+    pickless_runs: Annotated[int, Meta(ge=0, le=MAX_PICKLESS_RUNS)] = (
+        0  # others nearby, of which no more is known
+    )
     deferred: bool = False  # it was left to someone else, and `chosen` is at most a suggestion
     shortlist: tuple[Name, ...] = ()
     trajectory: Trajectory | None = None

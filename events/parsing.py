@@ -36,6 +36,7 @@ NO_VALUE_WORDS: Final = frozenset(("n/a", "#n/a", "<na>", "nan", "null", "?", "-
 # Python writes NaN for a missing value of a data frame, and -Infinity for a score that was masked out.
 LENIENT_JSON: Final = json.JSONDecoder(parse_constant=lambda word: None)
 _LONGEST_NO_VALUE: Final = max(map(len, NO_VALUE_WORDS))
+_LONGEST_SLICE: Final = 100
 _ID_DECORATION: Final = re.compile(r"^(0x|tr-|trace:/.*/)|-")
 _TEXTS: Final = (str, bytes, msgspec.Raw)
 _COLLECTIONS: Final = (list, tuple, set)
@@ -189,6 +190,27 @@ def _signals(value: Any) -> Any:
     } or None
 
 
+def _agent(value: Any) -> Any:
+    return None if isinstance(value, (Mapping, list, bool)) else _optional_name(value)
+
+
+def _slices(value: Any) -> Any:
+    pairs = value.items() if isinstance(value, Mapping) else ()
+    return {f"{name}": text for name, each in pairs if (text := slice_value(each))} or None
+
+
+def slice_value(value: Any) -> str | None:
+    """The same text whether a span or a log gave the value. A list or an object is no slice."""
+    if isinstance(value, bool):
+        return "true" if value else "false"
+    return f"{_name(value)}"[:_LONGEST_SLICE] if isinstance(value, (str, int, float)) else None
+
+
+def _is_set(value: Any) -> bool:
+    """A log may keep the error's message here."""
+    return bool(value) and not is_blank(value) and _word(value) not in ("false", "no", "0", "none")
+
+
 def _epoch_seconds(value: Any) -> Any:
     if isinstance(value, str):
         try:
@@ -216,4 +238,11 @@ _BY_TYPE: Final[dict[object, Callable[[Any], Any]]] = {
 }
 _TIDY: Final = {
     field.name: _BY_TYPE[field.type] for field in msgspec.structs.fields(Decision) if field.type in _BY_TYPE
-} | {"chosen": _name, "signals": _signals}  # an empty pick is a mistake, and no abstention
+} | {
+    "chosen": _name,  # an empty pick is a mistake, and no abstention
+    "signals": _signals,
+    "agent": _agent,
+    "slices": _slices,
+    "tool_error": _is_set,
+    "run_failed": _is_set,
+}

@@ -14,7 +14,6 @@ from collections.abc import Iterable, Iterator, Sequence
 from datetime import UTC, datetime
 from hashlib import blake2b
 from typing import Any, Self
-from urllib.parse import quote
 from zlib import crc32
 
 import msgspec
@@ -22,6 +21,7 @@ from msgspec import Struct
 
 from pickwatch.events.errors import BadInputError
 from pickwatch.events.identity import span_of
+from pickwatch.events.links import LINK_FIELDS, link_to
 from pickwatch.events.model import Decision, Disagreement, Name, SpanId, TraceId, target_name
 
 KEY, CORRECT, TARGET = "pickwatch_key", "correct", "target"
@@ -31,8 +31,6 @@ TEXT_MARK = "'"  # what spreadsheets take to mean that a cell is text
 Items = Sequence[Decision | Disagreement]
 
 _KEY_PREFIX = "pw1"
-_LINK_FIELDS = ("trace_id", "span_id", "event_id")
-_PLACEHOLDER = re.compile(r"\{(\w*)\}")
 # Where a cell could begin: a spreadsheet set to another delimiter splits at semicolons and tabs too.
 _FORMULA = re.compile(r"(^|[;\t\r\n])(?=[\s\"]*[=+\-@＝＋－＠])")  # noqa: RUF001
 _NUMBER_OR_DATE = re.compile(r"[\d\s.,:/%$eE+-]*\d[\d\s.,:/%$eE+-]*|true|false", re.IGNORECASE)
@@ -78,12 +76,6 @@ def random_sample(decisions: Iterable[Decision], n: int, seed: int | None) -> li
     return [drawn[lot] for lot in heapq.nsmallest(n, drawn)]
 
 
-def check_link(template: str) -> None:
-    names = set(_PLACEHOLDER.findall(template))
-    if not names or not names.issubset(_LINK_FIELDS):
-        raise BadInputError("a link needs {trace_id}, {span_id} or {event_id}, and takes nothing else")
-
-
 def as_jsonl(items: Items, link: str | None) -> bytes:
     return msgspec.json.Encoder().encode_lines(_rows(items, link))
 
@@ -111,9 +103,9 @@ def _decision_row(number: int, each: Decision, link: str | None) -> dict[str, An
         "chosen": _joined(each.picks),
         CORRECT: None,
         TARGET: None,
-        "link": link and _link(link, each),
+        "link": link_to(each, link),
         "time": each.ts and f"{datetime.fromtimestamp(min(each.ts, _LAST_DATE), UTC):%Y-%m-%dT%H:%M:%SZ}",
-        **{name: getattr(each, name) for name in ("selector", "tag", *_LINK_FIELDS, "query_id")},
+        **{name: getattr(each, name) for name in ("selector", "tag", *LINK_FIELDS, "query_id")},
         KEY: row.key,
     }
 
@@ -127,20 +119,13 @@ def _pair_row(number: int, each: Disagreement, link: str | None) -> dict[str, An
         "before": _joined(each.before),
         "after": _joined(each.after),
         TARGET: None,
-        "link": link
-        and _link(link, Decision(None, event_id=each.event_id, trace_id=trace_id, span_id=span_id)),
+        "link": link_to(Decision(None, event_id=each.event_id, trace_id=trace_id, span_id=span_id), link),
         "selector": each.selector,
     }
 
 
 def _joined(picks: tuple[str, ...]) -> str:
     return f" {SEPARATOR} ".join(picks) or NOTHING
-
-
-def _link(template: str, decision: Decision) -> str | None:
-    if any(getattr(decision, name) is None for name in _PLACEHOLDER.findall(template)):
-        return None
-    return _PLACEHOLDER.sub(lambda found: quote(getattr(decision, found[1]), safe=""), template)
 
 
 def inert_cell(value: object) -> object:

@@ -92,6 +92,7 @@ class _SampleQuery(msgspec.Struct, forbid_unknown_fields=True):
     selector: str | None = None
     seed: int | None = None
     unanswered: bool = False
+    runs: bool = False
 
 
 class _DisagreementsQuery(msgspec.Struct, forbid_unknown_fields=True):
@@ -117,6 +118,8 @@ class ReadApi:
     ) -> None:
         self._access, self._history, self._write_port = access, history, write_port
         self._monitor = monitor
+        if not access.shows_ids:
+            monitor.hide_examples()
         self._metrics = MetricsApp(history, *collectors)
         self._routes = {
             "/": _Route(self._overview),
@@ -190,7 +193,12 @@ class ReadApi:
         asked = _query(environ, _SampleQuery)
         return _json(
             self._monitor.sample(
-                asked.tag, asked.n, selector=asked.selector, seed=asked.seed, unanswered=asked.unanswered
+                asked.tag,
+                asked.n,
+                selector=asked.selector,
+                seed=asked.seed,
+                unanswered=asked.unanswered,
+                runs=asked.runs,
             )
         )
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Literal, Self, get_args
 
 from pickwatch.events.errors import BadInputError
+from pickwatch.events.links import check_link
 
 _SECONDS = {"d": 86_400, "h": 3_600, "m": 60, "s": 1, "ms": 0.001}
 _PART = r"(\d+(?:\.\d+)?)(d|h|ms|m|s)"
@@ -35,10 +36,14 @@ HOUR, DAY, WEEK = map(Duration, ("1h", "1d", "7d"))
 
 # What can be wrong with the evidence, or can block beside ε. docs/verdicts.md describes each.
 Objection = Literal[
-    "anchor", "baseline", "coverage", "drift", "late_labels", "lost_picks", "names", "refused", "runs",
-    "sample", "sampling", "shortlist", "skipped", "stale", "steps", "success", "targets", "traffic",
-    "unlabelled", "unmatched", "upgrade",
+    "anchor", "baseline", "coverage", "drift", "failed_runs", "late_labels", "loops", "lost_picks", "names",
+    "refused", "runs", "sample", "sampling", "shortlist", "skipped", "slices", "stale", "steps", "success",
+    "targets", "tool_errors", "traffic", "unlabelled", "unmatched", "upgrade", "wrong_runs",
 ]  # fmt: skip
+# The guards on whole runs that have a tolerance.
+RunGuard = Literal[
+    "success", "failed_runs", "wrong_runs", "tool_errors", "steps", "endings", "repeats", "loops"
+]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -65,6 +70,10 @@ class Rules:
     """BLOCK when any one target got worse, and not only by 25 points or more."""
     trust: tuple[str, ...] = ()
     """Overrule one kind of objection for one selector, as SELECTOR:KIND. The selector "*" names them all."""
+    tolerance: tuple[str, ...] = ()
+    """The share of runs that one guard lets change, as GUARD=SHARE, as in failed_runs=0.01. By default δ."""
+    link: str | None = None
+    """The address of a trace, with {trace_id}, {span_id} or {event_id} in it, for the examples."""
     label_wait: Duration = HOUR
     """How long a label may take to follow its decision."""
     stale_after: Duration = DAY
@@ -77,9 +86,20 @@ class Rules:
     def __post_init__(self) -> None:
         for name in ("label_wait", "stale_after", "retention"):
             object.__setattr__(self, name, Duration(getattr(self, name)))
-        for name in ("paired", "renamed", "trust"):
+        for name in ("paired", "renamed", "trust", "tolerance"):
             value = getattr(self, name)
             object.__setattr__(self, name, (value,) if isinstance(value, str) else tuple(value))
+        self._check_entries()
+        if self.link is not None:
+            check_link(self.link)
+        self._check_numbers()
+
+    def _check_entries(self) -> None:
+        for entry in self.tolerance:
+            guard, _, share = entry.partition("=")
+            if guard not in get_args(RunGuard) or not re.fullmatch(r"0|0?\.\d+", share):
+                guards = ", ".join(get_args(RunGuard))
+                raise BadInputError(f"tolerance takes GUARD=SHARE, not {entry!r}. The guards are {guards}")
         for entry in self.renamed:
             if not re.fullmatch(r"[^=]+=[^=]+", entry):
                 raise BadInputError(f"renamed takes OLD=NEW, not {entry!r}")
@@ -88,6 +108,8 @@ class Rules:
             if not selector or kind not in get_args(Objection):
                 kinds = ", ".join(get_args(Objection))
                 raise BadInputError(f"trust takes SELECTOR:KIND, not {entry!r}. The kinds are {kinds}")
+
+    def _check_numbers(self) -> None:
         for name in ("delta", "alpha", "max_eps", "forced_tol", "min_coverage", "defer_cost"):
             value, is_tolerance = getattr(self, name), name not in ("alpha", "max_eps")
             if value is not None and not (0 < value < 1 or (is_tolerance and value == 0)):
@@ -100,6 +122,10 @@ class Rules:
     @property
     def new_names(self) -> dict[str, str]:
         return {old.strip(): new.strip() for old, new in (entry.split("=") for entry in self.renamed)}
+
+    def tolerance_of(self, guard: RunGuard) -> float:
+        shares = dict(entry.split("=") for entry in self.tolerance)
+        return float(shares.get(guard, self.delta))
 
     def pairs(self, selector: str) -> bool:
         return selector in self.paired or "*" in self.paired

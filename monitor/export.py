@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from msgspec.structs import replace
 
 from pickwatch.events.errors import BadInputError
+from pickwatch.events.identity import END_OF_RUN, span_event_id
 from pickwatch.events.model import Decision, Label
 from pickwatch.monitor.counts.all_series import AllSeries
 from pickwatch.monitor.counts.changes import ANY_SELECTOR
@@ -78,8 +79,9 @@ class Export:
 def _lines(details: Decision | None, outcome: Outcome) -> Iterator[Decision | Label]:
     pick, labels = outcome.pick, outcome.labels
     yield (line := as_line(with_details(pick, details), outcome))
-    if (
-        labels and labels.feedback_wrong is not None and line.label_source != "feedback"
-    ):  # a line has one source
-        about = Label(event_id=pick.event_id, selector=pick.selector, tag=pick.tag)
+    about = Label(event_id=pick.event_id, selector=pick.selector, tag=pick.tag)
+    if labels and labels.run_asked and pick.trace_id:
+        yield replace(about, event_id=span_event_id(pick.trace_id, END_OF_RUN), asked=True)
+    if labels and labels.feedback_wrong is not None and line.label_source != "feedback":
+        # A line has one source.
         yield replace(about, label_source="feedback", wrong=labels.feedback_wrong)

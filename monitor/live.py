@@ -17,8 +17,7 @@ from pickwatch.events.model import Decision, Disagreement, Label
 from pickwatch.monitor.batch import Batch, Receipt
 from pickwatch.monitor.engine import Backend, Engine
 from pickwatch.monitor.export import Export
-from pickwatch.monitor.pipeline.labels import decision_of
-from pickwatch.monitor.pipeline.outcome import Outcome, Series
+from pickwatch.monitor.pipeline.outcome import Series
 from pickwatch.monitor.sampling import MAX_SAMPLE, USUAL_SAMPLE, Lot, Sampler, next_sheet
 from pickwatch.monitor.storage.integrity import DamagedError
 from pickwatch.monitor.verdicts.status import SeriesStatus, Snapshot
@@ -39,6 +38,7 @@ class LiveMonitor:
         self._read_model = backend.read_model
         self._clock: Callable[[], float] = lambda: float(clock())  # a NumPy number cannot be stored
         self._sampling = threading.Lock()
+        self._shows_examples = True
         self._start_upkeep()
         _running.add(self)
 
@@ -52,11 +52,17 @@ class LiveMonitor:
     def snapshot(self, *, include_idle: bool = True) -> Snapshot:
         lag = self._backend.health().lag
         snapshot = self._read(partial(self._read_model.snapshot, self._clock(), include_idle=include_idle))
-        return replace(snapshot, kafka_lag=lag)
+        return replace(snapshot, kafka_lag=lag, series=list(map(self._shown, snapshot.series)))
 
     def verdict(self, tag: str, *, selector: str | None = None, baseline: str | None = None) -> SeriesStatus:
         """The status of a tag. With no selector named, that of its least favourable one."""
-        return self._read(partial(self._read_model.verdict, tag, selector, baseline, self._clock()))
+        return self._shown(
+            self._read(partial(self._read_model.verdict, tag, selector, baseline, self._clock()))
+        )
+
+    def hide_examples(self) -> None:
+        """For a monitor that anyone may read, since an example gives away a decision's id."""
+        self._shows_examples = False
 
     def promote(self, tag: str, *, selector: str | None = None) -> list[Series]:
         """Make a tag the baseline, and return the series that became one."""
@@ -78,11 +84,13 @@ class LiveMonitor:
         selector: str | None = None,
         seed: int | None = None,
         unanswered: bool = False,
+        runs: bool = False,
     ) -> list[Decision]:
         """Draw decisions that will count. Until they are given gold labels, they count against ALLOW.
 
         None is drawn twice. With `unanswered`, this lists those that were drawn and still have no label.
         With no `n`, it draws a sheet from the tag and its baseline, in the split that the verdict asks for.
+        With `runs`, or where the labels so far are on runs, each row is the closing answer of a whole run.
         """
         if n is not None:
             _check_size(n)
@@ -90,16 +98,17 @@ class LiveMonitor:
             now, model, rng = self._clock(), self._read_model, Random(seed)
             counts, horizon = model.counts(now), now - model.rules.retention
             lots = [] if n else next_sheet(model.results(tag, selector, now), unanswered=unanswered)
-            drawn: list[Outcome] = []
+            drawn: list[Decision] = []
             for lot in lots or [Lot(tag, n or USUAL_SAMPLE, model.rivals(tag, selector, now))]:
-                sampler, draw = Sampler(counts, lot.rivals, horizon), partial(self._backend.sample, lot.tag)
+                sampler = Sampler(counts, lot.rivals, horizon, runs=runs)
+                draw = partial(self._backend.sample, lot.tag)
                 if unanswered:
                     drawn += sampler.unanswered(lot.n, draw, rng)
                 else:
                     wanted, marks = sampler.fresh(lot.n, draw, rng)
                     self.ingest([Batch(labels=marks)])
                     drawn += wanted
-        return [decision_of(outcome.pick) for outcome in rng.sample(drawn, len(drawn))]
+        return rng.sample(drawn, len(drawn))
 
     def disagreements(
         self, tag: str, n: int = MAX_SAMPLE, *, selector: str | None = None, baseline: str | None = None
@@ -130,6 +139,9 @@ class LiveMonitor:
         """A read may be what finds the state damaged, and is then made again with that doubt."""
         was_in_doubt, result = self._doubt(), read(doubt=self._doubt)
         return result if was_in_doubt or not self._doubt() else read(doubt=self._doubt)
+
+    def _shown(self, status: SeriesStatus) -> SeriesStatus:
+        return status if self._shows_examples or not status.examples else replace(status, examples=())
 
     def _doubt(self) -> str | None:
         return self._backend.health().doubt

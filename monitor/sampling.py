@@ -6,11 +6,17 @@ from itertools import accumulate, pairwise
 from random import Random
 from typing import NamedTuple
 
-from pickwatch.events.model import Label
+from msgspec.structs import replace
+
+from pickwatch.events.identity import END_OF_RUN, span_event_id
+from pickwatch.events.model import Decision, Label
 from pickwatch.monitor.counts import keys
 from pickwatch.monitor.counts.all_series import AllSeries
-from pickwatch.monitor.pipeline.outcome import Outcome, Series
+from pickwatch.monitor.pipeline.labels import decision_of
+from pickwatch.monitor.pipeline.outcome import Outcome, Pick, Series
+from pickwatch.monitor.pipeline.runs import run_labels
 from pickwatch.monitor.times import tick_of
+from pickwatch.monitor.verdicts.evidence.designs import basis_of
 from pickwatch.monitor.verdicts.evidence.stretches import overlap
 from pickwatch.monitor.verdicts.verdict import VerdictResult
 
@@ -50,17 +56,21 @@ def next_sheet(results: list[VerdictResult], *, unanswered: bool) -> list[Lot]:
 class Sampler:
     """For some series of one tag. `rivals` has the tag that each is being compared with, if any."""
 
-    def __init__(self, counts: AllSeries, rivals: dict[Series, str | None], horizon: float) -> None:
+    def __init__(
+        self, counts: AllSeries, rivals: dict[Series, str | None], horizon: float, *, runs: bool
+    ) -> None:
         self._counts, self._horizon = counts, horizon
         self._spans = dict.fromkeys(rivals, (0.0, math.inf))
+        self._by_run = dict.fromkeys(rivals, runs)
         for series, rival in rivals.items():
             # Where two tags overlap, only that time is compared.
             older, newer = sorted(
                 (counts[series], counts[series[0], rival or ""]), key=lambda each: each.span
             )
             self._spans[series] = overlap(older, newer) or self._spans[series]
+            self._by_run[series] |= basis_of([older, newer]) == "whole"
 
-    def fresh(self, n: int, draw: Draw, rng: Random) -> tuple[list[Outcome], list[Label]]:
+    def fresh(self, n: int, draw: Draw, rng: Random) -> tuple[list[Decision], list[Label]]:
         """Decisions that will count and have no gold label, and the labels that mark all that were drawn.
 
         Drawn ones that have gold already are marked too, or the marked ones would be no random sample.
@@ -70,21 +80,27 @@ class Sampler:
         for outcome in self._drawn(n, unlabelled, draw, rng, asked=False):
             if len(wanted) == n:
                 break
-            wanted += [outcome] * _lacks_gold(outcome)
+            wanted += [outcome] * self._lacks_gold(outcome)
             drawn.append(outcome)
         marked = wanted if unlabelled < (1 - _ALL_BUT_A_FEW) * unasked else drawn
-        picks = [outcome.pick for outcome in marked]
-        return wanted, [Label(event_id=p.event_id, selector=p.selector, tag=p.tag, asked=True) for p in picks]
+        marks = [
+            Label(row.event_id, selector=row.selector, tag=row.tag, asked=True)
+            for row in map(self._row, marked)
+        ]
+        return list(map(self._row, wanted)), marks
 
-    def unanswered(self, n: int, draw: Draw, rng: Random) -> list[Outcome]:
-        return list(filter(_lacks_gold, self._drawn(n, self._size(asked=True)[0], draw, rng, asked=True)))[:n]
+    def unanswered(self, n: int, draw: Draw, rng: Random) -> list[Decision]:
+        drawn = self._drawn(n, self._size(asked=True)[0], draw, rng, asked=True)
+        return [self._row(each) for each in drawn if self._lacks_gold(each)][:n]
 
     def _drawn(self, n: int, unlabelled: int, draw: Draw, rng: Random, *, asked: bool) -> list[Outcome]:
         """In random order, and with at least `n` that lack gold if there are that many."""
         share = (n + 3 * math.sqrt(n)) / max(unlabelled, 1)
         while True:
-            drawn = [each for each in draw(share, rng) if self._is_open(each) and _is_asked(each) == asked]
-            if sum(map(_lacks_gold, drawn)) >= n or share >= 1:
+            drawn = [
+                each for each in draw(share, rng) if self._is_open(each) and self._is_asked(each) == asked
+            ]
+            if sum(map(self._lacks_gold, drawn)) >= n or share >= 1:
                 return rng.sample(drawn, len(drawn))
             share *= 2
 
@@ -97,7 +113,8 @@ class Sampler:
             )
             for series, (since, until) in self._spans.items()
             for key, line in self._counts[series].family(keys.Counted)
-            if key.standing.drawn and key.standing.asked == asked
+            if (key.standing.whole if self._by_run[series] else key.standing.drawn)
+            and key.standing.asked == asked
         ]
         return sum(n for lacks_gold, n in sizes if lacks_gold), sum(n for _, n in sizes)
 
@@ -105,12 +122,27 @@ class Sampler:
         pick = outcome.pick
         since, until = self._spans.get(pick.series, (0.0, 0.0))
         is_current = outcome.epoch == self._counts[pick.series].marks.epoch and pick.received > self._horizon
-        return is_current and since < tick_of(pick.when) <= until
+        return (
+            is_current and since < tick_of(pick.when) <= until and (self._is_run(pick) or not pick.unmatched)
+        )
 
+    def _is_run(self, pick: Pick) -> bool:
+        """Without a trace, a pick is all that is known of its run."""
+        return self._by_run.get(pick.series, False) and pick.trace_id is not None
 
-def _lacks_gold(outcome: Outcome) -> bool:
-    return outcome.labels is None or outcome.labels.gold is None
+    def _lacks_gold(self, outcome: Outcome) -> bool:
+        if self._is_run(outcome.pick):
+            return not run_labels(outcome).is_stated
+        return outcome.labels is None or outcome.labels.gold is None
 
+    def _is_asked(self, outcome: Outcome) -> bool:
+        if self._is_run(outcome.pick):
+            return run_labels(outcome).asked
+        return outcome.labels is not None and outcome.labels.asked
 
-def _is_asked(outcome: Outcome) -> bool:
-    return outcome.labels is not None and outcome.labels.asked
+    def _row(self, outcome: Outcome) -> Decision:
+        pick, decision = outcome.pick, decision_of(outcome.pick)
+        if not self._is_run(pick) or pick.trace_id is None:
+            return decision
+        event_id = span_event_id(pick.trace_id, END_OF_RUN)
+        return replace(decision, chosen=None, also_chosen=(), shortlist=(), event_id=event_id, span_id=None)

@@ -20,7 +20,7 @@ from pickwatch.monitor.pipeline.outcome import Line, Outcome
 from pickwatch.monitor.storage.spool import Spool
 from pickwatch.monitor.verdicts.evidence import Arm
 from pickwatch.monitor.verdicts.evidence.arms import arm_of
-from pickwatch.monitor.verdicts.evidence.designs import Labels, has_only_first_picks
+from pickwatch.monitor.verdicts.evidence.designs import Labels, basis_of, has_only_first_picks
 from pickwatch.monitor.verdicts.wording import names
 from pickwatch.workbench.inputs import nothing_found, only_selector
 from pickwatch.workbench.output import with_progress
@@ -198,7 +198,7 @@ def part_of(done: OfflineRun, log: Log, name: str) -> CountedLog:
 
 
 def _labels_of(counters: Counters) -> Labels:
-    return Labels(counters, first_picks=has_only_first_picks(counters))
+    return Labels(counters, basis=basis_of([counters]))
 
 
 def _pooled(log: Log, tags: dict[str, None]) -> Iterator[Decision | Label]:

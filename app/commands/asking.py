@@ -8,6 +8,7 @@ from rich.console import Console
 from pickwatch.collector.client.sidecar import Client
 from pickwatch.commands.options import VERDICT_EXIT_CODES, VERDICT_STYLES
 from pickwatch.exporters.table import plain
+from pickwatch.monitor.verdicts.details import sentences_on
 from pickwatch.remote_gate import await_verdict
 from pickwatch.workbench.display import print_json
 
@@ -28,5 +29,6 @@ def ask(
         print_json(status)
     else:
         headline = plain(status.decision, VERDICT_STYLES[status.decision])
-        Console(soft_wrap=True).print(headline, plain(status.reason), sep="\n")
+        sentences = status.reason, *sentences_on(status.runs, status.examples)
+        Console(soft_wrap=True).print(headline, *map(plain, sentences), sep="\n")
     sys.exit(VERDICT_EXIT_CODES[status.decision])

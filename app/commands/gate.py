@@ -10,6 +10,7 @@ from pickwatch.commands.options import VERDICT_EXIT_CODES, VERDICT_STYLES
 from pickwatch.estimators.verdict import Mode
 from pickwatch.events.errors import BadInputError
 from pickwatch.monitor.config import Duration
+from pickwatch.monitor.verdicts.details import sentences_on
 from pickwatch.workbench.analysis import gate as workbench
 from pickwatch.workbench.display import print_json, print_table
 from pickwatch.workbench.logs import read_labels, read_logs
@@ -57,6 +58,8 @@ def _gate(
     defer_cost: float = 0.2,
     block_regressed_targets: bool = False,
     trust: list[str] | None = None,
+    tolerance: list[str] | None = None,
+    link: str | None = None,
     selector: str | None = None,
     baseline: str | None = None,
     current: str | None = None,
@@ -87,6 +90,8 @@ def _gate(
         defer_cost: What a deferral costs, where a wrong pick costs 1.
         block_regressed_targets: BLOCK when any one target got worse, and not only by 25 points or more.
         trust: Overrule this kind of objection, as `withheld` in --json names it. It may be repeated.
+        tolerance: The share of runs that one guard lets change, as in failed_runs=0.01. It may be repeated.
+        link: The address of a trace, with {trace_id}, {span_id} or {event_id} in it, for the examples.
         selector: Read only this selector's decisions.
         baseline: Take this tag as the baseline.
         current: Read only this tag for the candidate.
@@ -115,6 +120,8 @@ def _gate(
         defer_cost=defer_cost,
         block_regressed_targets=block_regressed_targets,
         trust=trust or (),
+        tolerance=tolerance or (),
+        link=link,
     )
     exit_with(result, json=json)
 
@@ -132,4 +139,5 @@ def _show(result: workbench.GateResult) -> None:
     if result.confusions:
         mistakes = (f"{each} ({each.count:,})" for each in result.confusions)
         sentences.append(f"The candidate most often picks {', '.join(mistakes)}.")
+    sentences += sentences_on(result.runs, result.examples)
     print_table(result.decision, VERDICT_STYLES[result.decision], result.table(), sentences + result.notes)

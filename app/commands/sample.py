@@ -11,6 +11,8 @@ from pickwatch.collector.client.sidecar import Client
 from pickwatch.commands.options import ReadPort
 from pickwatch.events import worksheet
 from pickwatch.events.errors import BadInputError
+from pickwatch.events.identity import END_OF_RUN
+from pickwatch.events.links import check_link
 from pickwatch.events.model import DEFAULT_SELECTOR, UNTAGGED, Decision, Disagreement
 from pickwatch.events.tables import is_table
 from pickwatch.monitor.pipeline.outcome import Outcome
@@ -21,6 +23,10 @@ from pickwatch.workbench.analysis.gate import disagreements
 from pickwatch.workbench.logs import Log, read_labels, read_logs, run
 from pickwatch.workbench.output_file import OutputFile
 
+_OF_RUNS = (
+    " A row that ends a run is correct only if every step was right, and so was stopping there."
+    " Its target is what should have come next."
+)
 _Sheet = tuple[worksheet.Items, str]  # its rows, and what to do with them
 
 
@@ -40,6 +46,7 @@ def sample(
     link: Annotated[str | None, Parameter(env_var="PICKWATCH_LINK")] = None,
     seed: int | None = None,
     unanswered: bool = False,
+    runs: bool = False,
     jsonl: bool = False,
     force: bool = False,
     server: ReadPort = METRICS_ADDRESS,
@@ -65,18 +72,21 @@ def sample(
         link: The address of a trace, with {trace_id}, {span_id} or {event_id} in it.
         seed: Makes the draw repeatable.
         unanswered: List again the decisions that the sidecar drew before and that still have no label.
+        runs: Ask the sidecar for whole runs. Each row is a closing answer, and speaks for all its steps.
         jsonl: Write JSONL, whatever --out is called.
         force: Replace --out if it exists.
     """
     if n is not None and n < 1:
         raise BadInputError(f"-n must be at least 1, not {n}")
     if link is not None:
-        worksheet.check_link(link)
+        check_link(link)
     if str(out) != "-" and out.suffix.lower() not in (".csv", ".jsonl") and not jsonl:
         raise BadInputError("--out must end in .csv or .jsonl")
     paired = paired or (log is not None and log.is_dir())
     if not paired and (after or baseline or labels or renamed):
         raise BadInputError("a second log, --baseline, --labels and --renamed need --paired")
+    if runs and (paired or log is not None):
+        raise BadInputError("--runs draws from a sidecar, and not from logs or pairs")
     inputs = {"log": log, "candidate's log": after} | {f"file {path}": path for path in labels or ()}
     sheet = OutputFile(out, job=None, force=force, inputs=inputs)
     if paired and log is not None:
@@ -94,7 +104,7 @@ def sample(
         listed = Client(server).disagreements(tag, n or MAX_SAMPLE, selector, baseline)
         rows, advice = _of_disagreements(listed, "send it with `pickwatch push`")
     else:
-        drawn = Client(server).sample(tag, n, selector, seed, unanswered=unanswered)
+        drawn = Client(server).sample(tag, n, selector, seed, unanswered=unanswered, runs=runs)
         rows, advice = _of_decisions(drawn, n)
     write = worksheet.as_jsonl if jsonl or not (str(out) == "-" or is_table(out)) else worksheet.as_csv
     sheet.write([write(rows, link)])
@@ -111,7 +121,8 @@ def _of_decisions(drawn: list[Decision], n: int | None) -> _Sheet:
     return drawn, (
         f"Drew {len(drawn):,} decisions{split}{', which is all there are' if len(drawn) < (n or 0) else ''}."
         " From the top, put yes or no in `correct`, or the right name in `target`."
-        " Then send the sheet with `pickwatch push`."
+        + _OF_RUNS * any((each.event_id or "").endswith(END_OF_RUN) for each in drawn)
+        + " Then send the sheet with `pickwatch push`."
     )
 
 

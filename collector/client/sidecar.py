@@ -85,10 +85,12 @@ class Client(Service):
         seed: int | None = None,
         *,
         unanswered: bool = False,
+        runs: bool = False,
     ) -> list[Decision]:
         query = {"tag": tag, "selector": selector}
         query |= {name: str(value) for name, value in (("n", n), ("seed", seed)) if value is not None}
         query["unanswered"] = "true" if unanswered else None
+        query["runs"] = "true" if runs else None
         return self._ask("/v1/sample", list[Decision], query=query)
 
     def disagreements(

@@ -28,7 +28,7 @@ from pickwatch.collector.dialects.common.options import Options
 from pickwatch.collector.dialects.common.requests import NO_OFFER, Offer, offer_of_request
 from pickwatch.collector.dialects.values import items_of, name_of, parsed
 from pickwatch.collector.otlp.view import View
-from pickwatch.monitor.traces.facts import SpanFact
+from pickwatch.monitor.traces.facts import AGENT, Named, SpanFact
 
 KIND: Final = "openinference.span.kind"
 
@@ -78,7 +78,7 @@ def read(span: View, fact: SpanFact, options: Options) -> list[SpanFact]:
             fact.role, fact.pool_size = "rerank", _count(span, _CANDIDATES)
             return _read_ranking(span, fact, _RERANKED, options)
         case "AGENT":
-            fact.role = "agent"
+            fact.role, fact.slices = "agent", _agent(span)
             if "smolagents.tools_names" in span.attributes:
                 fact.pool_size = len(items_of(parsed(span.value("smolagents.tools_names"))))
             fact.pseudo_tools = _PSEUDO_TOOLS.get(span.scope, ())  # another instrumentor may write the calls
@@ -88,6 +88,11 @@ def read(span: View, fact: SpanFact, options: Options) -> list[SpanFact]:
     if span.scope in _PSEUDO_TOOLS:
         outcomes.record_pseudo_tools(facts[0], _PSEUDO_TOOLS[span.scope])
     return facts
+
+
+def _agent(span: View) -> Named:
+    name = name_of(span.text("agent.name") or span.text("graph.node.id") or span.name)
+    return ((AGENT, name),) if name else ()
 
 
 def _is_further_event(span: View, kept: str) -> bool:

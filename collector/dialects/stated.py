@@ -17,8 +17,8 @@ from pickwatch.collector.otlp.view import View
 from pickwatch.estimators.calibration.signals import consensus
 from pickwatch.events.errors import BadInputError
 from pickwatch.events.model import KINDS, LABEL_VALUES, MAX_NAME_LENGTH, Decision, Label
-from pickwatch.events.parsing import record_from
-from pickwatch.monitor.traces.facts import Origin, SpanFact, Statement
+from pickwatch.events.parsing import record_from, slice_value
+from pickwatch.monitor.traces.facts import Named, Origin, SpanFact, Statement
 
 _STRUCTURED_FIELDS: Final = (
     "target",
@@ -52,7 +52,8 @@ class StatedDialect:
         if service and len(service) > _MAX_SERVICE_LENGTH:
             raise BadInputError(f"`service.name` is longer than {_MAX_SERVICE_LENGTH} characters")
         tag = self._named(resource, "tag") or conventions.tag or _version(resource, service)
-        return Origin(service, self._named(resource, "selector"), tag or conventions.fallback_tag)
+        slices = slices_on(resource, conventions.slice)
+        return Origin(service, self._named(resource, "selector"), tag or conventions.fallback_tag, slices)
 
     def read(self, span: View, facts: list[SpanFact], keys: Collection[str]) -> list[SpanFact]:
         """Lay what the span states over what another dialect found on it."""
@@ -78,7 +79,9 @@ class StatedDialect:
             first.role = "stated" if first.role in ("other", "agent") else first.role
         origin = first.origin
         if decision.selector or decision.tag:
-            origin = Origin(origin.service, decision.selector or origin.selector, decision.tag or origin.tag)
+            origin = replace(
+                origin, selector=decision.selector or origin.selector, tag=decision.tag or origin.tag
+            )
         for fact in facts:
             fact.statement, fact.origin = statement, origin
         return facts
@@ -86,6 +89,10 @@ class StatedDialect:
     def _named(self, resource: View, field: str) -> str | None:
         other_key = self._conventions.attributes.get(field)
         return _label(resource.value(f"pickwatch.{field}")) or _label(other_key and resource.value(other_key))
+
+
+def slices_on(holder: View, keys: tuple[str, ...]) -> Named:
+    return tuple([(key, value) for key in keys if (value := slice_value(_unquoted(holder.value(key))))])
 
 
 def checked(fields: dict[str, Any]) -> Decision:

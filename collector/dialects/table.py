@@ -52,6 +52,10 @@ DIALECTS: Final[dict[str, Dialect]] = {
     semantic_kernel.FUNCTIONS: semantic_kernel.read_loop,
 }
 
+# Any span may say which agent it belongs to. `agent_name` is pydantic-ai's, and read on agents' spans alone.
+AGENT_KEY: Final = "gen_ai.agent.name"
+AGENT_SPAN_KEYS: Final = (AGENT_KEY, "agent_name", "gen_ai.agent.id", "traceloop.entity.name")
+
 # In order of preference. A browser's `session.id` is on all kinds of spans, so these alone recognise none.
 CONVERSATION_KEYS: Final = (
     "gen_ai.conversation.id",

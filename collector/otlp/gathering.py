@@ -64,7 +64,10 @@ class Gathering:
                     start, end = _seconds(record.start_time_unix_nano), _seconds(record.end_time_unix_nano)
                     fact = SpanFact(span_id, start, origin, end=end, library=library)
                     span = resource.like(attributes, record, scope)
-                    self._keep(self._recogniser.read(span, fact, marks), trace)
+                    facts = self._recogniser.read(span, fact, marks)
+                    if facts[0].pool_size:
+                        self._recogniser.tool_sets.note(span, facts)
+                    self._keep(facts, trace)
                 if self._evaluations:
                     self._add_labels(evaluations.on_span(resource.like(attributes, record, scope)))
             except BadInputError as error:

@@ -5,12 +5,19 @@ from typing import Any, Final
 
 from pickwatch.collector.conventions import Conventions
 from pickwatch.collector.dialects.common.options import Options
-from pickwatch.collector.dialects.stated import StatedDialect
-from pickwatch.collector.dialects.table import BY_SCOPE, CONVERSATION_KEYS, DIALECTS
+from pickwatch.collector.dialects.stated import StatedDialect, slices_on
+from pickwatch.collector.dialects.table import (
+    AGENT_KEY,
+    AGENT_SPAN_KEYS,
+    BY_SCOPE,
+    CONVERSATION_KEYS,
+    DIALECTS,
+)
 from pickwatch.collector.dialects.values import name_of
+from pickwatch.collector.otlp.tool_sets import ToolSets
 from pickwatch.collector.otlp.twin_responses import TwinResponses
 from pickwatch.collector.otlp.view import Attributes, View
-from pickwatch.monitor.traces.facts import SpanFact
+from pickwatch.monitor.traces.facts import AGENT, Named, SpanFact
 
 _THRESHOLD: Final = re.compile(r"(?:^|,)\s*ot=(?:[^,;]*;)*th:([0-9a-f]{1,14})(?=[;,\s]|$)")
 _THRESHOLD_DIGITS: Final = 14
@@ -19,14 +26,18 @@ _FEW_ATTRIBUTES: Final = 12
 
 
 class Recogniser:
-    """It is shared between threads, and never changes."""
+    """It is shared between threads."""
 
     def __init__(self, conventions: Conventions, scores: bool) -> None:
         self.conventions = conventions
         self.twins = TwinResponses()
+        self.tool_sets = ToolSets(conventions.tag_by_tools)
         self.options = Options(scores, conventions.skill_tools)
         self.stated = StatedDialect(conventions)
-        self._ranked = list(dict.fromkeys([*DIALECTS, CONVERSATION_KEYS[0], *self.stated.keys]))
+        self._ranked = list(
+            dict.fromkeys([*DIALECTS, CONVERSATION_KEYS[0], *self.stated.keys, *conventions.slice])
+        )
+        self._slices = conventions.slice
         self._marks = frozenset(self._ranked)
 
     def marks_on(self, attributes: Attributes) -> list[str]:
@@ -46,10 +57,23 @@ class Recogniser:
                 break
         dialect = BY_SCOPE.get(span.scope) or DIALECTS.get(marks[0])
         facts = [fact] if dialect is None else dialect(span, fact, self.options)
+        if fact.role != "model":  # whose dialect knows more ways for a call to fail
+            fact.has_error = span.failed
+        if self._slices or fact.role == "agent" or AGENT_KEY in span.attributes:
+            slices = (_agent_of(span, fact) or fact.slices) + slices_on(span, self._slices)
+            for each in facts:
+                each.slices = slices
         for mark in marks:
             if mark in self.stated.keys:
                 return self.stated.read(span, facts, marks)
         return facts
+
+
+def _agent_of(span: View, fact: SpanFact) -> Named:
+    for key in AGENT_SPAN_KEYS if fact.role == "agent" else (AGENT_KEY,):
+        if name := name_of(span.text(key)):
+            return ((AGENT, name),)
+    return ()
 
 
 def _conversation_id(value: Any) -> str | None:

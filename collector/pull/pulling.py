@@ -1,7 +1,7 @@
 """One pull of a period of time, into decisions or into a sidecar."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 from dataclasses import dataclass, field
 
 from msgspec.structs import replace
@@ -48,13 +48,14 @@ class Puller:
     def decisions(self, period: Period) -> list[Decision]:
         """Those that start in the period, oldest first, so that two periods side by side share none."""
         event_ids: dict[str, str] = {}
-        readings = []
+        readings, inside = [], set[str]()
         for spans, is_inside in self._whole_traces(period):
             readings.append(self._read(spans, self._with_scores))
+            inside.update(span.record.trace_id.hex() for span in spans if is_inside)
             event_ids |= event_ids_of(spans) if is_inside else {}
         traces = {trace.trace_id.hex() for reading in readings for trace in reading.traces}
         labels = self.labels(self._earliest(period), traces)
-        return renamed(decisions_in([*readings, Reading(labels=labels)]), event_ids)
+        return renamed(decisions_in([*readings, Reading(labels=labels)]), event_ids, inside)
 
     def feed(self, period: Period, client: Client, *, labels_only: bool = False) -> None:
         traces: set[str] = set()
@@ -147,13 +148,19 @@ def event_ids_of(spans: Iterable[PulledSpan]) -> dict[str, str]:
     return {span.record.span_id.hex(): span.event_id for span in spans}
 
 
-def renamed(decisions: Iterable[Decision], event_ids: dict[str, str]) -> list[Decision]:
-    """The decisions of these spans, under the backend's ids unless a span states its own."""
+def renamed(
+    decisions: Iterable[Decision], event_ids: dict[str, str], traces: Container[str] = ()
+) -> list[Decision]:
+    """The decisions of these spans, under the backend's ids unless a span states its own.
+
+    The runs that picked nothing are kept too, for the `traces` that are named.
+    """
     kept = []
     for each in decisions:
         assert each.event_id is not None
-        assert each.trace_id is not None
-        if each.span_id in event_ids:
+        if each.unmatched:
+            kept += [each] * (each.event_id.partition(":")[0] in traces)
+        elif each.trace_id is not None and each.span_id in event_ids:
             event_id = each.event_id.replace(
                 span_event_id(each.trace_id, each.span_id), event_ids[each.span_id]
             )

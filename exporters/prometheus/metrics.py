@@ -4,13 +4,14 @@ from collections.abc import Callable, Iterator, Sequence
 from operator import attrgetter
 from typing import Any, NamedTuple, get_args
 
+from msgspec.structs import replace
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
 from pickwatch.estimators.counts import Verdict
 from pickwatch.exporters.history import Present
 from pickwatch.monitor.traces.facts import Gap
-from pickwatch.monitor.verdicts.status import SeriesStatus
+from pickwatch.monitor.verdicts.status import RunFigures, SeriesStatus
 
 # The status field behind each gauge. A field that is None gives no sample.
 _GAUGES = {
@@ -62,6 +63,15 @@ _GAUGES = {
 _STATES = {state: state.name.lower() for state in Verdict}
 # A row holds the gauge's further labels and the value.
 Rows = Callable[[SeriesStatus], Sequence[tuple[str | float, ...]]]
+_RUN_SIGNS = [name for name in RunFigures.__struct_fields__ if name not in ("counted", "steps")]
+
+
+def _one_example_each(status: SeriesStatus) -> dict[tuple[str, str], tuple[str, str]]:
+    return {
+        (each.target, each.chosen): (each.reference, each.link or "") for each in reversed(status.examples)
+    }
+
+
 _LABELLED_GAUGES: dict[str, tuple[tuple[str, ...], Rows, str]] = {
     "verdict": (
         ("pickwatch_verdict",),
@@ -103,6 +113,45 @@ _LABELLED_GAUGES: dict[str, tuple[tuple[str, ...], Rows, str]] = {
         ("target", "chosen"),
         lambda s: [(each.target_at_step, each.chosen, each.count) for each in s.confusions],
         "The commonest wrong picks.",
+    ),
+    "example_info": (
+        ("target", "chosen", "id", "link"),
+        lambda s: [(*pair, *ids, 1) for pair, ids in _one_example_each(s).items()],
+        "A trace, or else a query or a decision, in which a confusion can be seen.",
+    ),
+    "slice_regressed": (
+        ("slice",),
+        lambda s: [(name, 1) for name in s.regressed_slices[:10]],
+        "The slices whose epsilon rose over the baseline, the ten surest at most.",
+    ),
+    "agent_regressed": (
+        ("agent",),
+        lambda s: [(name, 1) for name in s.regressed_agents[:10]],
+        "The agents whose epsilon rose over the baseline, the ten surest at most.",
+    ),
+    "tool_changed": (
+        ("tool", "change", "within"),
+        lambda s: [
+            (c.tool, c.change, "tag" if c.since else "release", c.took + c.lost) for c in s.tool_changes
+        ],
+        "A tool that was added, removed or reworded, and the wrong picks that it has a part in.",
+    ),
+    "pool_size_epsilon_ratio": (
+        ("pool_size",),
+        lambda s: [(str(each.pool_size), each.eps) for each in s.by_pool_size],
+        "Epsilon at each of the ten commonest pool sizes, where there are several.",
+    ),
+    "run_steps": (
+        (),
+        lambda s: [(s.runs.steps,)] if s.runs and s.runs.steps else (),
+        "Picks in a run, on average.",
+    ),
+    "runs_ratio": (
+        ("sign",),
+        lambda s: [
+            (sign, share) for sign in _RUN_SIGNS if (share := getattr(s.runs, sign, None)) is not None
+        ],
+        "The share of runs that show each sign, such as a wrong step, an error or a loop.",
     ),
     "warning": (
         ("sign",),
@@ -189,7 +238,8 @@ def _series_metrics(present: Present) -> list[GaugeMetricFamily]:
         GaugeMetricFamily(g.name, g.text, labels=["selector", "tag", *g.further]) for g in SERIES_GAUGES
     ]
     for status in present.snapshot.series:
-        for gauge, rows in zip(gauges, rows_of(status, present.began(status)), strict=True):
+        without_ids = replace(status, examples=())  # the application's own port may be open to anyone
+        for gauge, rows in zip(gauges, rows_of(without_ids, present.began(status)), strict=True):
             for *labels, value in rows:
                 gauge.add_metric([status.selector, status.tag, *labels], value)
     return gauges

@@ -1,7 +1,7 @@
 """The counts of one series. They only ever add and subtract, so the order of the input cannot matter."""
 
 import math
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterable, Mapping
 from functools import cached_property
 from heapq import nlargest
@@ -10,16 +10,17 @@ from typing import Any, Self, TypeVar, cast
 import numpy as np
 from msgspec.structs import replace
 
+from pickwatch.events.identity import hash_rank
 from pickwatch.monitor.counts import keys
 from pickwatch.monitor.counts.buckets import EMPTY, Ints, Timeline, summed, timeline_from
 from pickwatch.monitor.counts.changes import Amounts, Change, Milestones, SavedCounters, add_amounts
+from pickwatch.monitor.counts.keys import MAX_NAMES
 from pickwatch.monitor.times import DAY, HOUR, MINUTE, rounded_up, tick_of
 
 K = TypeVar("K", bound=keys.Key)
 T = TypeVar("T")
 Family = dict[Any, Timeline]
-# Above any real tool library. A retriever's documents pass it, and their later names are not told apart.
-MAX_NAMES = 2_000
+_EXAMPLES_KEPT = 8  # more than are shown, so that some are left after corrections
 _EARLY_DECISIONS = 10
 _MOST_DERIVED, _UNKNOWN = 16, object()
 
@@ -94,6 +95,10 @@ class Counters:
             return None
         return frozenset(key.name for kind in kinds for key, _ in self.family(kind))
 
+    @cached_property
+    def examples(self) -> dict[tuple[str, str], list[keys.Example]]:
+        return _by_confusion(self._families.get(keys.Example, {}))
+
     def bucket(self, tick: int, kind: type[keys.Key] = keys.Selections) -> int:
         """The end of the bucket that now holds a second."""
         if tick > self.marks.minutes_through:
@@ -119,7 +124,10 @@ class Counters:
             for key, amounts in change.entries():
                 add_amounts(added[type(key)], key, amounts)
         families = {kind: self._family_plus(kind, each) for kind, each in added.items()}
-        return type(self)(marks, {**self._families, **families})
+        families = {**self._families, **families}
+        if keys.Example in added:
+            families[keys.Example] = _pruned(families[keys.Example], families.get(keys.Confused, {}))
+        return type(self)(marks, families)
 
     def marked(self, **marks: Any) -> Self:
         return type(self)(replace(self.marks, **marks), self._families)
@@ -148,8 +156,8 @@ class Counters:
 
     def _family_plus(self, kind: type[keys.Key], added: dict[Any, Amounts]) -> Family:
         family = dict(self._families.get(kind, {}))
-        if issubclass(kind, keys.NamedKey) and len(family) + len(added) > MAX_NAMES:
-            added = _within_limit(added, _names_in(family))
+        if issubclass(kind, keys.NamedKey) and len(family) + len(added) > kind.limit:
+            added = _within_limit(added, family)
         for key, amounts in added.items():
             timeline = family.get(key, EMPTY).plus(amounts)
             is_old = min(amounts) <= self.marks.minutes_through
@@ -170,12 +178,32 @@ def _names_in(family: Family) -> set[str]:
     return {key.name for key in family} - {keys.UNNAMED}
 
 
-def _within_limit(added: dict[Any, Amounts], names: set[str]) -> dict[Any, Amounts]:
+def _by_confusion(examples: Family) -> dict[tuple[str, str], list[keys.Example]]:
+    """In an order that is the same on every replica."""
+    found = defaultdict[tuple[str, str], list[keys.Example]](list)
+    standing = (key for key, line in examples.items() if line.total > 0)
+    for key in sorted(standing, key=lambda key: (-key.day, hash_rank(key.event_id))):
+        found[key.target, key.chosen].append(key)
+    return dict(found)
+
+
+def _pruned(examples: Family, confusions: Family) -> Family:
+    if len(examples) <= 2 * _EXAMPLES_KEPT * len(confusions):
+        return examples
+    pairs = {(key.target, key.chosen) for key in confusions}
+    kept = (each for pair, each in _by_confusion(examples).items() if pair in pairs)
+    return {key: examples[key] for each in kept for key in each[:_EXAMPLES_KEPT]}
+
+
+def _within_limit(added: dict[Any, Amounts], family: Family) -> dict[Any, Amounts]:
     """A name is never dropped, so one that was turned away stays out and has nothing to take back."""
     kept: dict[Any, Amounts] = {}
+    names = {key.name: key.group for key in family if key.name != keys.UNNAMED}
+    sizes = Counter(names.values())
     for key, amounts in added.items():
-        if len(names) < MAX_NAMES and key.name != keys.UNNAMED:
-            names.add(key.name)
+        if sizes[key.group] < key.limit and key.name != keys.UNNAMED and key.name not in names:
+            names[key.name] = key.group
+            sizes[key.group] += 1
         if key.name in names:
             kept[key] = amounts
         elif key.counts_unnamed:

@@ -11,13 +11,24 @@ from pickwatch.events.model import SHORTLIST, target_name
 from pickwatch.monitor.counts import keys
 from pickwatch.monitor.counts.changes import ANY_SELECTOR, Amounts, Change, Changes, add_amounts
 from pickwatch.monitor.pipeline.labels import is_left_off
-from pickwatch.monitor.pipeline.outcome import MergedLabels, Outcome, Pick, Series, UnjoinedLabel
-from pickwatch.monitor.times import MINUTE, clamped, delay_level, tick_of
+from pickwatch.monitor.pipeline.outcome import (
+    MergedLabels,
+    Outcome,
+    Pick,
+    Run,
+    RunLabels,
+    Series,
+    UnjoinedLabel,
+)
+from pickwatch.monitor.pipeline.runs import run_labels
+from pickwatch.monitor.times import DAY, MINUTE, clamped, delay_level, tick_of
+from pickwatch.monitor.traces.facts import AGENT, Named
 
 _HEARD: Final = keys.Heard()
 _NO_LABELS: Final = MergedLabels(0)
+_PLAIN_RUN: Final = Run()
 _NOTHING: Final = target_name(())
-_STANDINGS: Final = {flags: keys.Standing(*flags) for flags in product((False, True), repeat=4)}
+_STANDINGS: Final = {flags: keys.Standing(*flags) for flags in product((False, True), repeat=5)}
 
 
 class _Entries:
@@ -47,9 +58,46 @@ class _Entries:
             self.ticks[_HEARD].append(tick_of(gold.received))
             if gold.mistaken_for is not None and gold.target is not None:
                 self.untimed[keys.Confused(gold.target, gold.mistaken_for)] += 1
+                self._add_example(pick, gold.target, gold.mistaken_for)
             elif gold.wrong and pick.trajectory is not None and (first := pick.trajectory.wrong_step):
                 self.untimed[keys.Confused(first.target, first.chosen, first.step)] += 1
+                self._add_example(pick, first.target, first.chosen)
+        elif (run := labels.run_gold) is not None:
+            self.ticks[_HEARD].append(tick_of(run.received))
+            self.ticks[keys.Delay(delay_level(run.delay), run.wrong, run.corrected)].append(tick)
+            self.untimed[keys.Total("run_gold")] += 1
         return delay, labels.routed_ok, labels.feedback_wrong, judge is not None, labels.judge_name
+
+    def _add_example(self, pick: Pick, target: str, chosen: str) -> None:
+        if pick.event_id:
+            day = 0 if pick.ts is None else int(pick.when // DAY)
+            self.untimed[keys.Example(target, chosen, day, pick.event_id, pick.trace_id)] += 1
+
+    def add_tools(self, digests: Named, tick: int) -> None:
+        self.ticks[keys.Listings()].append(tick)
+        for tool, digest in digests:
+            self.ticks[keys.Offered(tool)].append(tick)
+            self.ticks[keys.Worded(f"{digest} {tool}")].append(tick)
+
+    def add_run(self, pick: Pick, said: RunLabels, tick: int, is_counted: bool) -> None:
+        """`is_counted` says that its one pick stands for it already."""
+        run, length = pick.summary or _PLAIN_RUN, 0 if pick.unmatched else _rounded(pick.run_length)
+        if not is_counted:
+            standing = _STANDINGS[False, False, said.asked, True, True]
+            level = None if said.judge is None else judge_level(said.judge)
+            key = keys.Counted(
+                said.wrong, said.delayed, level, said.judge_delayed, False, standing, said.judge_name
+            )
+            self.alike[_of_whole_run, key, said.routed_ok, length, pick.is_later_turn].append(tick)
+            for name in pick.slices if said.wrong is not None else ():
+                if not name.startswith(f"{AGENT}="):  # a run may have several agents
+                    self.ticks[keys.Sliced(name, bool(said.wrong), said.delayed, standing)].append(tick)
+        if run.last is not None:
+            self.ticks[keys.Ended(run.last)].append(tick)
+        verdict = said.wrong, said.is_stated, said.stop_wrong, said.routed_ok
+        self.alike[
+            (_of_run_signs, length, _rounded(run.repeats), run.failed, run.tool_error, *verdict)
+        ].append(tick)
 
     def amounts(self) -> Iterator[tuple[keys.Key, Amounts]]:
         for (keys_of, *traits), ticks in self.alike.items():
@@ -99,16 +147,20 @@ class Deltas:
         pick, labels = outcome.pick, outcome.labels
         entries, when = self._entries[pick.selector, pick.tag, sign], clamped(pick.ts, pick.received)
         tick = self._tick(when)
+        if labels is not None:
+            entries.joined += labels.joined - labels.replaced
+            entries.replaced += labels.replaced
         if pick.unmatched:
-            entries.ticks[keys.Pickless()].append(tick)
+            entries.ticks[keys.Runs(False) if pick.is_pickless else keys.Pickless()].append(tick)
             return
         if when < entries.first:
             entries.first = when
         if when > entries.last:
             entries.last = when
-        if labels is not None:
-            entries.joined += labels.joined - labels.replaced
-            entries.replaced += labels.replaced
+        if pick.pickless_runs:
+            entries.ticks[keys.Runs(False)] += [tick] * pick.pickless_runs
+        if pick.tool_digests:
+            entries.add_tools(pick.tool_digests, tick)
         if pick.forced:
             entries.alike[_of_forced,].append(tick)
             return
@@ -118,9 +170,18 @@ class Deltas:
             entries.alike[_of_deferred, pick.pool_size].append(tick)
             return
         lag = pick.received - when
-        if lag > MINUTE and pick.run_length and (labels is None or labels.gold is None):
+        awaits_gold = not (pick.run_is_labelled or (labels is not None and (labels.gold or labels.run_gold)))
+        if lag > MINUTE and pick.run_length and awaits_gold:
             entries.ticks[keys.Lagging(1 << int(lag).bit_length())].append(tick_of(pick.received))
-        of_pick = _of_decision, pick.pool_size, pick.margin, pick.sampling, pick.violates
+        of_pick = (
+            _of_decision,
+            pick.pool_size,
+            pick.margin,
+            pick.sampling,
+            pick.violates,
+            awaits_gold,
+            pick.is_first,
+        )
         if labels is None:
             entries.alike[of_pick].append(tick)
             return
@@ -134,7 +195,16 @@ class Deltas:
             self._tick(clamped(pick.ts, pick.received)),
         )
         labels, by_ids = labels or _NO_LABELS, pick.run_length > 0
-        gold, standing = labels.gold, _STANDINGS[pick.is_drawn, pick.is_first, labels.asked, by_ids]
+        gold, routed_ok, is_whole = labels.gold, labels.routed_ok, False
+        wrong, delayed = (None, False) if gold is None else (gold.wrong, gold.delayed)
+        if by_ids and pick.is_drawn:
+            said = run_labels(outcome)
+            is_whole = pick.run_length == 1 and said.wrong == wrong and said.asked == labels.asked
+            entries.add_run(pick, said, tick, is_whole and not pick.unmatched)
+            routed_ok = said.routed_ok
+        if pick.unmatched:
+            return
+        standing = _STANDINGS[pick.is_drawn, pick.is_first, labels.asked, by_ids, is_whole]
         if shortlist := pick.shortlist:
             lacks_target = None if gold is None else is_left_off(shortlist, labels.stated)
             is_alone = pick.names[0] == SHORTLIST
@@ -143,13 +213,14 @@ class Deltas:
             entries.ticks[keys.Deferred(standing)].append(tick)
             return
         level = None if labels.judge is None else judge_level(labels.judge)
-        wrong, delayed = (None, False) if gold is None else (gold.wrong, gold.delayed)
         key = keys.Counted(wrong, delayed, level, labels.judge_delayed, crowded, standing, labels.judge_name)
-        traits = labels.routed_ok, pick.margin, pick.run_length, pick.is_later_turn
+        traits = routed_ok, pick.margin, pick.run_length, pick.is_later_turn
         entries.alike[(_of_counted, key, pick.pool_size, *traits)].append(tick)
         if by_ids:
             name = pick.names[0] if pick.names else _NOTHING
             entries.ticks[keys.CountedPick(name, gold is not None, standing)].append(tick)
+        for name in pick.slices if gold is not None else ():
+            entries.ticks[keys.Sliced(name, bool(wrong), delayed, standing)].append(tick)
         if gold is not None and gold.target is not None:
             entries.ticks[keys.Targeted(gold.target, gold.wrong, delayed, standing)].append(tick)
             if gold.respelt:
@@ -192,6 +263,8 @@ def _of_decision(
     margin: int | None,
     threshold: int | None,
     violates: bool,
+    awaits_gold: bool,
+    begins_run: bool,
     gold: keys.Delay | None = None,
     routed_ok: bool | None = None,
     feedback_wrong: bool | None = None,
@@ -208,9 +281,10 @@ def _of_decision(
     }
     found: list[keys.Key] = [
         keys.Selections(),
-        gold or keys.Unlabelled(),
         keys.ByPoolSize(_pool(pool_size), "all", wrong, routed_ok),
     ]
+    found += [gold] if gold else [keys.Unlabelled()] * awaits_gold
+    found += [keys.Runs(True)] * begins_run
     found += [keys.Total(what) for what, applies in totals.items() if applies]
     found += [keys.Total("judged", judge)] * is_judged
     found += [] if margin is None else [keys.Margin(margin)]
@@ -227,20 +301,47 @@ def _of_counted(
 ) -> list[keys.Key]:
     if not run_length:
         return [key]
-    found: list[keys.Key] = [key]
-    traits: list[tuple[Any, int | None]] = [
-        ("margin", margin),
-        ("outcome", routed_ok),
-        ("turn", turn),
-        ("length", _rounded(run_length)),
-    ]
-    labelled = key.wrong is not None
-    found += [
-        keys.Trait(kind, int(value), labelled, key.standing) for kind, value in traits if value is not None
-    ]
-    if labelled:
+    traits = [("margin", margin), ("outcome", routed_ok), ("turn", turn), ("length", _rounded(run_length))]
+    found = [key, *_traits(key, traits)]
+    if key.wrong is not None:
         found.append(keys.ByPoolSize(_pool(pool_size), "counted", key.wrong, routed_ok, key.standing))
     return found
+
+
+def _of_whole_run(
+    key: keys.Counted, routed_ok: bool | None, length: int, turn: bool | None
+) -> list[keys.Key]:
+    return [key, *_traits(key, [("outcome", routed_ok), ("turn", turn), ("length", length)])]
+
+
+def _traits(key: keys.Counted, traits: list[tuple[Any, int | None]]) -> list[keys.Key]:
+    labelled = key.wrong is not None
+    return [
+        keys.Trait(kind, int(value), labelled, key.standing) for kind, value in traits if value is not None
+    ]
+
+
+def _of_run_signs(
+    length: int,
+    repeats: int,
+    failed: bool,
+    tool_error: bool,
+    wrong: bool | None,
+    is_stated: bool,
+    stop_wrong: bool | None,
+    routed_ok: bool | None,
+) -> list[keys.Key]:
+    signs: list[tuple[Any, int | None]] = [
+        ("length", length),
+        ("outcome", routed_ok),
+        ("stop", stop_wrong),
+        ("failed", failed or None),
+        ("tool_error", tool_error or None),
+        ("stated", length if is_stated else None),
+        ("repeats", repeats or None),
+        ("loop", None if wrong is False else repeats or None),  # gold can show that the repeats were needed
+    ]
+    return [keys.RunSign(kind, int(value)) for kind, value in signs if value is not None]
 
 
 def _rounded(length: int) -> int:

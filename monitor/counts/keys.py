@@ -7,6 +7,8 @@ from msgspec import Struct
 from pickwatch.events.model import Kind
 
 UNNAMED = ""  # no real name is empty
+# Above any real tool library. A retriever's documents pass it, and their later names are not told apart.
+MAX_NAMES = 2_000
 JUDGE_SCALE = 1_000_000  # scores are summed as integers, which cancel exactly
 
 
@@ -17,12 +19,13 @@ class Key(Struct, frozen=True, array_like=True, gc=False):
 
 
 class Standing(Struct, frozen=True, array_like=True, gc=False, cache_hash=True):
-    """How a decision stands for its unit: as the pick drawn from its run, as the run's first, or both."""
+    """How a decision stands for its unit: as the pick drawn from its run, the run's first, or the run."""
 
     drawn: bool = True
     first: bool = True
     asked: bool = False  # `sample` drew it
     by_ids: bool = False  # release 0.1 drew among the labelled decisions only
+    whole: bool = False  # it is the run itself
 
 
 class NamedKey(Key, frozen=True):
@@ -30,7 +33,12 @@ class NamedKey(Key, frozen=True):
 
     is_coarse = True
     counts_unnamed: ClassVar[bool] = False  # past that limit it is counted without its name, not dropped
+    limit: ClassVar[int] = MAX_NAMES  # in each group
     name: str
+
+    @property
+    def group(self) -> str:
+        return ""
 
 
 class Selections(Key, frozen=True, tag="selections"):
@@ -49,6 +57,12 @@ class Lagging(Key, frozen=True, tag="lagging"):
 
 class Pickless(Key, frozen=True, tag="pickless"):
     """Runs that were reported, as events, to have a target and no pick."""
+
+
+class Runs(Key, frozen=True, tag="runs"):
+    """Every run of a trace, and not one for each unit."""
+
+    has_pick: bool
 
 
 class Heard(Key, frozen=True, tag="heard"):
@@ -70,6 +84,31 @@ class Confused(Key, frozen=True, tag="confusions"):
     target: str
     chosen: str
     step: int | None = None
+
+
+class Example(Key, frozen=True, tag="examples"):
+    """One wrong pick. Only a few of each confusion are kept: those of the latest day that hash lowest."""
+
+    has_time = False
+    target: str
+    chosen: str
+    day: int
+    event_id: str
+    trace_id: str | None
+
+
+class Offered(NamedKey, frozen=True, tag="offered"):
+    """The few decisions that list their tools, by each tool."""
+
+
+class Listings(Key, frozen=True, tag="listings"):
+    """All of those decisions."""
+
+    is_coarse = True
+
+
+class Worded(NamedKey, frozen=True, tag="worded"):
+    """They again, by each definition. The name is its digest, a space and the tool."""
 
 
 class Picked(NamedKey, frozen=True, tag="picks"):
@@ -116,6 +155,27 @@ class Targeted(NamedKey, frozen=True, tag="targets"):
     wrong: bool
     delayed: bool
     standing: Standing = Standing()
+
+
+class Sliced(Targeted, frozen=True, tag="slices"):
+    """Counted decisions, by each `name=value` that they have."""
+
+    limit = 100
+
+    @property
+    def group(self) -> str:
+        return self.name.partition("=")[0]
+
+
+class Ended(NamedKey, frozen=True, tag="endings"):
+    """Counted runs of several picks, by the last."""
+
+
+class RunSign(Key, frozen=True, tag="run_signs"):
+    """Counted runs, by one thing that is known of them."""
+
+    kind: Literal["length", "outcome", "failed", "tool_error", "repeats", "loop", "stop", "stated"]
+    value: int
 
 
 class CountedPick(NamedKey, frozen=True, tag="counted_picks"):
@@ -201,5 +261,6 @@ class Unjoined(Key, frozen=True, tag="strays"):
 AnyKey = (
     Selections | Unlabelled | Pickless | Heard | Total | Confused | Picked | Margin | Sampled | Delay
     | Counted | Targeted | Probed | ByPoolSize | Unmatched | Diverted | Unjoined
-    | Lagging | CountedPick | Respelt | Trait | Feedback | Refused | Deferred | Shortlisted
+    | Lagging | CountedPick | Respelt | Trait | Feedback | Refused
+    | Runs | RunSign | Ended | Sliced | Example | Offered | Listings | Worded | Deferred | Shortlisted
 )  # fmt: skip

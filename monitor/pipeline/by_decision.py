@@ -8,7 +8,15 @@ from msgspec.structs import replace
 from pickwatch.events.model import Decision
 from pickwatch.monitor.pipeline.context import Context
 from pickwatch.monitor.pipeline.labels import details_of, inline_labels, merged, pick_of, standing
-from pickwatch.monitor.pipeline.outcome import Outcome, ReceivedLabel, ReportedDecision, Series, UnjoinedLabel
+from pickwatch.monitor.pipeline.outcome import (
+    MergedLabels,
+    Outcome,
+    Pick,
+    ReceivedLabel,
+    ReportedDecision,
+    Series,
+    UnjoinedLabel,
+)
 from pickwatch.monitor.pipeline.records import DecisionRecord, DecisionUpdate
 from pickwatch.monitor.traces.attach import fits
 
@@ -71,9 +79,15 @@ def outcome_of(
             context.count("decisions", "conflicting")
     elif not (posted or reports[0].labels):
         return Outcome(pick)
+    return Outcome(pick, merged_labels(pick, reports, posted, context))
+
+
+def merged_labels(
+    pick: Pick, reports: Sequence[ReportedDecision], posted: Sequence[ReceivedLabel], context: Context
+) -> MergedLabels | None:
     epoch = context.epoch(pick.series)
     labels = chain(*(report.labels for report in reports), posted)
-    return Outcome(pick, merged(pick, [entry for entry in labels if entry.received > epoch]))
+    return merged(pick, [entry for entry in labels if entry.received > epoch])
 
 
 def outcome_alone(decision: Decision, now: float) -> Outcome:

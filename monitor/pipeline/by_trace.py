@@ -12,8 +12,7 @@ from msgspec.structs import replace
 
 from pickwatch.events.identity import span_of
 from pickwatch.events.model import UNTAGGED, Decision
-from pickwatch.monitor.pipeline.by_decision import outcome_of
-from pickwatch.monitor.pipeline.by_unit import drawn_in_run
+from pickwatch.monitor.pipeline.by_decision import merged_labels, outcome_of
 from pickwatch.monitor.pipeline.context import Context
 from pickwatch.monitor.pipeline.labels import (
     by_slot,
@@ -24,6 +23,7 @@ from pickwatch.monitor.pipeline.labels import (
     standing,
 )
 from pickwatch.monitor.pipeline.outcome import (
+    Pick,
     ReceivedLabel,
     ReportedDecision,
     UnjoinedLabel,
@@ -31,10 +31,12 @@ from pickwatch.monitor.pipeline.outcome import (
     standing_like,
 )
 from pickwatch.monitor.pipeline.records import Event, TraceRecord, TraceUpdate
-from pickwatch.monitor.traces.assembly import assemble, origin_of
-from pickwatch.monitor.traces.attach import Attached, attach, labels_on
+from pickwatch.monitor.pipeline.runs import drawn_in_run, with_run_labels
+from pickwatch.monitor.traces.assembly import assemble, origin_of, pickless_run
+from pickwatch.monitor.traces.attach import Attached, attach, fits, labels_on
 from pickwatch.monitor.traces.facts import Found, SpanFact, TraceFacts
 from pickwatch.monitor.traces.naming import key_of
+from pickwatch.monitor.traces.run_labels import from_sheet, of_run
 
 # How long a trace whose root has not come must be quiet before "no decision" is believed.
 SETTLE_SECONDS: Final = 30.0
@@ -80,28 +82,54 @@ def join_trace(
 
     found = assemble(trace_id, record.parents, record.spans) if record.spans else []
     reported = _reports(trace_id, found, record.spans, context.now if is_new else None)
-    if record.events:
-        found, reported = _with_events(trace_id, found, reported, record.events)
-    if len(reported) > 1:
-        reported = _with_standing(reported)
-    labels = labels_on(record.spans) + standing(record.labels)
-    if not labels:
-        return found, reported, []
-    attached = attach(labels, found, record.parents, record.spans)
-    for reports, joined in zip(reported, attached.labels, strict=True):
-        reports[0] = replace(reports[0], labels=(*reports[0].labels, *joined))
-    return found, reported, _unjoined(record, found, attached)
+    if events := [event for event in record.events if not event.decision.pickless]:
+        found, reported = _with_events(trace_id, found, reported, events)
+    labels = labels_on(record.spans)
+    if record.labels:
+        labels += [from_sheet(each) for each in standing(record.labels)]
+    if not found:
+        return _without_picks(trace_id, record, labels)
+    picks = [reports[0].pick for reports in reported]
+    picks, unjoined = drawn_in_run(picks) if len(picks) > 1 else picks, []
+    if labels:
+        attached = attach(labels, found, picks, record.parents, record.spans)
+        for reports, joined in zip(reported, attached.labels, strict=True):
+            reports[0] = replace(reports[0], labels=(*reports[0].labels, *joined))
+        unjoined = _unjoined(record, found, attached)
+    if len(picks) == 1:
+        return found, reported, unjoined
+    if labels or events:
+        picks = with_run_labels(picks, [merged_labels(each[0].pick, each, (), context) for each in reported])
+    return found, [_marked(reports, picks[at]) for at, reports in enumerate(reported)], unjoined
 
 
-def _with_standing(reported: Reports) -> Reports:
-    marked = drawn_in_run([reports[0].pick for reports in reported])
-    return [
-        [
-            replace(reports[0], pick=pick),
-            *[replace(each, pick=standing_like(each.pick, pick)) for each in reports[1:]],
+def _without_picks(
+    trace_id: bytes, record: TraceRecord, labels: list[ReceivedLabel]
+) -> tuple[list[Found], Reports, list[UnjoinedLabel]]:
+    """A run that picked nothing still has an outcome. A target that it missed is counted apart."""
+    run = pickless_run(trace_id, record.parents, record.spans) if record.spans else None
+    found = [] if run is None or record.events else [run]
+    found, reported = _with_events(
+        trace_id, found, _reports(trace_id, found, record.spans, None), record.events
+    )
+    for reports in reported[:1]:
+        own = [
+            each for each in labels if each.label.target is None and fits(each.label, *reports[0].pick.series)
         ]
-        for reports, pick in zip(reported, marked, strict=True)
-    ]
+        own = [each for each in own if each.label.event_id is None and each.label.forced_ok is None]
+        labels = [each for each in labels if each not in own]
+        joined = [replace(each, label=of_run(each.label)) for each in own]
+        reports[0] = replace(reports[0], labels=(*reports[0].labels, *joined))
+    return (
+        found,
+        reported,
+        _unjoined(record, [], attach(labels, [], [], record.parents, record.spans)) if labels else [],
+    )
+
+
+def _marked(reports: list[ReportedDecision], pick: Pick) -> list[ReportedDecision]:
+    others = [replace(each, pick=standing_like(each.pick, pick)) for each in reports[1:]]
+    return [replace(reports[0], pick=pick), *others]
 
 
 def _tags(record: TraceRecord) -> set[str | None]:

@@ -1,6 +1,6 @@
 """Of decisions that may be correlated, one enters the verdict. Ids choose it, before any label is seen.
 
-A hash draws one pick of each run, and the stage keyed by series and unit then chooses one run of each
+A hash has drawn one pick of each run. The stage keyed by series and unit now chooses one run of each
 conversation or query.
 """
 
@@ -31,27 +31,6 @@ def unit_key(pick: Pick) -> bytes:
     """The series first, so that one scan finds all its units."""
     assert pick.unit is not None
     return series_key(pick.series) + blake2b(pick.unit.encode(), digest_size=12).digest()
-
-
-def drawn_in_run(picks: list[Pick]) -> list[Pick]:
-    """The picks of one trace, in order of time, each marked with how it stands for its run."""
-    runs: dict[tuple[str, str, str | None], list[int]] = {}
-    for at, pick in enumerate(picks):
-        if not (pick.forced or pick.unmatched):
-            runs.setdefault((pick.selector, pick.tag, pick.unit), []).append(at)
-    marked = picks.copy()
-    for places in runs.values():
-        if len(places) > 1:
-            drawn, first = min([(hash_rank(picks[at].event_id), at) for at in places])[1], places[0]
-            for at in places:
-                marked[at] = replace(picks[at], is_drawn=at == drawn, is_first=at == first)
-            is_query = (picks[first].unit or "").startswith(QUERY_UNIT)
-            steps = tuple([picks[at].names for at in places if is_query])
-            for at in {drawn, first}:  # only these, so that a growing run does not revise every pick
-                marked[at] = replace(
-                    marked[at], run_length=len(places), run_start=picks[first].ts, steps=steps
-                )
-    return marked
 
 
 def route_to_unit(outcome: Outcome, context: Context, sign: int) -> bool:
@@ -162,7 +141,8 @@ def _place(outcome: Outcome) -> tuple[float, bytes]:
 def _stands(outcome: Outcome) -> bool:
     pick, labels = outcome.pick, outcome.labels
     if pick.forced or pick.unmatched:
-        return False
+        # Many traces never needed a pick, and would hide what happens to those that did.
+        return pick.summary is not None and pick.is_pickless and (pick.summary.failed or labels is not None)
     if pick.run_length:
         return pick.is_drawn or pick.is_first
     return labels is not None and (labels.gold is not None or labels.judge is not None)

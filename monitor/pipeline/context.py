@@ -107,6 +107,8 @@ class Context:
             series = pick.selector, pick.tag
             epoch = self.epoch(series)
             before = previous.pop(_identity(pick), None) if previous else None
+            if pick.is_pickless and not self._has_place(series):
+                continue
             if before is None and (
                 pick.received <= max(epoch, self.horizon) or not self._admits("decisions", series)
             ):
@@ -114,7 +116,7 @@ class Context:
             outcome = replace(outcome, epoch=epoch) if epoch else outcome
             standing.append(outcome)
             if before is None:
-                self.count("decisions", "accepted")
+                self.count("decisions", "accepted", int(not pick.is_pickless))
             elif before == outcome:
                 continue
             else:
@@ -123,7 +125,7 @@ class Context:
             self.enter(outcome, +1)
         for retracted in previous.values():
             self.enter(retracted, -1)
-            self.count("decisions", "retracted")
+            self.count("decisions", "retracted", int(not retracted.pick.is_pickless))
         return standing
 
     def revise_unjoined(
@@ -148,6 +150,10 @@ class Context:
     def enter(self, outcome: Outcome, sign: int) -> None:
         self.deltas.show(outcome, sign)
         self.entered.append((outcome, sign))
+
+    def _has_place(self, series: Series) -> bool:
+        """For what is no decision, and so must not be refused."""
+        return series in self._registry.live or len(self._registry.live) < self._registry.limit / 2
 
     def _admits_unjoined(self, label: UnjoinedLabel) -> bool:
         shown_as = meant_for(label.selector, label.service, label.kind), label.tag

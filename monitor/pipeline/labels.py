@@ -9,10 +9,11 @@ from typing import Final, Literal, get_args
 import msgspec
 from msgspec.structs import astuple, replace
 
-from pickwatch.events.identity import TRACE_UNIT, span_of, unit_of
+from pickwatch.events.identity import END_OF_RUN, TRACE_UNIT, span_of, unit_of
 from pickwatch.events.model import (
     DEFAULT_SELECTOR,
     DEFERRED,
+    MAX_SLICES,
     SHORTLIST,
     UNTAGGED,
     Decision,
@@ -32,11 +33,23 @@ from pickwatch.monitor.pipeline.outcome import (
     Outcome,
     Pick,
     ReceivedLabel,
+    Run,
 )
+from pickwatch.monitor.traces.facts import AGENT
 
 NOTHING: Final = target_name(())
 _MARGIN_LEVELS: Final = 24  # powers of two, each side of 1
-Slot = Literal["gold", "feedback", "judge_wrong", "routed_ok", "forced_ok", "asked"]
+Slot = Literal[
+    "gold",
+    "feedback",
+    "judge_wrong",
+    "routed_ok",
+    "forced_ok",
+    "asked",
+    "run_wrong",
+    "run_asked",
+    "stop_wrong",
+]
 _THRESHOLDS: Final = 2**56  # a sampler keeps the traces whose random number is at least its threshold
 _NO_SUBJECT: Final = astuple(Label())[: Label.__struct_fields__.index("ts")]
 _inline_values: Final = attrgetter(*Label.__struct_fields__[len(_NO_SUBJECT) :])
@@ -72,16 +85,33 @@ def pick_of(decision: Decision, received: float, threshold: int | None = None) -
         _margin(scores, chosen) if scores else None,
         decision.forced,
         decision.violates if decision.required or decision.forbidden else False,
-        decision.unmatched,
+        decision.unmatched or decision.pickless,
         decision.pool_size,
         decision if isinstance(decision, Line) and decision.number else None,
         1,
         True,
         True,
         None if unit is None or unit.startswith(TRACE_UNIT) else decision.trace_id,
-        shortlist=decision.shortlist,
-        trajectory=decision.trajectory,
+        None,
+        (),
+        None,
+        _summary(decision) if decision.run_failed or decision.tool_error or decision.pickless else None,
+        False,
+        _slices(decision) if decision.slices or decision.agent else (),
+        tuple(sorted(decision.tool_digests.items())) if decision.tool_digests else (),
+        decision.shortlist,
+        decision.trajectory,
+        decision.pickless_runs,
     )
+
+
+def _summary(decision: Decision) -> Run:
+    return Run(failed=decision.run_failed, tool_error=decision.tool_error, is_pickless=decision.pickless)
+
+
+def _slices(decision: Decision) -> tuple[str, ...]:
+    named = [f"{name}={value}" for name, value in sorted((decision.slices or {}).items())[:MAX_SLICES]]
+    return tuple([f"{AGENT}={decision.agent}", *named] if decision.agent else named)
 
 
 def as_line(decision: Decision, outcome: Outcome) -> Decision:
@@ -95,7 +125,7 @@ def as_line(decision: Decision, outcome: Outcome) -> Decision:
     wrong = None
     if labels.gold is not None:
         source, wrong = "gold", labels.gold.wrong
-    elif labels.feedback_wrong is not None and labels.routed_ok is labels.forced_ok is None:
+    elif labels.feedback_wrong is not None and not _has_gold_values(labels):
         source, wrong = "feedback", labels.feedback_wrong  # a line has one source, and feedback gives way
     # The joined targets of parallel calls can hold every pick, though one call was wrong.
     has_target = labels.stated is not None and wrong == _misses(decision.judged_picks, labels.stated)
@@ -108,14 +138,21 @@ def as_line(decision: Decision, outcome: Outcome) -> Decision:
         judge_name=labels.judge_name,
         routed_ok=labels.routed_ok,
         forced_ok=labels.forced_ok,
+        run_wrong=labels.run_gold.wrong if labels.run_gold else None,
+        stop_wrong=labels.stop_wrong,
         asked=labels.asked,
     )
+
+
+def _has_gold_values(labels: MergedLabels) -> bool:
+    values = labels.routed_ok, labels.forced_ok, labels.run_gold, labels.stop_wrong
+    return any(value is not None for value in values)
 
 
 def decision_of(pick: Pick) -> Decision:
     """As much of the decision as was kept."""
     kind, _, name = (pick.unit or "").partition(":")
-    trace, span = span_of(pick.event_id) or (name if kind == "trace" else pick.run, None)
+    trace, span = span_of(pick.event_id) or (pick.trace_id, None)
     names = () if pick.names[:1] in ((DEFERRED,), (SHORTLIST,)) else pick.names
     return Decision(
         chosen=names[0] if names else None,
@@ -180,7 +217,11 @@ def slots_of(label: Label) -> list[Slot]:
     if source == "gold" and label.forced_ok is not None:
         slots.append("forced_ok")
     if label.asked:
-        slots.append("asked")
+        slots.append("run_asked" if label.span_id == END_OF_RUN else "asked")
+    if source == "gold" and label.run_wrong is not None:
+        slots.append("run_wrong")
+    if source == "gold" and label.stop_wrong is not None:
+        slots.append("stop_wrong")
     return slots
 
 
@@ -201,7 +242,7 @@ def _in_order(labels: Iterable[ReceivedLabel], names: tuple[str, ...]) -> list[R
 
 
 def merged(pick: Pick, labels: Sequence[ReceivedLabel]) -> MergedLabels | None:
-    if not labels or pick.unmatched:
+    if not labels or (pick.unmatched and not pick.is_pickless):
         return None
     names, holding = pick.names, _NO_HOLDERS.copy()
     golds, prompt = [], []  # the gold labels, and the slots of those that came with the decision
@@ -213,13 +254,13 @@ def merged(pick: Pick, labels: Sequence[ReceivedLabel]) -> MergedLabels | None:
             if not entry.delayed:
                 prompt.append(slot)
     gold = _gold(pick, golds, "gold" not in prompt) if golds else None
-    asked = holding["asked"] is not _SILENT
+    asked, run_asked = holding["asked"] is not _SILENT, holding["run_asked"] is not _SILENT
     feedback, judge = holding["feedback"], holding["judge_wrong"].label.judge_wrong
     forced_ok, pinned = holding["forced_ok"].label.forced_ok, None
     if forced_ok is not None:
         pinned = target_name(names) if pick.forced else gold.target if gold else None
     return MergedLabels(
-        len(labels) - asked,
+        len(labels) - asked - run_asked,
         gold,
         0 if len(labels) == 1 else len(labels) - len({id(each) for each in holding.values()} - {id(_SILENT)}),
         judge,
@@ -232,7 +273,19 @@ def merged(pick: Pick, labels: Sequence[ReceivedLabel]) -> MergedLabels | None:
         (golds[-1] if golds else feedback).label.target,
         holding["judge_wrong"].label.judge_name,
         asked,
+        None if holding["run_wrong"] is _SILENT else _run_gold(pick, labels, "run_wrong" not in prompt),
+        run_asked,
+        holding["stop_wrong"].label.stop_wrong,
     )
+
+
+def _run_gold(pick: Pick, labels: Sequence[ReceivedLabel], delayed: bool) -> Gold:
+    rivals = [
+        replace(entry, label=Label(ts=entry.label.ts, wrong=entry.label.run_wrong))
+        for entry in labels
+        if "run_wrong" in slots_of(entry.label)
+    ]
+    return _gold(pick, _in_order(rivals, ()), delayed)
 
 
 def _gold(pick: Pick, rivals: list[ReceivedLabel], delayed: bool) -> Gold:

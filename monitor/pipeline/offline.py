@@ -16,7 +16,7 @@ from pickwatch.monitor.counts.all_series import AllSeries, bucket_limits
 from pickwatch.monitor.counts.deltas import Deltas
 from pickwatch.monitor.pipeline.by_decision import outcome_alone, outcome_of, update_decision
 from pickwatch.monitor.pipeline.by_trace import update_trace
-from pickwatch.monitor.pipeline.by_unit import count_alone, drawn_in_run, route_to_unit, update_unit
+from pickwatch.monitor.pipeline.by_unit import count_alone, route_to_unit, update_unit
 from pickwatch.monitor.pipeline.context import END_OF_TIME, file_context
 from pickwatch.monitor.pipeline.labels import inline_labels, merged, pick_of
 from pickwatch.monitor.pipeline.outcome import Line, Outcome, ReportedDecision
@@ -28,6 +28,7 @@ from pickwatch.monitor.pipeline.records import (
     UnitUpdate,
 )
 from pickwatch.monitor.pipeline.routing import add_decision, add_label, decision_update
+from pickwatch.monitor.pipeline.runs import drawn_in_run, with_run_labels
 from pickwatch.monitor.storage.spool import Spool
 from pickwatch.monitor.times import clamped
 
@@ -125,12 +126,13 @@ class OfflineRun:
         if len(decisions) > 1:
             decisions.sort(key=_in_trace_order)
         picks = [pick_of(each, END_OF_TIME) for each in decisions]
-        for at, pick in enumerate(drawn_in_run(picks) if len(picks) > 1 else picks):
-            labels = inline_labels(decisions[at], END_OF_TIME)
+        inline = [inline_labels(each, END_OF_TIME) for each in decisions]
+        labels = [merged(pick, inline[at]) for at, pick in enumerate(picks)]
+        for at, pick in enumerate(with_run_labels(drawn_in_run(picks), labels) if len(picks) > 1 else picks):
             if span_of(pick.event_id):
-                self._context.enter(Outcome(pick, merged(pick, labels)), +1)
+                self._context.enter(Outcome(pick, labels[at]), +1)
             else:
-                self._reports.add(pick.event_id, ReportedDecision(pick, labels))
+                self._reports.add(pick.event_id, ReportedDecision(pick, inline[at]))
         self._pass_on(len(picks))
 
     def _by_decision(

@@ -8,6 +8,7 @@ from typing import Literal
 from msgspec import Struct
 from msgspec.structs import replace
 
+from pickwatch.events.identity import TRACE_UNIT
 from pickwatch.events.model import (
     DEFERRED,
     KINDS,
@@ -19,7 +20,7 @@ from pickwatch.events.model import (
     Trajectory,
 )
 from pickwatch.monitor.times import clamped
-from pickwatch.monitor.traces.facts import Origin
+from pickwatch.monitor.traces.facts import Named, Origin
 from pickwatch.monitor.traces.naming import selector_of
 
 Series = tuple[str, str]  # selector and tag
@@ -42,6 +43,29 @@ class ReceivedLabel(Struct, frozen=True, array_like=True, omit_defaults=True, gc
     @property
     def when(self) -> float:
         return clamped(self.label.ts, self.received)
+
+
+class RunLabels(Struct, frozen=True, array_like=True, omit_defaults=True, gc=False):
+    wrong: bool | None = None
+    delayed: bool = False
+    is_stated: bool = False  # someone judged the whole run, its stop included, and not just each pick
+    asked: bool = False
+    stop_wrong: bool | None = None
+    routed_ok: bool | None = None
+    judge: float | None = None
+    judge_delayed: bool = False
+    judge_name: str | None = None
+
+
+class Run(Struct, frozen=True, array_like=True, omit_defaults=True, gc=False):
+    """How a run went. The pick that is drawn from it carries this, unless there is nothing to say."""
+
+    last: str | None = None  # its last pick, if it has several
+    repeats: int = 0  # how many of its picks repeat an earlier one
+    failed: bool = False
+    tool_error: bool = False
+    is_pickless: bool = False
+    labels: RunLabels | None = None  # from all its picks, if it has several
 
 
 class Pick(Struct, frozen=True, array_like=True, omit_defaults=True, gc=False):
@@ -68,8 +92,13 @@ class Pick(Struct, frozen=True, array_like=True, omit_defaults=True, gc=False):
     run_start: float | None = None  # where that is before its own time
     steps: tuple[tuple[str, ...], ...] = ()  # the picks of its run, where a query took several
     is_later_turn: bool | None = None  # set as it is counted, if its conversation has other runs
+    summary: Run | None = None
+    run_is_labelled: bool = False  # as a whole, so that no label of its own is awaited
+    slices: tuple[str, ...] = ()  # each as name=value
+    tool_digests: Named = ()
     shortlist: tuple[str, ...] = ()
     trajectory: Trajectory | None = None
+    pickless_runs: int = 0
 
     @property
     def is_deferred(self) -> bool:
@@ -78,6 +107,16 @@ class Pick(Struct, frozen=True, array_like=True, omit_defaults=True, gc=False):
     @property
     def when(self) -> float:
         return clamped(self.ts, self.received)
+
+    @property
+    def trace_id(self) -> str | None:
+        if self.unit is not None and self.unit.startswith(TRACE_UNIT):
+            return self.unit.removeprefix(TRACE_UNIT)
+        return self.run
+
+    @property
+    def is_pickless(self) -> bool:
+        return self.summary is not None and self.summary.is_pickless
 
     @property
     def series(self) -> Series:
@@ -121,6 +160,9 @@ class MergedLabels(Struct, frozen=True, array_like=True, omit_defaults=True, gc=
     stated: Target | None = None  # the target as gold gave it, or else as feedback did
     judge_name: str | None = None
     asked: bool = False
+    run_gold: Gold | None = None
+    run_asked: bool = False
+    stop_wrong: bool | None = None
 
 
 class Outcome(Struct, frozen=True, array_like=True, omit_defaults=True, gc=False):
@@ -155,6 +197,8 @@ def standing_like(pick: Pick, other: Pick) -> Pick:
         is_first=other.is_first,
         run_start=other.run_start,
         steps=other.steps,
+        summary=other.summary,
+        run_is_labelled=other.run_is_labelled,
     )
 
 

@@ -180,11 +180,7 @@ def _standing(record: TraceRecord | DecisionRecord | UnitRecord) -> list[Outcome
 
 def _is_askable(pick: Pick, tag: str) -> bool:
     is_copy = (pick.unit or "").startswith(EVENT_UNIT)  # which is there only to be paired
-    return (
-        pick.tag == tag
-        and pick.is_drawn
-        and not (pick.forced or pick.unmatched or pick.is_deferred or is_copy)
-    )
+    return pick.tag == tag and pick.is_drawn and not (pick.forced or pick.is_deferred or is_copy)
 
 
 def _needs_no_record(pick: Pick) -> bool:

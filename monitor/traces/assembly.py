@@ -6,13 +6,13 @@ from typing import Any, Final
 
 from msgspec.structs import astuple, replace
 
-from pickwatch.events.identity import span_event_id
+from pickwatch.events.identity import END_OF_RUN, span_event_id
 from pickwatch.events.model import MAX_NAME_LENGTH, UNTAGGED, Decision, acceptable
 from pickwatch.monitor.traces.duplicate_spans import Selection, selections
-from pickwatch.monitor.traces.facts import Found, Origin, SpanFact, Statement
+from pickwatch.monitor.traces.facts import AGENT, Found, Origin, SpanFact, Statement
 from pickwatch.monitor.traces.naming import handoff_tool, kind_of, selector_of
 from pickwatch.monitor.traces.skills import with_skills
-from pickwatch.monitor.traces.span_tree import SELF_CONTAINED, SpanTree
+from pickwatch.monitor.traces.span_tree import ROOT, SELF_CONTAINED, SpanTree
 from pickwatch.monitor.traces.tool_calls import attach_runs, is_app_function
 
 _NOTHING_STATED: Final = Statement()
@@ -21,6 +21,11 @@ _NOTHING_STATED: Final = Statement()
 def assemble(trace_id: bytes, parents: dict[bytes, bytes], spans: Collection[SpanFact]) -> list[Found]:
     """The decisions that these facts show, by start time and then span id."""
     return _Assembly(trace_id.hex(), SpanTree(parents, spans)).decisions()
+
+
+def pickless_run(trace_id: bytes, parents: dict[bytes, bytes], spans: Collection[SpanFact]) -> Found | None:
+    """For facts that show no decision."""
+    return _Assembly(trace_id.hex(), SpanTree(parents, spans)).pickless()
 
 
 def origin_of(parents: dict[bytes, bytes], spans: Collection[SpanFact], span_id: bytes | None) -> Origin:
@@ -46,7 +51,7 @@ class _Assembly:
         self._tree = tree
         self._by_role: dict[str, list[SpanFact]] = {}
         self._pseudo_tools: tuple[str, ...] = ()
-        self._has_context = self._has_skills = self._has_twins = False
+        self._has_context = self._has_skills = self._has_twins = self._has_errors = False
         self._first_call: float | None = None
         self._above_runs: set[bytes] | None = None
         for fact in tree.facts:
@@ -64,6 +69,8 @@ class _Assembly:
                 self._has_skills = True
             if fact.is_twin:
                 self._has_twins = True
+            if fact.has_error or fact.ending == "failed":
+                self._has_errors = True
 
     def decisions(self) -> list[Found]:
         selections = self._selections()
@@ -72,6 +79,32 @@ class _Assembly:
         if len(selections) > 1:
             selections.sort(key=self._place)
         return [self._found(each, picks) for each in selections if (picks := self._picks(each)) is not None]
+
+    def pickless(self) -> Found | None:
+        """An agent's run that ended before any pick. Unseen, a version that gives up would look its best."""
+        tree, models, agents = self._tree, self._by_role.get("model", []), self._by_role.get("agent", [])
+        has_ended = bool(agents) or (bool(models) and ROOT in tree.parents.values())
+        if not has_ended or "tool" in self._by_role or self._has_twins:
+            return None
+        if any(fact.picks or fact.after_tool or fact.ending == "call" for fact in models):
+            return None
+        anchor = (models or agents)[0]
+        stated = self._stated(anchor, []) if self._has_context else _NOTHING_STATED
+        decision = Decision(
+            None,
+            tag=stated.tag or anchor.origin.tag or UNTAGGED,
+            event_id=span_event_id(self._trace_id, END_OF_RUN),
+            query_id=stated.query_id,
+            selector=stated.selector or selector_of(anchor.origin, "tool"),
+            ts=anchor.start or None,
+            trace_id=self._trace_id,
+            span_id=END_OF_RUN,
+            conversation_id=stated.conversation_id,
+            unmatched=True,
+            run_failed=self._has_errors and self._run_failed(anchor),
+            pickless=True,
+        )
+        return Found(decision, (anchor.span_id,))
 
     def _place(self, selection: Selection) -> tuple[float, bytes]:
         anchor = self._anchor(selection)
@@ -179,11 +212,13 @@ class _Assembly:
         anchor, shown, facts = self._anchor(selection), selection.shown, selection.describing()
         stated = self._stated(anchor, facts) if self._has_context else _NOTHING_STATED
         forced = handoff = False
+        slices, digests = self._slices(anchor, facts), shown.tool_digests
         is_skill = self._has_skills and any(fact.skills for fact in facts)
         for fact in facts:
             # A request that names the loading tool leaves the skill open.
             forced |= fact.forced and not (is_skill and picks and fact.role == "model")
             handoff |= fact.handoff
+            digests = digests or fact.tool_digests
         kind = stated.kind or ("handoff" if handoff else kind_of(anchor)) or "tool"
         pool_size = stated.pool_size
         if pool_size is None:
@@ -212,14 +247,35 @@ class _Assembly:
             signals=stated.signals,
             deferred=bool(stated.deferred),
             shortlist=stated.shortlist or (),
+            agent=slices.pop(AGENT, None),
+            slices=slices or None,
+            tool_digests=dict(digests) if digests else None,
+            tool_error=self._has_errors and any(fact.has_error and fact.role == "tool" for fact in facts),
+            run_failed=self._has_errors and self._run_failed(anchor),
         )
         span_ids = tuple({fact.span_id: None for fact in facts}) if len(facts) > 1 else (shown.span_id,)
         return Found(decision, span_ids, anchor.sampling, stated.event_id is not None)
 
+    def _slices(self, anchor: SpanFact, facts: list[SpanFact]) -> dict[str, str]:
+        """The nearest value of each."""
+        slices = dict(anchor.origin.slices)
+        slices.update(self._tree.slices_above(anchor.span_id))
+        for fact in reversed(facts):
+            slices.update(fact.slices)
+        return slices
+
+    def _run_failed(self, anchor: SpanFact) -> bool:
+        """An error that was caught and retried is no failure, so only the outermost and last spans tell."""
+        outermost = self._tree.outermost(anchor.span_id)
+        if outermost is not None and outermost.role in ("agent", "other") and outermost.has_error:
+            return True
+        models = self._by_role.get("model")
+        return bool(models and models[-1].ending == "failed")
+
     def _stated(self, anchor: SpanFact, facts: list[SpanFact]) -> Statement:
         """What the describing spans state, with the blanks filled from the spans above them."""
         describing = [anchor, *facts]
-        above = self._tree.above(anchor.span_id)
+        above = self._tree.stating_above(anchor.span_id)
         own = [fact.statement for fact in describing if fact.statement]
         stated = _merged(own + [_inheritable(fact.statement) for fact in above if fact.statement])
         for fact in describing + above:
@@ -259,12 +315,15 @@ class _Assembly:
         return counts[0] if len(counts) == 1 else None
 
     def _stated_pool_above(self, span_id: bytes) -> int | None:
-        for fact in self._tree.above(span_id) if self._has_context else []:
-            if fact.role in SELF_CONTAINED or fact.role == "stated":
-                break
-            if fact.statement is not None and fact.statement.pool_size is not None:
-                return fact.statement.pool_size
-        return None
+        fact = self._tree.nearest(span_id, _states_or_bounds_pool) if self._has_context else None
+        if fact is None or fact.statement is None or fact.role in SELF_CONTAINED or fact.role == "stated":
+            return None
+        return fact.statement.pool_size
+
+
+def _states_or_bounds_pool(fact: SpanFact) -> bool:
+    is_stated = fact.statement is not None and fact.statement.pool_size is not None
+    return is_stated or fact.role in SELF_CONTAINED or fact.role == "stated"
 
 
 def _inheritable(statement: Statement) -> Statement:

@@ -1,14 +1,17 @@
 """Which decision of a trace a label is about."""
 
+from bisect import bisect_left
 from collections.abc import Collection, Iterable, Sequence
 from typing import Any, Final
 
 from msgspec.structs import replace
 
+from pickwatch.events.identity import END_OF_RUN
 from pickwatch.events.model import DEFAULT_SELECTOR, UNTAGGED, Label, acceptable
-from pickwatch.monitor.pipeline.labels import Slot, by_slot, says_wrong
-from pickwatch.monitor.pipeline.outcome import ReceivedLabel
+from pickwatch.monitor.pipeline.labels import Slot, by_slot, says_wrong, slots_of
+from pickwatch.monitor.pipeline.outcome import Pick, ReceivedLabel
 from pickwatch.monitor.traces.facts import Found, SpanFact
+from pickwatch.monitor.traces.run_labels import RunLabelling, of_run, of_stop
 from pickwatch.monitor.traces.span_tree import SpanTree
 
 # One model response can mix the two, so a label for either kind fits both.
@@ -39,34 +42,60 @@ def labels_on(spans: list[SpanFact]) -> list[ReceivedLabel]:
 def attach(
     labels: Iterable[ReceivedLabel],
     decisions: Sequence[Found],
+    picks: Sequence[Pick],
     parents: dict[bytes, bytes],
     spans: Collection[SpanFact],
 ) -> Attached:
-    """Give each label to its decision. `decisions` are in order of start time, then span id."""
+    """Give each label to its decision. `decisions` and their `picks` are in order of time, then span id."""
     attached = Attached(len(decisions))
     homeless: list[ReceivedLabel] = []
-    reach = _Reach(decisions, parents)
-    unseen = _unseen_picks(decisions, spans)
+    reach, is_call = _Reach(decisions, parents), [each.decision.kind in _CALLS for each in decisions]
+    runs, unseen = RunLabelling(picks, is_call), _unseen_picks(decisions, spans)
     shows_all = bool(spans) and not any(span.is_twin for span in spans)
     for entry in labels:
         label = entry.label
-        places = reach.of(label)
+        places, is_around = reach.of(label)
         if unseen and places and reach.begins_unseen(label, places[0], unseen):
             places = []
         if not places:
             is_in_sight = shows_all and (label.span_id is None or bytes.fromhex(label.span_id) in parents)
             (homeless if is_in_sight and _is_gold_target(label) else attached.waiting).append(entry)
-        elif len(places) > 1 and label.target is None:
+        elif label.target is not None:
+            attached.labels[next((at for at in places if is_call[at]), places[0])].append(entry)
+        elif len(places) == 1:
+            label = of_run(label, of_pick_too=True) if is_around else label
+            attached.labels[places[0]].append(replace(entry, label=label))
+        elif not (is_around and runs.add(entry, places)):
             attached.ambiguous.append(entry)
-        else:
-            first_call = next((at for at in places if decisions[at].decision.kind in _CALLS), places[0])
-            attached.labels[first_call].append(entry)
     if homeless:
         attached.unmatched = _misses(homeless, attached.labels)
+    if decisions and (homeless or attached.waiting):
+        _attach_stops(attached, homeless, decisions, spans)
     for at, found in enumerate(decisions):
         if found.decision.also_chosen and len(attached.labels[at]) > 1:
             attached.labels[at] = _merged_calls(attached.labels[at], found, spans)
+    for at, entries in runs.by_pick().items():
+        attached.labels[at] += entries
     return attached
+
+
+def _attach_stops(
+    attached: Attached, homeless: list[ReceivedLabel], decisions: Sequence[Found], spans: Collection[SpanFact]
+) -> None:
+    """Gold on a closing answer goes to the call before it, as a verdict on the stop and not on that call."""
+    answers = {span.span_id.hex(): span.start for span in spans if span.role == "model" and not span.picks}
+    met = {entry.label.target for labels in attached.labels for entry in labels} - {None}
+    calls = [
+        (each.decision.ts or 0.0, at) for at, each in enumerate(decisions) if each.decision.kind in _CALLS
+    ]
+    waiting, attached.waiting = attached.waiting, []
+    for entry in waiting + homeless:
+        label = entry.label
+        before = bisect_left(calls, (answers.get(label.span_id or "", 0.0), 0))
+        if before and "gold" in slots_of(label) and label.target not in met:
+            attached.labels[calls[before - 1][1]].append(replace(entry, label=of_stop(label)))
+        elif entry not in homeless:
+            attached.waiting.append(entry)
 
 
 def _unseen_picks(decisions: Sequence[Found], spans: Collection[SpanFact]) -> list[SpanFact]:
@@ -141,18 +170,19 @@ class _Reach:
             for ancestor in ancestors:
                 self._beneath.setdefault(ancestor, []).append(at)
 
-    def of(self, label: Label) -> list[int]:
+    def of(self, label: Label) -> tuple[list[int], bool]:
+        """The decisions, and whether the label names only something around them."""
         named = self._fitting(label, self._named.get(label.event_id, ()))
         if named:
-            return named[:1]
-        span_id = bytes.fromhex(label.span_id or "")
+            return named[:1], False
+        span_id = b"" if label.span_id == END_OF_RUN else bytes.fromhex(label.span_id or "")
         described = self._fitting(label, self._described.get(span_id, ()))
         if described or label.event_id is not None:
-            return described
+            return described, False
         # Everything is beneath the root, even where the spans between are missing.
         is_whole_trace = not span_id or self._parents.get(span_id) == b""
         beneath = range(len(self._decisions)) if is_whole_trace else self._beneath.get(span_id, ())
-        return self._fitting(label, beneath)
+        return self._fitting(label, beneath), True
 
     def begins_unseen(self, label: Label, first: int, unseen: list[SpanFact]) -> bool:
         """Whether a label is for the first pick of a run, and that pick came before the first decision."""

@@ -1,21 +1,21 @@
 """Decisions for outputs that cannot be revised, such as a file: each trace is written once it is whole."""
 
 import math
-from collections import OrderedDict
+from collections import Counter, OrderedDict
 from collections.abc import Collection, Iterable, Iterator
 from copy import copy
 
 from msgspec import Struct, field
 from msgspec.structs import replace
 
-from pickwatch.events.model import Decision, Label
+from pickwatch.events.model import MAX_PICKLESS_RUNS, Decision, Label
 from pickwatch.monitor.pipeline.by_decision import outcome_of
 from pickwatch.monitor.pipeline.by_trace import join_trace
 from pickwatch.monitor.pipeline.context import file_context
-from pickwatch.monitor.pipeline.labels import as_line
+from pickwatch.monitor.pipeline.labels import as_line, inline_labels
 from pickwatch.monitor.pipeline.outcome import Series, UnjoinedLabel, could_own, meant_for
 from pickwatch.monitor.pipeline.records import TraceRecord, TraceUpdate
-from pickwatch.monitor.traces.facts import Reading
+from pickwatch.monitor.traces.facts import Found, Reading
 
 # Spans of other services and evaluations may trail a root span by an export interval, 5 s by default.
 AFTER_ROOT = 6.0
@@ -41,6 +41,7 @@ class TraceBuffer:
         self._open: dict[bytes, _Trace] = {}
         self._written: OrderedDict[bytes, _Trace] = OrderedDict()
         self._series: set[Series] = set()
+        self._pickless = Counter[tuple[str | None, str | None]]()  # runs that no line counts yet
         self._context = file_context()
 
     def add(self, reading: Reading, now: float) -> None:
@@ -58,10 +59,32 @@ class TraceBuffer:
         excess = len(self._open) - MAX_OPEN_TRACES
         due = [key for age, (key, trace) in enumerate(self._open.items()) if trace.due <= now or age < excess]
         joined = [self._join(trace_id) for trace_id in due]  # all of them first, so that each series is known
-        return [line for lines, missed in joined for line in (*lines, *unmatched_lines(missed, self._series))]
+        lines = [line for own, missed in joined for line in (*own, *unmatched_lines(missed, self._series))]
+        return self._with_pickless_runs(lines)
 
     def flush(self) -> list[Decision]:
         return self.settled(math.inf)
+
+    def _with_pickless_runs(self, lines: list[Decision]) -> list[Decision]:
+        """A run with no pick has a line if it failed or has a label. The rest are a count on a decision."""
+        kept: list[Decision] = []
+        latest: dict[tuple[str | None, str | None], int] = {}
+        for line in lines:
+            series = line.selector, line.tag
+            if not line.unmatched:
+                latest[series] = len(kept)
+            if not line.pickless or (
+                series in self._series and (line.run_failed or inline_labels(line, 0.0))
+            ):
+                kept.append(line)
+            elif series in self._series:  # a service that never picks anything has no runs to speak of
+                self._pickless[series] += 1
+            if self._pickless[series] and series in latest:
+                carrier = kept[latest[series]]
+                more = min(self._pickless[series], MAX_PICKLESS_RUNS - carrier.pickless_runs)
+                kept[latest[series]] = replace(carrier, pickless_runs=carrier.pickless_runs + more)
+                self._pickless[series] -= more
+        return kept
 
     def _reopened(self, trace_id: bytes, now: float) -> _Trace:
         if trace_id not in self._open:
@@ -78,10 +101,10 @@ class TraceBuffer:
         lines = [
             as_line(each.decision, outcome_of(reports, (), self._context))
             for each, reports in zip(found, reported, strict=True)
-            if trace.written.isdisjoint(each.span_ids)
+            if trace.written.isdisjoint(_marks(each))
         ]
-        trace.written.update(*(each.span_ids for each in found))
-        self._series.update(reports[0].pick.series for reports in reported)
+        trace.written.update(*(_marks(each) for each in found))
+        self._series.update(reports[0].pick.series for reports in reported if not reports[0].pick.unmatched)
         missed = [
             each
             for each in unmatched_targets(trace_id, record, unjoined)
@@ -115,6 +138,11 @@ def unmatched_lines(
         owners = sorted(each for each, tag in series if tag == label.tag and could_own(each, *whose))
         for selector in owners or [meant_for(*whose)] * (label.state == "unmatched"):
             yield replace(line, selector=selector, unmatched=True)
+
+
+def _marks(found: Found) -> tuple[object, ...]:
+    """A run that seemed to have no pick must not keep a late one from being written."""
+    return (found.decision.event_id,) if found.decision.pickless else found.span_ids
 
 
 def decisions_in(readings: Iterable[Reading]) -> list[Decision]:

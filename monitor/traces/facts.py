@@ -39,6 +39,8 @@ Gap = Literal[
     "span_overwritten",
     "tool_name_hidden",
 ]
+Named = tuple[tuple[str, str], ...]  # names and their values
+AGENT = ""  # the slice that tells agents apart, under a name that no attribute has
 CONTENT_HASH = "content:"  # begins the name of a document that has no id
 
 
@@ -48,6 +50,7 @@ class Origin(Struct, frozen=True, array_like=True, omit_defaults=True, gc=False)
     service: Name | None = None
     selector: Name | None = None
     tag: Name | None = None
+    slices: Named = ()
 
 
 class Statement(Struct, frozen=True, array_like=True, omit_defaults=True, gc=False):
@@ -111,6 +114,9 @@ class SpanFact(Struct, array_like=True, omit_defaults=True, gc=False):
     logged: bool = False  # a tool run that is known from a log record, and has no span of its own
     is_call_loop: bool = False  # Semantic Kernel's span around the calls that a model makes
     is_twin: bool = False  # another trace has the same response, and counts it
+    has_error: bool = False  # by the span's status
+    slices: Named = ()
+    tool_digests: Named = ()  # on only a few spans of a series, since the tools seldom change
 
 
 class TraceFacts(Struct, array_like=True, omit_defaults=True, gc=False):

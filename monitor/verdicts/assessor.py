@@ -25,6 +25,7 @@ from pickwatch.monitor.verdicts.status import SeriesStatus
 from pickwatch.monitor.verdicts.verdict import VerdictResult, decide_each
 
 _ANCHOR_SPAN = 30 * DAY
+_FAILED = keys.RunSign("failed", 1)
 
 
 class QueryStore(Protocol):
@@ -198,7 +199,9 @@ class Assessor:
         return Counter(
             tag
             for (_, tag), each in self._counts
-            if each.total("right", "wrong", "routed_failed") or each.family(keys.Probed)
+            if each.total("right", "wrong", "run_gold", "routed_failed")
+            or each[_FAILED].total
+            or each.family(keys.Probed)
         )
 
     def _back_to_anchor(self, selector: str, tag: str) -> tuple[tuple[str, Counters], ...]:

@@ -9,6 +9,7 @@ from pickwatch.estimators.calibration.judge_quality import judge_quality
 from pickwatch.estimators.counts import Counts, Interval
 from pickwatch.monitor.counts import keys
 from pickwatch.monitor.counts.counters import Counters
+from pickwatch.monitor.verdicts.details import details_of
 from pickwatch.monitor.verdicts.evidence import VerdictInput
 from pickwatch.monitor.verdicts.evidence.question import Question
 from pickwatch.monitor.verdicts.status import Confusion, SeriesStatus
@@ -64,7 +65,8 @@ def describe(question: Question, result: VerdictResult) -> SeriesStatus:
         warnings=warnings_of(question),
         regressed_targets=found.regressed,
         worse_targets=worse_targets(question, given, found.regressed),
-        confusions=confusions_in(question, given),
+        confusions=(commonest := confusions_in(question, given)),
+        **details_of(counters, result, commonest),
         diagnosis=_diagnosis(result),
         routed_accuracy=success_rate(counters, "routed"),
         forced_accuracy=accuracy(sum(arm.probes.values(), Counts())),

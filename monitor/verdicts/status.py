@@ -3,6 +3,7 @@
 from msgspec import Struct
 
 from pickwatch.estimators.counts import Verdict
+from pickwatch.monitor.verdicts.evidence import Example, ToolChange
 
 
 class Confusion(Struct, frozen=True, omit_defaults=True):
@@ -28,6 +29,31 @@ class WorseTarget(Struct, frozen=True):
     lost_to: str | None  # the wrong pick that took the most of the rise
     eps_before: float | None = None
     eps: float | None = None
+
+
+class RunFigures(Struct, frozen=True, kw_only=True):
+    """Shares of the runs that are compared, but for `counted` and the mean number of `steps`."""
+
+    counted: int
+    steps: float | None
+    wrong: float | None  # with a wrong step, among those that have gold on the whole or on every pick
+    wrong_stop: float | None
+    unsuccessful: float | None
+    failed: float | None
+    tool_error: float | None
+    pickless: float | None
+    repeating: float | None
+    looping: float | None
+    other_length: float | None  # how far the mix has moved from the baseline's
+    other_ending: float | None
+
+
+class PoolSizeRate(Struct, frozen=True):
+    pool_size: int
+    counted: int
+    eps: float
+    eps_lo: float
+    eps_hi: float
 
 
 class SeriesStatus(Struct, frozen=True, kw_only=True):
@@ -80,6 +106,12 @@ class SeriesStatus(Struct, frozen=True, kw_only=True):
     regressed_targets: tuple[str, ...] = ()
     worse_targets: tuple[WorseTarget, ...] = ()
     confusions: tuple[Confusion, ...] = ()
+    examples: tuple[Example, ...] = ()
+    regressed_slices: tuple[str, ...] = ()
+    regressed_agents: tuple[str, ...] = ()
+    tool_changes: tuple[ToolChange, ...] = ()
+    by_pool_size: tuple[PoolSizeRate, ...] = ()
+    runs: RunFigures | None = None
     diagnosis: str | None = None
     routed_accuracy: float | None = None
     forced_accuracy: float | None = None

@@ -15,6 +15,7 @@ from pickwatch.monitor.verdicts.checks import (
     NEED_MORE_DATA,
     Check,
     Finding,
+    causes,
     change,
     deferrals,
     disagreements,
@@ -23,6 +24,7 @@ from pickwatch.monitor.verdicts.checks import (
     invariants,
     labels,
     results,
+    runs,
     targets,
     trajectories,
 )
@@ -35,7 +37,7 @@ from pickwatch.monitor.verdicts.wording import printable
 PLAIN_CHECKS: tuple[Check, ...] = (
     invariants.invariants,
     results.forced_accuracy,
-    results.task_success,
+    runs.outcomes,
     deferrals.coverage,
 )
 # These do, and say nothing if the labels are no random sample.
@@ -46,6 +48,8 @@ GOLD_CHECKS: tuple[Check, ...] = (
     drift.anchor,
     disagreements.anchor,
     targets.worse_targets,
+    causes.worse_slices,
+    causes.changed_tools,
     trajectories.worse_runs,
     deferrals.cost,
     deferrals.shortlists,
@@ -59,7 +63,9 @@ GUARDS: tuple[Check, ...] = (
     targets.lost_picks,
     disagreements.lost_tools,
     disagreements.no_picks,
-    guards.changed_runs,
+    runs.shape,
+    runs.loops,
+    runs.tool_errors,
     deferrals.blind_deferrals,
     guards.never_wrong,
     guards.earlier_rules,

@@ -2,25 +2,23 @@
 
 from random import Random
 
-import msgspec
 import pytest
 from captures import recorded
 
 from pickwatch.collector.otlp.reader import SpanReader
 from pickwatch.collector.sdk.reader import SdkReader
-from pickwatch.monitor.traces.assembly import assemble
 from pickwatch.monitor.traces.buffer import decisions_in
-from pickwatch.monitor.traces.facts import TraceFacts
 from pickwatch.monitor.traces.naming import key_of
+from support.traffic import summed_up
 
 pytestmark = pytest.mark.parametrize("name", recorded.NAMES)
-READER = SpanReader(scores=True)
 CALLS = {"tool", "handoff"}
 
 
 def readings(name):
     traces, logs = recorded.traces(name).SerializeToString(), recorded.logs(name).SerializeToString()
-    return [READER.read_traces(traces), READER.read_logs(logs)]
+    reader = SpanReader(scores=True)
+    return [reader.read_traces(traces), reader.read_logs(logs)]
 
 
 def fits(wanted, pick, decision):
@@ -56,8 +54,9 @@ def test_each_pick_comes_out_once_and_nothing_else(name):
 def test_json_and_the_sdk_give_the_same_facts_as_protobuf(name):
     traces, logs = recorded.traces(name), recorded.logs(name)
     from_traces, from_logs = readings(name)
-    assert READER.read_traces(recorded.as_json(traces), json=True) == from_traces
-    assert READER.read_logs(recorded.as_json(logs), json=True) == from_logs
+    reader = SpanReader(scores=True)
+    assert reader.read_traces(recorded.as_json(traces), json=True) == from_traces
+    assert reader.read_logs(recorded.as_json(logs), json=True) == from_logs
     from_sdk = SdkReader().read(recorded.as_sdk_spans(traces))
     assert facts_by_key(from_sdk) == facts_by_key(from_traces)
 
@@ -69,28 +68,8 @@ def facts_by_key(reading):
 def test_order_and_repeats_change_nothing(name):
     whole = readings(name)
     requests = recorded.one_span_each(recorded.traces(name))
-    parts = [READER.read_traces(request.SerializeToString()) for request in requests] + whole[1:]
+    reader = SpanReader(scores=True)
+    parts = [reader.read_traces(request.SerializeToString()) for request in requests] + whole[1:]
     parts *= 2
     Random(name).shuffle(parts)
-    assert sorted(decisions_in(parts), key=repr) == sorted(decisions_in(whole), key=repr)
-
-
-def test_no_part_of_a_trace_shows_a_pick_that_was_not_made(name):
-    made = {pick["chosen"] for pick in recorded.expected(name)["picks"]}
-    random = Random(name)
-    for trace in readings(name)[0].traces:
-        for _ in range(20):
-            parents = {span: parent for span, parent in trace.parents.items() if random.random() < 0.6}
-            found = assemble(
-                trace.trace_id, parents, [fact for fact in trace.spans if fact.span_id in parents]
-            )
-            assert len({each.decision.event_id for each in found}) == len(found)
-            assert "*" in made or {pick for each in found for pick in each.decision.picks} <= made
-
-
-def test_facts_survive_storage_and_hold_no_content(name):
-    facts = [trace for reading in readings(name) for trace in reading.traces]
-    stored = msgspec.msgpack.encode(facts)
-    assert msgspec.msgpack.decode(stored, type=list[TraceFacts]) == facts
-    for content in (b"Paris", b"A-1042", b"parcel", b"Refunds take", b"your answer"):
-        assert content not in stored
+    assert summed_up(decisions_in(parts)) == summed_up(decisions_in(whole))

@@ -56,7 +56,12 @@ def test_captures_give_the_same_decisions_as_over_otlp(langfuse):
     pulled, scanned = pull_langfuse(api=langfuse.api)
     assert scanned == len(langfuse.observations)
     assert {each.event_id: (each.selector, each.tag, each.picks, each.forced) for each in pulled} == {
-        each.event_id.replace(each.trace_id, "langfuse"): (each.selector, each.tag, each.picks, each.forced)
+        each.event_id if each.pickless else each.event_id.replace(each.trace_id, "langfuse"): (
+            each.selector,
+            each.tag,
+            each.picks,
+            each.forced,
+        )
         for each in direct
     }
 
@@ -307,3 +312,10 @@ def test_a_pulled_copy_never_moves_a_decision_out_of_its_series(langfuse, sideca
     assert {each.tag: each.selections for each in sidecar.monitor.snapshot().series if each.selections} == {
         "v1": 1
     }
+
+
+@pytest.mark.parametrize("langfuse", ["v2"], indirect=True)
+def test_a_run_that_missed_its_target_by_picking_nothing_is_pulled_too(langfuse):
+    langfuse.ingest(otlp(Agent(clock=lambda: time.time() - 60).trace(target="search")))
+    (line,), _ = pull_langfuse(api=langfuse.api)
+    assert (line.unmatched, line.target) == (True, "search")

@@ -141,6 +141,8 @@ def test_the_sampling_threshold(state, threshold):
 
 def test_threads_share_a_reader():
     bodies = [recorded.traces(name).SerializeToString() for name in recorded.NAMES] * 3
+    for body in bodies:  # only the first reading lists the tools
+        READER.read_traces(body)
     with ThreadPoolExecutor(4) as threads:
         assert list(threads.map(READER.read_traces, bodies)) == list(map(READER.read_traces, bodies))
 

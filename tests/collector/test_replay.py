@@ -4,7 +4,6 @@ import time
 from collections import Counter
 from random import Random
 
-import msgspec
 from captures import recorded
 from captures.invented import pairs
 
@@ -12,6 +11,7 @@ from pickwatch import DecisionLog, SelectionSpanProcessor
 from pickwatch.collector.otlp.reader import SpanReader
 from pickwatch.monitor.traces.buffer import decisions_in
 from support.servers import eventually
+from support.traffic import summed_up
 
 READER = SpanReader(scores=True)
 
@@ -66,11 +66,11 @@ def test_the_sidecar_counts_each_decision_once_from_single_spans_shuffled_and_re
 
 
 def test_the_processor_logs_the_same_decisions(tmp_path):
-    log, wanted = DecisionLog(tmp_path / "decisions.jsonl"), []
+    log, readings, reader = DecisionLog(tmp_path / "decisions.jsonl"), [], SpanReader(scores=True)
     processor = SelectionSpanProcessor(log)
     for name in recorded.NAMES:
-        wanted += decisions_in([READER.read_traces(recorded.traces(name).SerializeToString())])
+        readings.append(reader.read_traces(recorded.traces(name).SerializeToString()))
         for span in sorted(recorded.as_sdk_spans(recorded.traces(name)), key=lambda each: each.end_time):
             processor.on_end(span)
     processor.shutdown()
-    assert sorted(map(msgspec.json.encode, log)) == sorted(map(msgspec.json.encode, wanted))
+    assert summed_up(list(log)) == summed_up(decisions_in(readings))

@@ -39,6 +39,8 @@ def test_any_name_survives_either_format(served, accept, parse):
     samples = {family.name: family.samples for family in parse(get("/metrics", Accept=accept).data.decode())}
     registry = CollectorRegistry()
     monitor.register(registry)
+    assert {each.labels["chosen"] for each in samples["pickwatch_example_info"]} == {*ODD_NAMES, "refund"}
+    samples["pickwatch_example_info"] = []  # a program's own port gives no ids
     for family in registry.collect():  # which the library gives, for a program that has its own registry
         assert [each[1:3] for each in samples[family.name]] == [each[1:3] for each in family.samples]
     assert {each.labels["tag"] for each in samples["pickwatch_target_regressed"]} == set(ODD_NAMES)

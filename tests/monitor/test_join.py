@@ -169,7 +169,7 @@ def test_a_target_on_a_trace_goes_to_its_first_tool_pick_unless_a_kind_is_named(
     assert counts(rig.status("v1", "shop/retrieval")) == (1, 1, 1)
 
 
-def test_a_bare_wrong_over_several_decisions_is_not_guessed():
+def test_a_bare_wrong_over_several_decisions_speaks_for_the_run_and_for_no_one_pick():
     rig = Rig()
     spans = rig.agent().trace(chat("refund"), tool_run("refund"), chat("search"), tool_run("search"))
     rig.spans(spans[:2])
@@ -177,7 +177,8 @@ def test_a_bare_wrong_over_several_decisions_is_not_guessed():
     assert counts(rig.status("v1")) == (1, 1, 1)
     rig.spans(spans[2:])
     assert counts(rig.status("v1")) == (2, 0, 0)
-    assert rig.unjoined() == {"ambiguous": 1}
+    assert rig.status("v1").runs.wrong == 1
+    assert rig.unjoined() == {}
 
 
 def test_a_span_can_give_its_decision_an_id_to_be_labelled_by():

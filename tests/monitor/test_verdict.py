@@ -318,7 +318,8 @@ class TestUnmatched:
         status, on_files = rig.status("v2"), gate(logs["v1"], logs["v2"])
         assert (status.selections, status.unmatched, status.decision) == (490, 210, WAIT)
         assert (on_files.n_after, on_files.decision) == (490, WAIT)
-        assert gate(logs["v1"], [each for each in logs["v2"] if not each.unmatched]).decision == "ALLOW"
+        picks = [replace(each, pickless_runs=0) for each in logs["v2"] if not each.unmatched]
+        assert gate(logs["v1"], picks).decision == "ALLOW"
 
     def test_a_few_do_not_stand_in_the_way(self):
         rig = Rig(max_eps=0.1)
@@ -536,6 +537,7 @@ class TestForcedAccuracy:
     @pytest.mark.parametrize("order", [1, -1])
     def test_skills_past_the_limit_on_names_still_count(self, monkeypatch, order):
         monkeypatch.setattr("pickwatch.monitor.counts.counters.MAX_NAMES", 8)
+        monkeypatch.setattr("pickwatch.monitor.counts.keys.NamedKey.limit", 8)
         rig = with_baseline()
         rig.send(run("v2", 4000, 0.05))
         for tag, forgotten in (("v1", ()), ("v2", (8, 9))):

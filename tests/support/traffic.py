@@ -110,3 +110,10 @@ def trace_id(span):
 
 def span_id(span):
     return f"{span.context.span_id:016x}"
+
+
+def summed_up(decisions):
+    """Any line of a series may carry its list of tools, and its count of runs with no pick."""
+    lines = [replace(each, tool_digests=None, pickless_runs=0) for each in decisions]
+    tools = {name for each in decisions for name in each.tool_digests or ()}
+    return sorted(lines, key=repr), tools, sum(each.pickless_runs for each in decisions)

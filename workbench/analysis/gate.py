@@ -15,8 +15,9 @@ from pickwatch.events.records import read_records
 from pickwatch.monitor.config import Rules
 from pickwatch.monitor.verdicts.checks.disagreements import has_enough_pairs, to_answer
 from pickwatch.monitor.verdicts.describing import confusions_in, pair_counts, unpacked
-from pickwatch.monitor.verdicts.evidence import Arm, FirstPart, Pairing, VerdictInput
-from pickwatch.monitor.verdicts.status import Confusion
+from pickwatch.monitor.verdicts.details import details_of
+from pickwatch.monitor.verdicts.evidence import Arm, Example, FirstPart, Pairing, ToolChange, VerdictInput
+from pickwatch.monitor.verdicts.status import Confusion, PoolSizeRate, RunFigures
 from pickwatch.monitor.verdicts.verdict import VerdictResult, decide_each
 from pickwatch.workbench.analysis.compare import compare
 from pickwatch.workbench.display import percent_or_dash
@@ -51,6 +52,12 @@ class GateResult:
     d_forced_hi: float | None = None
     regressed_targets: list[str] = field(default_factory=list)
     confusions: tuple[Confusion, ...] = ()
+    examples: tuple[Example, ...] = ()
+    regressed_slices: tuple[str, ...] = ()
+    regressed_agents: tuple[str, ...] = ()
+    tool_changes: tuple[ToolChange, ...] = ()
+    by_pool_size: tuple[PoolSizeRate, ...] = ()
+    runs: RunFigures | None = None
     withheld: tuple[str, ...] = ()
     notes: list[str] = field(default_factory=list)
     pairs: int | None = None
@@ -125,6 +132,8 @@ def gate(
     defer_cost: float = 0.2,
     block_regressed_targets: bool = False,
     trust: Iterable[str] = (),
+    tolerance: Iterable[str] = (),
+    link: str | None = None,
     labels: Records | str | Path = (),
     renamed: Iterable[str] = (),
 ) -> GateResult:
@@ -141,6 +150,8 @@ def gate(
         paired=("*",) * paired,
         renamed=_listed(renamed),
         block_regressed_targets=block_regressed_targets,
+        tolerance=_listed(tolerance),
+        link=link,
         trust=tuple(kind if ":" in kind else f"*:{kind}" for kind in _listed(trust)),
     )
     if rules.renamed and not paired:
@@ -151,7 +162,9 @@ def gate(
         notes.append(
             "Forgetting is not checked: that needs `forced_ok` on the baseline's candidates in both logs."
         )
-    return replace(_shown(result), confusions=confusions_in(question, given), notes=notes)
+    commonest = confusions_in(question, given)
+    details = details_of(question.candidate.counters, result, commonest)
+    return replace(_shown(result), confusions=commonest, notes=notes, **details)
 
 
 def disagreements(

@@ -14,7 +14,7 @@ from pickwatch.monitor.counts.keys import ByPoolSize
 from pickwatch.monitor.verdicts.describing import confusions
 from pickwatch.monitor.verdicts.evidence import Deferrals
 from pickwatch.monitor.verdicts.evidence.arms import deferrals_of
-from pickwatch.monitor.verdicts.evidence.designs import Labels, has_only_first_picks
+from pickwatch.monitor.verdicts.evidence.designs import Labels, basis_of, has_only_first_picks
 from pickwatch.monitor.verdicts.status import Confusion
 from pickwatch.workbench.analysis.scores import ScoreTally
 from pickwatch.workbench.inputs import as_bad_input
@@ -151,7 +151,7 @@ def _figures(cells: Cells, scores: ScoreTally, alpha: float) -> dict[str, Any]:
 
 
 def _deferrals(tags: list[Counters]) -> dict[str, Any]:
-    labels = (Labels(each, first_picks=has_only_first_picks(each)) for each in tags)
+    labels = (Labels(each, basis=basis_of([each], whole_runs=False)) for each in tags)
     found = sum(map(deferrals_of, labels), Deferrals())
     return {
         "deferred": sum(each.total("deferred") for each in tags),

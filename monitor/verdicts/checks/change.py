@@ -53,7 +53,9 @@ def change(given: VerdictInput, found: Estimates) -> Iterator[Finding]:
     else:
         sentence = f"{figure} That is too uncertain to tell no change from {delta} worse."
         yield _undecided(given, sentence, comparison.labels_needed)
-    if given.first_picks:
+    if given.basis == "whole":
+        yield Finding(None, "The labels are on whole runs, so ε is the share of runs that went wrong.")
+    if given.basis == "first":
         yield Finding(None, "Only the first pick of each run is compared, since the later ones lack labels.")
     if given.matched_by != "overlap" and given.pairing is None:
         how = "the same hours of the day are compared" if given.matched_by else "the traffic may differ too"

@@ -14,7 +14,7 @@ from pickwatch.monitor.verdicts.estimates import (
     gaps_of,
     sample_of,
 )
-from pickwatch.monitor.verdicts.evidence import Subset, VerdictInput
+from pickwatch.monitor.verdicts.evidence import VerdictInput
 from pickwatch.monitor.verdicts.wording import names
 
 
@@ -48,19 +48,6 @@ def never_wrong(given: VerdictInput, _: Estimates) -> Iterator[Finding]:
             "sample",
             "only some decisions are labelled and no label says wrong, as when only right picks are"
             " confirmed. Label a sheet from `pickwatch sample`.",
-        )
-
-
-def changed_runs(given: VerdictInput, _: Estimates) -> Iterator[Finding]:
-    if given.run_lengths is None or given.baseline is None:
-        return
-    if compare_subset(given, Subset(given.baseline.tasks, given.candidate.tasks)).verdict is not ALLOW:
-        yield withheld(
-            "runs",
-            "runs went from {:.2f} picks to {:.2f}, so ε no longer measures the same thing.".format(
-                *given.run_lengths
-            )
-            + " Send `routed_ok` for both versions, to show that tasks still succeed.",
         )
 
 

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from pickwatch.estimators.fixed_sample.homogeneity import surprise
 from pickwatch.events.names import is_spelling_of
 from pickwatch.monitor.verdicts.checks import BLOCK, Finding, block_alpha, withheld
+from pickwatch.monitor.verdicts.checks.runs import runs_hold
 from pickwatch.monitor.verdicts.estimates import (
     Estimates,
     regressed_of,
@@ -45,7 +46,10 @@ def lost_picks(given: VerdictInput, _: Estimates) -> Iterator[Finding]:
     lost = given.lost_picks
     if (pairing := given.pairing) is not None:
         lost = {name: lost[name] for name in pairing.at_risk if name in lost and pairing.sample}
-    if open_ := [name for name in lost if not _is_cleared(name, lost[name], baseline, given.candidate)]:
+    open_ = [name for name in lost if not _is_cleared(name, lost[name], baseline, given.candidate)]
+    if open_ and runs_hold(given):  # then only a tool that few runs need could be broken unseen
+        open_ = [name for name in open_ if given.lost_per_run[name] < 2 * given.rules.delta]
+    if open_:
         yield withheld(
             "lost_picks",
             f"{names(open_)} lost {percent(lost[open_[0]])} of its picks, and the labels do not yet show"

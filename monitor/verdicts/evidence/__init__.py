@@ -15,9 +15,12 @@ from pickwatch.events.model import Disagreement
 from pickwatch.monitor.config import Rules
 
 NO_JUDGE = Judged()
+EXAMPLES_SHOWN = 3  # of one confusion
 LARGE_RISE = 0.25  # in one target's rate of wrong picks
 # Which decisions have gold labels: nearly all, those that `sample` asked for, or the user's own sample.
 Design = Literal["complete", "asked", "sample"]
+# What stands for a run: the pick that a hash drew, its first pick, or the run as a whole.
+Basis = Literal["drawn", "first", "whole"]
 
 
 class TimeRange(Struct, frozen=True, gc=False):
@@ -57,6 +60,60 @@ class Deferrals(Struct, frozen=True, gc=False):
         return self.names / self.listed if self.listed else None
 
 
+class Runs(Struct, frozen=True, gc=False):
+    """How one tag's runs went. In each pair of counts, `wrong` is the bad outcome."""
+
+    lengths: Mapping[int, int] = {}  # how many runs had each number of picks
+    repeats: Mapping[int, int] = {}  # and each number of repeated picks
+    loops: Mapping[int, int] = {}  # the same, less the runs that gold calls right
+    endings: Mapping[str, int] = {}
+    tasks: Counts = Counts()
+    failed: Counts = Counts()
+    tool_errors: Counts = Counts()
+    pickless: Counts = Counts()
+    stops: Counts = Counts()
+    gold: Counts = Counts()  # empty unless it is a fair sample of the runs
+    missing: int = 0
+    unanswered: int = 0
+    stated: int = 0  # gold labels that are on the run itself, and so judge its stop too
+
+    @property
+    def n(self) -> int:
+        return sum(self.lengths.values())
+
+    @property
+    def steps(self) -> float | None:
+        return sum(length * n for length, n in self.lengths.items()) / self.n if self.n else None
+
+
+class ToolChange(Struct, frozen=True, omit_defaults=True, gc=False):
+    """`since` is set for a change within the tag. The rest is what gold labels lay at its door."""
+
+    tool: str
+    change: Literal["added", "removed", "reworded"]
+    since: float | None = None
+    took: int = 0  # queries that needed another tool
+    took_from: str | None = None  # the tool that most of them needed
+    took_most: int = 0
+    lost: int = 0  # queries that needed it
+    share_of_rise: float | None = None
+
+
+class Example(Struct, frozen=True, omit_defaults=True, gc=False):
+    """One wrong pick to look at."""
+
+    target: str
+    chosen: str
+    event_id: str | None = None
+    trace_id: str | None = None
+    query_id: str | None = None
+    link: str | None = None
+
+    @property
+    def reference(self) -> str:
+        return self.trace_id or self.query_id or self.event_id or ""
+
+
 class Arm(Struct, frozen=True, gc=False):
     """One tag's part in a comparison."""
 
@@ -74,7 +131,7 @@ class Arm(Struct, frozen=True, gc=False):
     set_aside: Mapping[str, int] = {}  # gold labels whose target could not be picked, by that target
     probes: Mapping[str, Counts] = {}  # forced runs, with failures as `wrong`
     held_probes: int = 0
-    tasks: Counts = Counts()  # runs whose outcome is known, with failures as `wrong`
+    slices: Mapping[str, Counts] = {}
     unmatched: int = 0
     mixed_sampling: bool = False
     deferrals: Deferrals = Deferrals()
@@ -129,6 +186,8 @@ class Pairing(Struct, frozen=True, gc=False):
     alike: Counts = Counts()  # the pairs that pick alike and have a target
     has_picks: bool = True
     confusions: Mapping[tuple[str, str, int], int] = {}  # the broken pairs, by target, pick and later step
+    examples: tuple[Example, ...] = ()  # of those
+    slices: Mapping[str, Pairs] = {}  # the disagreements that have an answer
     at_risk: Mapping[str, LostTool] = {}
     set_aside: Mapping[str, int] = {}  # answers that settle nothing, by their target
 
@@ -157,13 +216,15 @@ class VerdictInput(Struct, frozen=True, gc=False, kw_only=True):
     pairing: Pairing | None = None  # set when the selector is paired
     is_baseline: bool = False
     matched_by: Literal["overlap", "hours"] | None = "overlap"
-    first_picks: bool = False  # only the first pick of each run is compared
+    basis: Basis = "drawn"
     selectors: int = 1  # how many of the tag's selectors could block it
     old_candidates: frozenset[str] = frozenset()  # the candidate's probed targets that the baseline had too
     shared_targets: Subset | None = None  # set where the mix of targets differs
     since_upgrade: Subset | None = None  # set where some evidence was chosen by an earlier release's rules
     lost_picks: Mapping[str, float] = {}  # the share of its picks that a tool has lost
-    run_lengths: tuple[float, float] | None = None  # the mean before and after, where it has clearly changed
+    lost_per_run: Mapping[str, float] = {}  # how many picks that is, in each of the baseline's runs
+    runs: tuple[Runs, Runs] = (Runs(), Runs())  # the baseline's and the candidate's, matched in time
+    tool_changes: tuple[ToolChange, ...] = ()
     drift: Drift | None = None
     since_drift: Subset | None = None  # set where the baseline saw like traffic meanwhile
     anchor: Anchor | None = None

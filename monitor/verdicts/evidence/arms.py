@@ -16,33 +16,23 @@ Cells = Counter[tuple[bool | None, int | None, bool]]  # by gold, the judge's le
 
 def arm_of(tag: str, labels: Labels, weights: Weights = None, unmatched: int = 0) -> Arm:
     counters, times = labels.counters, labels.times
-    held = missing = unanswered = 0
-    for key, line in labels.family(keys.Counted):
-        if key.wrong is not None and labels.admits(key.standing):
-            held += line.between(labels.end(key), counters.bucket_end(times.until))
-        elif key.wrong is None and (key.standing.asked or labels.design == "complete"):
-            n = _count(labels, key, line, weights)
-            missing, unanswered = missing + n, unanswered + n * (labels.design != "complete")
+    held = sum(line.between(labels.end(key), counters.bucket_end(times.until)) for key, line in labels.gold())
+    missing, unanswered = missing_in(labels, weights)
     # Weights make the gold labels unlike the decisions that only the judge saw.
     cells = _cells(labels) if weights is None else Cells()
-    picks, tasks = Counter[str](), Counts()
+    picks = Counter[str]()
     for pick, line in labels.family(keys.CountedPick):
         if pick.labelled and labels.admits(pick.standing):
             picks[pick.name] += _count(labels, pick, line)
-    for trait, line in labels.family(keys.Trait):
-        if trait.kind == "outcome":
-            n = _weighted(line, times.since, counters.bucket_end(times.until), weights)
-            tasks += Counts(n, n * (not trait.value))
     # Forced runs are stored queries, so the traffic beside them does not matter.
     probes = [
         (key, line, times.watermark if key.delayed else math.inf)
         for key, line in counters.family(keys.Probed)
     ]
-    targets = [
-        (key, _count(labels, key, line))
-        for key, line in labels.family(keys.Targeted)
-        if labels.admits(key.standing)
-    ]
+    targets, slices = (
+        [(key, _count(labels, key, line)) for key, line in labels.family(kind) if labels.admits(key.standing)]
+        for kind in (keys.Targeted, keys.Sliced)
+    )
     return Arm(
         tag,
         gold_of(labels, weights),
@@ -57,21 +47,32 @@ def arm_of(tag: str, labels: Labels, weights: Weights = None, unmatched: int = 0
         labelled_picks=+picks,
         probes=_by_name([(key, line.between(0, end)) for key, line, end in probes]),
         held_probes=sum(line.between(end) for _, line, end in probes),
-        tasks=tasks,
+        slices=_by_name(slices),
         unmatched=unmatched,
         mixed_sampling=sum(line.between(times.since) > 0 for _, line in counters.family(keys.Sampled)) > 1,
         deferrals=deferrals_of(labels, weights),
     )
 
 
+def missing_in(labels: Labels, weights: Weights) -> tuple[int, int]:
+    """How many decisions should have gold and have none, and how many of those `sample` asked for."""
+    is_complete = labels.design == "complete"
+    missing = sum(
+        _count(labels, key, line, weights)
+        for key, line in labels.family(keys.Counted)
+        if key.wrong is None and (key.standing.asked or is_complete)
+    )
+    return missing, 0 if is_complete else missing
+
+
 def deferrals_of(labels: Labels, weights: Weights = None) -> Deferrals:
     """Only recall needs labels, so the rest does not wait for them."""
     since, until = labels.times.since, labels.counters.bucket_end(labels.times.until)
-    deferred = sum(_weighted(line, since, until, weights) for _, line in labels.family(keys.Deferred))
-    accepted = sum(_weighted(line, since, until, weights) for _, line in labels.family(keys.Counted))
+    deferred = sum(weighted(line, since, until, weights) for _, line in labels.family(keys.Deferred))
+    accepted = sum(weighted(line, since, until, weights) for _, line in labels.family(keys.Counted))
     found = Deferrals(Counts(accepted + deferred, deferred))
     for key, line in labels.family(keys.Shortlisted):
-        n = _weighted(line, since, until, weights)
+        n = weighted(line, since, until, weights)
         labelled = 0 if key.lacks_target is None else _count(labels, key, line, weights)
         shortlists = Counts(labelled, labelled * bool(key.lacks_target))
         found += Deferrals(Counts(), shortlists, n, n * key.size, n * (key.size - 1) * key.is_alone)
@@ -93,10 +94,10 @@ def drift_in(labels: Labels, alpha: float) -> Drift | None:
 
 
 def _count(labels: Labels, key: StandingKey, line: Timeline, weights: Weights = None) -> int:
-    return _weighted(line, labels.times.since, labels.end(key), weights)
+    return weighted(line, labels.times.since, labels.end(key), weights)
 
 
-def _weighted(line: Timeline, since: float, end: float, weights: Weights) -> int:
+def weighted(line: Timeline, since: float, end: float, weights: Weights) -> int:
     if weights is None:
         return line.between(since, end)
     spans = ((max(since, start), min(end, stop), weight) for start, stop, weight in weights if weight)

@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, TypeVar
 
 from pickwatch.estimators.counts import Counts
@@ -10,7 +10,7 @@ from pickwatch.estimators.fixed_sample.homogeneity import mixes_differ, rates_di
 from pickwatch.monitor.counts import keys
 from pickwatch.monitor.counts.buckets import Timeline
 from pickwatch.monitor.counts.counters import Counters
-from pickwatch.monitor.verdicts.evidence import ALWAYS, Design, TimeRange
+from pickwatch.monitor.verdicts.evidence import ALWAYS, Basis, Design, TimeRange
 
 StandingKey = TypeVar(
     "StandingKey",
@@ -34,12 +34,33 @@ _TRAITS = {
 }
 
 
+def basis_of(tags: Sequence[Counters], *, whole_runs: bool = True) -> Basis:
+    """Tags are compared on what the labels of each can show."""
+    if whole_runs and any(map(_has_mostly_run_labels, tags)):
+        return "whole"
+    return "first" if any(map(has_only_first_picks, tags)) else "drawn"
+
+
+def _has_mostly_run_labels(counters: Counters) -> bool:
+    """Among the runs where it makes a difference. One of one pick is labelled either way."""
+    if not (runs := counters.total("run_gold")):
+        return False
+    picks = sum(
+        line.total
+        for key, line in counters.family(keys.Counted)
+        if key.wrong is not None and not key.standing.whole
+    )
+    return runs > picks
+
+
 def has_only_first_picks(counters: Counters) -> bool:
     """Whether the later picks of its runs are labelled clearly less often than the first ones."""
     firsts, later = Counts(), Counts()  # with the labelled ones as `wrong`
     asked = 0
     for key, line in counters.family(keys.Counted):
         cell = Counts(line.total, line.total * (key.wrong is not None))
+        if not (key.standing.drawn or key.standing.first):
+            continue
         if key.standing.asked:
             asked += line.total
         elif not key.standing.drawn:
@@ -59,10 +80,10 @@ class Labels:
         counters: Counters,
         times: TimeRange = ALWAYS,
         *,
-        first_picks: bool = False,
+        basis: Basis = "drawn",
         complete_from: float = NEARLY_ALL,
     ) -> None:
-        self.counters, self.times, self._first_picks = counters, times, first_picks
+        self.counters, self.times, self.basis = counters, times, basis
         self.design: Design = "complete"
         self.bias: str | None = None
         cells = Counter[tuple[bool, bool | None]]()
@@ -85,7 +106,7 @@ class Labels:
     def family(self, kind: type[StandingKey]) -> Iterator[tuple[StandingKey, Timeline]]:
         """The counters of the decisions that stand for their units."""
         for key, line in self.counters.family(kind):
-            if key.standing.first if self._first_picks else key.standing.drawn:
+            if getattr(key.standing, self.basis):
                 yield key, line
 
     def admits(self, standing: keys.Standing) -> bool:

@@ -5,6 +5,7 @@ by the hour in which they arrived, and then by hash.
 """
 
 from collections import Counter, defaultdict
+from collections.abc import Iterator
 from itertools import compress
 
 import numpy as np
@@ -13,9 +14,10 @@ from numpy.typing import NDArray
 from pickwatch.estimators.counts import Counts, Pairs
 from pickwatch.estimators.fixed_sample.homogeneity import mixes_differ, surprise
 from pickwatch.estimators.sequential.disagreements import promising_ends
+from pickwatch.events.identity import span_of
 from pickwatch.events.model import DEFERRED, Disagreement, target_name
 from pickwatch.monitor.times import HOUR
-from pickwatch.monitor.verdicts.evidence import FirstPart, Pairing
+from pickwatch.monitor.verdicts.evidence import EXAMPLES_SHOWN, Example, FirstPart, Pairing
 from pickwatch.monitor.verdicts.evidence.answers import settle
 from pickwatch.monitor.verdicts.evidence.lost_tools import tools_at_risk
 from pickwatch.monitor.verdicts.evidence.pairing import (
@@ -156,6 +158,8 @@ def pairing_of(
         confusions=Counter(
             _confusion(pair) for pair in differing if pair.wrong == (False, True) and pair.target
         ),
+        examples=tuple(_examples(differing)),
+        slices=_by_slice(differing),
         open=tuple(_disagreement(pair) for pair in differing if pair.wrong is None),
         at_risk=tools_at_risk(differing, matcher.alike, _missing(matcher, columns, unmatched)),
         set_aside=Counter(set_aside),
@@ -204,6 +208,26 @@ def _target_pairs(matcher: Matcher, within: Flags | None) -> dict[str, Pairs]:
         if (within is None or is_labelled) and (name := target or target_name(picks)) in found:
             found[name] += Pairs(n)
     return found
+
+
+def _examples(differing: list[Pair]) -> Iterator[Example]:
+    seen = Counter[tuple[str, str]]()
+    for pair in differing:
+        if pair.wrong == (False, True) and pair.target:
+            target, chosen, _ = _confusion(pair)
+            seen[target, chosen] += 1
+            if seen[target, chosen] <= EXAMPLES_SHOWN:
+                # A query of `shadow` is named after the call that it was made from.
+                trace_id = (span_of(pair.query_id) or [pair.candidate.trace_id])[0]
+                yield Example(target, chosen, trace_id=trace_id, query_id=pair.query_id)
+
+
+def _by_slice(differing: list[Pair]) -> dict[str, Pairs]:
+    flips = defaultdict[str, Pairs](Pairs)
+    for pair in differing:
+        for name in pair.candidate.slices if pair.wrong is not None else ():
+            flips[name] += Pairs(1, pair.wrong == (False, True), pair.wrong == (True, False))
+    return dict(flips)
 
 
 def _confusion(pair: Pair) -> tuple[str, str, int]:

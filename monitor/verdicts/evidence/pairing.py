@@ -41,6 +41,7 @@ class QueryResult(Struct, frozen=True, array_like=True, gc=False):
     trace_id: str | None = None
     trajectory: Trajectory | None = None
     routed_ok: bool | None = None
+    slices: tuple[str, ...] = ()
 
     @property
     def is_checked(self) -> bool:
@@ -69,7 +70,7 @@ def result_of(outcome: Outcome, is_probe: bool, times: TimeRange = ALWAYS) -> Qu
     """None if the outcome cannot be paired, or not at these times."""
     pick, labels = outcome.pick, outcome.labels
     tick = math.inf if times is ALWAYS else tick_of(pick.when)
-    if pick.unit is None or tick <= times.since:
+    if pick.unit is None or pick.unmatched or tick <= times.since:
         return None
     if is_probe:
         is_held = labels is None or (labels.forced_delayed and tick > times.watermark)
@@ -90,6 +91,7 @@ def result_of(outcome: Outcome, is_probe: bool, times: TimeRange = ALWAYS) -> Qu
         pick.run,
         pick.trajectory,
         labels.routed_ok if labels else None,
+        pick.slices,
     )
 
 

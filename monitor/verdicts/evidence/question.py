@@ -1,6 +1,5 @@
 """A series beside its baseline: which counters are read, and the evidence that they give."""
 
-from collections import Counter
 from collections.abc import Callable
 from itertools import pairwise
 from typing import NamedTuple
@@ -9,16 +8,26 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from pickwatch.estimators.counts import Counts
-from pickwatch.estimators.fixed_sample.homogeneity import mixes_differ
 from pickwatch.estimators.verdict import Mode
 from pickwatch.monitor.config import Rules
 from pickwatch.monitor.counts import keys
 from pickwatch.monitor.counts.counters import Counters
-from pickwatch.monitor.verdicts.evidence import ALWAYS, Anchor, Arm, Pairing, Subset, TimeRange, VerdictInput
+from pickwatch.monitor.verdicts.evidence import (
+    ALWAYS,
+    Anchor,
+    Arm,
+    Basis,
+    Pairing,
+    Runs,
+    Subset,
+    TimeRange,
+    VerdictInput,
+)
 from pickwatch.monitor.verdicts.evidence.arms import arm_of, drift_in, gold_of
-from pickwatch.monitor.verdicts.evidence.designs import NEARLY_ALL, Labels, has_only_first_picks
+from pickwatch.monitor.verdicts.evidence.designs import NEARLY_ALL, Labels, basis_of
 from pickwatch.monitor.verdicts.evidence.disagreements import pairing_of
 from pickwatch.monitor.verdicts.evidence.pairing import Matcher
+from pickwatch.monitor.verdicts.evidence.runs import has_runs, runs_of
 from pickwatch.monitor.verdicts.evidence.stretches import (
     Match,
     Weights,
@@ -31,11 +40,14 @@ from pickwatch.monitor.verdicts.evidence.stretches import (
 from pickwatch.monitor.verdicts.evidence.targets import (
     lost_picks,
     on_shared_targets,
+    per_run,
     picked_by,
     with_names_checked,
 )
+from pickwatch.monitor.verdicts.evidence.tools import tool_changes
 
 _MOST = 0.55
+_NO_RUNS = Runs(), Runs()
 
 
 class Source(Struct, frozen=True, gc=False):
@@ -81,13 +93,18 @@ class Question(Struct, frozen=True, gc=False):
     queries_version: tuple[int, ...] = ()  # corrections can change the pairs and cancel in the counts
 
     @property
+    def basis(self) -> Basis:
+        tags = [each.counters for each in (self.candidate, self.baseline) if each]
+        return basis_of(tags, whole_runs=not self.rules.pairs(self.selector))
+
+    @property
     def first_picks(self) -> bool:
-        return any(has_only_first_picks(each.counters) for each in (self.candidate, self.baseline) if each)
+        return self.basis == "first"
 
     def evidence(self, matched: Matching | None) -> VerdictInput:
         """`matched` is for a paired selector."""
-        source, rules, first_picks = self.candidate, self.rules, self.first_picks
-        labels = Labels(source.counters, source.times, first_picks=first_picks)
+        source, rules, basis = self.candidate, self.rules, self.basis
+        labels = Labels(source.counters, source.times, basis=basis)
         picked = picked_by(source.counters) | picked_by((self.baseline or source).counters)
         own = self._arm(source, labels, picked)
         given = VerdictInput(
@@ -98,7 +115,7 @@ class Question(Struct, frozen=True, gc=False):
             baseline=None,
             mode=self.mode,
             is_baseline=self.is_baseline,
-            first_picks=first_picks,
+            basis=basis,
             selectors=self.selectors,
             since_upgrade=Subset(Counts(), gold_of(labels, by_ids_only=True)) if _is_unlike(labels) else None,
             # In a replay, time follows the order of the queries.
@@ -108,10 +125,22 @@ class Question(Struct, frozen=True, gc=False):
             refused=self.refused,
             violations=source.counters.total("violations"),
         )
-        if self.baseline is None:
-            return given
-        given = self._beside(given, self.baseline, picked)
-        return given if matched is None else self._paired(given, matched, self.baseline)
+        if self.baseline is not None:
+            given = self._beside(given, self.baseline, picked)
+            given = given if matched is None else self._paired(given, matched, self.baseline)
+        changes = tool_changes(
+            self.baseline.counters if self.baseline else None, source.counters, given.pairing
+        )
+        return replace(given, runs=self._runs(), tool_changes=changes)
+
+    def _runs(self) -> tuple[Runs, Runs]:
+        own, other = self.candidate, self.baseline
+        if not (has_runs(own.counters) or (other is not None and has_runs(other.counters))):
+            return _NO_RUNS
+        if other is None:
+            return Runs(), runs_of(Labels(own.counters, own.times, basis="whole"))
+        before, after, match = self._matched(other, own, "whole", of_all=True)
+        return runs_of(before, match.before), runs_of(after, match.after)
 
     def _paired(self, given: VerdictInput, matched: Matching, baseline: Source) -> VerdictInput:
         def pairing_with(other: Source) -> Pairing:
@@ -140,7 +169,7 @@ class Question(Struct, frozen=True, gc=False):
         )
 
     def _beside(self, given: VerdictInput, other: Source, picked: frozenset[str]) -> VerdictInput:
-        matched = before, after, match = self._matched(other, self.candidate, given.first_picks)
+        matched = before, after, match = self._matched(other, self.candidate, given.basis)
         baseline = self._arm(other, before, picked, match.before)
         candidate = self._arm(self.candidate, after, picked, match.after)
         # Unmatched traces are not drawn by unit. In full, the baseline's could excuse the candidate's.
@@ -148,8 +177,9 @@ class Question(Struct, frozen=True, gc=False):
         baseline = replace(
             baseline, unmatched=int(baseline.unmatched * min(baseline.gold.n / max(labelled, 1), 1))
         )
+        lost = lost_picks(before, after)
         known = other.counters.names if candidate.probes else None
-        recent = given.drift and self._matched(other, self.candidate, given.first_picks, given.drift.since)
+        recent = given.drift and self._matched(other, self.candidate, given.basis, given.drift.since)
         return replace(
             given,
             candidate=candidate,
@@ -163,23 +193,25 @@ class Question(Struct, frozen=True, gc=False):
             if self.rules.pairs(self.selector)
             else on_shared_targets(baseline, candidate),
             since_upgrade=matched.gold(by_ids_only=True) if _is_unlike(before) or _is_unlike(after) else None,
-            lost_picks=lost_picks(before, after),
-            run_lengths=_changed_lengths(before, after, self.rules.delta),
+            lost_picks=lost,
+            lost_per_run={name: share * per_run(before, name) for name, share in lost.items()},
             since_drift=recent.gold() if recent and recent.match.by else None,
             anchor=self._anchor(given, other, matched.gold()),
         )
 
-    def _matched(self, old: Source, new: Source, first_picks: bool, since: float = 0.0) -> _Matched:
+    def _matched(
+        self, old: Source, new: Source, basis: Basis, since: float = 0.0, *, of_all: bool = False
+    ) -> _Matched:
         as_they_are = self.rules.pairs(self.selector) or self.rules.trusts(self.selector, "traffic")
         span = None if as_they_are else overlap(old.counters, new.counters, since)
-        before = Labels(old.counters, narrowed(old.times, span), first_picks=first_picks)
+        before = Labels(old.counters, narrowed(old.times, span), basis=basis)
         # Beside a baseline whose labels are complete, a tag that lacks a third of them is no sample.
         complete_from = _MOST if before.design == "complete" and before.coverage >= NEARLY_ALL else NEARLY_ALL
         times = narrowed(replace(new.times, since=since), span)
-        after = Labels(new.counters, times, first_picks=first_picks, complete_from=complete_from)
+        after = Labels(new.counters, times, basis=basis, complete_from=complete_from)
         if as_they_are:
             return _Matched(before, after, Match(None))
-        return _Matched(before, after, match_overlap(before, after) if span else match_hours(before, after))
+        return _Matched(before, after, (match_overlap if span else match_hours)(before, after, of_all=of_all))
 
     def _arm(self, source: Source, labels: Labels, picked: frozenset[str], weights: Weights = None) -> Arm:
         arm = arm_of(source.tag, labels, weights, source.pickless)
@@ -187,16 +219,16 @@ class Question(Struct, frozen=True, gc=False):
 
     def _anchor(self, given: VerdictInput, baseline: Source, last_step: Subset) -> Anchor | None:
         earlier = list(self.earlier)
-        while earlier and not earlier[-1][1].total("right", "wrong"):
+        while earlier and not earlier[-1][1].total("right", "wrong", "run_gold"):
             earlier.pop()
         if not earlier:
             return None
         tag, counters = earlier[-1]
-        gold = gold_of(Labels(counters, first_picks=given.first_picks))
+        gold = gold_of(Labels(counters, basis=given.basis))
         if _rise(Subset(gold, given.own.gold)) <= self.rules.delta:
             return None  # and the steps, of which there may be hundreds, need not be read
         versions = [baseline, *(Source(*each) for each in earlier)]
-        steps = [self._matched(old, new, given.first_picks).gold() for new, old in pairwise(versions)]
+        steps = [self._matched(old, new, given.basis).gold() for new, old in pairwise(versions)]
         return Anchor(tag, gold, sum(map(_rise, [last_step, *steps])))
 
 
@@ -212,18 +244,3 @@ def _is_unlike(labels: Labels) -> bool:
     counters, last = labels.counters, max(line.last() or 0 for line in old)
     unforced = counters.selections.between(0, last) - counters.total("forced")
     return unforced > sum(line.between(0, last) for _, line in labels.gold())
-
-
-def _changed_lengths(before: Labels, after: Labels, delta: float) -> tuple[float, float] | None:
-    """The mean length of runs before and after, if more than δ of them clearly have another."""
-    old, new = (Counter[int]() for _ in range(2))
-    for lengths, labels in ((old, before), (new, after)):
-        for key, line in labels.family(keys.Trait):
-            if key.kind == "length":
-                until = labels.counters.bucket_end(labels.times.until)
-                lengths[key.value] += line.between(labels.times.since, until)
-    if not mixes_differ(old, new, is_ordered=True):
-        return None
-    was, now = (sum(length * n for length, n in each.items()) / each.total() for each in (old, new))
-    moved = sum(abs(old[length] / old.total() - new[length] / new.total()) for length in old | new) / 2
-    return (was, now) if moved > delta else None

@@ -8,6 +8,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from pickwatch.estimators.fixed_sample.homogeneity import matching_weights, steady_runs
+from pickwatch.monitor.counts import keys
 from pickwatch.monitor.counts.buckets import Ints
 from pickwatch.monitor.counts.counters import Counters
 from pickwatch.monitor.times import DAY, HOUR, MINUTE
@@ -46,12 +47,15 @@ def narrowed(times: TimeRange, span: tuple[float, float] | None) -> TimeRange:
     return times if span is None else replace(times, since=max(times.since, span[0]), until=span[1])
 
 
-def match_overlap(before: Labels, after: Labels) -> Match:
-    """For labels that are narrowed to the overlap, where the traffic split may have moved."""
+def match_overlap(before: Labels, after: Labels, *, of_all: bool = False) -> Match:
+    """For labels that are narrowed to the overlap, where the traffic split may have moved.
+
+    The weights suit the gold labels, or with `of_all` every counted decision.
+    """
     start, end = after.times.since, after.times.until
     if end - start <= 3 * _STEP:
         return Match("overlap")
-    old, new = _gold_columns(before), _gold_columns(after)
+    old, new = _columns(before, of_all), _columns(after, of_all)
     ticks = np.concatenate([old[0], new[0]])
     cells = np.unique((ticks - start) // _STEP)  # only those that have labels, since the range may be months
     counts = [
@@ -68,11 +72,11 @@ def match_overlap(before: Labels, after: Labels) -> Match:
     )
 
 
-def match_hours(before: Labels, after: Labels) -> Match:
+def match_hours(before: Labels, after: Labels, *, of_all: bool = False) -> Match:
     """For tags that did not overlap: the same hours of the day, if the baseline has them from another."""
     if before.counters.span[0] > max(after.counters.span[0], after.times.since) - DAY / 2:
         return Match(None)
-    columns = _gold_columns(before), _gold_columns(after)
+    columns = _columns(before, of_all), _columns(after, of_all)
     hours = [(ticks - 1) // HOUR for ticks, _ in columns]
     old, new = (
         np.bincount(each % 24, n, 24).astype(float) for each, (_, n) in zip(hours, columns, strict=True)
@@ -101,6 +105,8 @@ def room_for_labels(before: Labels, after: Labels, match: Match) -> tuple[float,
     return math.inf, before.unlabelled if lead > _STEP else math.inf
 
 
-def _gold_columns(labels: Labels) -> Ints:
-    parts = [line.columns(labels.times.since, labels.end(key)) for key, line in labels.gold()]
+def _columns(labels: Labels, of_all: bool) -> Ints:
+    since, until = labels.times.since, labels.counters.bucket_end(labels.times.until)
+    lines = labels.family(keys.Counted) if of_all else labels.gold()
+    parts = [line.columns(since, until if of_all else labels.end(key)) for key, line in lines]
     return np.hstack([np.empty((2, 0), np.int64), *parts])

@@ -122,6 +122,11 @@ def lost_picks(before: Labels, after: Labels) -> dict[str, float]:
     return lost
 
 
+def per_run(labels: Labels, tool: str) -> float:
+    counters = labels.counters
+    return counters[keys.Picked(tool)].total / max(counters[keys.Runs(True)].total, 1)
+
+
 def _picks(labels: Labels) -> Counter[str]:
     counters, times = labels.counters, labels.times
     until = counters.bucket_end(times.until, keys.Picked)

@@ -1,0 +1,57 @@
+"""Reads how a tag's runs went. Most of it needs no label."""
+
+from collections import Counter, defaultdict
+
+from pickwatch.estimators.counts import Counts
+from pickwatch.monitor.counts import keys
+from pickwatch.monitor.counts.buckets import Timeline
+from pickwatch.monitor.counts.counters import Counters
+from pickwatch.monitor.verdicts.evidence import Runs
+from pickwatch.monitor.verdicts.evidence.arms import gold_of, missing_in, weighted
+from pickwatch.monitor.verdicts.evidence.designs import Labels
+from pickwatch.monitor.verdicts.evidence.stretches import Weights
+
+_LONE_PICK = keys.RunSign("length", 1)
+
+
+def has_runs(counters: Counters) -> bool:
+    """Whether its runs are more than single picks of which nothing else is known."""
+    signs = counters.family(keys.RunSign)
+    return any(key != _LONE_PICK for key, _ in signs) or counters[keys.Runs(False)].total > 0
+
+
+def runs_of(labels: Labels, weights: Weights = None) -> Runs:
+    """`labels` have whole runs as their basis."""
+    counters, times = labels.counters, labels.times
+
+    def count(line: Timeline, kind: type[keys.Key] = keys.RunSign) -> int:
+        return weighted(line, times.since, counters.bucket_end(times.until, kind), weights)
+
+    signs = defaultdict[str, Counter[int]](Counter)
+    for key, line in counters.family(keys.RunSign):
+        signs[key.kind][key.value] = count(line)
+    n, idle = signs["length"].total(), count(counters[keys.Runs(False)])
+    missing, unanswered = missing_in(labels, weights)
+    return Runs(
+        {length: runs for length, runs in signs["length"].items() if length and runs},
+        +signs["repeats"],
+        +signs["loop"],
+        # Their buckets are too wide for weights.
+        {
+            key.name: line.between(times.since, counters.bucket_end(times.until, keys.Ended))
+            for key, line in counters.family(keys.Ended)
+        },
+        tasks=Counts(signs["outcome"].total(), signs["outcome"][0]),
+        failed=_among(n, signs["failed"][1]),
+        tool_errors=_among(n, signs["tool_error"][1]),
+        pickless=Counts(idle + count(counters[keys.Runs(True)]), idle),
+        stops=Counts(signs["stop"].total(), signs["stop"][1]),
+        gold=Counts() if labels.bias else gold_of(labels, weights),
+        missing=missing,
+        unanswered=unanswered,
+        stated=signs["stated"].total(),
+    )
+
+
+def _among(n: int, some: int) -> Counts:
+    return Counts(max(n, some), some)  # weights round each count apart

@@ -85,7 +85,7 @@ function show(problem) {
   fill("waiting", problem || trouble ? "There is no current verdict to show." : "Working out the verdict…");
   $("undo").disabled = !state.last;
   fill("saved", `Answers are saved in ${state.file}`);
-  fill("last", state.last, () => lastAnswer(state.last));
+  fill("last", [state.last, isAsking], () => (state.last || isAsking ? lastAnswer(state.last) : []));
   showProgress(state.progress, result);
   if (isEnd) showResult(result, state.progress);
   if (isEnd && !wasEnd) {

@@ -46,7 +46,7 @@ def forecast(
     if not guesses:
         why = "The judge has answered no open disagreement."
     elif told_apart < _LEAST_TOLD_APART * len(guesses):
-        why = f"The judge tells the two picks apart in only {told_apart:,} of {len(guesses):,} disagreements."
+        why = f"The judge tells the two picks apart in {told_apart:,} of {len(guesses):,} disagreements."
     else:
         guessed = pairs.with_labels([*labels, *guesses])
         verdict, why = guessed.verdict, guessed.reason

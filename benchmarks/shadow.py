@@ -186,7 +186,7 @@ def story(data: Path, seed: int, url: str) -> Iterator[str]:
     result, labels = judge(url, by_trace)
     yield f"Seed {seed}: {result['decision']} after {labels} labels and {Router.calls:,} calls."
     yield f"  {result['reason']}"
-    yield f"  Confusions: {result['confusions']}"
+    yield f"  Changes: {result['tool_changes'][:4]}\n  Examples: {result['examples'][:3]}"
     yield with_all_labels(by_trace, tools[:_TOOLS], tools)
     if result["decision"] != "BLOCK":
         return

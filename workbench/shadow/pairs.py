@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from pickwatch.events.calls import Json, RecordedCall
 from pickwatch.events.model import Decision
+from pickwatch.events.tools import tool_digests
 from pickwatch.workbench.replay.loading import digest
 from pickwatch.workbench.shadow.changes import Changes
 from pickwatch.workbench.shadow.replies import Reply
@@ -37,7 +38,12 @@ class Pair:
         picks = tuple(f"{name} (not offered)" if name in gone else name for name in reply.picks)
         return picks[:1] if self.call.decision.kind == "retrieval" else picks  # as in a span
 
-    def after(self, reply: Reply | None, tag: str, min_margin: float = 0.0) -> Decision:
+    def before(self, *, lists_tools: bool = False) -> Decision:
+        return replace(self.call.decision, tool_digests=_digests(self.call.request) if lists_tools else None)
+
+    def after(
+        self, reply: Reply | None, tag: str, min_margin: float = 0.0, *, lists_tools: bool = False
+    ) -> Decision:
         """With no pick to show, the line is `unmatched`, which the gate counts against ALLOW."""
         picks = self.picks(reply) if reply else ()
         return replace(
@@ -45,9 +51,14 @@ class Pair:
             chosen=picks[0] if picks else None,
             also_chosen=picks[1:],
             pool_size=len((self.request or {}).get("tools", ())) or None,
+            tool_digests=_digests(self.request) if lists_tools else None,
             tag=tag,
             event_id=f"shadow:{tag}:{self.call.query_id}",
             trace_id=None,
             deferred=reply is not None and reply.margin is not None and reply.margin < min_margin,
             unmatched=reply is None or reply.failure is not None,
         )
+
+
+def _digests(request: Json | None) -> dict[str, str] | None:
+    return tool_digests((request or {}).get("tools", ())) or None

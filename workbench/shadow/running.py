@@ -22,6 +22,7 @@ Logs = tuple[list[Decision], list[Decision]]
 Judge = Callable[[list[Decision], list[Decision]], GateResult]
 
 _FAILURES_IN_A_ROW = 10
+_LISTING_TOOLS = 30  # the first lines, which are a sample, are enough to say which tools changed
 _LEAST_STEP = 25  # pairs from one look to the next
 _AHEAD = 16  # calls for each worker that may start past the last look, so that a slow one idles no others
 
@@ -99,13 +100,14 @@ class Shadow:
         return list(takewhile(self._is_done, self.pairs))
 
     def logs(self, pairs: Sequence[Pair], untried: Sequence[Pair] = ()) -> Logs:
-        replies = [*(self.replies.get(pair.key) for pair in pairs), *[None] * len(untried)]
-        listed = [*pairs, *untried]
-        after = [
-            each.after(reply, self.tag, self.min_margin) for each, reply in zip(listed, replies, strict=True)
-        ]
-        # An `unmatched` line of the baseline's would excuse the candidate's, and its pick is only unknown.
-        return [pair.call.decision for pair in listed if not pair.call.decision.unmatched], after
+        before, after = [], []
+        for at, pair in enumerate([*pairs, *untried]):
+            reply, lists_tools = self.replies.get(pair.key) if at < len(pairs) else None, at < _LISTING_TOOLS
+            after.append(pair.after(reply, self.tag, self.min_margin, lists_tools=lists_tools))
+            # An `unmatched` line of the baseline's would excuse the candidate's, yet its pick is unknown.
+            if not pair.call.decision.unmatched:
+                before.append(pair.before(lists_tools=lists_tools))
+        return before, after
 
     def final_logs(self, judge: Judge) -> Logs:
         """Where a run that was cut short could be allowed, the calls that it owes are shown as missing."""

@@ -62,6 +62,10 @@ class TestVerdicts:
         assert (done.returncode, "sample --paired" in done.said["reason"]) == (3, True)
         answer("v2", asked)
         assert (gate()["decision"], gate()["confusions"][0]["chosen"]) == ("BLOCK", "thief")
+        [change] = (result := gate())["tool_changes"]
+        assert (change["tool"], change["change"], change["took"] > 0) == ("thief", "added", True)
+        assert {each["trace_id"] for each in result["examples"]} <= {each[:32] for each in asked}
+        assert result["examples"]
         assert not any("orders 1" in path.read_text() for path in Path("v2").iterdir())
 
     def test_it_goes_on_until_a_rare_tool_that_was_removed_has_been_tried(self):

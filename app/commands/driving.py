@@ -22,6 +22,7 @@ from pickwatch.workbench.replay.picks import Response
 from pickwatch.workbench.replay.steps import Call
 
 _EVENTS_PER_REQUEST = 1_000
+_STAMPS = frozenset(("pickwatch.query_id", "pickwatch.tag"))
 
 AgentName = Annotated[
     str, Parameter(help="MODULE:FUNCTION, sync or async, which takes a query's input and returns the output.")
@@ -75,8 +76,8 @@ class SpanTap(SpanProcessor):
         return self._responses_in(self._spans.pop(trace_id, []))
 
     def _responses_in(self, spans: list[ReadableSpan]) -> Iterator[Response]:
-        if not spans:
-            return
+        if all(_STAMPS.issuperset(each.attributes or ()) for each in spans):
+            return  # the replay's own span is all that an untraced agent has
         reading, buffer = self._reader.read(spans), TraceBuffer()
         buffer.add(reading, now=0)
         calls = cache(partial(arguments_by_decision, reading, spans))

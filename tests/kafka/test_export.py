@@ -3,15 +3,16 @@ from random import Random
 import pytest
 
 from support.exported import check_figures, send_traffic
+from support.servers import eventually
 
 pytestmark = pytest.mark.peers
 
 
 def test_any_replica_exports_the_whole_cluster_with_its_figures(cluster, tmp_path):
     flags = "--baseline", "v1", "--label-wait", "0s", "--paired", "replayed"
-    first = cluster.ready("a", *flags)
+    first, second = cluster.start("a", *flags), cluster.ready("b", *flags)
+    eventually(lambda: first.get("/readyz").status == 200)
     send_traffic(first, Random(0))
-    second = cluster.ready("b", *flags)
     check_figures(second, tmp_path)
     assert 0.7 < second.get("/v1/verdict", tag="v2", selector="router").json()["pick_coverage"] < 1
     assert not list((tmp_path / "b").glob("export-*"))

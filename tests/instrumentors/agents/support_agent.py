@@ -24,9 +24,9 @@ VERSIONS = {
     "v1": {"support": ["find_order", "read_policy", "ask_billing"]},
     "no_needless_call": {},
     "wrong_second_call": {"support": ["find_order", "cancel_order"]},
-    "early_stop": {"support": ["find_order", "read_policy"]},
-    "loop": {"support": ["find_order", *["read_policy"] * 8, "ask_billing"]},
-    "wrong_sub_agent": {"support": ["find_order", "read_policy", "ask_billing"], "billing": ["send_invoice"]},
+    "early_stop": {"support": ["find_order"]},
+    "loop": {"support": [*["find_order"] * 9, "ask_billing"]},
+    "wrong_sub_agent": {"billing": ["send_invoice"]},
 }
 
 
@@ -61,7 +61,7 @@ def _agent(name, version, tools, provider):
 
 
 def build(version, provider=None):
-    """A function from a customer's message to whether the task was done."""
+    """A function from a customer's message to whether the task was done, and in how many calls."""
     billing = _agent("billing", version, [_tool("refund"), _tool("send_invoice")], provider)
 
     async def ask_billing(context: RunContext[Order], order: int) -> str:
@@ -74,7 +74,10 @@ def build(version, provider=None):
     async def serve(message):
         order = Order(int(message.split()[1]))
         await support.run(message, deps=order)
-        return ("refund" in order.done) == message.startswith("refund") and "cancel_order" not in order.done
+        is_done = ("refund" in order.done) == message.startswith(
+            "refund"
+        ) and "cancel_order" not in order.done
+        return {"done": is_done, "calls": len(order.done)}
 
     return serve
 
@@ -98,9 +101,9 @@ async def main(address, rounds):
         message = f"{'refund' if number % 2 else 'track'} {number}"
         for version, (tracer, serve) in versions.items():
             with tracer.start_as_current_span("turn") as span:
-                done = await serve(message)
+                result = await serve(message)
             trace_id = trace.format_trace_id(span.get_span_context().trace_id)
-            print(json.dumps({"tag": version, "trace_id": trace_id, "message": message, "done": done}))
+            print(json.dumps({"tag": version, "trace_id": trace_id, **result}))
 
 
 if __name__ == "__main__":

@@ -17,6 +17,7 @@ DEFAULT_SELECTOR = "default"
 NO_PICK_WORDS = frozenset(("(nothing)", "nothing", "none", "(none)", "no tool", "no_tool"))
 # Among the picks that are judged, these stand for a deferral, and begin a shortlist.
 DEFERRED, SHORTLIST = "(deferred)", "(shortlist)"
+THEN = " → "  # between the steps that a run should take
 
 Name = Annotated[str, Meta(min_length=1, max_length=MAX_NAME_LENGTH)]
 TraceId = Annotated[str, Meta(pattern=r"\A[0-9a-f]{32}\Z")]
@@ -79,6 +80,12 @@ class Trajectory(Struct, frozen=True, omit_defaults=True, gc=False):
     picks: tuple[tuple[Name, ...], ...]
     expected: Name | None = None
     wrong_step: WrongStep | None = None
+
+    @property
+    def repeats(self) -> int:
+        """The picks that repeat an earlier one, beyond as many as there are steps."""
+        steps = self.expected.count(THEN) + 1 if self.expected else 0
+        return max(len(self.picks) - max(len(set(self.picks)), steps), 0)
 
 
 class Decision(Struct, frozen=True, omit_defaults=True, gc=False):

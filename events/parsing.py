@@ -26,6 +26,7 @@ from pickwatch.events.model import (
     Target,
     Timestamp,
     TraceId,
+    Trajectory,
     misses,
 )
 
@@ -56,7 +57,9 @@ def decision_from(source: Text | Mapping[str, Any]) -> Decision:
         and target != decision.chosen
     ):
         return replace(decision, target=None)
-    if wrong is not None and target is not None and wrong != misses(decision.picks, target):
+    if wrong is None or target is None or decision.deferred:
+        return decision
+    if wrong != misses(decision.judged_picks, target):
         raise BadInputError("`wrong` contradicts `target`")
     return decision
 
@@ -211,6 +214,11 @@ def _is_set(value: Any) -> bool:
     return bool(value) and not is_blank(value) and _word(value) not in ("false", "no", "0", "none")
 
 
+def _trajectory(value: Any) -> Any:
+    # A log may use this name for something of its own.
+    return value if isinstance(value, Mapping) and "picks" in value else None
+
+
 def _epoch_seconds(value: Any) -> Any:
     if isinstance(value, str):
         try:
@@ -234,6 +242,7 @@ _BY_TYPE: Final[dict[object, Callable[[Any], Any]]] = {
     Probability | None: lambda value: float(value) if isinstance(value, bool) else value,
     Kind | None: _word,
     LabelSource | None: _word,
+    Trajectory | None: _trajectory,
     Timestamp | None: _epoch_seconds,
 }
 _TIDY: Final = {

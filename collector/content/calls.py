@@ -202,7 +202,7 @@ def _decision(trace_id: bytes, tree: SpanTree, selection: Selection) -> Decision
 
     known = _picks(tree, selection)
     picks, kind = known or (), kind_of(shown) or "tool"
-    conversation = next(filter(None, (fact.conversation_id for fact in (*around, *tree.facts))), None)
+    conversation = next(filter(None, (fact.conversation_id for fact in (*around[::-1], *tree.facts))), None)
     pool_size = next(filter(None, (fact.pool_size for fact in selection.facts)), None)
     return Decision(
         picks[0] if picks else None,

@@ -94,7 +94,13 @@ class _Entries:
                     self.ticks[keys.Sliced(name, bool(said.wrong), said.delayed, standing)].append(tick)
         if run.last is not None:
             self.ticks[keys.Ended(run.last)].append(tick)
-        verdict = said.wrong, said.is_stated, said.stop_wrong, said.routed_ok
+        # A replayed run can be right by its first pick, or as a superset, and still loop.
+        verdict = (
+            said.wrong if pick.trajectory is None else None,
+            said.is_stated,
+            said.stop_wrong,
+            said.routed_ok,
+        )
         self.alike[
             (_of_run_signs, length, _rounded(run.repeats), run.failed, run.tool_error, *verdict)
         ].append(tick)

@@ -95,7 +95,9 @@ def pick_of(decision: Decision, received: float, threshold: int | None = None) -
         None,
         (),
         None,
-        _summary(decision) if decision.run_failed or decision.tool_error or decision.pickless else None,
+        _summary(decision)
+        if decision.run_failed or decision.tool_error or decision.pickless or decision.trajectory
+        else None,
         False,
         _slices(decision) if decision.slices or decision.agent else (),
         tuple(sorted(decision.tool_digests.items())) if decision.tool_digests else (),
@@ -106,7 +108,13 @@ def pick_of(decision: Decision, received: float, threshold: int | None = None) -
 
 
 def _summary(decision: Decision) -> Run:
-    return Run(failed=decision.run_failed, tool_error=decision.tool_error, is_pickless=decision.pickless)
+    repeats = decision.trajectory.repeats if decision.trajectory else 0
+    return Run(
+        repeats=repeats,
+        failed=decision.run_failed,
+        tool_error=decision.tool_error,
+        is_pickless=decision.pickless,
+    )
 
 
 def _slices(decision: Decision) -> tuple[str, ...]:

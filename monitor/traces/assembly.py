@@ -278,7 +278,8 @@ class _Assembly:
         above = self._tree.stating_above(anchor.span_id)
         own = [fact.statement for fact in describing if fact.statement]
         stated = _merged(own + [_inheritable(fact.statement) for fact in above if fact.statement])
-        for fact in describing + above:
+        # The outermost, since a framework may make up a new conversation for each run of a sub-agent.
+        for fact in above[::-1] + describing:
             if fact.conversation_id and not stated.conversation_id:
                 return replace(stated, conversation_id=fact.conversation_id)
         return stated

@@ -5,7 +5,7 @@ from typing import Any, Final
 
 from msgspec.structs import replace
 
-from pickwatch.events.identity import END_OF_RUN
+from pickwatch.events.identity import END_OF_RUN, QUERY_UNIT
 from pickwatch.events.model import Label
 from pickwatch.monitor.pipeline.labels import Slot, by_slot, says_wrong
 from pickwatch.monitor.pipeline.outcome import Pick, ReceivedLabel
@@ -58,14 +58,16 @@ class RunLabelling:
         runs: dict[RunKey, list[int]] = {}
         for at in [at for at in places if not picks[at].forced] or places:
             runs.setdefault(run_key(picks[at]), []).append(at)
-        if len({(tag, unit) for _, tag, unit in runs}) > 1 or label.forced_ok is not None:
+        # Agents that take turns in a trace may each have made up a conversation. Queries are truly apart.
+        subjects = {(tag, unit if (unit or "").startswith(QUERY_UNIT) else None) for _, tag, unit in runs}
+        if len(subjects) > 1 or label.forced_ok is not None:
             return False
         # As with a target, the tool picks go first. Whether the task was done concerns every selector.
         main = next((run for run in runs.values() if self._is_call[run[0]]), next(iter(runs.values())))
         for run in runs.values():
             if run is main:
                 self._put(replace(entry, label=of_run(label)), run)
-            elif label.routed_ok is not None:
+            elif label.routed_ok is not None and picks[run[0]].unit == picks[main[0]].unit:
                 outcome = Label(ts=label.ts, label_source=label.label_source, routed_ok=label.routed_ok)
                 self._put(replace(entry, label=outcome), run)
         return True

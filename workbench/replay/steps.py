@@ -8,7 +8,15 @@ import msgspec
 from msgspec import Meta, Struct
 
 from pickwatch.events.errors import BadInputError
-from pickwatch.events.model import MAX_NAME_LENGTH, NO_PICK_WORDS, Name, WrongStep, acceptable, target_name
+from pickwatch.events.model import (
+    MAX_NAME_LENGTH,
+    NO_PICK_WORDS,
+    THEN,
+    Name,
+    WrongStep,
+    acceptable,
+    target_name,
+)
 from pickwatch.events.names import is_spelling_of
 
 # The first four are agentevals' modes. The last is DeepEval's `should_consider_ordering`.
@@ -66,7 +74,7 @@ class Steps:
         self.has_arguments = any(step.arguments for step in self._steps)
 
     def __str__(self) -> str:
-        return " → ".join(target_name(step.tool) for step in self._steps)[:MAX_NAME_LENGTH] or _NOTHING
+        return THEN.join(target_name(step.tool) for step in self._steps)[:MAX_NAME_LENGTH] or _NOTHING
 
     def first_wrong(self, responses: Sequence[Sequence[Call]]) -> WrongStep | None:
         steps, calls = self._steps, list(chain(*responses))

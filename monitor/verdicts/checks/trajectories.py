@@ -13,6 +13,7 @@ _HARMS = (
     ("now make more needless calls", True),
     ("now make another wrong call than before", False),
 )
+_CHECK = "Check them and their `steps`. If that does no harm, use `--trust steps`."
 
 
 def worse_runs(given: VerdictInput, found: Estimates) -> Iterator[Finding]:
@@ -29,7 +30,8 @@ def worse_runs(given: VerdictInput, found: Estimates) -> Iterator[Finding]:
         if can_block and surer and surer.verdict is BLOCK:
             yield Finding(BLOCK, f"{pairs.broken:,} runs {what}.", kind="steps")
             return
-        if found.change.verdict is ALLOW or (result and result.verdict is BLOCK):
-            advice = "Check them and their `steps`. If that does no harm, use `--trust steps`."
+        is_shown = result is not None and result.verdict is BLOCK
+        if found.change.verdict is ALLOW or is_shown:
+            advice = _CHECK if is_shown else "More queries will tell whether that is within δ."
             yield withheld("steps", f"{pairs.broken:,} runs {what}. {advice}")
             return

@@ -48,6 +48,7 @@ idle = agent(lambda calls, n: [] if n % 2 else calls)
 loop = agent(lambda calls, n: calls + calls[1:] * 8 * (n % 2))
 mixed = agent(lambda calls, n: calls[: 2 - (n % 10 == 1)])
 swapped = agent(lambda calls, n: ["cancel"] * (n % 2) + calls)
+rare_loop = agent(lambda calls, n: calls + calls[1:] * 40 * (n == 7))
 namesake = agent(lambda calls, n: [calls[0], "legacy." + calls[1]])
 
 def scores(n):
@@ -204,6 +205,12 @@ def test_one_wrong_call_in_place_of_another_waits_for_a_person(replay, tmp_path)
     replay("swapped", n=400)
     assert json.loads(gate(tmp_path, "needless", "swapped", "--json").stdout)["withheld"] == ["steps"]
     assert gate(tmp_path, "needless", "swapped", "--trust", "steps").returncode == 0
+
+
+def test_one_long_loop_withholds_allow_even_as_a_superset(replay, tmp_path):
+    for each in ("needless", "rare_loop"):
+        replay(each, "--match", "superset", n=300)
+    assert json.loads(gate(tmp_path, "needless", "rare_loop", "--json").stdout)["withheld"] == ["loops"]
 
 
 def test_dropping_a_needless_call_is_allowed_in_files_and_in_a_sidecar(replay, tmp_path, start_sidecar):

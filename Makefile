@@ -101,6 +101,7 @@ bench: $(COMPILED)/installed $(PHOENIX)/installed build/peers/counting/otelcol k
 	$(COMPILED)/bin/python benchmarks/files.py 1000000
 	$(COMPILED)/bin/python benchmarks/commands.py
 	$(COMPILED)/bin/python benchmarks/calls.py
+	$(COMPILED)/bin/python benchmarks/shadow_workers.py
 
 build/peers/counting/otelcol: benchmarks/peers/builder.yaml
 	mkdir -p $(@D)

@@ -50,6 +50,10 @@ def trace_of(query):
     return blake2b(query.encode(), digest_size=16).digest()
 
 
+def id_of(query):
+    return f"{trace_of(query).hex()}:{1:016x}"
+
+
 def record(queries, tools=TOOLS, path="calls.pb", hidden=()):
     """A trace file with a call for each query. Gives the queries by their ids."""
     spans = []
@@ -65,7 +69,7 @@ def record(queries, tools=TOOLS, path="calls.pb", hidden=()):
     resource = {"service.name": "shop", "service.version": "v1"}
     Path(path).write_bytes(invented.request(*spans, resource=resource).SerializeToString())
     called.clear()
-    return {f"{trace_of(query).hex()}:{1:016x}": query for query in queries}
+    return {id_of(query): query for query in queries}
 
 
 def queries(n, first=0):

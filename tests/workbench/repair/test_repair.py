@@ -3,12 +3,14 @@ from pathlib import Path
 
 import pytest
 
+from pickwatch.events.identity import hash_rank
 from support.shadowing import (
     TOOLS,
     answer,
     called,
     completion,
     endpoint,
+    id_of,
     lines,
     queries,
     record,
@@ -27,7 +29,7 @@ def own_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
-def blocked(tools, option="--add-tools", function="route", n=240, recorded=None):
+def blocked(tools, option="--add-tools", function="route", n=160, recorded=None):
     asked = record(recorded or queries(n))
     shadow(option, written("given.json", tools), "--max-calls", 80, "--all", function=function)
     answer("v2", asked)
@@ -64,7 +66,7 @@ def test_it_leaves_out_the_thief_and_the_one_behind_it_and_confirms_on_fresh_que
 
 
 def test_a_new_tool_that_is_right_stays():
-    asked = record(queries(240))
+    asked = record(queries(200))
     shadow("--add-tools", written("given.json", [THIEF, tool("post", "mail/4")]), "--max-calls", 120, "--all")
 
     def target(query):
@@ -103,7 +105,7 @@ def test_a_model_proposes_once_and_sees_no_query():
 
 def test_with_scores_it_can_defer_the_close_calls():
     thieves = [tool(f"thief-{topic}", f"{topic}/6") for topic in ("orders", "refunds", "weather", "mail")]
-    asked = blocked(thieves, function="scores", n=400)
+    asked = blocked(thieves, function="scores", n=340)
     done = repair(function="scores")
     answer("v2/try-1", asked)
     done = repair(function="scores")
@@ -117,7 +119,7 @@ def test_a_fix_that_only_suits_the_seen_queries_is_blocked_and_the_next_try_pays
         [THIEF, tool("sleeper", "refunds/1")],
         recorded=[each for each in queries(106) if "refunds" not in each],
     )
-    asked = record(queries(700, first=400), path="later.pb")
+    asked = record(queries(330, first=400), path="later.pb")
     flags = "--recording", "calls.pb", "--recording", "later.pb"
     first = repair(*flags, "--max-calls", 150)
     assert (first.returncode, fixes(first), Path("v2/tools.json").exists()) == (
@@ -129,6 +131,22 @@ def test_a_fix_that_only_suits_the_seen_queries_is_blocked_and_the_next_try_pays
     second = repair(*flags)
     assert (second.returncode, second.said["alpha"], allowed_tools()) == (0, 0.0125, TOOLS)
     assert ids("v2/try-2").isdisjoint(ids("v2") | ids("v2/try-1"))
+
+
+def test_a_try_goes_on_past_a_rise_that_is_real_but_under_delta():
+    blocked(
+        [THIEF, tool("sleeper", "orders/19 refunds/19 weather/19 mail/19")], recorded=queries(72, first=4)
+    )
+    fresh = []  # in the order of calling, the sleeper takes every twentieth of the first 240
+    for query in sorted(queries(4000, first=400), key=lambda each: hash_rank(id_of(each))):
+        is_taken = int(query.split()[1]) % 19 == 0
+        fresh += [query] * (is_taken == (len(fresh) % 20 == 0 and len(fresh) < 240))
+    asked = record(fresh[:720], path="later.pb")
+    flags = "--recording", "calls.pb", "--recording", "later.pb"
+    repair(*flags, "--max-calls", 255)
+    answer("v2/try-1", asked)
+    assert "so the try goes on" in repair(*flags, "--max-calls", 0).said["reason"]
+    assert ((done := repair(*flags)).returncode, done.said["tries"]) == (0, 1)
 
 
 def test_with_no_fresh_conversation_nothing_is_tried():

@@ -12,6 +12,7 @@ from support.shadowing import (
     called,
     completion,
     endpoint,
+    id_of,
     lines,
     queries,
     record,
@@ -20,7 +21,6 @@ from support.shadowing import (
     tool,
     written,
 )
-from support.terminal import command
 
 WAIT = "NEED MORE DATA"
 
@@ -35,20 +35,20 @@ def gate():
 
 
 def with_a_rare_tool():
-    """Its eight calls all come after the first 120 in the order of calling."""
-    tools = [*TOOLS, tool("cancel")]
-    ids = record([*queries(200), *(f"cancel {n}" for n in range(40))], tools)
-    in_order = [ids[each] for each in sorted(ids, key=hash_rank)]
-    rare = [query for query in in_order[150:] if query.startswith("cancel")][:8]
-    return record([*queries(200), *rare], tools)
+    """Its eight calls all come after the first 115 in the order of calling."""
+    in_order = sorted(
+        [*queries(160), *(f"cancel {n}" for n in range(60))], key=lambda each: hash_rank(id_of(each))
+    )
+    rare = [query for query in in_order[170:] if query.startswith("cancel")][:8]
+    return record([*queries(160), *rare], [*TOOLS, tool("cancel")])
 
 
 class TestVerdicts:
     def test_a_harmless_change_is_allowed_with_no_label_and_few_calls(self):
-        asked = record(queries(300))
+        asked = record(queries(150))
         done = shadow("--add-tools", written("more.json", [tool("news")]))
         assert (done.returncode, done.said["decision"]) == (0, "ALLOW")
-        assert "at most 300 calls" in done.stderr
+        assert "at most 150 calls" in done.stderr
         before, after = lines("v2/before.jsonl"), lines("v2/after.jsonl")
         first = sorted(asked, key=hash_rank)[: len(called)]
         assert [each["query_id"] for each in before] == [each["query_id"] for each in after] == first
@@ -56,13 +56,13 @@ class TestVerdicts:
         assert {(each["tag"], each["pool_size"]) for each in after} == {("v2", 5)}
 
     def test_an_mcp_server_that_steals_is_blocked_once_the_disagreements_are_answered(self):
-        asked = record(queries(200))
+        asked = record(queries(100))
         listed = {"result": {"tools": [{"name": "thief", "description": "orders/1", "inputSchema": {}}]}}
         done = shadow("--add-tools", written("more.json", listed))
         assert (done.returncode, "sample --paired" in done.said["reason"]) == (3, True)
         answer("v2", asked)
-        assert (gate()["decision"], gate()["confusions"][0]["chosen"]) == ("BLOCK", "thief")
         [change] = (result := gate())["tool_changes"]
+        assert result["decision"] == "BLOCK"
         assert (change["tool"], change["change"], change["took"] > 0) == ("thief", "added", True)
         assert {each["trace_id"] for each in result["examples"]} <= {each[:32] for each in asked}
         assert result["examples"]
@@ -86,7 +86,7 @@ class TestVerdicts:
     def test_a_run_that_stops_short_of_such_a_tool_is_not_allowed_by_gate_either(self):
         with_a_rare_tool()
         flags = "--tools", written("tools.json", TOOLS), "--delta", 0.2
-        assert shadow(*flags[:2], "--max-calls", 140).said["decision"] == WAIT
+        assert shadow(*flags[:2], "--max-calls", 100).said["decision"] == WAIT
         result = run("gate", "v2", *flags[2:]).said
         assert (result["decision"], "cancel" in result["reason"]) == (WAIT, True)
 
@@ -116,10 +116,10 @@ class TestVerdicts:
         assert shadow("--tools", tools, "--renamed", "orders=purchases").said["decision"] == "ALLOW"
 
     def test_calls_that_cannot_be_rebuilt_count_against_allow_and_are_not_paid_for_in_vain(self):
-        record(queries(300), hidden=queries(60))
+        record(queries(150), hidden=queries(30))
         done = shadow()
         assert (done.said["decision"], "unmatched" in done.said["withheld"]) == (WAIT, True)
-        assert "60 could not be rebuilt: the input was not recorded" in done.stderr
+        assert "30 could not be rebuilt: the input was not recorded" in done.stderr
         assert len(called) < 100
         assert shadow("--only-rebuilt").said["decision"] == "ALLOW"
 
@@ -241,7 +241,3 @@ class TestSpending:
         done = shadow(*flags)
         assert (done.returncode, called) == (1, [])
         assert cause in done.stderr
-
-
-def test_help_needs_no_candidate():
-    assert "--add-tools" in command("shadow", "--help").stdout

@@ -41,6 +41,8 @@ def parse_record(line: Entry, label_source: LabelSource | None = None) -> Decisi
         return answer_from(fields)
     if isinstance(fields, Cells):
         fields = dict.fromkeys(LABEL_VALUES) | fields.fields()
+    if fields.get("asked") is True and "chosen" not in fields:  # an export marks so the runs that were drawn
+        return label_from(fields)
     if "chosen" in fields or "pool_size" in fields or fields.keys().isdisjoint(LABEL_VALUES):
         return decision_from(fields)
     if all(is_blank(fields.get(name)) for name in LABEL_VALUES):

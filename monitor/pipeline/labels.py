@@ -58,7 +58,7 @@ _IN_AN_OUTCOME: Final = {
     name: getattr(_NO_DETAILS, name)
     for name in (
         *("also_chosen", "deferred", "shortlist", "trajectory", "pool_size", "forced", "unmatched"),
-        *("selector", "tag", "event_id", "query_id", "asked"),
+        *("selector", "tag", "event_id", "query_id", "asked", "tool_digests"),
         *Label.__struct_fields__[len(_NO_SUBJECT) :],
     )
 }
@@ -192,6 +192,7 @@ def with_details(pick: Pick, details: Decision | None) -> Decision:
         "forced": pick.forced,
         "unmatched": pick.unmatched,
         "trajectory": pick.trajectory,
+        "tool_digests": dict(pick.tool_digests) or None,
     }
     whole = replace(details or known, **own)
     return whole if pick.is_deferred else replace(whole, chosen=known.chosen)

@@ -17,7 +17,7 @@ from support.traffic import run
 @pytest.mark.parametrize("seed", range(2))
 def test_commands_on_files_give_the_sidecars_figures(start_sidecar, tmp_path, seed):
     sidecar = start_sidecar(baseline="v1", label_wait=0, paired=("replayed",))
-    send_traffic(sidecar, Random(seed))
+    send_traffic(sidecar, Random(seed), runs=bool(seed))
     check_figures(sidecar, tmp_path, every_command=not seed)
 
 

@@ -13,7 +13,7 @@ from support.traffic import TOOLS, Agent, chat, otlp, trace_id
 SELECTORS = ("router", "replayed", "shop/tool")
 
 
-def send_traffic(ports, rng):
+def send_traffic(ports, rng, runs=True):
     """Scored events that may defer, replayed queries, and spans of runs, with late and corrected labels."""
     start, events, labels, spans = time.time() - 600, [], [], []
     for at in range(240):
@@ -58,7 +58,7 @@ def send_traffic(ports, rng):
     assert ports.post_lines("/v1/labels", labels).json()["refused"] == 0
     _settle(ports)
     for tag in ("v1", "v2"):
-        asked = ports.get("/v1/sample", tag=tag, n=10, selector="shop/tool", seed=1).json()
+        asked = ports.get("/v1/sample", tag=tag, n=10, selector="shop/tool", seed=1, runs=runs).json()
         answers = [
             Label(event_id=each["event_id"], wrong=rng.random() < 0.2, label_source="gold") for each in asked
         ]
@@ -102,6 +102,7 @@ def check_figures(ports, folder, every_command=False):
             )
         gate = result("gate", selector, *versions, *["--paired"] * (selector == "replayed"))
         same(gate, status["v2"], "decision", "d_eps", "d_eps_lo", "d_eps_hi", "pairs", "unanswered", "method")
+        assert gate["withheld"] == status["v2"]["withheld"]
         assert gate["confusions"] == status["v2"]["confusions"] or selector == "replayed"
     if every_command:
         router = ports.get("/v1/verdict", tag="v2", selector="router").json()

@@ -13,7 +13,7 @@ from pickwatch.monitor.counts.counters import Counters
 from pickwatch.monitor.counts.keys import ByPoolSize
 from pickwatch.monitor.verdicts.describing import confusions
 from pickwatch.monitor.verdicts.evidence import Deferrals
-from pickwatch.monitor.verdicts.evidence.arms import deferrals_of
+from pickwatch.monitor.verdicts.evidence.arms import deferrals_of, gold_of
 from pickwatch.monitor.verdicts.evidence.designs import Labels, basis_of, has_only_first_picks
 from pickwatch.monitor.verdicts.status import Confusion
 from pickwatch.workbench.analysis.scores import ScoreTally
@@ -86,19 +86,25 @@ def report(decisions: Log | Records, *, alpha: float = 0.05) -> Report:
     for group, tally in scores.items():
         for each in group:
             scores_by[each] += tally
+    # As a verdict counts them, which may be by whole runs, or only those that `sample` asked for.
+    gold = {tag: gold_of(Labels(each, basis=basis_of([each]))) for tag, each in log.tags.items()}
+    all_gold = sum(gold.values(), Counts())
     return Report(
-        **_figures(cells, sum(scores.values(), ScoreTally()), alpha),
+        **_figures(cells, all_gold, sum(scores.values(), ScoreTally()), alpha),
         **_deferrals([*log.tags.values()]),
         selector=log.selector,
         alpha=alpha,
         by_tag={
-            tag: Figures(**_figures(its, scores_by[tag], alpha), **_deferrals([log.tags[tag]]))
+            tag: Figures(**_figures(its, gold[tag], scores_by[tag], alpha), **_deferrals([log.tags[tag]]))
             for tag, its in tags.items()
         },
-        by_pool_size={size: Figures(**_figures(its, scores_by[size], alpha)) for size, its in pools.items()},
+        by_pool_size={
+            size: Figures(**_figures(its, _counts(its, "counted"), scores_by[size], alpha))
+            for size, its in pools.items()
+        },
         trend=_growth(fit_trend({size: _counts(its, "counted") for size, its in pools.items()}), alpha),
         confusions=confusions([*log.tags.values()], _CONFUSIONS_SHOWN),
-        notes=[*log.notes, *_notes(cells, [*log.tags.values()], [*scores.values()])],
+        notes=[*log.notes, *_notes(cells, all_gold, [*log.tags.values()], [*scores.values()])],
     )
 
 
@@ -119,7 +125,7 @@ def _counts(cells: Cells, among: str) -> Counts:
     return sum(known, Counts())
 
 
-def _figures(cells: Cells, scores: ScoreTally, alpha: float) -> dict[str, Any]:
+def _figures(cells: Cells, gold: Counts, scores: ScoreTally, alpha: float) -> dict[str, Any]:
     def routed(*picks: bool | None) -> Interval | None:
         """A run with a gold label counts if that label does, and one with none counts as it stands."""
         runs = (
@@ -131,7 +137,7 @@ def _figures(cells: Cells, scores: ScoreTally, alpha: float) -> dict[str, Any]:
         )
         return wilson(sum(runs, Counts()), alpha=alpha)
 
-    labelled, gold, probes = (_counts(cells, among) for among in ("all", "counted", "probes"))
+    labelled, probes = (_counts(cells, among) for among in ("all", "probes"))
     eps = wilson(gold, alpha=alpha)
     return {
         "selections": sum(n for key, n in cells if key.among == "all"),
@@ -170,13 +176,16 @@ def _growth(fit: Trend | None, alpha: float) -> Growth | None:
     return Growth(fit, fit.odds_per_doubling(alpha=alpha), curve)
 
 
-def _notes(cells: Cells, counters: list[Counters], scores: list[ScoreTally]) -> list[str]:
+def _notes(cells: Cells, gold: Counts, counters: list[Counters], scores: list[ScoreTally]) -> list[str]:
     unsized = sum(n for key, n in cells if key.among == "all" and not key.name)
     tags, forced = len(counters), sum(each.total("forced") for each in counters)
     unscored = sum(tally.unscored_targets for tally in scores)
     unranked = any(tally.decisions and not tally.is_highest_best for tally in scores)
     notes = {
-        "No decision has a gold `target` or `wrong`, so ε is not measured.": not _counts(cells, "counted").n,
+        "No decision has a gold `target` or `wrong`, so ε is not measured.": not gold.n,
+        "Where the labels are on whole runs, ε is the share of runs that went wrong.": any(
+            basis_of([each]) == "whole" for each in counters
+        ),
         f"The overall figures and those by pool size pool {tags:,} tags. Where tags share queries,"
         " their intervals are too narrow.": tags > 1,
         f"{forced:,} picks were forced, and stay out of ε.": forced,

@@ -8,6 +8,7 @@ from pathlib import Path
 from random import Random
 from typing import Any, NamedTuple, Protocol, TypeVar
 
+from pickwatch.events.errors import UnavailableError
 from pickwatch.monitor.batch import Batch, Receipt
 from pickwatch.monitor.config import Rules
 from pickwatch.monitor.counts.changes import Changes, SavedCounters
@@ -15,6 +16,7 @@ from pickwatch.monitor.counts.deltas import Deltas
 from pickwatch.monitor.counts.registry import after_resets
 from pickwatch.monitor.pipeline.by_unit import series_key
 from pickwatch.monitor.pipeline.context import Context
+from pickwatch.monitor.pipeline.long_traces import LongTraces
 from pickwatch.monitor.pipeline.outcome import Outcome, Series
 from pickwatch.monitor.pipeline.records import StageInputs, UnitRecord
 from pickwatch.monitor.pipeline.routing import (
@@ -50,6 +52,10 @@ class Backend(Protocol):
     def ingest(self, batches: Sequence[Batch], now: float) -> list[Receipt]:
         """Store the batches, for good by the time that this returns."""
 
+    def catch_up(self, now: float) -> None:
+        """Count whatever was stored and put off, before the counts are read."""
+        return
+
     def promote(self, changes: Changes, now: float) -> None: ...
 
     def reset(self, emptied: list[Series], now: float) -> None: ...
@@ -74,9 +80,13 @@ class Engine(Backend):
         self.lock = threading.Lock()
         self.read_model = ReadModel(rules, self)
         self._clock = self._checkpointed = 0.0
+        self._is_behind = False
         self._refused = RefusedInput(RESEND_SECONDS)
         with self.store.opening():
-            self._pipeline = Pipeline(self.store, index_responses=index_responses)
+            self._long_traces = LongTraces(self.store)
+            self._pipeline = Pipeline(
+                self.store, index_responses=index_responses, long_traces=self._long_traces
+            )
             self._counters = self.store.table("tallies", SavedCounters)
             self._marks = self.store.table("marks", float)
             self.store.check_whole("tallies", "marks")
@@ -91,20 +101,31 @@ class Engine(Backend):
         receipts = [batch.receipt() for batch in batches]
         with self.lock:
             now = self._time_of_receipt(now)
-            horizon = max(now - self._rules.retention, self._forgotten_through)
             with self._refused.storing(batches), self._recording(now) as deltas:
                 for batch, receipt in zip(batches, receipts, strict=True):
-                    inputs, context = (
-                        StageInputs(),
-                        Context(now, horizon, self._registry, deltas, receipt, self._rules.pairs),
-                    )
-                    add_batch(inputs, batch, receipt, now, horizon)
-                    while inputs:
-                        inputs = self._pipeline.run(inputs, context, StageInputs())
+                    inputs, context = StageInputs(), self._context(now, deltas, receipt)
+                    add_batch(inputs, batch, receipt, now, context.horizon)
+                    self._long_traces.hold_back(inputs, context)
+                    self._run(inputs, context)
                     receipt.close(batch.reading)
         for receipt in receipts:
             self.read_model.count(receipt.counts)
         return receipts
+
+    def catch_up(self, now: float) -> None:
+        if not self._long_traces.has_waiting or self.store.damage:
+            return
+        receipt, inputs = Receipt(), StageInputs()
+        with self.lock:
+            try:
+                with self._recording(now := self._time_of_receipt(now)) as deltas:
+                    self._long_traces.release(inputs)
+                    self._run(inputs, self._context(now, deltas, receipt))
+            except UnavailableError:
+                self._is_behind = True  # so that `health` withholds the verdicts
+                return
+            self._long_traces.has_waiting = self._is_behind = False
+        self.read_model.count({key: n for key, n in receipt.counts.items() if key[0] != receipt.carrier})
 
     def promote(self, changes: Changes, now: float) -> None:
         with self.lock, self._recording(now) as deltas:
@@ -153,6 +174,7 @@ class Engine(Backend):
             if self._refused.has_stored_since:  # or the disk may be as full as it was
                 self._refused.lapse(now)
         if abs(now - self._checkpointed) >= CHECKPOINT_SECONDS:
+            self.catch_up(now)
             self._checkpoint(now)
         with self.lock:
             return self._expire(now)
@@ -160,11 +182,21 @@ class Engine(Backend):
     def health(self) -> Health:
         if self.store.damage:
             return Health(f"the state cannot be used: {self.store.advice()}", is_ready=False)
+        if self._is_behind:
+            return Health("the spans of a long trace are stored, but cannot be counted yet")
         return Health(self._refused.doubt)  # still ready, or the refused input could not come again
 
     def close(self) -> None:
         with self.lock:
             self.store.close()
+
+    def _context(self, now: float, deltas: Deltas, receipt: Receipt) -> Context:
+        horizon = max(now - self._rules.retention, self._forgotten_through)
+        return Context(now, horizon, self._registry, deltas, receipt, self._rules.pairs)
+
+    def _run(self, inputs: StageInputs, context: Context) -> None:
+        while inputs:
+            inputs = self._pipeline.run(inputs, context, StageInputs())
 
     def _time_of_receipt(self, now: float) -> float:
         """It does not go back, unless the clock was so far ahead that it must have been wrong."""

@@ -51,13 +51,15 @@ class LiveMonitor:
 
     def snapshot(self, *, include_idle: bool = True) -> Snapshot:
         lag = self._backend.health().lag
-        snapshot = self._read(partial(self._read_model.snapshot, self._clock(), include_idle=include_idle))
+        snapshot = self._read(
+            partial(self._read_model.snapshot, self._caught_up(), include_idle=include_idle)
+        )
         return replace(snapshot, kafka_lag=lag, series=list(map(self._shown, snapshot.series)))
 
     def verdict(self, tag: str, *, selector: str | None = None, baseline: str | None = None) -> SeriesStatus:
         """The status of a tag. With no selector named, that of its least favourable one."""
         return self._shown(
-            self._read(partial(self._read_model.verdict, tag, selector, baseline, self._clock()))
+            self._read(partial(self._read_model.verdict, tag, selector, baseline, self._caught_up()))
         )
 
     def hide_examples(self) -> None:
@@ -66,13 +68,13 @@ class LiveMonitor:
 
     def promote(self, tag: str, *, selector: str | None = None) -> list[Series]:
         """Make a tag the baseline, and return the series that became one."""
-        changes = self._read_model.promotion(tag, selector, self._clock())
+        changes = self._read_model.promotion(tag, selector, self._caught_up())
         self._backend.promote(changes, self._clock())
         return list(changes)
 
     def reset(self, tag: str, *, selector: str | None = None) -> list[Series]:
         """Forget what was received for a tag, and return the series that were emptied."""
-        emptied = self._read_model.to_reset(tag, selector, self._clock())
+        emptied = self._read_model.to_reset(tag, selector, self._caught_up())
         self._backend.reset(emptied, self._clock())
         return [series for series in emptied if series[0]]
 
@@ -95,7 +97,7 @@ class LiveMonitor:
         if n is not None:
             _check_size(n)
         with self._sampling:
-            now, model, rng = self._clock(), self._read_model, Random(seed)
+            now, model, rng = self._caught_up(), self._read_model, Random(seed)
             counts, horizon = model.counts(now), now - model.rules.retention
             lots = [] if n else next_sheet(model.results(tag, selector, now), unanswered=unanswered)
             drawn: list[Decision] = []
@@ -115,13 +117,13 @@ class LiveMonitor:
     ) -> list[Disagreement]:
         """The queries to answer first, of those on which a paired tag differs from its baseline."""
         _check_size(n)
-        return self._read_model.disagreements(tag, selector, baseline, self._clock())[:n]
+        return self._read_model.disagreements(tag, selector, baseline, self._caught_up())[:n]
 
     def export(self, tag: str | None = None, *, selector: str | None = None) -> Iterator[Decision | Label]:
         """The decisions within the retention with their merged labels, and the answers to queries."""
         if doubt := self._doubt():
             raise UnavailableError(f"an export could lack decisions: {doubt}")
-        now = self._clock()
+        now = self._caught_up()
         return Export(self._read_model.counts(now), tag, selector, now).lines(self._backend.records(tag))
 
     def unready(self) -> str | None:
@@ -134,6 +136,11 @@ class LiveMonitor:
         self._closing.set()
         self._upkeep.join()
         self._backend.close()
+
+    def _caught_up(self) -> float:
+        """The time, by which all that was stored has been counted."""
+        self._backend.catch_up(now := self._clock())
+        return now
 
     def _read(self, read: Callable[..., T]) -> T:
         """A read may be what finds the state damaged, and is then made again with that doubt."""

@@ -73,8 +73,8 @@ def join_trace(
     """Merge the update. Returns the decisions, their reports with their labels, and the other labels."""
     is_new = not (record.spans or record.events or record.labels)
     last_reset = 0.0 if is_new else context.last_reset(_tags(record))
-    for facts in update.facts:
-        _merge_facts(record, facts, context, last_reset)
+    if update.facts:
+        _merge_facts(record, update.facts, context, last_reset)
     if update.events:
         _merge_events(record, update.events, context, last_reset)
     if update.labels:
@@ -139,11 +139,14 @@ def _tags(record: TraceRecord) -> set[str | None]:
     return {UNTAGGED, *(span.origin.tag for span in record.spans), *stated, *sent}
 
 
-def _merge_facts(record: TraceRecord, facts: TraceFacts, context: Context, last_reset: float) -> None:
-    if len(record.parents) < MAX_LINKS:
-        record.parents.update(facts.parents)
+def _merge_facts(record: TraceRecord, parts: list[TraceFacts], context: Context, last_reset: float) -> None:
+    spans: list[SpanFact] = []
+    for facts in parts:
+        spans += facts.spans
+        if len(record.parents) < MAX_LINKS:
+            record.parents.update(facts.parents)
     known, carrier = {key_of(span): span for span in record.spans}, context.receipt.carrier
-    for span in facts.spans:
+    for span in spans:
         key = key_of(span)
         earlier = known.get(key)
         if earlier is not None and earlier.received > last_reset:

@@ -20,6 +20,7 @@ from pickwatch.monitor.pipeline.by_unit import (
     update_unit,
 )
 from pickwatch.monitor.pipeline.context import Context
+from pickwatch.monitor.pipeline.long_traces import LONG, LongTraces
 from pickwatch.monitor.pipeline.outcome import Outcome, Pick, ReportedDecision
 from pickwatch.monitor.pipeline.records import (
     DecisionRecord,
@@ -55,7 +56,10 @@ MAX_RECORD_BYTES = 8 * 2**20
 
 
 class Pipeline:
-    def __init__(self, store: Store, *, index_responses: object) -> None:
+    def __init__(
+        self, store: Store, *, index_responses: object, long_traces: LongTraces | None = None
+    ) -> None:
+        self._long_traces = long_traces
         self._index_responses = bool(index_responses)
         self._traces = store.large_table("traces", TraceRecord)
         self._lookalikes = store.large_table("lookalikes", int)
@@ -158,6 +162,8 @@ class Pipeline:
             found = update_trace(trace_id, record, update, context)
             if withdrawn != record.forwarded or self._index_responses:
                 passing.append((trace_id, withdrawn, found))
+            if self._long_traces is not None and len(record.parents) + len(record.spans) >= LONG:
+                self._long_traces.note(trace_id, len(record.parents), len(record.spans))
         refused = _save(self._traces, TraceRecord, records, updates, context)
         for trace_id, withdrawn, found in passing:
             if trace_id not in refused and withdrawn != records[trace_id].forwarded:

@@ -151,6 +151,11 @@ class OrderedTable(Table[T]):
         rows = self._db.execute(f"{self._rows} WHERE key BETWEEN ? AND ?", (prefix, prefix + b"\xff" * 64))
         return {key.removeprefix(prefix): record for key, record in self.decoded(rows).items()}
 
+    def delete(self, prefix: bytes) -> None:
+        self._db.execute(
+            f"DELETE FROM {self._name} WHERE key BETWEEN ? AND ?", (prefix, prefix + b"\xff" * 64)
+        )
+
 
 class LargeTable(Table[T]):
     """For millions of records under random keys."""

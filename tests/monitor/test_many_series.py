@@ -1,10 +1,12 @@
 """A client that makes up tags, beside one that does not."""
 
+from random import Random
+
 import pytest
 
 from pickwatch import Decision
 from support.rig import DAY, Rig
-from support.traffic import chat, run
+from support.traffic import chat, run, unlabelled
 
 
 @pytest.fixture
@@ -50,3 +52,12 @@ def test_stray_tags_are_forgotten_in_the_end_and_real_ones_are_not(full):
     assert len(full.snapshot().series) == 100
     full.wait(10 * DAY)
     assert [each.tag for each in full.snapshot().series] == ["v1", "v2"]
+
+
+def test_a_sample_of_a_canary_finds_its_records_in_small_parts():
+    rig, rng = Rig(), Random(0)
+    rig.send(unlabelled(run("v1", 5000, 0) + run("v2", 20, 0)))
+    parts = list(rig.engine._pipeline.sample("v2", 1.0, rng))
+    assert (sum(map(len, parts)), len(parts) >= 3) == (20, True)
+    tenth = sum(map(len, rig.engine._pipeline.sample("v1", 0.1, rng)))
+    assert 400 < tenth < 600

@@ -4,6 +4,8 @@ An agent with 40 tools, under OpenInference, calls an embedding router behind an
 DATA holds `tools.json` (descriptions by name) and `queries.csv.gz` (Query,Tool) of MetaTool's ToolE set.
 It needs openai, openinference-instrumentation-openai, onnxruntime, tokenizers<1 and huggingface-hub.
 
+A seed draws the tools and the queries. Trace ids set the order of the pairs, so the counts vary between runs.
+
 python benchmarks/shadow.py DATA [SEED...]
 """
 
@@ -95,11 +97,10 @@ def router() -> Iterator[str]:
         server.shutdown()
 
 
-def record(url: str, tools: list[dict], queries: list[dict], draw: random.Random) -> dict[str, dict]:
+def record(url: str, tools: list[dict], queries: list[dict]) -> dict[str, dict]:
     """Runs the agent beside a recording sidecar, and gives each query by its trace."""
     serving = Serving(grpc=_ANY_PORT, http=_ANY_PORT, metrics=_ANY_PORT, state="memory", record=Path("calls"))
     by_trace = {}
-    random.seed(draw.random())  # the SDK draws its ids from there, and they set the order of the pairs
     with Sidecar(serving, Rules(), Conventions()) as sidecar:
         provider = TracerProvider(resource=Resource({"service.name": "agent", "service.version": "v1"}))
         exporter = OTLPSpanExporter(f"http://{sidecar.http}/v1/traces", timeout=60)
@@ -181,7 +182,7 @@ def story(data: Path, seed: int, url: str) -> Iterator[str]:
     listed = [{"name": name, "description": text, "inputSchema": schema} for name, text in described[_TOOLS:]]
     Path("more.json").write_text(json.dumps({"jsonrpc": "2.0", "id": 1, "result": {"tools": listed}}))
 
-    by_trace = record(url, tools[:_TOOLS], queries[:_QUERIES], draw)
+    by_trace = record(url, tools[:_TOOLS], queries[:_QUERIES])
     Router.calls = 0
     result, labels = judge(url, by_trace)
     yield f"Seed {seed}: {result['decision']} after {labels} labels and {Router.calls:,} calls."
@@ -191,7 +192,7 @@ def story(data: Path, seed: int, url: str) -> Iterator[str]:
     if result["decision"] != "BLOCK":
         return
 
-    by_trace |= record(url, tools[:_TOOLS], queries[_QUERIES:][:_LATER_QUERIES], draw)
+    by_trace |= record(url, tools[:_TOOLS], queries[_QUERIES:][:_LATER_QUERIES])
     Router.calls = 0
     result, labels = repair(url, by_trace)
     yield f"  Repair: {result['decision']} after {labels} labels and {Router.calls:,} calls."

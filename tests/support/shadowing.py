@@ -100,12 +100,11 @@ def lines(path):
 
 
 def answer(folder, asked, target=lambda query: query.split()[0]):
-    """Answers every open disagreement, and says how many there were."""
-    command("sample", folder, "--out", "sheet.jsonl", "--force")
-    ids = [each["query_id"] for each in lines("sheet.jsonl")]
+    """Answers every disagreement."""
+    logs = zip(lines(f"{folder}/before.jsonl"), lines(f"{folder}/after.jsonl"), strict=True)
+    ids = [old["query_id"] for old, new in logs if old["chosen"] != new["chosen"] or new.get("deferred")]
     with Path(folder, "labels.jsonl").open("a") as file:
         file.writelines(json.dumps({"query_id": each, "target": target(asked[each])}) + "\n" for each in ids)
-    return len(ids)
 
 
 def completion(*names, finish="tool_calls", content=None):

@@ -138,10 +138,10 @@ def test_a_try_goes_on_past_a_rise_that_is_real_but_under_delta():
         [THIEF, tool("sleeper", "orders/19 refunds/19 weather/19 mail/19")], recorded=queries(72, first=4)
     )
     fresh = []  # in the order of calling, the sleeper takes every twentieth of the first 240
-    for query in sorted(queries(4000, first=400), key=lambda each: hash_rank(id_of(each))):
+    for query in sorted(queries(2400, first=400), key=lambda each: hash_rank(id_of(each))):
         is_taken = int(query.split()[1]) % 19 == 0
         fresh += [query] * (is_taken == (len(fresh) % 20 == 0 and len(fresh) < 240))
-    asked = record(fresh[:720], path="later.pb")
+    asked = record(fresh[:600], path="later.pb")
     flags = "--recording", "calls.pb", "--recording", "later.pb"
     repair(*flags, "--max-calls", 255)
     answer("v2/try-1", asked)

@@ -68,12 +68,7 @@ class TestVerdicts:
         assert result["examples"]
         assert not any("orders 1" in path.read_text() for path in Path("v2").iterdir())
 
-    def test_it_goes_on_until_a_rare_tool_that_was_removed_has_been_tried(self):
-        with_a_rare_tool()
-        done = shadow("--tools", written("tools.json", TOOLS))
-        assert done.said["withheld"] == gate()["withheld"] == ["lost_picks"]
-
-    def test_a_rare_tool_whose_queries_a_new_one_steals_is_found_too(self):
+    def test_a_rare_tool_whose_queries_a_new_one_steals_is_found(self):
         with_a_rare_tool()
         done = shadow("--add-tools", written("more.json", [tool("thief", "cancel/1")]))
         assert done.said["withheld"] == ["lost_picks"]

@@ -22,7 +22,7 @@ T = TypeVar("T")
 Family = dict[Any, Timeline]
 _EXAMPLES_KEPT = 8  # more than are shown, so that some are left after corrections
 _EARLY_DECISIONS = 10
-_MOST_DERIVED, _UNKNOWN = 16, object()
+_MOST_DERIVED, _UNKNOWN = 32, object()
 
 
 class Counters:
@@ -39,18 +39,25 @@ class Counters:
 
     def derived(self, work: Callable[..., T], *arguments: Hashable) -> T:
         """`work(self, *arguments)`, remembered. Most reads ask what the last did, and many ask a baseline."""
-        key = work, *arguments
+        return self.remembered((work, *arguments), lambda: work(self, *arguments))
+
+    def remembered(self, key: Hashable, work: Callable[[], T]) -> T:
         if (found := self._derived.get(key, _UNKNOWN)) is _UNKNOWN:
             if len(self._derived) >= _MOST_DERIVED:
                 self._derived = {}
-            found = self._derived[key] = work(self, *arguments)
+            found = self._derived[key] = work()
         return cast(T, found)
 
     def __getitem__(self, key: keys.Key) -> Timeline:
         return self._families.get(type(key), {}).get(key, EMPTY)
 
     def total(self, *names: str) -> int:
-        return sum(self[keys.Total(name)].total for name in names)
+        return sum([self._totals.get(name, 0) for name in names])
+
+    @cached_property
+    def _totals(self) -> dict[str, int]:
+        totals = self._families.get(keys.Total, {}).items()
+        return {key.what: line.total for key, line in totals if key == keys.Total(key.what)}
 
     @cached_property
     def selections(self) -> Timeline:

@@ -51,7 +51,7 @@ class Assessor:
         self._queries, self._answers = queries, answers
         self.baselines = cache(lambda selector: Baselines(counts.tags(selector), rules.baseline))
         self._lateness, self._gold_waits = cache(self._lateness_of), cache(self._has_late_gold)
-        self._refused = cache(self._refused_selectors)
+        self._refused, self._source = cache(self._refused_selectors), cache(self._source_of)
         self._selectors, self._earlier = cache(self._selectors_by_tag), cache(self._back_to_anchor)
 
     def series(self, only_tag: str | None = None) -> list[Series]:
@@ -141,7 +141,7 @@ class Assessor:
         return Question(
             rules,
             selector,
-            self._source(series, since=0),
+            self._source(series, 0),
             other,
             is_baseline=baseline == tag,
             selectors=self._selectors()[tag] or 1,
@@ -158,7 +158,7 @@ class Assessor:
         names = (key.name for key, _ in self._counts[ANY_SELECTOR, tag].family(keys.Refused))
         return tuple(sorted(each for each in names if not self._counts[each, tag].selections.total))
 
-    def _source(self, series: Series, since: float) -> Source:
+    def _source_of(self, series: Series, since: float) -> Source:
         counters, of_tag = self._counts[series], self._counts[ANY_SELECTOR, series[1]]
         unmatched = sum(
             timeline.between(since, self._now)

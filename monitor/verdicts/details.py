@@ -18,7 +18,7 @@ from pickwatch.monitor.counts import keys
 from pickwatch.monitor.counts.counters import Counters
 from pickwatch.monitor.verdicts.checks.causes import AGENT_SLICE, regressed_slices
 from pickwatch.monitor.verdicts.checks.runs import looping, moved, repeating
-from pickwatch.monitor.verdicts.evidence import EXAMPLES_SHOWN, Example, VerdictInput
+from pickwatch.monitor.verdicts.evidence import EXAMPLES_SHOWN, Basis, Example, VerdictInput
 from pickwatch.monitor.verdicts.status import Confusion, PoolSizeRate, RunFigures
 from pickwatch.monitor.verdicts.verdict import VerdictResult
 from pickwatch.monitor.verdicts.wording import percent, printable
@@ -38,7 +38,7 @@ def details_of(counters: Counters, result: VerdictResult, confusions: Sequence[C
         ),
         "tool_changes": given.tool_changes,
         "examples": _examples(counters, result, confusions),
-        "by_pool_size": _by_pool_size(counters, given),
+        "by_pool_size": counters.derived(_by_pool_size, given.basis, given.rules.alpha),
     }
 
 
@@ -111,17 +111,17 @@ def _linked(example: Example, template: str | None) -> Example:
     return replace(example, link=link_to(ids, template))
 
 
-def _by_pool_size(counters: Counters, given: VerdictInput) -> tuple[PoolSizeRate, ...]:
+def _by_pool_size(counters: Counters, basis: Basis, alpha: float) -> tuple[PoolSizeRate, ...]:
     """For the commonest sizes, where there are several."""
     sizes = defaultdict[int, Counts](Counts)
     for key, line in counters.family(keys.ByPoolSize):
-        stands = key.standing.first if given.basis == "first" else key.standing.drawn
+        stands = key.standing.first if basis == "first" else key.standing.drawn
         if key.among == "counted" and key.name and stands:
             sizes[int(key.name)] += Counts(line.total, line.total * bool(key.wrong))
     if len(sizes) < 2:
         return ()
     shown = sorted(nlargest(_MOST_SHOWN, sizes, key=lambda size: (sizes[size].n, size)))
-    rates = book_intervals(Books([sizes[size] for size in shown]), alpha=given.rules.alpha)
+    rates = book_intervals(Books([sizes[size] for size in shown]), alpha=alpha)
     return tuple(
         PoolSizeRate(size, sizes[size].n, rate.estimate, rate.lo, rate.hi)
         for size, rate in zip(shown, rates, strict=True)

@@ -36,9 +36,10 @@ def warnings_of(question: Question) -> dict[str, str]:
         "margin": ("close calls between the top two scores", lambda each: _margins(each, last_close)),
     }
     found = {
-        name: _rise(what, own, shares_of(own), alpha)
-        or (other and _excess(what, other.tag, shares_of(other.counters), shares_of(own), since, alpha))
+        name: _rise(what, own, shares, alpha)
+        or (other and _excess(what, other.tag, shares_of(other.counters), shares, since, alpha))
         for name, (what, shares_of) in signs.items()
+        if (shares := shares_of(own))
     }
     found["mix"] = own.derived(_mix_within, alpha) or (
         other and _shift(_picks(other.counters, since), _picks(own, since), alpha, f"Against {other.tag}, ")

@@ -118,7 +118,8 @@ def _nothing_counts(given: VerdictInput, baseline: Arm) -> str:
 
 
 def _nothing_to_compare(given: VerdictInput) -> str:
-    missing = "" if given.own.gold.n else f"{_no_labels(given.own)} "
+    needs_none = given.own.gold.n or (given.is_baseline and given.rules.pairs(given.selector))
+    missing = "" if needs_none else f"{_no_labels(given.own)} "
     if given.is_baseline:
         return f"This is the baseline. {missing}".strip()
     return f"{missing}No earlier tag can serve as a baseline: name one, or set a ceiling on ε."

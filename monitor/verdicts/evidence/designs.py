@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import Any, TypeVar
 
 from pickwatch.estimators.counts import Counts
@@ -12,6 +12,7 @@ from pickwatch.monitor.counts.buckets import Timeline
 from pickwatch.monitor.counts.counters import Counters
 from pickwatch.monitor.verdicts.evidence import ALWAYS, Basis, Design, TimeRange
 
+T = TypeVar("T")
 StandingKey = TypeVar(
     "StandingKey",
     keys.Counted,
@@ -38,7 +39,7 @@ def basis_of(tags: Sequence[Counters], *, whole_runs: bool = True) -> Basis:
     """Tags are compared on what the labels of each can show."""
     if whole_runs and any(map(_has_mostly_run_labels, tags)):
         return "whole"
-    return "first" if any(map(has_only_first_picks, tags)) else "drawn"
+    return "first" if any(each.derived(has_only_first_picks) for each in tags) else "drawn"
 
 
 def _has_mostly_run_labels(counters: Counters) -> bool:
@@ -72,6 +73,11 @@ def has_only_first_picks(counters: Counters) -> bool:
     return firsts.wrong > asked and is_rarer  # `sample` asks about any pick of a run
 
 
+def _extent(counters: Counters) -> tuple[float, float]:
+    lines = [counters.selections, *(line for _, line in counters.family(keys.Counted))]
+    return min(line.first() or 0 for line in lines), max(line.last() or 0 for line in lines)
+
+
 class Labels:
     """One tag's labels within a range of time, under the design that they follow."""
 
@@ -84,39 +90,51 @@ class Labels:
         complete_from: float = NEARLY_ALL,
     ) -> None:
         self.counters, self.times, self.basis = counters, times, basis
-        self.design: Design = "complete"
-        self.bias: str | None = None
+        first, last = counters.derived(_extent)
+        # Ranges that hold all its decisions are alike, however far they reach beyond.
+        since, until = times.since * (times.since >= first), times.until if times.until < last else math.inf
+        self._key = since, until, times.watermark, times.gold_waits, basis, complete_from
+        self._ends: dict[tuple[type, bool], float] = {}
+        self.design, self.bias, self.coverage, self.unlabelled = self.derived(Labels._design, complete_from)
+
+    def derived(self, work: Callable[..., T], *arguments: Hashable) -> T:
+        """`work(self, *arguments)`, remembered. It may read only the counters of decisions."""
+        return self.counters.remembered((work, self._key, *arguments), lambda: work(self, *arguments))
+
+    def _design(self, complete_from: float) -> tuple[Design, str | None, float, int]:
+        """The design, any bias, the share that is labelled, and how many are not."""
+        times = self.times
         cells = Counter[tuple[bool, bool | None]]()
         for key, line in self.family(keys.Counted):
             cells[key.standing.asked, key.wrong] += line.between(times.since, self.end(key))
         own, asked = (
             Counts(cells[each, False] + cells[each, True], cells[each, True]) for each in (False, True)
         )
-        self.coverage = (own.n + asked.n) / max(cells.total(), 1)
-        self.unlabelled = cells.total() - own.n - asked.n
+        coverage, unlabelled = (own.n + asked.n) / max(cells.total(), 1), cells.total() - own.n - asked.n
         n_asked = asked.n + cells[True, None]
-        if own.n + asked.n == cells.total() or (own.n > n_asked and self.coverage >= complete_from):
-            return
+        if not unlabelled or (own.n > n_asked and coverage >= complete_from):
+            return "complete", None, coverage, unlabelled
         bias = self._bias() if own.n > n_asked else None
         if n_asked and (own.n <= n_asked or bias or rates_differ(own, asked)):
-            self.design = "asked"
-        else:
-            self.design, self.bias = "sample", bias
+            return "asked", None, coverage, unlabelled
+        return "sample", bias, coverage, unlabelled
 
-    def family(self, kind: type[StandingKey]) -> Iterator[tuple[StandingKey, Timeline]]:
+    def family(self, kind: type[StandingKey]) -> list[tuple[StandingKey, Timeline]]:
         """The counters of the decisions that stand for their units."""
-        for key, line in self.counters.family(kind):
-            if getattr(key.standing, self.basis):
-                yield key, line
+        basis = self.basis
+        return [entry for entry in self.counters.family(kind) if getattr(entry[0].standing, basis)]
 
     def admits(self, standing: keys.Standing) -> bool:
         return standing.asked or self.design != "asked"
 
     def end(self, key: StandingKey) -> float:
         """The time up to which a counter is read. What was asked for counts at once, answered or not."""
-        waits = self.times.gold_waits and not key.standing.asked
-        until = self.counters.bucket_end(self.times.until, type(key))
-        return max(self.times.since, min(until, self.times.watermark if waits else math.inf))
+        if (end := self._ends.get(case := (type(key), key.standing.asked))) is None:
+            times = self.times
+            limit = times.watermark if times.gold_waits and not key.standing.asked else math.inf
+            until = self.counters.bucket_end(times.until, type(key))
+            end = self._ends[case] = max(times.since, min(until, limit))
+        return end
 
     def gold(self) -> Iterable[tuple[keys.Counted, Timeline]]:
         counted = self.family(keys.Counted)

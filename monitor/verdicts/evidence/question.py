@@ -72,6 +72,8 @@ class _Matched(NamedTuple):
     match: Match
 
     def gold(self, *, by_ids_only: bool = False) -> Subset:
+        if self.match.before is None and not by_ids_only:
+            return Subset(self.before.derived(gold_of), self.after.derived(gold_of))
         before = gold_of(self.before, self.match.before, by_ids_only=by_ids_only)
         return Subset(before, gold_of(self.after, self.match.after, by_ids_only=by_ids_only))
 
@@ -105,7 +107,7 @@ class Question(Struct, frozen=True, gc=False):
         """`matched` is for a paired selector."""
         source, rules, basis = self.candidate, self.rules, self.basis
         labels = Labels(source.counters, source.times, basis=basis)
-        picked = picked_by(source.counters) | picked_by((self.baseline or source).counters)
+        picked = source.counters.derived(picked_by) | (self.baseline or source).counters.derived(picked_by)
         own = self._arm(source, labels, picked)
         given = VerdictInput(
             rules=rules,
@@ -117,9 +119,11 @@ class Question(Struct, frozen=True, gc=False):
             is_baseline=self.is_baseline,
             basis=basis,
             selectors=self.selectors,
-            since_upgrade=Subset(Counts(), gold_of(labels, by_ids_only=True)) if _is_unlike(labels) else None,
+            since_upgrade=Subset(Counts(), gold_of(labels, by_ids_only=True))
+            if labels.derived(_is_unlike)
+            else None,
             # In a replay, time follows the order of the queries.
-            drift=None if rules.pairs(self.selector) else drift_in(labels, rules.alpha),
+            drift=None if rules.pairs(self.selector) else labels.derived(drift_in, rules.alpha),
             wrong_label_delay=self.wrong_label_delay,
             stale=self.stale,
             refused=self.refused,
@@ -135,7 +139,7 @@ class Question(Struct, frozen=True, gc=False):
 
     def _runs(self) -> tuple[Runs, Runs]:
         own, other = self.candidate, self.baseline
-        if not (has_runs(own.counters) or (other is not None and has_runs(other.counters))):
+        if not any(each.counters.derived(has_runs) for each in (own, other) if each):
             return _NO_RUNS
         if other is None:
             return Runs(), runs_of(Labels(own.counters, own.times, basis="whole"))
@@ -192,7 +196,9 @@ class Question(Struct, frozen=True, gc=False):
             shared_targets=None
             if self.rules.pairs(self.selector)
             else on_shared_targets(baseline, candidate),
-            since_upgrade=matched.gold(by_ids_only=True) if _is_unlike(before) or _is_unlike(after) else None,
+            since_upgrade=matched.gold(by_ids_only=True)
+            if before.derived(_is_unlike) or after.derived(_is_unlike)
+            else None,
             lost_picks=lost,
             lost_per_run={name: share * per_run(before, name) for name, share in lost.items()},
             since_drift=recent.gold() if recent and recent.match.by else None,
@@ -214,8 +220,9 @@ class Question(Struct, frozen=True, gc=False):
         return _Matched(before, after, (match_overlap if span else match_hours)(before, after, of_all=of_all))
 
     def _arm(self, source: Source, labels: Labels, picked: frozenset[str], weights: Weights = None) -> Arm:
-        arm = arm_of(source.tag, labels, weights, source.pickless)
-        return arm if self.rules.trusts(self.selector, "names") else with_names_checked(arm, labels, picked)
+        known = None if self.rules.trusts(self.selector, "names") else picked
+        fixed = None if weights is None else tuple(weights)
+        return labels.derived(_arm_of, source.tag, fixed, source.pickless, known)
 
     def _anchor(self, given: VerdictInput, baseline: Source, last_step: Subset) -> Anchor | None:
         earlier = list(self.earlier)
@@ -224,12 +231,17 @@ class Question(Struct, frozen=True, gc=False):
         if not earlier:
             return None
         tag, counters = earlier[-1]
-        gold = gold_of(Labels(counters, basis=given.basis))
+        gold = Labels(counters, basis=given.basis).derived(gold_of)
         if _rise(Subset(gold, given.own.gold)) <= self.rules.delta:
             return None  # and the steps, of which there may be hundreds, need not be read
         versions = [baseline, *(Source(*each) for each in earlier)]
         steps = [self._matched(old, new, given.basis).gold() for new, old in pairwise(versions)]
         return Anchor(tag, gold, sum(map(_rise, [last_step, *steps])))
+
+
+def _arm_of(labels: Labels, tag: str, weights: Weights, pickless: int, picked: frozenset[str] | None) -> Arm:
+    arm = arm_of(tag, labels, weights, pickless)
+    return arm if picked is None else with_names_checked(arm, labels, picked)
 
 
 def _rise(gold: Subset) -> float:

@@ -29,7 +29,7 @@ def picked_by(counters: Counters) -> frozenset[str]:
 
 def with_names_checked(arm: Arm, labels: Labels, picked: frozenset[str]) -> Arm:
     """Set aside the labels whose target is a slip, or fits several picks. `picked` is by either tag."""
-    own = picked_by(labels.counters)
+    own = labels.counters.derived(picked_by)
     suspect = {
         name: counts
         for name, counts in arm.targets.items()
@@ -111,7 +111,7 @@ def lost_picks(before: Labels, after: Labels) -> dict[str, float]:
     """The tools that have clearly lost a third of their picks, and the share that each has lost."""
     if before.counters.names is None or after.counters.names is None:
         return {}
-    old, new = _picks(before), _picks(after)
+    old, new = before.derived(_picks), after.derived(_picks)
     n_old, n_new, lost = old.total(), new.total(), {}
     for name, n in old.items() if n_new else ():
         expected = n * n_new / n_old

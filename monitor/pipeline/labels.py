@@ -58,7 +58,7 @@ _IN_AN_OUTCOME: Final = {
     name: getattr(_NO_DETAILS, name)
     for name in (
         *("also_chosen", "deferred", "shortlist", "trajectory", "pool_size", "forced", "unmatched"),
-        *("selector", "tag", "event_id", "query_id", "asked"),
+        *("selector", "tag", "event_id", "query_id", "asked", "tool_digests"),
         *Label.__struct_fields__[len(_NO_SUBJECT) :],
     )
 }
@@ -95,7 +95,9 @@ def pick_of(decision: Decision, received: float, threshold: int | None = None) -
         None,
         (),
         None,
-        _summary(decision) if decision.run_failed or decision.tool_error or decision.pickless else None,
+        _summary(decision)
+        if decision.run_failed or decision.tool_error or decision.pickless or decision.trajectory
+        else None,
         False,
         _slices(decision) if decision.slices or decision.agent else (),
         tuple(sorted(decision.tool_digests.items())) if decision.tool_digests else (),
@@ -106,7 +108,13 @@ def pick_of(decision: Decision, received: float, threshold: int | None = None) -
 
 
 def _summary(decision: Decision) -> Run:
-    return Run(failed=decision.run_failed, tool_error=decision.tool_error, is_pickless=decision.pickless)
+    repeats = decision.trajectory.repeats if decision.trajectory else 0
+    return Run(
+        repeats=repeats,
+        failed=decision.run_failed,
+        tool_error=decision.tool_error,
+        is_pickless=decision.pickless,
+    )
 
 
 def _slices(decision: Decision) -> tuple[str, ...]:
@@ -184,6 +192,7 @@ def with_details(pick: Pick, details: Decision | None) -> Decision:
         "forced": pick.forced,
         "unmatched": pick.unmatched,
         "trajectory": pick.trajectory,
+        "tool_digests": dict(pick.tool_digests) or None,
     }
     whole = replace(details or known, **own)
     return whole if pick.is_deferred else replace(whole, chosen=known.chosen)

@@ -25,6 +25,7 @@ INSTALLATION = 'namespace=~"$namespace", job=~"$job"'
 SERIES = INSTALLATION + ', selector="$selector", tag=~"$tag"'
 # The first bands span nearly everything, and would flatten the rest of the graph.
 WIDEST_BAND = 0.25
+_OPEN_TRACE = {"title": "Open the trace", "url": "${__value.raw}", "targetBlank": True}
 
 
 def by_tag(metric: str, *more: str) -> str:
@@ -238,8 +239,34 @@ def findings() -> list[Any]:
             target="Skill",
             chosen="Loses most to",
         ),
+        names("Slices that got worse", "By the attributes of --slice.", "slice_regressed", slice="Slice"),
+        names("Agents that got worse", "Where a run has several.", "agent_regressed", agent="Agent"),
+        listing(
+            "Tools that changed",
+            "Since the baseline, or within the tag, with the wrong picks that each has a part in.",
+            8,
+            f"sort_desc({by_tag('tool_changed', 'tool', 'change', 'within')})",
+            {
+                "tag": "Version",
+                "tool": "Tool",
+                "change": "Change",
+                "within": "Within",
+                "Value": "Wrong picks",
+            },
+        ).no_value("None"),
         names("Withheld verdicts", "What is wrong with the evidence.", "withheld", kind="Kind"),
         names("Early warnings", "Signs that need no gold label, and prove nothing.", "warning", sign="Sign"),
+        names(
+            "Traces to look at",
+            "One for each common wrong pick. A sidecar needs --link for the links.",
+            "example_info",
+            target="Needed",
+            chosen="Picked",
+            id="Trace",
+            link="Link",
+        )
+        .span(24)
+        .override_by_name("Link", [model.DynamicConfigValue("links", [_OPEN_TRACE])]),
     ]
 
 
@@ -257,6 +284,21 @@ def outcomes() -> list[Any]:
             pick_coverage="accepted",
             shortlist_recall="recall",
         ),
+        graph(
+            "How runs go",
+            "The share of runs with a wrong step, an error, a loop and so on.",
+            8,
+            "percentunit",
+            query(f"{by_tag('runs_ratio', 'sign')} > 0", "{{tag}} {{sign}}"),
+        ).no_value("Nothing to see"),
+        graph("Picks in a run", "On average.", 12, "short", query(by_tag("run_steps"), "{{tag}}")),
+        graph(
+            "ε by pool size",
+            "Where a version has picked from pools of several sizes.",
+            12,
+            "percentunit",
+            query(by_tag("pool_size_epsilon_ratio", "pool_size"), "{{tag}}, pool of {{pool_size}}"),
+        ).no_value("One size"),
     ]
 
 

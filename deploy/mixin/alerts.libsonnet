@@ -44,24 +44,36 @@
   local growth(outcomes) =
     'max by (%(installation)s) (sum without (outcome) (delta(pickwatch_labels{%(job)s, outcome=~"' + outcomes + '"}[1h])))',
 
-  local told = ['baseline', 'check', 'target', 'chosen'],
+  local told = ['baseline', 'check', 'target', 'chosen', 'slice', 'agent', 'tool', 'change', 'id', 'link'],
   // Template text that runs `body` on the result of a query about the alert's own series.
-  local lookUp(action, metric, body, more=[]) =
-    local own = [std.stripChars(each, ' ') for each in std.split(config.series, ',')] + more;
+  // `more` has further labels to match, each with the template text of its value.
+  local lookUp(action, metric, body, more={}) =
+    local own = { [label]: '$labels.' + label for label in std.split(std.strReplace(config.series, ' ', ''), ',') } + more;
     local used = [label for label in told if contains(body, '.Labels.' + label)];
     '{{ %s printf "max by (%s) (%s{%s})" %s | query | sortByLabel "%s" }}%s{{ end }}' % [
       action,
       std.join(', ', used),
       metric,
-      std.join(', ', [label + '=%%q' for label in own]),
-      std.join(' ', ['$labels.' + label for label in own]),
+      std.join(', ', [label + '=%%q' for label in std.objectFields(own)]),
+      std.join(' ', std.objectValues(own)),
       (used + ['tag'])[0],
       body,
     ],
-  local listed(metric, opening, item) =
-    lookUp('with', metric, opening + '{{ range $at, $_ := . }}{{ if $at }}, {{ end }}' + item + '{{ end }}.'),
+  local listed(metric, opening, item, more={}) =
+    lookUp('with', metric, opening + '{{ range $at, $_ := . }}{{ if $at }}, {{ end }}' + item + '{{ end }}.', more),
   local figure(metric, before, after) =
     lookUp('with', metric, before + '{{ . | first | value | humanizePercentage }}' + after),
+  local example(more) =
+    lookUp('with', 'pickwatch_example_info', '{{ with first . }} See {{ or .Labels.link .Labels.id }} for an example.{{ end }}', more),
+  local thief(opening, more) = lookUp(
+    'range',
+    'pickwatch_target_lost_to',
+    opening + ' loses most to {{ .Labels.chosen }}.' + example({ target: '.Labels.target', chosen: '.Labels.chosen' })
+    + '{{ else }}' + example(more),
+    more,
+  ),
+  local changedTools(more) =
+    listed('pickwatch_tool_changed', ' Tools that changed: ', '{{ .Labels.tool }} ({{ .Labels.change }})', more),
   local version = '{{ $labels.tag }} of {{ $labels.selector }}',
 
   prometheusAlerts+:: {
@@ -89,7 +101,10 @@
             + figure('pickwatch_epsilon_ratio', ' ε is ', '.')
             + lookUp('range', 'pickwatch_baseline_info', ' The baseline is {{ .Labels.baseline }}.')
             + lookUp('range', 'pickwatch_target_regressed', ' {{ .Labels.target }} got worse.')
-            + lookUp('range', 'pickwatch_target_lost_to', ' {{ .Labels.target }} loses most to {{ .Labels.chosen }}.'),
+            + thief(' {{ .Labels.target }}', {})
+            + listed('pickwatch_slice_regressed', ' It is worse for ', '{{ .Labels.slice }}')
+            + listed('pickwatch_agent_regressed', ' Agents that got worse: ', '{{ .Labels.agent }}')
+            + changedTools({}),
             held('pickwatch_verdict{%(job)s, pickwatch_verdict="block"}'),
           ),
           alert(
@@ -105,7 +120,8 @@
             'warning',
             config.verdictFor,
             'A version picks wrong more often than it used to.',
-            'ε has drifted up to {{ $value | humanizePercentage }} in ' + version + '.',
+            'ε has drifted up to {{ $value | humanizePercentage }} in ' + version + '.'
+            + changedTools({ within: '"tag"' }),
             lately('pickwatch_drift_epsilon_ratio') + 'and\n' + held('pickwatch_drift{%(job)s}'),
           ),
           alert(
@@ -115,8 +131,16 @@
             'One skill is missed more often than under the baseline.',
             '{{ $labels.target }} is missed more often by ' + version + '.'
             + figure('pickwatch_epsilon_ratio', ' ε over all skills is ', '.')
-            + lookUp('range', 'pickwatch_target_lost_to', ' It loses most to {{ .Labels.chosen }}.', ['target']),
+            + thief(' It', { target: '$labels.target' }),
             held('pickwatch_target_regressed{%(job)s}', ', target'),
+          ),
+          alert(
+            'PickwatchSliceRegressed',
+            'warning',
+            config.verdictFor,
+            'One slice of the traffic, or one agent, gets more wrong picks than under the baseline.',
+            version + ' is worse for {{ or $labels.slice $labels.agent }}.',
+            held('pickwatch_slice_regressed{%(job)s}', ', slice') + 'or\n' + held('pickwatch_agent_regressed{%(job)s}', ', agent'),
           ),
           alert(
             'PickwatchEarlyWarning',

@@ -9,5 +9,5 @@ receivers:
 inhibit_rules:
   # A blocked version needs one notification, not one more for each cause.
   - source_matchers: [alertname="PickwatchVersionBlocked"]
-    target_matchers: ['alertname=~"Pickwatch(SkillRegressed|EpsilonAboveCeiling)"']
+    target_matchers: ['alertname=~"Pickwatch(SkillRegressed|SliceRegressed|EpsilonAboveCeiling)"']
     equal: [namespace, job, selector, tag]

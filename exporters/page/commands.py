@@ -10,7 +10,8 @@ from pickwatch.monitor.verdicts import label_plan
 from pickwatch.monitor.verdicts.status import SeriesStatus
 
 _ANY_HOST = re.compile(r"(?<=://)(0\.0\.0\.0|\[::\])(?=:)")
-_MENDED_BY_LABELS = {"sample", "stale", "lost_picks", "targets", "drift", "upgrade"}
+_MENDED_BY_LABELS = {"sample", "stale", "lost_picks", "targets", "drift", "upgrade", "wrong_runs"}
+_WHOLE_RUNS = "`pickwatch sample --runs`"
 _TRIAL = '[{"selector": "trial", "tag": "v1", "chosen": "search", "target": "search"}]'
 
 
@@ -83,6 +84,8 @@ class Commands:
                 Step("If the sheet is lost, list its open rows again.", f"{draw} --unanswered {out}"),
                 send,
             ]
+        if _WHOLE_RUNS in status.reason:
+            return [Step("Draw a sheet of whole runs to label.", f"{draw} --runs {out}"), send]
         return [Step("Draw a sheet of decisions to label.", f"{draw} {out}"), send]
 
     def _write(self, path: str = "") -> str:
@@ -95,6 +98,8 @@ def _lacks_labels(status: SeriesStatus, baseline: SeriesStatus | None) -> bool:
     """Whether more gold labels would help, and a sheet could ask for some."""
     if status.decision is not Verdict.NEED_MORE_DATA or not status.selections or "doubt" in status.withheld:
         return False
+    if _WHOLE_RUNS in status.reason:
+        return True
     if status.unanswered or (status.baseline_labels_needed and baseline and _has_unlabelled(baseline)):
         return True
     is_wanted = status.labels_needed or _MENDED_BY_LABELS.intersection(status.withheld) or not status.labelled

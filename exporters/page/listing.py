@@ -44,6 +44,7 @@ class Row(NamedTuple):
     def matches(self, words: Sequence[str]) -> bool:
         status = self.status
         names = (status.tag, status.selector, self.verdict, self.standing, *status.regressed_targets)
+        names += (*status.regressed_slices, *status.regressed_agents, *(c.tool for c in status.tool_changes))
         text = " ".join((*names, *status.withheld, *status.warnings, *status.blocked_by)).casefold()
         return all(word in text for word in words)
 

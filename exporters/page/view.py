@@ -13,9 +13,10 @@ from pickwatch.estimators.counts import Verdict
 from pickwatch.exporters.history import Present, Trail
 from pickwatch.exporters.page.chart import Chart, chart
 from pickwatch.exporters.page.commands import Commands, Step
-from pickwatch.exporters.page.facts import blame, facts_of, in_short
+from pickwatch.exporters.page.facts import blame, examples_by_mistake, facts_of, hurt, in_short
 from pickwatch.exporters.page.listing import ROWS, Filter, Row, listing_of, rows_of
 from pickwatch.monitor.verdicts import wording
+from pickwatch.monitor.verdicts.checks.causes import sentence_on
 from pickwatch.monitor.verdicts.status import SeriesStatus
 
 CONTENT_SECURITY_POLICY = (
@@ -111,7 +112,10 @@ _templates.filters |= {
     "link": _link,
     "facts": lambda status: list(facts_of(status)),
     "blame": blame,
+    "hurt": hurt,
+    "examples": examples_by_mistake,
+    "on_tool": sentence_on,
     "in_short": in_short,
     # Text and code in turn.
-    "at_code": re.compile(r"`((?:pickwatch |--)[^`]*|[a-z_]+)`").split,
+    "at_code": re.compile(r"`([^`]+)`").split,
 }

@@ -19,6 +19,11 @@ tests:
       - { series: 'pickwatch_blocked_by{job="pickwatch", instance="a", selector="s", tag="v2", check="change"}', values: _x21 1x39 }
       - { series: 'pickwatch_blocked_by{job="pickwatch", instance="b", selector="s", tag="v2", check="change"}', values: _x21 1x39 }
       - { series: 'pickwatch_blocked_by{job="pickwatch", instance="a", selector="s", tag="v2", check="anchor"}', values: _x21 1x39 }
+      - { series: 'pickwatch_example_info{job="pickwatch", instance="a", selector="s", tag="v2", target="a_bystander", chosen="other", id="t0"}', values: _x21 1x39 }
+      - { series: 'pickwatch_example_info{job="pickwatch", instance="a", selector="s", tag="v2", target="refund", chosen="repay", id="t1", link="http://traces.example/t1"}', values: _x21 1x39 }
+      - { series: 'pickwatch_slice_regressed{job="pickwatch", instance="a", selector="s", tag="v2", slice="tier=gold"}', values: _x21 1x39 }
+      - { series: 'pickwatch_agent_regressed{job="pickwatch", instance="a", selector="s", tag="v2", agent="billing"}', values: _x21 1x39 }
+      - { series: 'pickwatch_tool_changed{job="pickwatch", instance="a", selector="s", tag="v2", tool="repay", change="added", within="release"}', values: _x21 1x39 }
     alert_rule_test:
       - { eval_time: 22m, alertname: PickwatchVersionBlocked }
       - eval_time: 26m
@@ -27,7 +32,7 @@ tests:
           - exp_labels: { severity: critical, job: pickwatch, selector: s, tag: v2 }
             exp_annotations:
               summary: A version that is taking traffic has the verdict BLOCK.
-              description: "v2 of s is blocked. The checks that block it: anchor, change. ε is 8%. The baseline is v1. refund got worse. refund loses most to repay."
+              description: "v2 of s is blocked. The checks that block it: anchor, change. ε is 8%. The baseline is v1. refund got worse. refund loses most to repay. See http://traces.example/t1 for an example. It is worse for tier=gold. Agents that got worse: billing. Tools that changed: repay (added)."
       - { eval_time: 22m, alertname: PickwatchSkillRegressed }
       - eval_time: 26m
         alertname: PickwatchSkillRegressed
@@ -35,7 +40,16 @@ tests:
           - exp_labels: { severity: warning, job: pickwatch, selector: s, tag: v2, target: refund }
             exp_annotations:
               summary: One skill is missed more often than under the baseline.
-              description: refund is missed more often by v2 of s. ε over all skills is 8%. It loses most to repay.
+              description: refund is missed more often by v2 of s. ε over all skills is 8%. It loses most to repay. See http://traces.example/t1 for an example.
+      - eval_time: 26m
+        alertname: PickwatchSliceRegressed
+        exp_alerts:
+          - exp_labels: { severity: warning, job: pickwatch, selector: s, tag: v2, slice: tier=gold }
+            exp_annotations:
+              summary: &hurt One slice of the traffic, or one agent, gets more wrong picks than under the baseline.
+              description: v2 of s is worse for tier=gold.
+          - exp_labels: { severity: warning, job: pickwatch, selector: s, tag: v2, agent: billing }
+            exp_annotations: { summary: *hurt, description: v2 of s is worse for billing. }
 
   - name: an early warning and a withheld verdict name their kind
     interval: 1m
@@ -114,6 +128,8 @@ tests:
       - *busy
       - { series: 'pickwatch_drift{job="pickwatch", instance="a", selector="s", tag="v2"}', values: 0x20 1x20 }
       - { series: 'pickwatch_drift_epsilon_ratio{job="pickwatch", instance="a", selector="s", tag="v2"}', values: _x21 0.12x20 }
+      - { series: 'pickwatch_tool_changed{job="pickwatch", instance="a", selector="s", tag="v2", tool="repay", change="added", within="tag"}', values: 7x41 }
+      - { series: 'pickwatch_tool_changed{job="pickwatch", instance="a", selector="s", tag="v2", tool="old", change="removed", within="release"}', values: 0x41 }
       - { series: 'pickwatch_forced_accuracy_ratio{job="pickwatch", instance="a", selector="s", tag="v2"}', values: 0.7x41 }
       - { series: 'pickwatch_diagnosis_info{job="pickwatch", instance="a", selector="s", tag="v2", diagnosis="MIS-SELECTION"}', values: 1x20 stale }
       - { series: 'pickwatch_diagnosis_info{job="pickwatch", instance="a", selector="s", tag="v2", diagnosis="FORGETTING + MIS-SELECTION"}', values: _x21 1x20 }
@@ -126,7 +142,7 @@ tests:
           - exp_labels: &warning-on-v2 { severity: warning, job: pickwatch, selector: s, tag: v2 }
             exp_annotations:
               summary: A version picks wrong more often than it used to.
-              description: ε has drifted up to 12% in v2 of s.
+              description: "ε has drifted up to 12% in v2 of s. Tools that changed: repay (added)."
       - eval_time: 30m
         alertname: PickwatchSkillsForgotten
         exp_alerts:

@@ -78,7 +78,7 @@ def webhook():
 
 @pytest.mark.peers
 def test_spans_reach_a_webhook_as_one_alert_for_two_replicas(start_sidecar, webhook, tmp_path):
-    replicas = [start_sidecar(baseline="v1") for _ in range(2)]
+    replicas = [start_sidecar(baseline="v1", link="http://traces.example/{trace_id}") for _ in range(2)]
     for replica in replicas:
         send_demo_spans(replica.http, 1500)
 
@@ -114,5 +114,6 @@ def test_spans_reach_a_webhook_as_one_alert_for_two_replicas(start_sidecar, webh
         "tag": "v3-lookalikes",
     }
     assert "The baseline is v1." in alert["annotations"]["description"]
-    assert "get_order loses most to lookup_order." in alert["annotations"]["description"]
+    link = r"get_order loses most to lookup_order\. See http://traces\.example/[0-9a-f]{32} for an example"
+    assert re.search(link, alert["annotations"]["description"])
     assert b"lookup_order" in http.request("GET", alert["annotations"]["page_url"]).data

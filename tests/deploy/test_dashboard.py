@@ -11,6 +11,8 @@ import pytest
 from msgspec.structs import replace
 
 from pickwatch import Monitor
+from pickwatch.monitor.verdicts.evidence import ToolChange
+from pickwatch.monitor.verdicts.status import PoolSizeRate, RunFigures
 from support.deployment import DEPLOY, output_of
 from support.servers import eventually, prometheus
 from support.traffic import Agent, chat, otlp, run
@@ -29,6 +31,11 @@ FURTHER = {
     "forced_accuracy": 0.95,
     "pick_coverage": 0.8,
     "shortlist_recall": 0.97,
+    "regressed_slices": ("tier=gold",),
+    "regressed_agents": ("billing",),
+    "tool_changes": (ToolChange("repay", "added"),),
+    "by_pool_size": (PoolSizeRate(8, 100, 0.05, 0.01, 0.1),),
+    "runs": RunFigures(**dict.fromkeys(RunFigures.__struct_fields__, 1)),
 }
 
 

@@ -17,7 +17,7 @@ from pickwatch.exporters.page.listing import ROWS
 from pickwatch.monitor.batch import Batch
 from support.rig import DAY, MINUTE, START
 from support.servers import ANY_PORT, Ports
-from support.traffic import Agent, gold, otlp, run, unlabelled
+from support.traffic import Agent, chat, gold, otlp, run, unlabelled
 
 
 def words(sidecar, path="/", **query):
@@ -180,6 +180,36 @@ def test_a_versions_page_has_each_selector_and_every_worse_skill(start_sidecar):
     assert "This version has 1 more selector" in page
     assert f"{tag} in other" in words(sidecar, "/version", tag=tag)
     assert "No decision has been seen" in words(sidecar, "/version", tag="unknown")
+
+
+def test_a_block_comes_with_its_causes_and_traces_that_only_a_trusted_reader_sees(start_sidecar):
+    sidecar = start_sidecar(baseline="v1", link="https://traces.example/{trace_id}")
+    for tag, eps, tools in (("v1", 0, ["search"]), ("v2", 0.6, ["search", "refund"])):
+        for tier, rate, pool_size in (("gold", eps, 8), ("free", 0, 16)):
+            known = {"slices": {"tier": tier}, "tool_digests": dict.fromkeys(tools, "0")}
+            decisions = run(tag, 200, rate, first=100 * pool_size, **known)
+            sidecar.monitor.extend(
+                replace(each, trace_id=f"{pool_size:x}{tag[1]}{at:x}".zfill(32), pool_size=pool_size)
+                for at, each in enumerate(decisions, 256)
+            )
+    link = f'href="{sidecar.monitor.verdict("v2").examples[0].link}"'.encode()
+    assert "loses most to refund (example) refund is new, and took 120 of search's" in headline(sidecar)
+    page = words(sidecar, "/version", tag="v2")
+    assert "Who is hurt tier=gold" in page
+    assert re.search(r"Interval 8 200 60.0% \S+ to \S+ 16 200 0.0%", page)
+    assert link in sidecar.get("/version", tag="v2").data
+    assert rows(sidecar, q="tier=gold") == [("block", "v2")]
+    sidecar.monitor.hide_examples()
+    assert b"traces.example" not in sidecar.get("/").data + sidecar.get("/version", tag="v2").data
+
+
+def test_how_runs_go_is_shown(sidecar):
+    for _ in range(3):
+        spans = Agent().trace(*[chat("search")] * 6)
+        sidecar.post("/v1/traces", otlp(spans), "application/x-protobuf")
+    page = words(sidecar, "/version", tag="v1")
+    assert re.search(r"Picks in a run, on average \d", page)
+    assert "Runs that repeat a call 100.0%" in page
 
 
 def test_a_baseline_over_the_ceiling_shows_as_blocked(start_sidecar):

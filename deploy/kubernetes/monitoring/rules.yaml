@@ -16,7 +16,7 @@ spec:
       record: "tag:pickwatch_selections:active"
     - alert: "PickwatchVersionBlocked"
       annotations:
-        description: "{{ $labels.tag }} of {{ $labels.selector }} is blocked.{{ with printf \"max by (check) (pickwatch_blocked_by{namespace=%q, job=%q, selector=%q, tag=%q})\" $labels.namespace $labels.job $labels.selector $labels.tag | query | sortByLabel \"check\" }} The checks that block it: {{ range $at, $_ := . }}{{ if $at }}, {{ end }}{{ .Labels.check }}{{ end }}.{{ end }}{{ with printf \"max by () (pickwatch_epsilon_ratio{namespace=%q, job=%q, selector=%q, tag=%q})\" $labels.namespace $labels.job $labels.selector $labels.tag | query | sortByLabel \"tag\" }} ε is {{ . | first | value | humanizePercentage }}.{{ end }}{{ range printf \"max by (baseline) (pickwatch_baseline_info{namespace=%q, job=%q, selector=%q, tag=%q})\" $labels.namespace $labels.job $labels.selector $labels.tag | query | sortByLabel \"baseline\" }} The baseline is {{ .Labels.baseline }}.{{ end }}{{ range printf \"max by (target) (pickwatch_target_regressed{namespace=%q, job=%q, selector=%q, tag=%q})\" $labels.namespace $labels.job $labels.selector $labels.tag | query | sortByLabel \"target\" }} {{ .Labels.target }} got worse.{{ end }}{{ range printf \"max by (target, chosen) (pickwatch_target_lost_to{namespace=%q, job=%q, selector=%q, tag=%q})\" $labels.namespace $labels.job $labels.selector $labels.tag | query | sortByLabel \"target\" }} {{ .Labels.target }} loses most to {{ .Labels.chosen }}.{{ end }}"
+        description: "{{ $labels.tag }} of {{ $labels.selector }} is blocked.{{ with printf \"max by (check) (pickwatch_blocked_by{job=%q, namespace=%q, selector=%q, tag=%q})\" $labels.job $labels.namespace $labels.selector $labels.tag | query | sortByLabel \"check\" }} The checks that block it: {{ range $at, $_ := . }}{{ if $at }}, {{ end }}{{ .Labels.check }}{{ end }}.{{ end }}{{ with printf \"max by () (pickwatch_epsilon_ratio{job=%q, namespace=%q, selector=%q, tag=%q})\" $labels.job $labels.namespace $labels.selector $labels.tag | query | sortByLabel \"tag\" }} ε is {{ . | first | value | humanizePercentage }}.{{ end }}{{ range printf \"max by (baseline) (pickwatch_baseline_info{job=%q, namespace=%q, selector=%q, tag=%q})\" $labels.job $labels.namespace $labels.selector $labels.tag | query | sortByLabel \"baseline\" }} The baseline is {{ .Labels.baseline }}.{{ end }}{{ range printf \"max by (target) (pickwatch_target_regressed{job=%q, namespace=%q, selector=%q, tag=%q})\" $labels.job $labels.namespace $labels.selector $labels.tag | query | sortByLabel \"target\" }} {{ .Labels.target }} got worse.{{ end }}{{ range printf \"max by (target, chosen, id, link) (pickwatch_target_lost_to{job=%q, namespace=%q, selector=%q, tag=%q})\" $labels.job $labels.namespace $labels.selector $labels.tag | query | sortByLabel \"target\" }} {{ .Labels.target }} loses most to {{ .Labels.chosen }}.{{ with printf \"max by (id, link) (pickwatch_example_info{chosen=%q, job=%q, namespace=%q, selector=%q, tag=%q, target=%q})\" .Labels.chosen $labels.job $labels.namespace $labels.selector $labels.tag .Labels.target | query | sortByLabel \"id\" }}{{ with first . }} See {{ or .Labels.link .Labels.id }} for an example.{{ end }}{{ end }}{{ else }}{{ with printf \"max by (id, link) (pickwatch_example_info{job=%q, namespace=%q, selector=%q, tag=%q})\" $labels.job $labels.namespace $labels.selector $labels.tag | query | sortByLabel \"id\" }}{{ with first . }} See {{ or .Labels.link .Labels.id }} for an example.{{ end }}{{ end }}{{ end }}{{ with printf \"max by (slice) (pickwatch_slice_regressed{job=%q, namespace=%q, selector=%q, tag=%q})\" $labels.job $labels.namespace $labels.selector $labels.tag | query | sortByLabel \"slice\" }} It is worse for {{ range $at, $_ := . }}{{ if $at }}, {{ end }}{{ .Labels.slice }}{{ end }}.{{ end }}{{ with printf \"max by (agent) (pickwatch_agent_regressed{job=%q, namespace=%q, selector=%q, tag=%q})\" $labels.job $labels.namespace $labels.selector $labels.tag | query | sortByLabel \"agent\" }} Agents that got worse: {{ range $at, $_ := . }}{{ if $at }}, {{ end }}{{ .Labels.agent }}{{ end }}.{{ end }}{{ with printf \"max by (tool, change) (pickwatch_tool_changed{job=%q, namespace=%q, selector=%q, tag=%q})\" $labels.job $labels.namespace $labels.selector $labels.tag | query | sortByLabel \"tool\" }} Tools that changed: {{ range $at, $_ := . }}{{ if $at }}, {{ end }}{{ .Labels.tool }} ({{ .Labels.change }}){{ end }}.{{ end }}"
         summary: "A version that is taking traffic has the verdict BLOCK."
       expr: |
         (
@@ -44,7 +44,7 @@ spec:
         severity: "critical"
     - alert: "PickwatchEpsilonDrifting"
       annotations:
-        description: "ε has drifted up to {{ $value | humanizePercentage }} in {{ $labels.tag }} of {{ $labels.selector }}."
+        description: "ε has drifted up to {{ $value | humanizePercentage }} in {{ $labels.tag }} of {{ $labels.selector }}.{{ with printf \"max by (tool, change) (pickwatch_tool_changed{job=%q, namespace=%q, selector=%q, tag=%q, within=%q})\" $labels.job $labels.namespace $labels.selector $labels.tag \"tag\" | query | sortByLabel \"tool\" }} Tools that changed: {{ range $at, $_ := . }}{{ if $at }}, {{ end }}{{ .Labels.tool }} ({{ .Labels.change }}){{ end }}.{{ end }}"
         summary: "A version picks wrong more often than it used to."
       expr: |
         max by (namespace, job, selector, tag) (last_over_time(pickwatch_drift_epsilon_ratio{job="pickwatch"}[10m]))
@@ -62,11 +62,35 @@ spec:
         severity: "warning"
     - alert: "PickwatchSkillRegressed"
       annotations:
-        description: "{{ $labels.target }} is missed more often by {{ $labels.tag }} of {{ $labels.selector }}.{{ with printf \"max by () (pickwatch_epsilon_ratio{namespace=%q, job=%q, selector=%q, tag=%q})\" $labels.namespace $labels.job $labels.selector $labels.tag | query | sortByLabel \"tag\" }} ε over all skills is {{ . | first | value | humanizePercentage }}.{{ end }}{{ range printf \"max by (chosen) (pickwatch_target_lost_to{namespace=%q, job=%q, selector=%q, tag=%q, target=%q})\" $labels.namespace $labels.job $labels.selector $labels.tag $labels.target | query | sortByLabel \"chosen\" }} It loses most to {{ .Labels.chosen }}.{{ end }}"
+        description: "{{ $labels.target }} is missed more often by {{ $labels.tag }} of {{ $labels.selector }}.{{ with printf \"max by () (pickwatch_epsilon_ratio{job=%q, namespace=%q, selector=%q, tag=%q})\" $labels.job $labels.namespace $labels.selector $labels.tag | query | sortByLabel \"tag\" }} ε over all skills is {{ . | first | value | humanizePercentage }}.{{ end }}{{ range printf \"max by (target, chosen, id, link) (pickwatch_target_lost_to{job=%q, namespace=%q, selector=%q, tag=%q, target=%q})\" $labels.job $labels.namespace $labels.selector $labels.tag $labels.target | query | sortByLabel \"target\" }} It loses most to {{ .Labels.chosen }}.{{ with printf \"max by (id, link) (pickwatch_example_info{chosen=%q, job=%q, namespace=%q, selector=%q, tag=%q, target=%q})\" .Labels.chosen $labels.job $labels.namespace $labels.selector $labels.tag .Labels.target | query | sortByLabel \"id\" }}{{ with first . }} See {{ or .Labels.link .Labels.id }} for an example.{{ end }}{{ end }}{{ else }}{{ with printf \"max by (id, link) (pickwatch_example_info{job=%q, namespace=%q, selector=%q, tag=%q, target=%q})\" $labels.job $labels.namespace $labels.selector $labels.tag $labels.target | query | sortByLabel \"id\" }}{{ with first . }} See {{ or .Labels.link .Labels.id }} for an example.{{ end }}{{ end }}{{ end }}"
         summary: "One skill is missed more often than under the baseline."
       expr: |
         (
           sum by (namespace, job, selector, tag, target) (sum_over_time(pickwatch_target_regressed{job="pickwatch"}[10m]))
+          / on (namespace, job) group_left ()
+          sum by (namespace, job) (count_over_time(pickwatch_ready{job="pickwatch"}[10m]))
+          > 0.25
+          and on (namespace, job, selector, tag) tag:pickwatch_selections:active
+        )
+      for: "2m"
+      keep_firing_for: "15m"
+      labels:
+        severity: "warning"
+    - alert: "PickwatchSliceRegressed"
+      annotations:
+        description: "{{ $labels.tag }} of {{ $labels.selector }} is worse for {{ or $labels.slice $labels.agent }}."
+        summary: "One slice of the traffic, or one agent, gets more wrong picks than under the baseline."
+      expr: |
+        (
+          sum by (namespace, job, selector, tag, slice) (sum_over_time(pickwatch_slice_regressed{job="pickwatch"}[10m]))
+          / on (namespace, job) group_left ()
+          sum by (namespace, job) (count_over_time(pickwatch_ready{job="pickwatch"}[10m]))
+          > 0.25
+          and on (namespace, job, selector, tag) tag:pickwatch_selections:active
+        )
+        or
+        (
+          sum by (namespace, job, selector, tag, agent) (sum_over_time(pickwatch_agent_regressed{job="pickwatch"}[10m]))
           / on (namespace, job) group_left ()
           sum by (namespace, job) (count_over_time(pickwatch_ready{job="pickwatch"}[10m]))
           > 0.25
@@ -140,7 +164,7 @@ spec:
         severity: "warning"
     - alert: "PickwatchJudgeDead"
       annotations:
-        description: "The judge of {{ $labels.tag }} of {{ $labels.selector }} flags {{ $value | humanizePercentage }} of wrong picks{{ with printf \"max by () (pickwatch_judge_false_block_ratio{namespace=%q, job=%q, selector=%q, tag=%q})\" $labels.namespace $labels.job $labels.selector $labels.tag | query | sortByLabel \"tag\" }} and {{ . | first | value | humanizePercentage }} of right ones{{ end }}."
+        description: "The judge of {{ $labels.tag }} of {{ $labels.selector }} flags {{ $value | humanizePercentage }} of wrong picks{{ with printf \"max by () (pickwatch_judge_false_block_ratio{job=%q, namespace=%q, selector=%q, tag=%q})\" $labels.job $labels.namespace $labels.selector $labels.tag | query | sortByLabel \"tag\" }} and {{ . | first | value | humanizePercentage }} of right ones{{ end }}."
         summary: "A judge flags wrong picks hardly more often than right ones."
       expr: |
         max by (namespace, job, selector, tag) (pickwatch_judge_recall_ratio{job="pickwatch"} unless on (job, instance) pickwatch_ready{job="pickwatch"} == 0)
@@ -165,7 +189,7 @@ spec:
         severity: "warning"
     - alert: "PickwatchVerdictStuck"
       annotations:
-        description: "{{ $labels.tag }} of {{ $labels.selector }} has had no verdict for 6h, with {{ $value | humanize }} labels counted.{{ with printf \"max by () (pickwatch_labels_needed{namespace=%q, job=%q, selector=%q, tag=%q})\" $labels.namespace $labels.job $labels.selector $labels.tag | query | sortByLabel \"tag\" }} It needs about {{ . | first | value | humanize }} more.{{ end }}{{ with printf \"max by () (pickwatch_baseline_labels_needed{namespace=%q, job=%q, selector=%q, tag=%q})\" $labels.namespace $labels.job $labels.selector $labels.tag | query | sortByLabel \"tag\" }} Its baseline needs about {{ . | first | value | humanize }} more.{{ end }}"
+        description: "{{ $labels.tag }} of {{ $labels.selector }} has had no verdict for 6h, with {{ $value | humanize }} labels counted.{{ with printf \"max by () (pickwatch_labels_needed{job=%q, namespace=%q, selector=%q, tag=%q})\" $labels.job $labels.namespace $labels.selector $labels.tag | query | sortByLabel \"tag\" }} It needs about {{ . | first | value | humanize }} more.{{ end }}{{ with printf \"max by () (pickwatch_baseline_labels_needed{job=%q, namespace=%q, selector=%q, tag=%q})\" $labels.job $labels.namespace $labels.selector $labels.tag | query | sortByLabel \"tag\" }} Its baseline needs about {{ . | first | value | humanize }} more.{{ end }}"
         summary: "A version has long had the verdict NEED MORE DATA."
       expr: |
         max by (namespace, job, selector, tag) (pickwatch_selections_counted{job="pickwatch"} unless on (job, instance) pickwatch_ready{job="pickwatch"} == 0)

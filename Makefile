@@ -107,13 +107,15 @@ build/peers/counting/otelcol: benchmarks/peers/builder.yaml
 	go run go.opentelemetry.io/collector/cmd/builder@v0.165.0 --config $<
 
 $(BIN)/pip:
+	@echo "Making a Python environment in $(VENV)."
 	$(PYTHON) -m venv $(VENV)
 
 # A strict editable install links each file, so it is redone when a folder gains or loses one.
 SOURCES := pyproject.toml constraints.txt $(shell find $(PACKAGES) -type d -not -name __pycache__)
 
 $(VENV)/runtime: $(SOURCES) | $(BIN)/pip
-	$(INSTALL) --editable .
+	@echo "Installing pickwatch and its libraries into $(VENV). The first time, that takes about a minute."
+	@$(INSTALL) --editable .
 	@touch $@
 
 $(VENV)/dev: $(SOURCES) | $(BIN)/pip

@@ -7,43 +7,57 @@ from functools import partial
 from pathlib import Path
 from typing import Annotated
 
-from cyclopts import App, CycloptsError, Parameter
+from cyclopts import App, CycloptsError, Group, Parameter
 from cyclopts.config import Dict, Env, Toml
 
 from pickwatch.events.errors import PickwatchError
 
 COMMANDS = {
-    "demo": "Watch a few answers block a version, and then a live rollout.",
-    "serve": "Run the sidecar.",
-    "status": "Show the verdicts of a running sidecar.",
-    "push": "Send logs of decisions or labels to a running sidecar.",
-    "sample": "Draw decisions at random into a worksheet, for gold labels.",
-    "export": "Write a running sidecar's decisions and labels to a file.",
-    "promote": "Make a tag the baseline.",
-    "reset": "Forget the decisions and labels of a tag.",
-    "shadow": "Try a candidate on recorded model calls, for a paired gate.",
-    "review": "Answer in a browser what a verdict still needs.",
-    "judge": "Ask a model whether recorded picks were right.",
-    "repair": "Fix the tools of a blocked shadow run, and confirm that on fresh queries.",
-    "replay": "Put queries to an agent, for a paired gate.",
-    "report": "Show ε in a log: overall, by tag and by pool size.",
-    "gate": "Say whether a new version may ship, from two logs or a sidecar.",
-    "diagnose": "Tell mis-selection from forgetting.",
-    "ppi": "Estimate ε from a few gold labels and a judge's scores.",
-    "formulate": "Measure which way of asking a judge works.",
-    "calibrate": "Fit a confidence model, which is a judge that costs nothing.",
-    "plan": "Work out how many labels a gate needs.",
-    "budget": "Work out a safe number of candidates, or size of library.",
-    "audit": "Measure whether more samples exploit a verifier.",
-    "tune": "Repair a selector from its scores, judged on held-out decisions.",
-    "probes": "List the queries to run next with their target forced.",
-    "run-probes": "Run those queries against an agent, and record forced_ok.",
-    "simulate": "Write a synthetic log to try these commands on.",
-    "safety": "Say whether an archive of learned rules is safe to seed from.",
-    "exam": "Stamp a learned rule from the gate's verdict.",
-    "targets": "Build, validate and train on targets for a selector of state.",
-    "pull": "Read decisions and labels out of Langfuse or Phoenix.",
-    "convert": "Print the decisions in OTLP trace and log files, as JSONL.",
+    "Start here": {
+        "demo": "Watch a few answers block a version, and then a live rollout.",
+        "serve": "Run the sidecar, which takes your agent's spans.",
+        "shadow": "Try a new version on recorded model calls, before you release it.",
+    },
+    "Get a verdict": {
+        "review": "Answer in a browser what a verdict still needs.",
+        "gate": "Say whether a new version may ship, from logs or from a sidecar.",
+        "replay": "Put your own queries to an agent, and log its picks for `gate`.",
+        "sample": "Write the decisions that need a label to a worksheet.",
+        "plan": "Work out how many labels a verdict will take.",
+    },
+    "Find the cause, and fix it": {
+        "repair": "Fix the tools of a blocked version, and confirm that on fresh queries.",
+        "report": "Show the error rate in a log, by tag and by the number of tools.",
+        "diagnose": "Say whether the selector picks wrong, or the skills have broken.",
+        "probes": "List the queries to run with the right pick forced.",
+        "run-probes": "Run those queries against an agent, and record whether they succeed.",
+        "tune": "Repair a selector from its scores, and test that on other decisions.",
+    },
+    "Operate a sidecar": {
+        "status": "Show its verdicts.",
+        "push": "Send it logs of decisions or labels.",
+        "export": "Write its decisions and labels to a file.",
+        "promote": "Make a tag the baseline.",
+        "reset": "Forget the decisions and labels of a tag.",
+    },
+    "Bring in data": {
+        "convert": "Print the decisions in files of traces, as JSONL.",
+        "pull": "Read decisions and labels out of Langfuse or Phoenix.",
+        "simulate": "Write a synthetic log to try these commands on.",
+    },
+    "Work with a judge": {
+        "judge": "Ask a model whether recorded picks were right.",
+        "formulate": "Measure which way of asking a judge works best.",
+        "calibrate": "Fit a confidence model, which is a judge that costs nothing to run.",
+        "ppi": "Estimate the error rate from a few gold labels and a judge's scores.",
+    },
+    "Check what an agent learns": {
+        "safety": "Say whether an archive of learned rules is safe to seed from.",
+        "exam": "Pass or fail a learned rule by the gate's verdict.",
+        "targets": "Train a selector of memory and state, and check it.",
+        "budget": "Work out a safe number of candidates, or size of library.",
+        "audit": "Measure whether drawing more samples exploits a verifier.",
+    },
 }
 # The others name the tag that they act on, which a stray variable must never supply.
 CONFIGURABLE = ("serve", "pull", "convert")
@@ -58,6 +72,7 @@ SHARED_SETTINGS = {
 }
 # A usage error exits with 1, since 2 means BLOCK, except in these.
 FINDINGS_EXIT_1 = frozenset(("formulate", "safety"))
+_GENERAL = Group("General", sort_key=len(COMMANDS))
 RUN_AN_AGENT = frozenset(("repair", "replay", "run-probes", "shadow", "targets"))
 
 
@@ -73,21 +88,26 @@ def _version() -> str:
 app = App(
     name="pickwatch",
     version=_version,
+    group_commands=_GENERAL,
     help_format="plaintext",  # Markdown would double the time of --help
     default_parameter=Parameter(negative=()),
     help="Measure how often an agent's selector picks wrong, and gate rollouts on it.",
 )
-for order, (name, summary) in enumerate(COMMANDS.items()):
-    function = name.replace("-", "_")
-    shown = None if [name] == sys.argv[1:2] else summary  # a summary would hide the command's own example
-    app.command(f"pickwatch.commands.{function}:{function}", name=name, help=shown, sort_key=order)
+for place, (job, commands) in enumerate(COMMANDS.items()):
+    group = Group(job, sort_key=place)
+    for order, (name, summary) in enumerate(commands.items()):
+        function = name.replace("-", "_")
+        shown = None if [name] == sys.argv[1:2] else summary  # a summary would hide the command's own example
+        path = f"pickwatch.commands.{function}:{function}"
+        app.command(path, name=name, help=shown, group=group, sort_key=order)
 
 
 @app.meta.default
 def _run(
     *tokens: Annotated[str, Parameter(show=False, allow_leading_hyphen=True)],
     config: Annotated[
-        Path | None, Parameter(env_var="PICKWATCH_CONFIG", help="The sidecar's TOML file of settings.")
+        Path | None,
+        Parameter(env_var="PICKWATCH_CONFIG", group=_GENERAL, help="The sidecar's TOML file of settings."),
     ] = None,
 ) -> None:
     command = tokens[0] if tokens else None

@@ -10,8 +10,6 @@ from typing import Any, Self, TypeVar
 
 import grpc
 
-from pickwatch.collector.content.folder import Recording
-from pickwatch.collector.content.recorder import Recorder
 from pickwatch.collector.conventions import Conventions
 from pickwatch.collector.otlp.reader import SpanReader
 from pickwatch.collector.receivers.auth import Guard
@@ -20,10 +18,8 @@ from pickwatch.collector.receivers.http import HttpReceiver
 from pickwatch.collector.receivers.intake import Intake
 from pickwatch.collector.receivers.listener import Listener
 from pickwatch.collector.receivers.otlp_service import OtlpService
-from pickwatch.collector.receivers.recording import RecordingReader
 from pickwatch.events.errors import BadInputError, PickwatchError
 from pickwatch.exporters.event_file import EventFile
-from pickwatch.exporters.forwarding.forwarder import Forwarder
 from pickwatch.exporters.page.commands import WritePort
 from pickwatch.exporters.prometheus.archive import ArchiveCollector
 from pickwatch.live import Monitor
@@ -34,7 +30,6 @@ from pickwatch.monitor.kafka.settings import Kafka
 from pickwatch.monitor.transport.connections import Connections, files_for_each_port
 from pickwatch.monitor.transport.loops import new_event_loop
 from pickwatch.settings import Serving, join_address, split_address, state_directory
-from pickwatch.workbench.safety.report import safety_report
 
 T = TypeVar("T")
 _DRAIN_SECONDS = 10
@@ -59,6 +54,8 @@ class Sidecar:
             self._loop = enter(_event_loop())
             count, forward, on_stored = self.monitor.count, None, None
             if serving.forward:
+                from pickwatch.exporters.forwarding.forwarder import Forwarder
+
                 forwarder = Forwarder(serving.forward, serving.headers_to_forward(), count)
                 forward = enter(closing(forwarder)).offer
             if serving.events_out:
@@ -146,6 +143,10 @@ def _reader(serving: Serving, conventions: Conventions) -> Iterator[SpanReader]:
     if serving.record is None:
         yield SpanReader(conventions, scores=scores)
         return
+    from pickwatch.collector.content.folder import Recording
+    from pickwatch.collector.content.recorder import Recorder
+    from pickwatch.collector.receivers.recording import RecordingReader
+
     recording = Recording(serving.record, serving.record_mb, serving.record_age)
     with closing(Recorder(recording, conventions)) as recorder:
         yield RecordingReader(recorder, conventions, scores=scores)
@@ -154,6 +155,8 @@ def _reader(serving: Serving, conventions: Conventions) -> Iterator[SpanReader]:
 def _archive_gauges(serving: Serving) -> ArchiveCollector:
     if serving.archive is None:
         return ArchiveCollector(None)
+    from pickwatch.workbench.safety.report import safety_report
+
     assess = partial(
         safety_report,
         serving.archive,

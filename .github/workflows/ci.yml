@@ -37,6 +37,22 @@ jobs:
           python-version: ${{ matrix.python }}
       - run: make test test-compiled
 
+  # Compiled wheels, so that users need no compiler.
+  wheels:
+    strategy:
+      fail-fast: false
+      matrix:
+        os: [ubuntu-latest, ubuntu-24.04-arm, macos-latest]
+    runs-on: ${{ matrix.os }}
+    timeout-minutes: 40
+    steps:
+      - uses: actions/checkout@v5
+      - uses: pypa/cibuildwheel@v3.2.1
+      - uses: actions/upload-artifact@v4
+        with:
+          name: wheels-${{ matrix.os }}
+          path: wheelhouse/*.whl
+
   image:
     runs-on: ubuntu-latest
     timeout-minutes: 15

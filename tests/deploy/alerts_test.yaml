@@ -22,7 +22,9 @@ tests:
       - { series: 'pickwatch_example_info{job="pickwatch", instance="a", selector="s", tag="v2", target="a_bystander", chosen="other", id="t0"}', values: _x21 1x39 }
       - { series: 'pickwatch_example_info{job="pickwatch", instance="a", selector="s", tag="v2", target="refund", chosen="repay", id="t1", link="http://traces.example/t1"}', values: _x21 1x39 }
       - { series: 'pickwatch_slice_regressed{job="pickwatch", instance="a", selector="s", tag="v2", slice="tier=gold"}', values: _x21 1x39 }
+      - { series: 'pickwatch_slice_regressed{job="pickwatch", instance="b", selector="s", tag="v2", slice="tier=gold"}', values: _x21 1x39 }
       - { series: 'pickwatch_agent_regressed{job="pickwatch", instance="a", selector="s", tag="v2", agent="billing"}', values: _x21 1x39 }
+      - { series: 'pickwatch_agent_regressed{job="pickwatch", instance="b", selector="s", tag="v2", agent="billing"}', values: _x21 1x39 }
       - { series: 'pickwatch_tool_changed{job="pickwatch", instance="a", selector="s", tag="v2", tool="repay", change="added", within="release"}', values: _x21 1x39 }
     alert_rule_test:
       - { eval_time: 22m, alertname: PickwatchVersionBlocked }

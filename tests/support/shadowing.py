@@ -50,6 +50,10 @@ def trace_of(query):
     return blake2b(query.encode(), digest_size=16).digest()
 
 
+def id_of(query):
+    return f"{trace_of(query).hex()}:{1:016x}"
+
+
 def record(queries, tools=TOOLS, path="calls.pb", hidden=()):
     """A trace file with a call for each query. Gives the queries by their ids."""
     spans = []
@@ -65,7 +69,7 @@ def record(queries, tools=TOOLS, path="calls.pb", hidden=()):
     resource = {"service.name": "shop", "service.version": "v1"}
     Path(path).write_bytes(invented.request(*spans, resource=resource).SerializeToString())
     called.clear()
-    return {f"{trace_of(query).hex()}:{1:016x}": query for query in queries}
+    return {id_of(query): query for query in queries}
 
 
 def queries(n, first=0):
@@ -96,12 +100,11 @@ def lines(path):
 
 
 def answer(folder, asked, target=lambda query: query.split()[0]):
-    """Answers every open disagreement, and says how many there were."""
-    command("sample", folder, "--out", "sheet.jsonl", "--force")
-    ids = [each["query_id"] for each in lines("sheet.jsonl")]
+    """Answers every disagreement."""
+    logs = zip(lines(f"{folder}/before.jsonl"), lines(f"{folder}/after.jsonl"), strict=True)
+    ids = [old["query_id"] for old, new in logs if old["chosen"] != new["chosen"] or new.get("deferred")]
     with Path(folder, "labels.jsonl").open("a") as file:
         file.writelines(json.dumps({"query_id": each, "target": target(asked[each])}) + "\n" for each in ids)
-    return len(ids)
 
 
 def completion(*names, finish="tool_calls", content=None):

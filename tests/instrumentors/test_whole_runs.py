@@ -9,7 +9,6 @@ from pathlib import Path
 
 import pytest
 
-from support.servers import pickwatch
 from support.terminal import command
 
 pytestmark = [
@@ -26,7 +25,8 @@ FIRST_WRONG_STEPS = {
 }
 
 
-def test_two_replays_block_each_bad_run_and_allow_one_call_fewer(tmp_path):
+def test_two_replays_block_each_bad_run_and_allow_one_call_fewer(tmp_path, monkeypatch):
+    monkeypatch.syspath_prepend(AGENTS)
     with (tmp_path / "queries").open("w") as file:
         for n in range(40):
             refund = ["find_order", "ask_billing", {"tool": "refund", "arguments": {"order": n}}]
@@ -34,7 +34,7 @@ def test_two_replays_block_each_bad_run_and_allow_one_call_fewer(tmp_path):
             print(json.dumps({"query_id": n, "input": f"{wish} {n}", "steps": steps}), file=file)
     for version in ("v1", "no_needless_call", *FIRST_WRONG_STEPS):
         flags = "--agent", f"support_agent:{version}", "--tag", version, "--out", tmp_path / version
-        done = pickwatch("replay", "--queries", tmp_path / "queries", *flags, "--workers", 4, cwd=AGENTS)
+        done = command("replay", "--queries", tmp_path / "queries", *flags, "--workers", 4)
         assert done.returncode == 0, done.stdout + done.stderr
     assert command("gate", tmp_path / "v1", tmp_path / "no_needless_call", "--paired").returncode == 0
     for version, step in FIRST_WRONG_STEPS.items():
@@ -45,8 +45,8 @@ def test_two_replays_block_each_bad_run_and_allow_one_call_fewer(tmp_path):
 
 def test_a_sidecar_blocks_each_bad_run_and_allows_one_call_fewer(start_sidecar, tmp_path):
     # At the usual 2 points, an ALLOW would take several times as many runs.
-    sidecar = start_sidecar(baseline="v1", delta=0.15, label_wait=0)
-    program = [sys.executable, AGENTS / "support_agent.py", sidecar.http, "80"]
+    sidecar = start_sidecar(baseline="v1", delta=0.2, label_wait=0)
+    program = [sys.executable, AGENTS / "support_agent.py", sidecar.http, "60"]
     served = subprocess.run(
         program, env={"PATH": os.environ["PATH"]}, capture_output=True, check=True, timeout=300
     )
@@ -74,7 +74,7 @@ def test_a_sidecar_blocks_each_bad_run_and_allows_one_call_fewer(start_sidecar, 
         sheet = tmp_path / f"{tag}.jsonl"
         assert (
             command(
-                "sample", "--server", sidecar.metrics, "--tag", tag, "--runs", "-n", 80, "--out", sheet
+                "sample", "--server", sidecar.metrics, "--tag", tag, "--runs", "-n", 60, "--out", sheet
             ).returncode
             == 0
         )

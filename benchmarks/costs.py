@@ -13,7 +13,7 @@ from statistics import median, quantiles
 
 import subjects
 from driving import post, seconds
-from ingest import VerdictInput, sender
+from ingest import Case, sender
 from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 from opentelemetry.sdk.trace import ReadableSpan, SpanProcessor
@@ -83,7 +83,7 @@ def start_up() -> None:
 def delay() -> None:
     """From a label's acknowledgement to the gauge, while spans keep the sidecar busy half of the time."""
     bodies, delays = workload("A", 300_000).requests, []
-    with subjects.pickwatch() as server, sender(server, VerdictInput("A")) as send:
+    with subjects.pickwatch() as server, sender(server, Case("A")) as send:
 
         def load() -> None:
             for body in bodies:

@@ -17,7 +17,7 @@ from typing import NamedTuple
 
 import subjects
 from driving import post, seconds
-from ingest import VerdictInput, sender
+from ingest import Case, sender
 from prometheus_client.openmetrics.parser import text_string_to_metric_families
 from subjects import Server
 from workloads import workload
@@ -110,7 +110,7 @@ def costs(server: Server, traffic: Traffic, runs: int) -> None:
 def latencies(server: Server, traffic: Traffic) -> None:
     """Requests of ten spans, one every 5 ms. Only those that overlap a scrape count as during one."""
     bodies = iter(workload("A", 60_000, spans_per_request=10).requests)
-    with sender(server, VerdictInput("A", 10)) as send:
+    with sender(server, Case("A", 10)) as send:
 
         def row(name: str, meanwhile: Callable[[], object], share: float) -> None:
             writes, reads = [], []

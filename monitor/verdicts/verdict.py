@@ -38,6 +38,7 @@ PLAIN_CHECKS: tuple[Check, ...] = (
     invariants.invariants,
     results.forced_accuracy,
     runs.outcomes,
+    runs.loops,
     deferrals.coverage,
 )
 # These do, and say nothing if the labels are no random sample.
@@ -64,7 +65,6 @@ GUARDS: tuple[Check, ...] = (
     disagreements.lost_tools,
     disagreements.no_picks,
     runs.shape,
-    runs.loops,
     runs.tool_errors,
     deferrals.blind_deferrals,
     guards.never_wrong,

@@ -10,6 +10,7 @@ from pickwatch.events.names import respelt
 # Far above any tool name or document path, and small enough that names cannot fill memory or /metrics.
 MAX_NAME_LENGTH = 2048
 MAX_PICKLESS_RUNS = 1_000  # on one line
+TOGETHER = " + "  # between parallel calls that are all needed
 MAX_SLICES = 10  # of one decision
 UNTAGGED = "untagged"
 DEFAULT_SELECTOR = "default"
@@ -186,12 +187,16 @@ def misses(picks: tuple[str, ...], target: Target) -> bool:
     """Whether any pick is outside the target, or nothing was picked when something should have been.
 
     A deferral misses nothing, and a shortlist only if it holds none of the target.
+    It takes both calls to meet the name `a + b`.
     """
     names = acceptable(target)
     if picks:
         if picks[0] == SHORTLIST:
             return {*picks}.isdisjoint(names) and misses((), names)
-        return picks[0] != DEFERRED and bool({*picks}.difference(names))
+        is_outside = picks[0] != DEFERRED and bool({*picks}.difference(names))
+        return is_outside and not (
+            len(picks) > 1 and any({*picks} == {*each.split(TOGETHER)} for each in names)
+        )
     return bool(names) and NO_PICK_WORDS.isdisjoint(map(str.lower, names))
 
 

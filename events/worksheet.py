@@ -22,7 +22,7 @@ from msgspec import Struct
 from pickwatch.events.errors import BadInputError
 from pickwatch.events.identity import span_of
 from pickwatch.events.links import LINK_FIELDS, link_to
-from pickwatch.events.model import Decision, Disagreement, Name, SpanId, TraceId, target_name
+from pickwatch.events.model import TOGETHER, Decision, Disagreement, Name, SpanId, TraceId, target_name
 
 KEY, CORRECT, TARGET = "pickwatch_key", "correct", "target"
 NOTHING = target_name(())
@@ -116,8 +116,8 @@ def _pair_row(number: int, each: Disagreement, link: str | None) -> dict[str, An
     return {
         "row": number,
         "query_id": each.query_id,
-        "before": _joined(each.before),
-        "after": _joined(each.after),
+        "before": TOGETHER.join(each.before) or NOTHING,
+        "after": TOGETHER.join(each.after) or NOTHING,
         TARGET: None,
         "link": link_to(Decision(None, event_id=each.event_id, trace_id=trace_id, span_id=span_id), link),
         "selector": each.selector,

@@ -129,7 +129,8 @@ def _of_decisions(drawn: list[Decision], n: int | None) -> _Sheet:
 def _of_disagreements(listed: list[Disagreement], then: str) -> _Sheet:
     advice = (
         f"Listed {len(listed):,} disagreements. From the top, put the right name in `target`: `a | b` if"
-        f" either will do, or {worksheet.NOTHING}. After every ten or so, {then}, until there is a verdict."
+        f" either will do, `a + b` if both calls are needed, or {worksheet.NOTHING}."
+        f" After every ten or so, {then}, until there is a verdict."
     )
     return listed, advice if listed else "No disagreement is open."
 

@@ -9,6 +9,7 @@ from pickwatch import Decision, gate
 from pickwatch.events.errors import BadInputError
 from pickwatch.events.identity import hash_rank
 from pickwatch.events.model import Label
+from pickwatch.events.parsing import label_from
 from pickwatch.workbench.analysis.gate import disagreements
 from pickwatch.workbench.logs import Log
 from support.rig import DAY, HOUR, Rig
@@ -347,3 +348,11 @@ class TestSeveralSteps:
         assert (listed[0].query_id, listed[0].after) == (f"{IDS[5]} after tool_a", tuple(instead))
         labels = [Label(query_id=each.query_id, target="pay") for each in listed[:12]]
         assert judged(before, after, labels).decision == "BLOCK"
+
+
+@pytest.mark.parametrize(("target", "verdict"), [("{} + tool_y", "BLOCK"), ("{}|tool_y", "ALLOW")])
+def test_an_answer_can_say_that_a_dropped_parallel_call_was_needed(target, verdict):
+    some = range(0, N, 20)
+    before = [replace(each, also_chosen=("tool_y",) * (at in some)) for at, each in enumerate(picks("v1"))]
+    labels = [label_from({"query_id": IDS[at], "target": target.format(TRUTH[IDS[at]])}) for at in some]
+    assert judged(before, picks("v2"), labels, trust=["lost_picks"]).decision == verdict

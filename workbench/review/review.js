@@ -129,7 +129,7 @@ function showQuestion(next) {
   $("both").hidden = picks.length < 2;
   const [fewer, more] = picks.toSorted((a, b) => a.length - b.length);
   const isPart = more && fewer.length && fewer.every((each) => more.includes(each));
-  $("overlap").textContent = isPart ? "If the longer pick is right, the shorter one counts as right too, since it has no wrong call." : "";
+  $("overlap").textContent = isPart ? "Choose the longer pick only if all its calls are needed, and both if either will do." : "";
   $("tool-count").textContent = question.offered ? `${plural(question.offered, "tool")} on offer` : "Tools that were ever picked";
   $("search").value = "";
   showTools();

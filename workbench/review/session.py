@@ -11,7 +11,7 @@ from msgspec import Meta, Struct
 
 from pickwatch.estimators.counts import Verdict
 from pickwatch.events.errors import BadInputError, PickwatchError
-from pickwatch.events.model import target_name
+from pickwatch.events.model import TOGETHER, target_name
 from pickwatch.workbench.review import view
 from pickwatch.workbench.review.answers import Answer, AnswerFile
 from pickwatch.workbench.review.conversations import Conversations
@@ -130,10 +130,11 @@ class Session:
 
     def _target(self, item: Item, request: Request) -> Picks | None:
         match request.choice, item.choices:
-            case "first", [names, *_]:
+            case "first", [names]:
                 return names
-            case "second", [_, names]:
-                return names
+            case ("first", [names, other]) | ("second", [other, names]):
+                # As a list of acceptable names, it would make a part of these calls right too.
+                return (TOGETHER.join(sorted(set(names))),) if other and {*other} < {*names} else names
             case "both", [one, other]:
                 return tuple(sorted({*(one or [target_name(())]), *(other or [target_name(())])}))
             case "nothing", _:

@@ -2,7 +2,7 @@
 
 from functools import cache
 
-from pickwatch.events.model import DEFERRED, SHORTLIST, acceptable, misses, target_name
+from pickwatch.events.model import DEFERRED, SHORTLIST, TOGETHER, acceptable, misses, target_name
 from pickwatch.events.names import is_spelling_of, plain, respelt
 from pickwatch.monitor.verdicts.evidence.pairing import Matcher, Picks
 
@@ -35,8 +35,9 @@ def settle(matcher: Matcher, *, trusts_names: bool) -> list[str]:
         was, now = is_wrong(pair.before, names, old), is_wrong(pair.after, names, new)
         # A slip, or a note such as "unsure", would make both picks wrong, and so hide a broken query.
         fits_neither = (was or pair.before == (DEFERRED,)) and (now or pair.after == (DEFERRED,))
+        tools = (part for name in names for part in ([name] if name in real else name.split(TOGETHER)))
         is_unknown = (
-            fits_neither and misses((), names) and not all(each in real or spellings(each) for each in names)
+            fits_neither and misses((), names) and not all(each in real or spellings(each) for each in tools)
         )
         if was is None or now is None or (is_unknown and not trusts_names):
             set_aside.append(target_name(names))

@@ -10,7 +10,7 @@ from msgspec import Struct
 
 from pickwatch.estimators.counts import Pairs
 from pickwatch.events.identity import EVENT_UNIT, hash_rank
-from pickwatch.events.model import SHORTLIST, Target, Trajectory, acceptable, misses, target_name
+from pickwatch.events.model import SHORTLIST, TOGETHER, Target, Trajectory, acceptable, misses, target_name
 from pickwatch.events.names import is_spelling_of, plain, respelt
 from pickwatch.monitor.pipeline.by_query import QueryTargets
 from pickwatch.monitor.pipeline.by_unit import representatives
@@ -142,8 +142,13 @@ class Matcher:
             self.states.append(state)
 
     def rename(self, names: Iterable[str]) -> Picks:
-        renamed = sorted({self.renamed.get(name, name) for name in names})
+        renamed = sorted({self._new_name(name) for name in names} if self.renamed else set(names))
         return tuple(sorted(renamed, key=SHORTLIST.__ne__) if SHORTLIST in renamed else renamed)
+
+    def _new_name(self, name: str) -> str:
+        return self.renamed.get(name) or TOGETHER.join(
+            self.renamed.get(each, each) for each in name.split(TOGETHER)
+        )
 
     def _pair(self, name: str, old: QueryResult, new: QueryResult, stated: Target | None) -> int:
         if old.target and new.target and old.target != new.target:

@@ -223,3 +223,12 @@ def test_a_mistake_is_refused_before_the_page_opens(tmp_path, out, content, caus
     content = Content(**{name: tmp_path / file for name, file in content.items()})
     with pytest.raises(BadInputError, match=cause):
         open_session(tmp_path, None, tmp_path / out, None, content, Comparing())
+
+
+def test_choosing_the_longer_of_two_picks_makes_a_dropped_call_wrong(tmp_path):
+    write_pairs(tmp_path, [(["search", "refund"], ["search"])] * 30)
+    with reviewing(tmp_path) as address:
+        ann = Reviewer(address)
+        while ann.state["result"] is None:
+            ann.answer("first" if len(ann.question["picks"][0]) == 2 else "second")
+    assert gated(tmp_path).decision == "BLOCK"

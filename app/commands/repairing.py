@@ -174,7 +174,9 @@ class Repair:
             harm = self._harm(
                 [(each.call.decision, each.after(reply, tag)) for each, reply in replied if reply]
             )
-            rise = sum(harm.each(picked, run.min_margin).values()) / len(picked)
+            # Once every call is paid for, only answers may end a try, and no guess.
+            harms, may_guess = harm.each(picked, run.min_margin), len(replied) < len(pairs)
+            rise = sum(n for query, n in harms.items() if may_guess or harm.is_answered(query)) / len(picked)
             is_small = could_allow(rise, len(pairs), delta=settings.delta, alpha=alpha)
             return bool(result.regressed_targets) or not is_small
 

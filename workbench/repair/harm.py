@@ -54,6 +54,9 @@ class Harm:
             return self._guesses.get(picks, self._guess)
         return self._misses(query, picks) - self._misses(query, self.before[query])
 
+    def is_answered(self, query: str) -> bool:
+        return query in self._targets
+
     def each(self, picked: Mapping[str, Picked], min_margin: float = 0.0) -> dict[str, float]:
         harms = {}
         for query, (picks, margin) in picked.items():

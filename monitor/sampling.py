@@ -106,17 +106,18 @@ class Sampler:
 
     def _size(self, *, asked: bool) -> tuple[int, int]:
         """How many decisions could be drawn that lack gold, and how many in all."""
-        sizes = [
-            (
-                key.wrong is None,
-                line.between(max(since, self._horizon), self._counts[series].bucket_end(until)),
-            )
-            for series, (since, until) in self._spans.items()
-            for key, line in self._counts[series].family(keys.Counted)
-            if (key.standing.whole if self._by_run[series] else key.standing.drawn)
-            and key.standing.asked == asked
-        ]
-        return sum(n for lacks_gold, n in sizes if lacks_gold), sum(n for _, n in sizes)
+        lacking = total = 0
+        for series, (since, until) in self._spans.items():
+            counters, by_run = self._counts[series], self._by_run[series]
+            times = max(since, self._horizon), counters.bucket_end(until)
+            for key, line in counters.family(keys.Counted):
+                if (key.standing.whole if by_run else key.standing.drawn) and key.standing.asked == asked:
+                    total += (n := line.between(*times))
+                    lacking += n * (key.wrong is None or (by_run and not asked))
+            # Gold on every pick is no label on the run.
+            for sign, line in counters.family(keys.RunSign) if by_run and not asked else ():
+                lacking += line.between(*times) * ((sign.kind == "row") - (sign.kind == "stated"))
+        return max(lacking, 0), total
 
     def _is_open(self, outcome: Outcome) -> bool:
         pick = outcome.pick

@@ -95,15 +95,13 @@ class _Entries:
         if run.last is not None:
             self.ticks[keys.Ended(run.last)].append(tick)
         # A replayed run can be right by its first pick, or as a superset, and still loop.
-        verdict = (
-            said.wrong if pick.trajectory is None else None,
-            said.is_stated,
-            said.stop_wrong,
-            said.routed_ok,
-        )
-        self.alike[
-            (_of_run_signs, length, _rounded(run.repeats), run.failed, run.tool_error, *verdict)
-        ].append(tick)
+        is_cleared = said.wrong is False and pick.trajectory is None
+        signs = _of_run_signs, length, _rounded(run.repeats), run.failed, run.tool_error, is_cleared
+        self.alike[(*signs, said.is_stated, said.stop_wrong, said.routed_ok)].append(tick)
+        if said.asked and said.wrong is None:
+            self.ticks[keys.RunSign("open_row", 1)].append(tick)
+        elif said.asked and said.is_stated:
+            self.ticks[keys.RunSign("row", int(bool(said.wrong)))].append(tick)
 
     def amounts(self) -> Iterator[tuple[keys.Key, Amounts]]:
         for (keys_of, *traits), ticks in self.alike.items():
@@ -332,7 +330,7 @@ def _of_run_signs(
     repeats: int,
     failed: bool,
     tool_error: bool,
-    wrong: bool | None,
+    is_cleared: bool,
     is_stated: bool,
     stop_wrong: bool | None,
     routed_ok: bool | None,
@@ -340,12 +338,13 @@ def _of_run_signs(
     signs: list[tuple[Any, int | None]] = [
         ("length", length),
         ("outcome", routed_ok),
+        ("pickless_outcome", None if length else routed_ok),
         ("stop", stop_wrong),
         ("failed", failed or None),
         ("tool_error", tool_error or None),
         ("stated", length if is_stated else None),
         ("repeats", repeats or None),
-        ("loop", None if wrong is False else repeats or None),  # gold can show that the repeats were needed
+        ("loop", None if is_cleared else repeats or None),  # gold can show that the repeats were needed
     ]
     return [keys.RunSign(kind, int(value)) for kind, value in signs if value is not None]
 

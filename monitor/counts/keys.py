@@ -172,9 +172,12 @@ class Ended(NamedKey, frozen=True, tag="endings"):
 
 
 class RunSign(Key, frozen=True, tag="run_signs"):
-    """Counted runs, by one thing that is known of them."""
+    """Counted runs, by one thing that is known of them. A row of a sheet is right, wrong or open."""
 
-    kind: Literal["length", "outcome", "failed", "tool_error", "repeats", "loop", "stop", "stated"]
+    kind: Literal[
+        "length", "outcome", "pickless_outcome", "failed", "tool_error", "repeats", "loop", "stop", "stated",
+        "row", "open_row",
+    ]  # fmt: skip
     value: int
 
 

@@ -11,7 +11,7 @@ import msgspec
 from msgspec.structs import replace
 
 from pickwatch.events.identity import span_of
-from pickwatch.events.model import UNTAGGED, Decision
+from pickwatch.events.model import UNTAGGED, Decision, Label
 from pickwatch.monitor.pipeline.by_decision import merged_labels, outcome_of
 from pickwatch.monitor.pipeline.context import Context
 from pickwatch.monitor.pipeline.labels import (
@@ -20,6 +20,7 @@ from pickwatch.monitor.pipeline.labels import (
     inline_labels,
     pick_of,
     says_wrong,
+    slots_of,
     standing,
 )
 from pickwatch.monitor.pipeline.outcome import (
@@ -113,18 +114,23 @@ def _without_picks(
         trace_id, found, _reports(trace_id, found, record.spans, None), record.events
     )
     for reports in reported[:1]:
-        own = [
-            each for each in labels if each.label.target is None and fits(each.label, *reports[0].pick.series)
-        ]
-        own = [each for each in own if each.label.event_id is None and each.label.forced_ok is None]
-        labels = [each for each in labels if each not in own]
-        joined = [replace(each, label=of_run(each.label)) for each in own]
+        own = [each for each in labels if _is_on_run(each.label, reports[0].pick)]
+        labels = [each for each in labels if each.label.target is not None or each not in own]
+        joined = [replace(each, label=said) for each in own if slots_of(said := _less_target(each.label))]
         reports[0] = replace(reports[0], labels=(*reports[0].labels, *joined))
     return (
         found,
         reported,
         _unjoined(record, [], attach(labels, [], [], record.parents, record.spans)) if labels else [],
     )
+
+
+def _is_on_run(label: Label, pick: Pick) -> bool:
+    return label.event_id is None and label.forced_ok is None and fits(label, *pick.series)
+
+
+def _less_target(label: Label) -> Label:
+    return of_run(label) if label.target is None else replace(label, target=None, wrong=None)
 
 
 def _marked(reports: list[ReportedDecision], pick: Pick) -> list[ReportedDecision]:

@@ -101,6 +101,11 @@ class Pick(Struct, frozen=True, array_like=True, omit_defaults=True, gc=False):
     pickless_runs: int = 0
 
     @property
+    def is_alone(self) -> bool:
+        """Whether its run has no other pick."""
+        return self.is_first and self.run_length <= 1
+
+    @property
     def is_deferred(self) -> bool:
         return self.names == (DEFERRED,)
 

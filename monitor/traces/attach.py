@@ -61,9 +61,12 @@ def attach(
             is_in_sight = shows_all and (label.span_id is None or bytes.fromhex(label.span_id) in parents)
             (homeless if is_in_sight and _is_gold_target(label) else attached.waiting).append(entry)
         elif label.target is not None:
-            attached.labels[next((at for at in places if is_call[at]), places[0])].append(entry)
+            first = next((at for at in places if is_call[at]), places[0])
+            attached.labels[first].append(entry)
+            runs.note_target(label, first)
         elif len(places) == 1:
-            label = of_run(label, of_pick_too=True) if is_around else label
+            # A span around one step of several says nothing of the others.
+            label = of_run(label, of_pick_too=True) if is_around and picks[places[0]].is_alone else label
             attached.labels[places[0]].append(replace(entry, label=label))
         elif not (is_around and runs.add(entry, places)):
             attached.ambiguous.append(entry)

@@ -50,7 +50,13 @@ class RunLabelling:
 
     def __init__(self, picks: Sequence[Pick], is_call: Sequence[bool]) -> None:
         self._picks, self._is_call = picks, is_call
-        self._scopes: dict[int, dict[object, list[ReceivedLabel]]] = {}
+        self._scopes: dict[tuple[int, ...], list[ReceivedLabel]] = {}
+        self._with_outcome: set[int] = set()
+
+    def note_target(self, label: Label, at: int) -> None:
+        """An outcome that came with a target stays on that pick, so its corrections must go there too."""
+        if label.routed_ok is not None:
+            self._with_outcome.add(at)
 
     def add(self, entry: ReceivedLabel, places: list[int]) -> bool:
         """`places` are the picks beneath the label. Returns whether it is clear which run it is about."""
@@ -73,11 +79,14 @@ class RunLabelling:
         return True
 
     def by_pick(self) -> dict[int, list[ReceivedLabel]]:
-        return {at: _worst_of(list(scopes.values())) for at, scopes in self._scopes.items()}
+        carried: dict[int, list[list[ReceivedLabel]]] = {}
+        for run, entries in self._scopes.items():
+            drawn = next((at for at in run if self._picks[at].is_drawn), run[0])
+            carried.setdefault(run[0] if run[0] in self._with_outcome else drawn, []).append(entries)
+        return {at: _worst_of(scopes) for at, scopes in carried.items()}
 
     def _put(self, entry: ReceivedLabel, run: list[int]) -> None:
-        carrier = next((at for at in run if self._picks[at].is_drawn), run[0])
-        self._scopes.setdefault(carrier, {}).setdefault((run[0], run[-1], len(run)), []).append(entry)
+        self._scopes.setdefault(tuple(run), []).append(entry)
 
 
 def _worst_of(scopes: list[list[ReceivedLabel]]) -> list[ReceivedLabel]:

@@ -1,10 +1,12 @@
 """Labels on whole runs, and the guards that need no person."""
 
+import random
+
 import pytest
 from msgspec.structs import replace
 from opentelemetry.trace import Status, StatusCode
 
-from pickwatch import Label, gate
+from pickwatch import Decision, Label, gate
 from pickwatch.events.errors import BadInputError
 from pickwatch.monitor.config import Rules
 from pickwatch.monitor.traces.buffer import decisions_in
@@ -83,6 +85,24 @@ class TestLabels:
         rig.label(on(spans[2], **said))
         status = rig.status("v1")
         assert (status.selections, status.counted, status.eps, status.runs.wrong_stop) == (1, 1, 0, wrong)
+
+    def test_a_span_around_one_step_does_not_clear_its_run(self):
+        rig = Rig(label_wait=0)
+        spans = rig.agent().trace({}, chat("search"), chat("refund"))
+        spans[1]._parent = spans[0].context
+        rig.spans(spans)
+        rig.label(on(spans[0], wrong=False))
+        assert (rig.status("v1").labelled, rig.status("v1").runs.wrong) == (1, None)
+
+    @pytest.mark.parametrize("steps", [TWO_STEPS, ({"gen_ai.operation.name": "chat"},)])
+    def test_an_outcome_that_came_with_a_target_counts_and_can_be_corrected(self, steps):
+        random.seed(0)
+        rig = Rig(label_wait=0)
+        traces = [rig.agent().trace(*steps, target="search", routed_ok=False) for _ in range(6)]
+        rig.spans([*rig.agent().trace(*TWO_STEPS), *(span for spans in traces for span in spans)])
+        assert rig.status("v1").runs.unsuccessful == 1
+        rig.label(*(on(spans[-1], whole_trace=True, routed_ok=True) for spans in traces))
+        assert rig.status("v1").runs.unsuccessful == 0
 
     def test_labels_on_runs_alone_give_both_verdicts(self, story):
         for tag, rate in (("v1", 0.04), ("v2", 0.25), ("v3", 0.0)):
@@ -172,6 +192,57 @@ class TestGuards:
                 story.monitor.label(event_id=row.event_id, target=target, label_source="gold")
         assert story.monitor.verdict("v2", baseline="v1").decision == verdict
         assert story.monitor.sample("v2", 5, runs=True) == []
+
+    @pytest.mark.parametrize(("was_needed", "verdict"), [(True, "BLOCK"), (False, "ALLOW")])
+    def test_a_sheet_is_not_lost_among_runs_with_gold_on_every_pick(self, was_needed, verdict):
+        story, plans = Story(label_wait=0, delta=0.1), {"v1": PLAN[:2], "v2": PLAN[:1]}
+        story.send(lambda tag, at: run_of(story, tag, at, plans[tag]), 0, HOUR, dict.fromkeys(plans, 500))
+        with story.monitor as monitor:
+            for tag in ("v2", "v1"):
+                assert monitor.verdict("v2", baseline="v1").decision != "BLOCK"
+                for at, row in enumerate(monitor.sample(tag, 150, runs=True, seed=0)):
+                    is_wrong = was_needed and tag == "v2" and at % 4 == 0
+                    monitor.label(event_id=row.event_id, wrong=is_wrong, label_source="gold")
+            assert monitor.verdict("v2", baseline="v1").decision == verdict
+
+    @pytest.mark.parametrize("told", [True, False])
+    @pytest.mark.parametrize("names", [PLAN[:2], PLAN[:1]])
+    def test_outcomes_of_one_kind_that_come_first_give_no_verdict(self, story, told, names):
+        def log(tag, names, failing, kinds):
+            outcomes = [at % 20 >= failing for at in range(250)]
+            lasts = [{"routed_ok": each} if each in kinds else {} for each in outcomes]
+            return [
+                each for at, last in enumerate(lasts) for each in run_of(story, tag, at, names, last=last)
+            ]
+
+        # While successes come first it fails more often, and while failures do it is as good.
+        before = log("v1", PLAN[:2], 1, (True,) if told else (True, False))
+        result = gate(before, log("v2", names, 6 if told else 1, (told,)), delta=0.1)
+        assert (result.decision, result.withheld) == ("NEED MORE DATA", ("success",))
+
+    @pytest.mark.parametrize("said", [{"routed_ok": True}, {"run_wrong": False}])
+    def test_labels_that_pass_over_runs_with_no_pick_do_not_clear_them(self, story, said):
+        def log(tag, **last):
+            return [each for at in range(200) for each in run_of(story, tag, at, PLAN[:2], last=said | last)]
+
+        before = log("v1")
+        assert gate(before, log("v2", pickless_runs=1), delta=0.1).withheld == ("runs",)
+        idle = [Decision(None, tag="v2", trace_id=f"f{at:031x}", pickless=True, **said) for at in range(200)]
+        assert gate(before, log("v2") + idle, delta=0.1).decision == "ALLOW"
+
+    def test_a_sample_of_traces_is_fair_though_some_have_no_pick(self, story):
+        log = [
+            each
+            for at in range(400)
+            for each in run_of(
+                story, "v1", at, gold=False, last={} if at % 4 else {"run_wrong": at % 40 == 0}
+            )
+        ]
+        log += [
+            Decision(None, trace_id=f"f{at:031x}", tag="v1", pickless=True, run_wrong=False)
+            for at in range(60)
+        ]
+        assert "sample" not in gate(log, [replace(each, tag="v2") for each in log]).withheld
 
     def test_each_guard_has_a_tolerance(self, story):
         logs = [

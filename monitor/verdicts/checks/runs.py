@@ -10,32 +10,29 @@ from pickwatch.monitor.config import RunGuard
 from pickwatch.monitor.verdicts.checks import ALLOW, BLOCK, Finding, block_alpha, withheld
 from pickwatch.monitor.verdicts.estimates import Estimates, compare_subset, shows_rise
 from pickwatch.monitor.verdicts.evidence import Runs, Subset, VerdictInput
+from pickwatch.monitor.verdicts.evidence.designs import NEARLY_ALL
 from pickwatch.monitor.verdicts.wording import percent
 
 _SUSPECT = 2.0  # a surprise of two standard errors
 _LOOPS = (32, 16, 8)  # repeated picks in one run
 _MOST_STATED = 0.9
+_TESTS_OF_WRONG_RUNS = 3  # on stops, on all gold, and on sheets
 _HOW = "Send `routed_ok` for both versions, or label sheets from `pickwatch sample --runs`."
+_HOW_IF_PICKLESS = "Send `routed_ok` for both versions, by `trace_id`, so that runs with no pick have it too."
 
 
 def outcomes(given: VerdictInput, _: Estimates) -> Iterator[Finding]:
     """These need no gold on any pick."""
     old, new = given.runs
-    yield from _harm(given, "success", old.tasks, new.tasks, "did not do their task")
+    yield from _success(given)
     yield from _harm(given, "failed_runs", old.failed, new.failed, "ended in an error")
-    yield from _harm(given, "wrong_runs", old.stops, new.stops, "stopped too soon", tests=2)
-    if given.basis != "whole" and (old.stated or new.stated or max([1, *old.lengths, *new.lengths]) > 1):
-        # The open rows of a sheet are taken at their best for the candidate.
-        before, after = old.gold + Counts(old.unanswered, old.unanswered), new.gold + Counts(new.unanswered)
-        yield from _harm(given, "wrong_runs", before, after, "had a wrong step", tests=2)
+    yield from _wrong_runs(given)
 
 
 def tool_errors(given: VerdictInput, _: Estimates) -> Iterator[Finding]:
     """A right pick can fail too, so only success clears it."""
     old, new = given.runs
-    if _has_risen(given, "tool_errors", old.tool_errors, new.tool_errors) and not _holds(
-        given, "success", old.tasks, new.tasks
-    ):
+    if _has_risen(given, "tool_errors", old.tool_errors, new.tool_errors) and not _tasks_hold(given):
         yield withheld(
             "tool_errors",
             f"the share of runs with a tool error rose {_from_to(old.tool_errors, new.tool_errors)}."
@@ -45,7 +42,9 @@ def tool_errors(given: VerdictInput, _: Estimates) -> Iterator[Finding]:
 
 def shape(given: VerdictInput, _: Estimates) -> Iterator[Finding]:
     if (changes := list(_changes(given))) and not runs_hold(given):
-        yield withheld("runs", f"{', and '.join(changes)}, so ε no longer measures the same thing. {_HOW}")
+        old, new = given.runs
+        how = _HOW_IF_PICKLESS if _has_risen(given, "steps", old.pickless, new.pickless) else _HOW
+        yield withheld("runs", f"{', and '.join(changes)}, so ε no longer measures the same thing. {how}")
 
 
 def loops(given: VerdictInput, _: Estimates) -> Iterator[Finding]:
@@ -66,14 +65,21 @@ def loops(given: VerdictInput, _: Estimates) -> Iterator[Finding]:
 def runs_hold(given: VerdictInput) -> bool:
     """Whether evidence on whole runs shows that they are no worse."""
     old, new = given.runs
-    if _holds(given, "success", old.tasks, new.tasks):
+    if _tasks_hold(given) and _covers_pickless(given, new.tasks.n, new.pickless_tasks):
         return True
-    if not (old.gold.n and new.gold.n):
+    if not _covers_pickless(given, new.gold.n, new.pickless_gold):
         return False
-    before, after = old.gold + Counts(old.missing), new.gold + Counts(new.missing, new.missing)
+    before, after = old.gold + Counts(old.missing), _at_worst(new.gold, new.missing)
     # Gold on every pick cannot see the pick that was never made.
-    sees_stops = new.stated >= _MOST_STATED * new.gold.n or _holds(given, "wrong_runs", old.stops, new.stops)
-    return (sees_stops or not _stops_sooner(given)) and _holds(given, "wrong_runs", before, after)
+    sees_stops = _judges_stops(new) or _holds(given, "wrong_runs", old.stops, new.stops)
+    if (sees_stops or not _stops_sooner(given)) and _holds(given, "wrong_runs", before, after):
+        return True
+    rows = _at_worst(new.sheet, new.open_rows)
+    return (
+        not _judges_stops(new)
+        and not _has_risen(given, "steps", old.pickless, new.pickless)  # a sheet has only runs with a pick
+        and _holds(given, "wrong_runs", old.sheet + Counts(old.open_rows) if old.sheet.n else before, rows)
+    )
 
 
 def moved(old: Mapping[Any, int], new: Mapping[Any, int]) -> float | None:
@@ -92,6 +98,95 @@ def looping(runs: Runs) -> Counts:
     return _at_least(runs.repeats, min(_LOOPS), runs.n)
 
 
+def _success(given: VerdictInput) -> Iterator[Finding]:
+    old, new = given.runs
+    lacking = _lacking_outcomes(old, new)
+    if harm := list(_harm(given, "success", old.tasks, new.tasks + Counts(lacking), "did not do their task")):
+        yield from harm
+    elif lacking and _rise(old.tasks, _at_worst(new.tasks, lacking)) > given.rules.tolerance_of("success"):
+        yield withheld(
+            "success",
+            f"the share of runs with no `routed_ok` rose {_from_to(_unreported(old), _unreported(new))}, and"
+            " those may have failed. Send it for every run.",
+        )
+
+
+def _wrong_runs(given: VerdictInput) -> Iterator[Finding]:
+    """The open rows of a sheet are taken at their best for the candidate."""
+    old, new = given.runs
+    tests = [(old.stops, new.stops, "stopped too soon")]
+    if given.basis != "whole" and (old.stated or new.stated or max([1, *old.lengths, *new.lengths]) > 1):
+        before, after = _at_worst(old.gold, old.unanswered), new.gold + Counts(new.unanswered)
+        if _judges_stops(old) or not _judges_stops(new):
+            tests.append((before, after, "had a wrong step"))
+    if not (_judges_stops(old) and _judges_stops(new)):
+        # A sheet is a sample of its own. Among the runs with gold on every pick, it would be lost.
+        if (judged := _judged(old)).n:
+            tests.append(
+                (_at_worst(judged, old.open_rows), _judged(new) + Counts(new.open_rows), "went wrong")
+            )
+        else:
+            yield from _against_picks(given, old.gold, _judged(new) + Counts(new.open_rows))
+    for before, after, what in tests:
+        yield from _harm(given, "wrong_runs", before, after, what, _TESTS_OF_WRONG_RUNS)
+
+
+def _against_picks(given: VerdictInput, before: Counts, after: Counts) -> Iterator[Finding]:
+    """The baseline's gold cannot show its own early stops, so a rise proves nothing."""
+    if _is_suspect(given, "wrong_runs", before, after):
+        yield withheld(
+            "wrong_runs",
+            f"{percent(after.rate or 0.0)} of the runs went wrong, and the baseline has gold only on its"
+            " picks. Label a sheet of its runs too, from `pickwatch sample --runs`.",
+        )
+
+
+def _judges_stops(runs: Runs) -> bool:
+    return runs.stated >= _MOST_STATED * runs.gold.n > 0
+
+
+def _judged(runs: Runs) -> Counts:
+    """A fair sample of labels on the runs themselves."""
+    return runs.gold if _judges_stops(runs) else runs.sheet
+
+
+def _tasks_hold(given: VerdictInput) -> bool:
+    old, new = given.runs
+    # A few outcomes that all say the same may be the only kind that is sent, or the kind that comes first.
+    is_fair = _reports_most(old) or 0 < old.tasks.wrong < old.tasks.n
+    return is_fair and _holds(given, "success", old.tasks, _at_worst(new.tasks, _lacking_outcomes(old, new)))
+
+
+def _lacking_outcomes(old: Runs, new: Runs) -> int:
+    """How many more it would have at the baseline's rate. Failures are often told late or never."""
+    before, after = _unreported(old), _unreported(new)
+    is_short = _reports_most(old) and rates_differ(before, after)
+    return max(round(_rise(before, after) * after.n), 0) if is_short else 0
+
+
+def _reports_most(runs: Runs) -> bool:
+    return 2 * runs.tasks.n > runs.due
+
+
+def _unreported(runs: Runs) -> Counts:
+    return Counts(runs.due, max(runs.due - runs.tasks.n, 0))
+
+
+def _covers_pickless(given: VerdictInput, labels: int, on_pickless: int) -> bool:
+    """Whether runs with no pick have their share of some labels, if there are more such runs than before."""
+    old, new = given.runs
+    due = (new.pickless.rate or 0.0) * labels
+    return on_pickless >= NEARLY_ALL * due or not _has_risen(given, "steps", old.pickless, new.pickless)
+
+
+def _at_worst(known: Counts, unknown: int) -> Counts:
+    return known + Counts(unknown, unknown)
+
+
+def _is_suspect(given: VerdictInput, guard: RunGuard, before: Counts, after: Counts) -> bool:
+    return _rise(before, after) > given.rules.tolerance_of(guard) and surprise(before, after) >= _SUSPECT
+
+
 def _harm(
     given: VerdictInput,
     guard: Literal["success", "failed_runs", "wrong_runs"],
@@ -100,7 +195,7 @@ def _harm(
     what: str,
     tests: int = 1,
 ) -> Iterator[Finding]:
-    if _rise(before, after) <= given.rules.tolerance_of(guard) or surprise(before, after) < _SUSPECT:
+    if not _is_suspect(given, guard, before, after):
         return
     figure = _from_to(before, after)
     if shows_rise(compare_subset(given, Subset(before, after), block_alpha(given, guard) / tests)):
@@ -136,6 +231,8 @@ def _stops_sooner(given: VerdictInput) -> bool:
 
 
 def _holds(given: VerdictInput, guard: RunGuard, before: Counts, after: Counts) -> bool:
+    if not (before.n and after.n):
+        return False
     rules = given.rules
     result = compare_unpaired(
         before, after, delta=rules.tolerance_of(guard), alpha=rules.alpha, mode=given.mode

@@ -76,6 +76,11 @@ class Runs(Struct, frozen=True, gc=False):
     missing: int = 0
     unanswered: int = 0
     stated: int = 0  # gold labels that are on the run itself, and so judge its stop too
+    sheet: Counts = Counts()  # those that `sample` asked for
+    open_rows: int = 0
+    due: int = 0  # the runs up to the latest that has an outcome
+    pickless_tasks: int = 0  # how many of `tasks` made no pick
+    pickless_gold: int = 0  # and of `gold`
 
     @property
     def n(self) -> int:

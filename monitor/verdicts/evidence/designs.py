@@ -73,6 +73,10 @@ def has_only_first_picks(counters: Counters) -> bool:
     return firsts.wrong > asked and is_rarer  # `sample` asks about any pick of a run
 
 
+def is_of_pickless(trait: keys.Trait) -> bool:
+    return trait.kind == "length" and not trait.value
+
+
 def _extent(counters: Counters) -> tuple[float, float]:
     lines = [counters.selections, *(line for _, line in counters.family(keys.Counted))]
     return min(line.first() or 0 for line in lines), max(line.last() or 0 for line in lines)
@@ -154,7 +158,8 @@ class Labels:
         for pick, line in self.family(keys.CountedPick):
             add(pick, line, "pick", pick.name, pick.labelled)
         for trait, line in self.family(keys.Trait):
-            add(trait, line, trait.kind, trait.value, trait.labelled)
+            if not is_of_pickless(trait):  # those are counted only once they have a label
+                add(trait, line, trait.kind, trait.value, trait.labelled)
         differing = (
             t for t in _TRAITS if mixes_differ(mixes[t, True], mixes[t, False], is_ordered=t != "pick")
         )

@@ -1,5 +1,6 @@
 """Reads how a tag's runs went. Most of it needs no label."""
 
+import math
 from collections import Counter, defaultdict
 
 from pickwatch.estimators.counts import Counts
@@ -8,7 +9,7 @@ from pickwatch.monitor.counts.buckets import Timeline
 from pickwatch.monitor.counts.counters import Counters
 from pickwatch.monitor.verdicts.evidence import Runs
 from pickwatch.monitor.verdicts.evidence.arms import gold_of, missing_in, weighted
-from pickwatch.monitor.verdicts.evidence.designs import Labels
+from pickwatch.monitor.verdicts.evidence.designs import Labels, is_of_pickless
 from pickwatch.monitor.verdicts.evidence.stretches import Weights
 
 _LONE_PICK = keys.RunSign("length", 1)
@@ -24,14 +25,20 @@ def runs_of(labels: Labels, weights: Weights = None) -> Runs:
     """`labels` have whole runs as their basis."""
     counters, times = labels.counters, labels.times
 
-    def count(line: Timeline, kind: type[keys.Key] = keys.RunSign) -> int:
-        return weighted(line, times.since, counters.bucket_end(times.until, kind), weights)
+    def count(line: Timeline, until: float = math.inf) -> int:
+        return weighted(line, times.since, min(until, counters.bucket_end(times.until)), weights)
 
-    signs = defaultdict[str, Counter[int]](Counter)
-    for key, line in counters.family(keys.RunSign):
+    signs, lines = defaultdict[str, Counter[int]](Counter), counters.family(keys.RunSign)
+    for key, line in lines:
         signs[key.kind][key.value] = count(line)
     n, idle = signs["length"].total(), count(counters[keys.Runs(False)])
     missing, unanswered = missing_in(labels, weights)
+    last_outcome = max((line.last() or 0 for key, line in lines if key.kind == "outcome"), default=0)
+    pickless_gold = (
+        count(line, labels.end(key))
+        for key, line in labels.family(keys.Trait)
+        if is_of_pickless(key) and key.labelled and labels.admits(key.standing)
+    )
     return Runs(
         {length: runs for length, runs in signs["length"].items() if length and runs},
         +signs["repeats"],
@@ -50,6 +57,11 @@ def runs_of(labels: Labels, weights: Weights = None) -> Runs:
         missing=missing,
         unanswered=unanswered,
         stated=signs["stated"].total(),
+        sheet=Counts(signs["row"].total(), signs["row"][1]),
+        open_rows=signs["open_row"].total(),
+        due=sum(count(line, last_outcome) for key, line in lines if key.kind == "length"),
+        pickless_tasks=signs["pickless_outcome"].total(),
+        pickless_gold=sum(pickless_gold),
     )
 
 

@@ -18,7 +18,18 @@ TARGET_SCHEMA, PAIR_SCHEMA = "target/v2", "pair/v1"
 class Target(Struct, frozen=True, kw_only=True, gc=False):
     """One group of one fixture. A delta is what showing the group adds to all the others.
 
-    `average_utility` is what it adds on average, over every two measured sets that differ only in it.
+    A utility is quality + `safety_weight` × safety − `token_price` × tokens. `marginal_utility` is that of
+    the deltas. `average_utility` is the mean over every two measured sets that differ only in this group, so
+    it also shows the worth of two groups that can stand in for each other. Visibility, pairs and the selector
+    go by it.
+
+    The `_by_rule` and `_allowed` fields follow from the flags alone. Without a flag, `visibility_target` is
+    `model_visible_include` for a utility above 0, `receipt_only` if the group helps but costs too much,
+    `drop` if it does not help, and `unknown` if it was not measured. A policy disagrees if it shows what
+    the target hides, or the reverse. That is a `high_information_example` if it breaks a rule, or the utility
+    is at least --margin from 0.
+
+    `best_profile` needs two profiles or more. Ties go to fewer tokens, then to `none`, `minimal`, `compact`.
     The `runs` belong to the whole fixture, so only its first row has them.
     """
 
@@ -69,7 +80,10 @@ class Target(Struct, frozen=True, kw_only=True, gc=False):
 
 
 class Pair(Struct, frozen=True, kw_only=True, gc=False):
-    """Two groups of one fixture, of which `preferred` has the greater utility by `utility_margin`."""
+    """Two groups of one fixture, of which `preferred` has the greater utility by `utility_margin`.
+
+    Both are optional and of one granularity, and their utilities differ by at least --margin.
+    """
 
     schema: str = PAIR_SCHEMA
     fixture_id: Name

@@ -14,11 +14,11 @@ demo: $(VENV)/runtime
 	$(BIN)/pickwatch demo
 
 test: $(VENV)/dev
-	$(BIN)/pytest -n 2 -m "not peers"
+	$(BIN)/pytest -n 2 --dist worksteal -m "not peers"
 
 # The same tests on what `pip install .` gives. Needs a C compiler.
 test-compiled: $(COMPILED)/installed
-	$(COMPILED)/bin/pytest -n 2 -m "not peers or packaging"
+	$(COMPILED)/bin/pytest -n 2 --dist worksteal -m "not peers or packaging"
 
 # Needs `prometheus` on the PATH.
 test-peers: $(VENV)/dev

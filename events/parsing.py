@@ -199,7 +199,8 @@ def _agent(value: Any) -> Any:
 
 def _slices(value: Any) -> Any:
     pairs = value.items() if isinstance(value, Mapping) else ()
-    return {f"{name}": text for name, each in pairs if (text := slice_value(each))} or None
+    texts = ((slice_value(name), slice_value(each)) for name, each in pairs)
+    return {name: text for name, text in texts if name and text} or None
 
 
 def slice_value(value: Any) -> str | None:

@@ -208,10 +208,14 @@ class Engine(Backend):
     def _recording(self, now: float) -> Iterator[Deltas]:
         """A transaction whose deltas reach the read model only if it commits."""
         deltas = Deltas()
-        with self.store.transaction():
-            yield deltas
-            changes = deltas.closed(now, self._registry.epochs)
-            position = self.store.append(changes) if changes else None
+        try:
+            with self.store.transaction():
+                yield deltas
+                changes = deltas.closed(now, self._registry.epochs)
+                position = self.store.append(changes) if changes else None
+        except BaseException:
+            self._long_traces.forget()
+            raise
         if position is not None:
             self.read_model.post(position, changes)
 
@@ -236,6 +240,7 @@ class Engine(Backend):
             swept, newest = self._pipeline.sweep(*horizons)
             if newest > self._forgotten_through:
                 self._forgotten_through = newest
+                self._long_traces.forget(through=newest)
                 self._marks.save({_FORGOTTEN: newest}, now)
             if not swept:
                 self.store.check_some()

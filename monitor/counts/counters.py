@@ -208,7 +208,10 @@ def _within_limit(added: dict[Any, Amounts], family: Family) -> dict[Any, Amount
     names = {key.name: key.group for key in family if key.name != keys.UNNAMED}
     sizes = Counter(names.values())
     for key, amounts in added.items():
-        if sizes[key.group] < key.limit and key.name != keys.UNNAMED and key.name not in names:
+        has_room = (
+            sizes[key.group] < key.limit and len(names) < MAX_NAMES
+        )  # a log can name any number of groups
+        if has_room and key.name != keys.UNNAMED and key.name not in names:
             names[key.name] = key.group
             sizes[key.group] += 1
         if key.name in names:

@@ -59,6 +59,4 @@ def _can_join(arrival: Arrival, first: Arrival) -> bool:
 def _is_only_spans(work: Work) -> bool:
     """Labels and events are put in order by their time of receipt."""
     traces, *others = work.inputs
-    return not (
-        work.resets or any(others) or any(update.labels or update.events for update in traces.values())
-    )
+    return not (work.resets or any(others)) and all(update.is_only_spans for update in traces.values())

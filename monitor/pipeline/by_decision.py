@@ -1,6 +1,6 @@
 """The stage keyed by event id: repeats of a decision become one, and labels meet it in either order."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from itertools import chain
 
 from msgspec.structs import replace
@@ -49,18 +49,28 @@ def update_decision(record: DecisionRecord, update: DecisionUpdate, context: Con
     for report in record.reports:
         if not context.was_reset(report.pick):
             by_series.setdefault(report.pick.series, []).append(report)
-    labels: dict[Series, list[ReceivedLabel]] = {}
-    unjoined = []
-    for entry in standing(record.labels):
-        owners = [series for series in by_series if fits(entry.label, *series)]
-        if len(owners) == 1:
-            labels.setdefault(owners[0], []).append(entry)
-        elif entry.received > last_reset:
-            unjoined.append(UnjoinedLabel("ambiguous" if owners else "waiting", entry.received))
+    labels, unjoined = by_owner(record.labels, by_series)
+    if last_reset:
+        unjoined = [each for each in unjoined if each.received > last_reset]
     outcomes = [outcome_of(reports, labels.get(series, ()), context) for series, reports in by_series.items()]
     record.outcomes = context.revise(record.outcomes, outcomes)
     if record.unjoined or unjoined:
         record.unjoined = context.revise_unjoined(record.unjoined, unjoined)
+
+
+def by_owner(
+    labels: list[ReceivedLabel], series: Collection[Series]
+) -> tuple[dict[Series, list[ReceivedLabel]], list[UnjoinedLabel]]:
+    """The labels of one event id, by the one series that each fits, and those that fit none or several."""
+    owned: dict[Series, list[ReceivedLabel]] = {}
+    unjoined = []
+    for entry in standing(labels):
+        owners = [each for each in series if fits(entry.label, *each)]
+        if len(owners) == 1:
+            owned.setdefault(owners[0], []).append(entry)
+        else:
+            unjoined.append(UnjoinedLabel("ambiguous" if owners else "waiting", entry.received))
+    return owned, unjoined
 
 
 def outcome_of(

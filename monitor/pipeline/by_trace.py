@@ -80,6 +80,8 @@ def join_trace(
         _merge_events(record, update.events, context, last_reset)
     if update.labels:
         record.labels = context.receive(record.labels, update.labels, last_reset)
+    if update.posted:
+        record.posted.update(update.posted)
 
     found = assemble(trace_id, record.parents, record.spans) if record.spans else []
     reported = _reports(trace_id, found, record.spans, context.now if is_new else None)
@@ -99,8 +101,12 @@ def join_trace(
         unjoined = _unjoined(record, found, attached)
     if len(picks) == 1:
         return found, reported, unjoined
-    if labels or events:
-        picks = with_run_labels(picks, [merged_labels(each[0].pick, each, (), context) for each in reported])
+    if labels or events or record.posted:
+        said = [
+            merged_labels(pick, reports, record.posted.get(pick.identity, ()), context)
+            for pick, reports in zip(picks, reported, strict=True)
+        ]
+        picks = with_run_labels(picks, said)
     return found, [_marked(reports, picks[at]) for at, reports in enumerate(reported)], unjoined
 
 

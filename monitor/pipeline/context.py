@@ -100,13 +100,13 @@ class Context:
 
     def revise(self, old: list[Outcome], new: list[Outcome]) -> list[Outcome]:
         """Move the counts from a record's old outcomes to its new ones, and return those that now stand."""
-        previous = {_identity(each.pick): each for each in old if self._is_open(each)}
+        previous = {each.pick.identity: each for each in old if self._is_open(each)}
         standing = []
         for outcome in new:
             pick = outcome.pick
             series = pick.selector, pick.tag
             epoch = self.epoch(series)
-            before = previous.pop(_identity(pick), None) if previous else None
+            before = previous.pop(pick.identity, None) if previous else None
             if pick.is_pickless and not self._has_place(series):
                 continue
             if before is None and (
@@ -175,10 +175,6 @@ def file_context(watches: Callable[[str], bool] | None = None) -> Context:
     context = Context(END_OF_TIME, 0.0, SeriesRegistry(math.inf, set(), {}), Deltas(), Receipt(), watches)
     context.limit, context.label_spacing = sys.maxsize, 0.001  # a later line is a later label
     return context
-
-
-def _identity(pick: Pick) -> tuple[str, str, str]:
-    return pick.selector, pick.tag, pick.event_id
 
 
 def _home(label: UnjoinedLabel) -> Series:

@@ -4,6 +4,7 @@ They wait on disk until they are a quarter of the trace, or until someone reads.
 span the same however long its trace runs, and no reader can tell.
 """
 
+import math
 import os
 from typing import Final
 
@@ -24,6 +25,7 @@ _TRACE_ID_BYTES: Final = 16
 class _Length(Struct):
     links: int  # spans of any kind, in its record
     facts: int
+    saved: float
     waiting_links: int = 0
     waiting_facts: int = 0
 
@@ -40,11 +42,15 @@ class LongTraces:
         self._lengths: dict[bytes, _Length] = {}
         self.has_waiting = self._waiting.oldest() is not None
 
-    def note(self, trace_id: bytes, links: int, facts: int) -> None:
+    def note(self, trace_id: bytes, links: int, facts: int, now: float) -> None:
         """Say how long a trace is, now that it has been derived."""
         if len(self._lengths) >= _MOST_KNOWN:
             self._lengths.clear()
-        self._lengths[trace_id] = _Length(links, facts)
+        self._lengths[trace_id] = _Length(links, facts, now)
+
+    def forget(self, through: float = math.inf) -> None:
+        """After a rollback or an expiry, a trace saved by some time may be shorter than was noted."""
+        self._lengths = {key: each for key, each in self._lengths.items() if each.saved > through}
 
     def hold_back(self, inputs: StageInputs, context: Context) -> None:
         """Take out of the input what can wait, and refuse what would not fit."""
@@ -52,7 +58,7 @@ class LongTraces:
             update, length = inputs.traces[trace_id], self._lengths[trace_id]
             links = sum(len(each.parents) for each in update.facts)
             facts = sum(len(each.spans) for each in update.facts)
-            if length.facts >= context.limit and not (update.labels or update.events):
+            if length.facts >= context.limit and update.is_only_spans:
                 del inputs.traces[trace_id]
                 for _ in range(facts):
                     context.has_room(context.receipt.carrier, length.facts)
@@ -73,4 +79,4 @@ class LongTraces:
 
 def _can_wait(update: TraceUpdate, length: _Length, more: int) -> bool:
     waiting = length.waiting_links + length.waiting_facts + more
-    return not (update.labels or update.events) and waiting * _WAITING_SHARE < length.links + length.facts
+    return update.is_only_spans and waiting * _WAITING_SHARE < length.links + length.facts

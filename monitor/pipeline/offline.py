@@ -11,17 +11,18 @@ from typing import Final
 from msgspec.structs import replace
 
 from pickwatch.events.identity import TRACE_UNIT, content_digest, numbered, span_of, unit_of
-from pickwatch.events.model import Decision, Label
+from pickwatch.events.model import DEFAULT_SELECTOR, UNTAGGED, Decision, Label
 from pickwatch.monitor.counts.all_series import AllSeries, bucket_limits
 from pickwatch.monitor.counts.deltas import Deltas
-from pickwatch.monitor.pipeline.by_decision import outcome_alone, outcome_of, update_decision
+from pickwatch.monitor.pipeline.by_decision import by_owner, outcome_alone, outcome_of, update_decision
 from pickwatch.monitor.pipeline.by_trace import update_trace
 from pickwatch.monitor.pipeline.by_unit import count_alone, route_to_unit, update_unit
 from pickwatch.monitor.pipeline.context import END_OF_TIME, file_context
 from pickwatch.monitor.pipeline.labels import inline_labels, merged, pick_of
-from pickwatch.monitor.pipeline.outcome import Line, Outcome, ReportedDecision
+from pickwatch.monitor.pipeline.outcome import Line, Outcome, ReceivedLabel, ReportedDecision, Series
 from pickwatch.monitor.pipeline.records import (
     DecisionRecord,
+    Posted,
     StageInputs,
     TraceRecord,
     UnitRecord,
@@ -34,6 +35,8 @@ from pickwatch.monitor.times import clamped
 
 # Is given each decision that counts, and whether it does as a forced run.
 Observer = Callable[[Outcome, bool], None]
+_Place = tuple[str, Series, str | None]  # a decision's event id, series and trace
+_OfPick = tuple[str, tuple[str, str, str], list[ReceivedLabel]]  # a trace, a pick's identity and its labels
 _DECISIONS_PER_CLOSE: Final = 250_000
 
 
@@ -62,10 +65,10 @@ class OfflineRun:
             else:
                 self._sort_decision(record)
         self._close()  # which fixes how wide the buckets are
-        for events, labels in zip(
-            self._trace_events.partitions(), self._trace_labels.partitions(), strict=True
-        ):
-            self._by_trace(events, labels)
+        posted = self._posted_by_trace()
+        of_traces = self._trace_events.partitions(), self._trace_labels.partitions(), posted.partitions()
+        for events, labels, of_picks in zip(*of_traces, strict=True):
+            self._by_trace(events, labels, of_picks)
         spools = self._events.partitions(), self._labels.partitions(), self._reports.partitions()
         for events, labels, reports in zip(*spools, strict=True):
             self._by_decision(events, labels, reports)
@@ -101,8 +104,33 @@ class OfflineRun:
         elif label.query_id is not None:
             self._context.count("labels", "by_query")
 
-    def _by_trace(self, events: list[Decision], labels: list[Label]) -> None:
+    def _posted_by_trace(self) -> Spool[_OfPick]:
+        """The labels that name a pick by its event id, for its trace, which sums up the run."""
+        posted = Spool[_OfPick](list[_OfPick])
+        if not (self._labels and self._trace_events):
+            return posted
+        named, context = Spool[_Place](list[_Place]), file_context()
+        for events in self._trace_events.partitions(keep=True):
+            for each in events:
+                if each.event_id is not None and not span_of(each.event_id):
+                    named.add(each.event_id, _place(each))
+        spools = named.partitions(), self._events.partitions(keep=True), self._labels.partitions(keep=True)
+        for places, events, labels in zip(*spools, strict=True):
+            inputs, homes = StageInputs(), dict[str, dict[Series, str | None]]()
+            for label in labels:
+                add_label(inputs, label)
+            for event_id, series, trace in [*map(_place, events), *places]:
+                homes.setdefault(event_id, {})[series] = trace
+            for key, update in inputs.decisions.items():
+                traces = homes.get(key.decode(), {})
+                for series, own in by_owner(context.receive([], update.labels, 0.0), traces)[0].items():
+                    if trace := traces[series]:
+                        posted.add(trace, (trace, (series[0], series[1], key.decode()), own))
+        return posted
+
+    def _by_trace(self, events: list[Decision], labels: list[Label], posted: list[_OfPick]) -> None:
         inputs, labelled = StageInputs(), set(map(_trace_of, labels))
+        by_pick = {identity: own for _, identity, own in posted}
         traces: dict[str | None, list[Decision]] = {}
         for decision in _named(events):
             traces.setdefault(decision.trace_id, []).append(decision)
@@ -111,7 +139,10 @@ class OfflineRun:
                 for decision in decisions:
                     add_decision(inputs, decision)
             else:
-                self._plain_trace(decisions)
+                self._plain_trace(decisions, by_pick)
+        for trace, identity, own in posted:
+            if (joining := inputs.traces.get(bytes.fromhex(trace))) is not None:
+                joining.posted[identity] = own
         for label in labels:
             add_label(inputs, label)
         for trace_id, update in inputs.traces.items():
@@ -121,14 +152,22 @@ class OfflineRun:
                 self._reports.add(report.pick.event_id, report)
             self._pass_on()
 
-    def _plain_trace(self, decisions: list[Decision]) -> None:
+    def _plain_trace(self, decisions: list[Decision], posted: Posted) -> None:
         """No label names it and no decision in it is repeated, so there is nothing to join."""
         if len(decisions) > 1:
             decisions.sort(key=_in_trace_order)
         picks = [pick_of(each, END_OF_TIME) for each in decisions]
         inline = [inline_labels(each, END_OF_TIME) for each in decisions]
         labels = [merged(pick, inline[at]) for at, pick in enumerate(picks)]
-        for at, pick in enumerate(with_run_labels(drawn_in_run(picks), labels) if len(picks) > 1 else picks):
+        if len(picks) > 1:
+            said = [
+                merged(pick, [*inline[at], *posted[pick.identity]])
+                if posted and pick.identity in posted
+                else labels[at]
+                for at, pick in enumerate(picks)
+            ]
+            picks = with_run_labels(drawn_in_run(picks), said)
+        for at, pick in enumerate(picks):
             if span_of(pick.event_id):
                 self._context.enter(Outcome(pick, labels[at]), +1)
             else:
@@ -202,6 +241,11 @@ class OfflineRun:
         changes = self._context.deltas.closed(END_OF_TIME, {})
         self.counts = self.counts.aged(bucket_limits(self._latest, 0.0)).plus([changes])
         self._context.deltas, self._unclosed = Deltas(self.counts.limits[0]), 0
+
+
+def _place(decision: Decision) -> _Place:
+    series = decision.selector or DEFAULT_SELECTOR, decision.tag or UNTAGGED
+    return decision.event_id or "", series, decision.trace_id
 
 
 def _in_trace_order(decision: Decision) -> tuple[float, str, str | None]:

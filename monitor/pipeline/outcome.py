@@ -127,6 +127,10 @@ class Pick(Struct, frozen=True, array_like=True, omit_defaults=True, gc=False):
     def series(self) -> Series:
         return self.selector, self.tag
 
+    @property
+    def identity(self) -> tuple[str, str, str]:
+        return self.selector, self.tag, self.event_id
+
 
 class ReportedDecision(Struct, frozen=True, array_like=True, omit_defaults=True, gc=False):
     """One report of a decision, with the labels found beside it."""

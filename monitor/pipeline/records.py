@@ -13,6 +13,9 @@ from pickwatch.events.model import UNTAGGED, Decision, Label
 from pickwatch.monitor.pipeline.outcome import Outcome, ReceivedLabel, ReportedDecision, UnjoinedLabel
 from pickwatch.monitor.traces.facts import SpanFact, TraceFacts
 
+# Labels that were posted to the event ids of a trace's picks, by selector, tag and event id.
+Posted = dict[tuple[str, str, str], list[ReceivedLabel]]
+
 
 class Event(Struct, frozen=True, array_like=True, gc=False):
     """A decision that was sent as an event and names this trace."""
@@ -29,12 +32,18 @@ class TraceRecord(Struct, array_like=True, omit_defaults=True, gc=False):
     unjoined: list[UnjoinedLabel] = field(default_factory=list)
     events: list[Event] = field(default_factory=list)
     forwarded: list[ReportedDecision] = field(default_factory=list)  # to the stage keyed by event id
+    posted: Posted = field(default_factory=dict)  # from that stage, for what they say of the run
 
 
 class TraceUpdate(Struct, array_like=True, gc=False):
     facts: list[TraceFacts] = field(default_factory=list)
     events: list[Decision] = field(default_factory=list)
     labels: list[Label] = field(default_factory=list)
+    posted: Posted = field(default_factory=dict)
+
+    @property
+    def is_only_spans(self) -> bool:
+        return not (self.labels or self.events or self.posted)
 
     def items(self, carrier: str) -> list[str]:
         spans = sum(len(facts.parents or facts.spans) for facts in self.facts)

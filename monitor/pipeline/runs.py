@@ -56,7 +56,7 @@ def with_run_labels(picks: list[Pick], labels: Sequence[MergedLabels | None]) ->
 
 
 def run_labels(outcome: Outcome) -> RunLabels:
-    """For a drawn pick. Labels that were posted to its event id came after its trace was summed up."""
+    """For a drawn pick. It may have labels that its trace has not seen, from a report that names no trace."""
     pick, own = outcome.pick, outcome.labels
     if pick.run_length == 1:
         return _UNLABELLED if own is None else _together([own])

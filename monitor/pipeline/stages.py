@@ -7,7 +7,7 @@ from typing import Any, Final, TypeVar
 
 from pickwatch.events.identity import EVENT_UNIT, TRACE_UNIT, numbered
 from pickwatch.events.model import Decision, Label
-from pickwatch.monitor.pipeline.by_decision import update_decision
+from pickwatch.monitor.pipeline.by_decision import by_owner, update_decision
 from pickwatch.monitor.pipeline.by_query import TARGETS, carried_over, with_targets
 from pickwatch.monitor.pipeline.by_response import update_response
 from pickwatch.monitor.pipeline.by_trace import update_trace
@@ -38,6 +38,7 @@ from pickwatch.monitor.pipeline.routing import (
     add_target,
     decision_update,
     response_update,
+    trace_update,
 )
 from pickwatch.monitor.storage.scan import Scan
 from pickwatch.monitor.storage.sqlite import Store
@@ -87,7 +88,7 @@ class Pipeline:
             for label in labels:
                 add_label(onward, label)
         if inputs.decisions:
-            self._by_decision(inputs.decisions, context)
+            self._by_decision(inputs.decisions, context, onward)
         _update(self._units, UnitRecord, update_unit, inputs.units, context)
         _update(self.queries, UnitRecord, update_unit, inputs.queries, context)
         self.query_versions.update(key[:SERIES_KEY_BYTES] for key in inputs.queries)
@@ -163,7 +164,7 @@ class Pipeline:
             if withdrawn != record.forwarded or self._index_responses:
                 passing.append((trace_id, withdrawn, found))
             if self._long_traces is not None and len(record.parents) + len(record.spans) >= LONG:
-                self._long_traces.note(trace_id, len(record.parents), len(record.spans))
+                self._long_traces.note(trace_id, len(record.parents), len(record.spans), context.now)
         refused = _save(self._traces, TraceRecord, records, updates, context)
         for trace_id, withdrawn, found in passing:
             if trace_id not in refused and withdrawn != records[trace_id].forwarded:
@@ -171,11 +172,16 @@ class Pipeline:
             if trace_id not in refused and self._index_responses and updates[trace_id].facts:
                 _note_responses(trace_id, records[trace_id], found, onward)
 
-    def _by_decision(self, updates: dict[bytes, DecisionUpdate], context: Context) -> None:
+    def _by_decision(
+        self, updates: dict[bytes, DecisionUpdate], context: Context, onward: StageInputs
+    ) -> None:
         records = self._decisions.load(updates)
         for key, update in updates.items():
             update_decision(records.setdefault(key, DecisionRecord()), update, context)
-        _save(self._decisions, DecisionRecord, records, updates, context)
+        refused = _save(self._decisions, DecisionRecord, records, updates, context)
+        for key, record in records.items():
+            if record.labels and key not in refused:
+                _tell_runs(record, context, onward)
 
 
 def _standing(record: TraceRecord | DecisionRecord | UnitRecord) -> list[Outcome]:
@@ -235,6 +241,15 @@ def _forward(
         decision_update(onward, report.pick.event_id).traces[trace_id] = []
     for report in reports:
         decision_update(onward, report.pick.event_id).traces[trace_id].append(report)
+
+
+def _tell_runs(record: DecisionRecord, context: Context, onward: StageInputs) -> None:
+    """A label on one pick of a run bears on the whole run, which only its trace knows."""
+    reports = [each for each in record.reports if not context.was_reset(each.pick)]
+    if in_runs := [each for each in reports if each.trace_id and not each.pick.is_alone]:
+        labels, _ = by_owner(record.labels, {each.pick.series for each in reports})
+        for each in in_runs:
+            trace_update(onward, each.trace_id).posted[each.pick.identity] = labels.get(each.pick.series, [])
 
 
 def _note_responses(trace_id: bytes, record: TraceRecord, found: list[Found], onward: StageInputs) -> None:

@@ -39,16 +39,21 @@ class Spool(Generic[T]):
             self._extents[at].append((file.tell(), file.write(buffer)))
             buffer.clear()
 
-    def partitions(self) -> Iterator[list[T]]:
+    def __bool__(self) -> bool:
+        return any(self._sizes)
+
+    def partitions(self, *, keep: bool = False) -> Iterator[list[T]]:
+        """With `keep`, they can be read again."""
         for buffer, size, extents in zip(self._buffers, self._sizes, self._extents, strict=True):
             packed = b"".join([_ARRAY, size.to_bytes(4), *[self._read(*each) for each in extents], buffer])
-            buffer.clear()
+            if not keep:
+                buffer.clear()
             try:
                 items: list[T] = self._decode(packed)
             except msgspec.ValidationError as error:  # a record that was made in Python is unchecked till now
                 raise BadInputError(f"a decision or a label is invalid: {error}") from None
             yield items
-        if self._file is not None:
+        if self._file is not None and not keep:
             self._file.close()
 
     def _read(self, start: int, size: int) -> bytes:

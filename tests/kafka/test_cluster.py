@@ -84,7 +84,11 @@ def test_every_replica_serves_what_one_node_would(cluster, start_sidecar):
     drifting = run("v2", 3000, 0.02, start=now - 4000, every=1) + run(
         "v2", 500, 0.3, start=now - 1000, every=1, first=3000
     )
-    decisions = replay("v1", ()) + replay("v2", range(7, 400, 20)) + unlabelled(drifting)
+    steps = [
+        replace(each, selector="steps", trace_id=f"{at // 3 + 1:032x}")
+        for at, each in enumerate(run("v2", 90, 0.2, start=now - 200, every=1, first=4000))
+    ]
+    decisions = replay("v1", ()) + replay("v2", range(7, 400, 20)) + unlabelled(drifting + steps)
     flags = "--baseline", "v1", "--paired", "probes"
     alone, a, b = (
         start_sidecar(baseline="v1", paired="probes"),
@@ -92,13 +96,15 @@ def test_every_replica_serves_what_one_node_would(cluster, start_sidecar):
         cluster.ready("b", *flags),
     )
     for decisions_to, labels_to in ((alone, alone), (a, b)):
-        labels_to.post_lines("/v1/labels", gold(drifting))
+        labels_to.post_lines("/v1/labels", gold(drifting + steps))
         decisions_to.post_lines("/v1/events", decisions)
 
     def verdicts(ports):
         return [each | {"last_label": None} for each in ports.get("/v1/status").json()["series"]]
 
-    drift, _, paired = verdicts(alone)
+    drift, _, paired, runs = verdicts(alone)
+    assert [len(each["examples"]) for each in (drift, paired, runs)] == [3, 3, 3]
+    assert runs["runs"]["wrong"] == 0.6
     assert (drift["decision"], drift["drift"]) == ("BLOCK", True)
     assert (paired["method"], paired["decision"], paired["regressed_targets"]) == ("paired", "ALLOW", ["s7"])
     for replica in (a, b):

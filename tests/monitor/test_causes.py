@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from pickwatch import Decision, Label, Monitor, gate
 from pickwatch.collector.conventions import Conventions
 from pickwatch.events.parsing import decision_from
+from pickwatch.monitor.counts import keys
 from pickwatch.monitor.traces.buffer import decisions_in
 from support.rig import HOUR, MINUTE, Rig
 from support.story import SKILLS, Story
@@ -222,3 +223,12 @@ def test_eps_is_given_by_pool_size():
         (3, 100, 0.05),
         (50, 100, 0.2),
     ]
+
+
+def test_a_slice_with_no_name_is_left_out_and_endless_names_are_bounded():
+    assert decision_from({"chosen": "a", "slices": {"": "x", "tier": 1}}).slices == {"tier": "1"}
+    rig = Rig()
+    named = ({f"{at}-{each}": "x" for each in range(10)} for at in range(250))
+    rig.send([Decision("a", target="a", tag="v1", slices=each) for each in named])
+    (counters,) = [each for series, each in rig.engine.read_model.counts(rig.now) if series[1] == "v1"]
+    assert len(counters.family(keys.Sliced)) == keys.MAX_NAMES

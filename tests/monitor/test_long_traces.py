@@ -7,7 +7,7 @@ from pickwatch.events.errors import UnavailableError
 from pickwatch.monitor.batch import Batch
 from pickwatch.monitor.pipeline import by_trace, context
 from pickwatch.monitor.traces.facts import Origin, Reading, SpanFact, TraceFacts
-from support.rig import START
+from support.rig import DAY, START, Rig
 
 TRACE = bytes([1] * 16)
 
@@ -48,6 +48,21 @@ def test_a_full_trace_is_refused_unread(work, monkeypatch):
             "more than 200 spans" in monitor.ingest([span(at)])[0].refusals[0] for at in range(200, 210)
         )
         assert (work, monitor.verdict("v1").selections) == ([], 200)
+
+
+def test_a_trace_is_not_full_of_spans_that_were_rolled_back_or_have_expired(monkeypatch):
+    def full(_):
+        raise UnavailableError("the disk is full")
+
+    monkeypatch.setattr(context, "MAX_PER_RECORD", 40)
+    rig, spans = Rig(now=START + 100), [span(at) for at in range(40)]
+    with monkeypatch.context() as patch:
+        patch.setattr(rig.engine.store, "append", full)
+        with pytest.raises(UnavailableError):
+            rig.engine.ingest(spans, rig.now)
+    assert not any(each.refusals for each in rig.engine.ingest(spans, rig.now))
+    rig.wait(8 * DAY)
+    assert not rig.engine.ingest([span(8 * DAY)], rig.now)[0].refusals
 
 
 def test_waiting_spans_outlast_a_restart_and_take_their_labels(tmp_path):

@@ -3,6 +3,7 @@
 import json
 import random
 import time
+from itertools import product
 
 import msgspec
 import pytest
@@ -10,6 +11,7 @@ from msgspec.structs import replace
 from opentelemetry.trace import SpanContext, TraceState
 
 from pickwatch import Decision, Label, Monitor, gate
+from pickwatch.monitor.batch import Batch
 from pickwatch.monitor.storage import spool
 from pickwatch.monitor.traces.buffer import decisions_in
 from pickwatch.workbench.analysis.report import report
@@ -107,6 +109,74 @@ def test_on_any_log(seed, start_sidecar, tmp_path, monkeypatch):
     counts = json.loads(command("report", log, "--json").stdout)["by_tag"]["v2"]
     for name in ("selections", "labelled", "wrong", "counted"):
         assert counts[name] == live[name]
+
+
+def runs_generated(seed):
+    """Runs of one to three steps that fail now and then, with labels that come in every way."""
+    rng, start, decisions, labels = random.Random(seed), int(time.time()) - 610, [], []
+    for tag, at in product(("v1", "v2"), range(60)):
+        trace, bad = f"{tag[1]}{at:031x}", 0.1 if tag == "v1" else 0.4
+        unit = [{}, {"conversation_id": f"{tag}-{at // 2}"}, {"query_id": f"q{at}"}][seed % 3]
+        shared = {"tag": tag, "trace_id": trace, "slices": {"tier": "ab"[at % 2]}, **unit}
+        addresses = [{"trace_id": trace}]
+        for step in range(rng.randint(1, 3)):
+            span, target = f"{step + 1:016x}", rng.choice(SKILLS[:2])
+            decision = Decision(
+                "other" if rng.random() < bad else target,
+                ts=start + 9 * at + step,
+                span_id=span,
+                event_id=f"{trace}:{span}" if seed % 4 == 0 else f"e{at}-{step}",
+                agent=f"agent-{step}",
+                run_failed=rng.random() < bad / 3,
+                tool_error=rng.random() < 0.1,
+                routed_ok=rng.choice([None, None, True]),
+                **shared,
+            )
+            decision, later = labelled(decision, target, rng)
+            decisions.append(decision)
+            labels += later
+            addresses.append({"event_id": decision.event_id, "tag": tag})
+        for field in ("routed_ok", "routed_ok", "run_wrong", "stop_wrong"):
+            if rng.random() < 0.6:
+                said = {
+                    field: (rng.random() < bad) != (field == "routed_ok"),
+                    "ts": start + 600 + rng.random(),
+                }
+                labels.append(Label(label_source="gold", **rng.choice(addresses), **said))
+    return rng.sample(decisions, len(decisions)), labels, seed % 3 == 2
+
+
+def findings(runs, regressed_slices, regressed_agents, examples, withheld, **rest):
+    return runs, regressed_slices, regressed_agents, examples, withheld, figures(**rest)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_on_any_log_of_runs(seed, start_sidecar, tmp_path):
+    decisions, labels, paired = runs_generated(seed)
+    rules = {"baseline": "v1", "label_wait": 0, "paired": "*" if paired else ()}
+    with Monitor(tmp_path / "state", **rules) as monitor:
+        monitor.extend(decisions)
+        monitor.ingest([Batch(labels=[each]) for each in labels])
+        exported = list(monitor.export())
+    with Monitor(tmp_path / "state", **rules) as monitor:
+        live = findings(**json.loads(msgspec.json.encode(monitor.verdict("v2"))))
+        monitor.reset("v2")
+        for _ in range(2):
+            monitor.ingest([Batch(decisions=decisions), Batch(labels=labels)])
+        assert findings(**json.loads(msgspec.json.encode(monitor.verdict("v2")))) == live
+    assert live[0]["unsuccessful"] > 0.1
+
+    sidecar = start_sidecar(**rules)
+    for part in (decisions[::2], decisions[1::2]):
+        sidecar.post_lines("/v1/events", part)
+        sidecar.post_lines("/v1/labels", labels)
+    served = findings(**sidecar.get("/v1/verdict", tag="v2").json())
+    assert served == live
+
+    for lines in (decisions + labels, exported):
+        (log := tmp_path / "log.jsonl").write_bytes(msgspec.json.Encoder().encode_lines(lines))
+        done = command("gate", log, "--baseline", "v1", "--current", "v2", "--json", *["--paired"] * paired)
+        assert findings(**json.loads(done.stdout)) == live
 
 
 def both(before, after, paired=False):

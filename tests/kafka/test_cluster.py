@@ -89,6 +89,7 @@ def test_every_replica_serves_what_one_node_would(cluster, start_sidecar):
         for at, each in enumerate(run("v2", 90, 0.2, start=now - 200, every=1, first=4000))
     ]
     decisions = replay("v1", ()) + replay("v2", range(7, 400, 20)) + unlabelled(drifting + steps)
+    decisions += unlabelled(run("v2", 20, 0, start=now - 9, first=5000, selector="unlabelled"))
     flags = "--baseline", "v1", "--paired", "probes"
     alone, a, b = (
         start_sidecar(baseline="v1", paired="probes"),
@@ -102,7 +103,7 @@ def test_every_replica_serves_what_one_node_would(cluster, start_sidecar):
     def verdicts(ports):
         return [each | {"last_label": None} for each in ports.get("/v1/status").json()["series"]]
 
-    drift, _, paired, runs = verdicts(alone)
+    drift, _, paired, runs, _ = verdicts(alone)
     assert [len(each["examples"]) for each in (drift, paired, runs)] == [3, 3, 3]
     assert runs["runs"]["wrong"] == 0.6
     assert (drift["decision"], drift["drift"]) == ("BLOCK", True)

@@ -98,11 +98,11 @@ class LiveMonitor:
             _check_size(n)
         with self._sampling:
             now, model, rng = self._caught_up(), self._read_model, Random(seed)
-            counts, horizon = model.counts(now), now - model.rules.retention
+            counts = model.counts(now)
             lots = [] if n else next_sheet(model.results(tag, selector, now), unanswered=unanswered)
             drawn: list[Decision] = []
             for lot in lots or [Lot(tag, n or USUAL_SAMPLE, model.rivals(tag, selector, now))]:
-                sampler = Sampler(counts, lot.rivals, horizon, runs=runs)
+                sampler = Sampler(counts, lot.rivals, model.rules, now, runs=runs)
                 draw = partial(self._backend.sample, lot.tag)
                 if unanswered:
                     drawn += sampler.unanswered(lot.n, draw, rng)

@@ -10,6 +10,7 @@ from msgspec.structs import replace
 
 from pickwatch.events.identity import END_OF_RUN, span_event_id
 from pickwatch.events.model import Decision, Label
+from pickwatch.monitor.config import Rules
 from pickwatch.monitor.counts import keys
 from pickwatch.monitor.counts.all_series import AllSeries
 from pickwatch.monitor.pipeline.labels import decision_of
@@ -57,9 +58,9 @@ class Sampler:
     """For some series of one tag. `rivals` has the tag that each is being compared with, if any."""
 
     def __init__(
-        self, counts: AllSeries, rivals: dict[Series, str | None], horizon: float, *, runs: bool
+        self, counts: AllSeries, rivals: dict[Series, str | None], rules: Rules, now: float, *, runs: bool
     ) -> None:
-        self._counts, self._horizon = counts, horizon
+        self._counts, self._horizon = counts, now - rules.retention
         self._spans = dict.fromkeys(rivals, (0.0, math.inf))
         self._by_run = dict.fromkeys(rivals, runs)
         for series, rival in rivals.items():
@@ -68,7 +69,7 @@ class Sampler:
                 (counts[series], counts[series[0], rival or ""]), key=lambda each: each.span
             )
             self._spans[series] = overlap(older, newer) or self._spans[series]
-            self._by_run[series] |= basis_of([older, newer]) == "whole"
+            self._by_run[series] |= basis_of([older, newer], whole_runs=not rules.pairs(series[0])) == "whole"
 
     def fresh(self, n: int, draw: Draw, rng: Random) -> tuple[list[Decision], list[Label]]:
         """Decisions that will count and have no gold label, and the labels that mark all that were drawn.
@@ -123,9 +124,9 @@ class Sampler:
         pick = outcome.pick
         since, until = self._spans.get(pick.series, (0.0, 0.0))
         is_current = outcome.epoch == self._counts[pick.series].marks.epoch and pick.received > self._horizon
-        return (
-            is_current and since < tick_of(pick.when) <= until and (self._is_run(pick) or not pick.unmatched)
-        )
+        # A row names a trace, and one with several runs must be no likelier to be drawn.
+        has_row = not (pick.summary and pick.summary.follows) if self._is_run(pick) else not pick.unmatched
+        return is_current and has_row and since < tick_of(pick.when) <= until
 
     def _is_run(self, pick: Pick) -> bool:
         """Without a trace, a pick is all that is known of its run."""

@@ -66,6 +66,7 @@ class Run(Struct, frozen=True, array_like=True, omit_defaults=True, gc=False):
     tool_error: bool = False
     is_pickless: bool = False
     labels: RunLabels | None = None  # from all its picks, if it has several
+    follows: bool = False  # its series has an earlier run in the trace, which takes the labels on the trace
 
 
 class Pick(Struct, frozen=True, array_like=True, omit_defaults=True, gc=False):

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from pickwatch.events.identity import QUERY_UNIT, hash_rank
 from pickwatch.events.model import target_name
-from pickwatch.monitor.pipeline.outcome import MergedLabels, Outcome, Pick, Run, RunLabels
+from pickwatch.monitor.pipeline.outcome import MergedLabels, Outcome, Pick, Run, RunLabels, Series
 
 RunKey = tuple[str, str, str | None]
 _PLAIN: Final = Run()
@@ -20,9 +20,18 @@ def run_key(pick: Pick) -> RunKey:
 
 def drawn_in_run(picks: list[Pick]) -> list[Pick]:
     """The picks of one trace, in order of time, each marked with how it stands for its run."""
-    marked = picks.copy()
-    for places in _longer_runs(picks):
-        drawn, first = min([(hash_rank(picks[at].event_id), at) for at in places])[1], places[0]
+    marked, begun = picks.copy(), set[Series]()
+    for places in _runs(picks):
+        first = places[0]
+        follows = picks[first].series in begun
+        begun.add(picks[first].series)
+        if len(places) == 1:
+            if follows:
+                marked[first] = replace(
+                    picks[first], summary=replace(picks[first].summary or _PLAIN, follows=True)
+                )
+            continue
+        drawn = min([(hash_rank(picks[at].event_id), at) for at in places])[1]
         is_query = (picks[first].unit or "").startswith(QUERY_UNIT)
         steps = tuple([picks[at].names for at in places if is_query])
         for at in places:
@@ -36,7 +45,7 @@ def drawn_in_run(picks: list[Pick]) -> list[Pick]:
                 run_length=len(places),
                 run_start=picks[first].ts,
                 steps=steps,
-                summary=_summary([picks[each] for each in places]) if at == drawn else None,
+                summary=_summary([picks[each] for each in places], follows) if at == drawn else None,
             )
     return marked
 
@@ -44,8 +53,8 @@ def drawn_in_run(picks: list[Pick]) -> list[Pick]:
 def with_run_labels(picks: list[Pick], labels: Sequence[MergedLabels | None]) -> list[Pick]:
     """The marked picks of one trace, with what their labels say of each run."""
     marked = picks.copy()
-    for places in _longer_runs(picks):
-        if (said := _together([labels[at] for at in places])) == _UNLABELLED:
+    for places in _runs(picks):
+        if len(places) == 1 or (said := _together([labels[at] for at in places])) == _UNLABELLED:
             continue
         for at in places:
             if picks[at].is_drawn:
@@ -68,21 +77,21 @@ def run_labels(outcome: Outcome) -> RunLabels:
     return known if known.routed_ok is not None else replace(known, routed_ok=own.routed_ok)
 
 
-def _longer_runs(picks: list[Pick]) -> list[list[int]]:
+def _runs(picks: list[Pick]) -> list[list[int]]:
     runs: dict[RunKey, list[int]] = {}
     for at, pick in enumerate(picks):
         if not (pick.forced or pick.unmatched):
             runs.setdefault(run_key(pick), []).append(at)
-    return [places for places in runs.values() if len(places) > 1]
+    return list(runs.values())
 
 
-def _summary(picks: list[Pick]) -> Run:
+def _summary(picks: list[Pick], follows: bool) -> Run:
     failed = tool_error = False
     for pick in picks:
         if pick.summary is not None:
             failed, tool_error = failed or pick.summary.failed, tool_error or pick.summary.tool_error
     last, repeats = picks[-1].names, len(picks) - len({pick.names for pick in picks})
-    return Run(last[0] if len(last) == 1 else target_name(last), repeats, failed, tool_error)
+    return Run(last[0] if len(last) == 1 else target_name(last), repeats, failed, tool_error, follows=follows)
 
 
 def _together(steps: list[MergedLabels | None]) -> RunLabels:

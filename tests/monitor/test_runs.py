@@ -244,6 +244,24 @@ class TestGuards:
         ]
         assert "sample" not in gate(log, [replace(each, tag="v2") for each in log]).withheld
 
+    def test_a_trace_whose_agents_each_make_up_a_conversation_has_one_row_and_one_outcome(self, story):
+        def make(tag, at):
+            picks = run_of(story, tag, at, PLAN[: 1 + 2 * (tag == "v2")])
+            picks[0] = replace(picks[0], routed_ok=True)
+            return [replace(each, conversation_id=each.event_id) for each in picks]
+
+        story.send(make, 0, HOUR, {"v1": 60, "v2": 60})
+        assert "success" not in story.monitor.verdict("v2", baseline="v1").withheld
+        assert len({row.trace_id for row in story.monitor.sample("v2", 50, runs=True, seed=0)}) == 50
+
+    def test_a_paired_selector_is_still_asked_about_picks_after_labels_on_runs(self):
+        story = Story(label_wait=0, paired="*")
+        story.send(
+            lambda tag, at: run_of(story, tag, at, gold=False, last={"run_wrong": False}), 0, 9, {"v2": 5}
+        )
+        with story.monitor as monitor:
+            assert [row.chosen in PLAN for row in monitor.sample("v2", 2)] == [True, True]
+
     def test_each_guard_has_a_tolerance(self, story):
         logs = [
             [

@@ -78,7 +78,7 @@ class Runs(Struct, frozen=True, gc=False):
     stated: int = 0  # gold labels that are on the run itself, and so judge its stop too
     sheet: Counts = Counts()  # those that `sample` asked for
     open_rows: int = 0
-    due: int = 0  # the runs up to the latest that has an outcome
+    due: int = 0  # the runs that could have an outcome, up to the latest that has one
     pickless_tasks: int = 0  # how many of `tasks` made no pick
     pickless_gold: int = 0  # and of `gold`
 

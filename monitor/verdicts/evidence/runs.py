@@ -13,12 +13,13 @@ from pickwatch.monitor.verdicts.evidence.designs import Labels, is_of_pickless
 from pickwatch.monitor.verdicts.evidence.stretches import Weights
 
 _LONE_PICK = keys.RunSign("length", 1)
+_FOLLOWS = keys.RunSign("follows", 1)
 
 
 def has_runs(counters: Counters) -> bool:
     """Whether its runs are more than single picks of which nothing else is known."""
     signs = counters.family(keys.RunSign)
-    return any(key != _LONE_PICK for key, _ in signs) or counters[keys.Runs(False)].total > 0
+    return any(key not in (_LONE_PICK, _FOLLOWS) for key, _ in signs) or counters[keys.Runs(False)].total > 0
 
 
 def runs_of(labels: Labels, weights: Weights = None) -> Runs:
@@ -34,6 +35,7 @@ def runs_of(labels: Labels, weights: Weights = None) -> Runs:
     n, idle = signs["length"].total(), count(counters[keys.Runs(False)])
     missing, unanswered = missing_in(labels, weights)
     last_outcome = max((line.last() or 0 for key, line in lines if key.kind == "outcome"), default=0)
+    due = sum(count(line, last_outcome) for key, line in lines if key.kind == "length")
     pickless_gold = (
         count(line, labels.end(key))
         for key, line in labels.family(keys.Trait)
@@ -59,7 +61,7 @@ def runs_of(labels: Labels, weights: Weights = None) -> Runs:
         stated=signs["stated"].total(),
         sheet=Counts(signs["row"].total(), signs["row"][1]),
         open_rows=signs["open_row"].total(),
-        due=sum(count(line, last_outcome) for key, line in lines if key.kind == "length"),
+        due=max(due - count(counters[_FOLLOWS], last_outcome), 0),
         pickless_tasks=signs["pickless_outcome"].total(),
         pickless_gold=sum(pickless_gold),
     )

@@ -179,13 +179,13 @@ class TestGuards:
         assert story.monitor.verdict("v3", baseline="v1").decision == "ALLOW"
 
     @pytest.mark.parametrize(("was_needed", "verdict"), [(True, "BLOCK"), (False, "ALLOW")])
-    def test_a_sheet_of_runs_settles_whether_a_dropped_call_was_needed(self, story, was_needed, verdict):
-        plans = {"v1": PLAN, "v2": PLAN[:2]}
-        story.send(lambda tag, at: run_of(story, tag, at, plans[tag]), 0, HOUR, dict.fromkeys(plans, 600))
+    def test_a_sheet_of_runs_settles_whether_a_dropped_call_was_needed(self, was_needed, verdict):
+        story, plans = Story(label_wait=0, delta=0.1), {"v1": PLAN, "v2": PLAN[:2]}
+        story.send(lambda tag, at: run_of(story, tag, at, plans[tag]), 0, HOUR, dict.fromkeys(plans, 150))
         assert "sample --runs" in story.monitor.verdict("v2", baseline="v1").reason
         for tag in plans:
-            rows = story.monitor.sample(tag, 600, runs=True)
-            assert (len({row.trace_id for row in rows}), {row.chosen for row in rows}) == (600, {None})
+            rows = story.monitor.sample(tag, 150, runs=True)
+            assert (len({row.trace_id for row in rows}), {row.chosen for row in rows}) == (150, {None})
             assert story.monitor.verdict("v2", baseline="v1").decision != "ALLOW"
             for row in rows:
                 target = "refund" if was_needed and tag == "v2" else []

@@ -5,11 +5,12 @@ from array import array
 from bisect import bisect_left, bisect_right
 from collections.abc import Mapping
 from itertools import pairwise
+from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
-Ints = NDArray[np.int64]
+Ints: TypeAlias = NDArray[np.int64]  # stated, since the build compiles this without numpy installed
 _FEW = 64  # below this, numpy costs more to call than it saves
 
 

@@ -60,7 +60,7 @@ def sentence_on(change: ToolChange) -> str:
     if change.since is not None:
         parts[0] += f" as of about {moment(change.since)}"
     if change.took:
-        others = f" and {rest:,} others" if (rest := change.took - change.took_most) else ""
+        others = f" and {rest:,} more from other tools" if (rest := change.took - change.took_most) else ""
         parts.append(f"took {change.took_most:,} of `{change.took_from}`'s queries{others}")
     if change.lost:
         parts.append(f"lost {change.lost:,} of its own")

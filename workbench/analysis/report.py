@@ -186,7 +186,7 @@ def _notes(cells: Cells, gold: Counts, counters: list[Counters], scores: list[Sc
         "Where the labels are on whole runs, ε is the share of runs that went wrong.": any(
             basis_of([each]) == "whole" for each in counters
         ),
-        f"The overall figures and those by pool size pool {tags:,} tags. Where tags share queries,"
+        f"The overall figures and those by pool size combine {tags:,} tags. Where tags share queries,"
         " their intervals are too narrow.": tags > 1,
         f"{forced:,} picks were forced, and stay out of ε.": forced,
         f"{unsized:,} decisions have no `pool_size`, and are in no row by pool size.": unsized,

@@ -34,7 +34,7 @@ class Duration(float):
 HOUR, DAY, WEEK = map(Duration, ("1h", "1d", "7d"))
 
 
-# What can be wrong with the evidence, or can block beside ε. docs/verdicts.md describes each.
+# What can be wrong with the evidence, or can block beside ε. docs/reference/verdicts.md describes each.
 Objection = Literal[
     "anchor", "baseline", "coverage", "drift", "failed_runs", "late_labels", "loops", "lost_picks", "names",
     "refused", "runs", "sample", "sampling", "shortlist", "skipped", "slices", "stale", "steps", "success",

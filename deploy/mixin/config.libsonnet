@@ -4,7 +4,7 @@
     pickwatchSelector: 'job="pickwatch"',
     // Tell one installation from another. Replicas share these labels, and so give one alert.
     installationLabels: 'namespace, job',
-    // Where your copy of docs/alerts.md is served. Each alert links to its own section. null gives no link.
+    // Where your copy of docs/reference/alerts.md is served. Each alert links to its own section. null gives no link.
     runbookUrl: null,
     // Where people reach the live page. Each alert on a version links to that version's page.
     pageUrl: null,

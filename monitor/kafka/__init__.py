@@ -1,1 +1,1 @@
-"""The monitor as a cluster. docs/kafka.md describes its topics and guarantees."""
+"""The monitor as a cluster. docs/guides/kafka.md describes its topics and guarantees."""

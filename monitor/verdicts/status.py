@@ -57,7 +57,7 @@ class PoolSizeRate(Struct, frozen=True):
 
 
 class SeriesStatus(Struct, frozen=True, kw_only=True):
-    """One selector and tag. The fields are described in docs/api.md."""
+    """One selector and tag. The fields are described in docs/reference/api.md."""
 
     selector: str
     tag: str

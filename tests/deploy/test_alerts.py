@@ -27,7 +27,9 @@ def test_each_alert_has_a_runbook_section_and_a_case_that_fires_it():
         for each in case.get("alert_rule_test", [])
     ]
     assert names == {check["alertname"] for check in checks if check.get("exp_alerts")}
-    assert names == set(re.findall(r"^### (Pickwatch\w+)$", (ROOT / "docs/alerts.md").read_text(), re.M))
+    assert names == set(
+        re.findall(r"^### (Pickwatch\w+)$", (ROOT / "docs/reference/alerts.md").read_text(), re.M)
+    )
 
 
 @pytest.mark.peers

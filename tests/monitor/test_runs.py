@@ -11,7 +11,7 @@ from pickwatch.events.errors import BadInputError
 from pickwatch.monitor.config import Rules
 from pickwatch.monitor.traces.buffer import decisions_in
 from support.rig import HOUR, Rig
-from support.story import Story
+from support.story import MIDNIGHT, Story
 from support.traffic import chat, otlp, span_id, tool_run, trace_id
 
 PLAN = ("search", "book", "refund")
@@ -33,6 +33,10 @@ def run_of(story, tag, at, names=PLAN, eps=0.0, last=None, **fields):
         for each, name in zip(picks, names, strict=True)
     ]
     return [*picks[:-1], replace(picks[-1], **(last or {}))]
+
+
+def pickless(tag, at, **fields):
+    return Decision(None, tag=tag, ts=MIDNIGHT + at, trace_id=f"f{at:031x}", pickless=True, **fields)
 
 
 def on(span, *, whole_trace=False, label_source="gold", **fields):
@@ -227,7 +231,7 @@ class TestGuards:
 
         before = log("v1")
         assert gate(before, log("v2", pickless_runs=1), delta=0.1).withheld == ("runs",)
-        idle = [Decision(None, tag="v2", trace_id=f"f{at:031x}", pickless=True, **said) for at in range(200)]
+        idle = [pickless("v2", at, **said) for at in range(200)]
         assert gate(before, log("v2") + idle, delta=0.1).decision == "ALLOW"
 
     def test_a_sample_of_traces_is_fair_though_some_have_no_pick(self, story):
@@ -238,10 +242,7 @@ class TestGuards:
                 story, "v1", at, gold=False, last={} if at % 4 else {"run_wrong": at % 40 == 0}
             )
         ]
-        log += [
-            Decision(None, trace_id=f"f{at:031x}", tag="v1", pickless=True, run_wrong=False)
-            for at in range(60)
-        ]
+        log += [pickless("v1", at, run_wrong=False) for at in range(60)]
         assert "sample" not in gate(log, [replace(each, tag="v2") for each in log]).withheld
 
     def test_a_trace_whose_agents_each_make_up_a_conversation_has_one_row_and_one_outcome(self, story):

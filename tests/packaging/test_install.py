@@ -40,7 +40,7 @@ def test_an_install_with_a_compiler_is_compiled():
 def test_an_install_with_no_working_compiler_gives_the_same_answers(tmp_path, compiler):
     script = tmp_path / "fails-midway"
     script.write_text(
-        '#!/bin/sh\ncase "$*" in *monitor/step*) exit 1;; esac\n'
+        '#!/bin/sh\ncase "$*" in *monitor/pipeline/stages*) exit 1;; esac\n'
         'while [ "$1" != -o ]; do shift; done\necho "not a library" > "$2"\n'
     )
     script.chmod(0o755)

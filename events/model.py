@@ -52,6 +52,7 @@ class Label(Struct, frozen=True, omit_defaults=True, gc=False):
     ts: Timestamp | None = None
     label_source: LabelSource | None = None
     judge_name: Name | None = None
+    of_part: bool = False  # what it says of a run is known only of a part, such as a sub-agent's
     target: Target | None = None
     wrong: bool | None = None
     judge_wrong: Probability | None = None
@@ -125,6 +126,7 @@ class Decision(Struct, frozen=True, omit_defaults=True, gc=False):
     run_failed: bool = False
     run_wrong: bool | None = None
     stop_wrong: bool | None = None
+    of_part: bool = False
     pickless: bool = False  # with `unmatched`: a run that ended with no pick, whatever it should have done
     pickless_runs: Annotated[int, Meta(ge=0, le=MAX_PICKLESS_RUNS)] = (
         0  # others nearby, of which no more is known

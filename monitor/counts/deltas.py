@@ -98,6 +98,8 @@ class _Entries:
         is_cleared = said.wrong is False and pick.trajectory is None
         signs = _of_run_signs, length, _rounded(run.repeats), run.failed, run.tool_error, is_cleared
         self.alike[(*signs, said.is_stated, said.stop_wrong, said.routed_ok)].append(tick)
+        if said.of_part:
+            self.ticks[keys.RunSign("part", 1)].append(tick)
         if run.follows and said.routed_ok is None:
             self.ticks[keys.RunSign("follows", 1)].append(tick)
         if said.asked and said.wrong is None:

@@ -176,7 +176,7 @@ class RunSign(Key, frozen=True, tag="run_signs"):
 
     kind: Literal[
         "length", "outcome", "pickless_outcome", "failed", "tool_error", "repeats", "loop", "stop", "stated",
-        "row", "open_row", "follows",
+        "row", "open_row", "follows", "part",
     ]  # fmt: skip
     value: int
 

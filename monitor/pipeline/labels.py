@@ -148,6 +148,7 @@ def as_line(decision: Decision, outcome: Outcome) -> Decision:
         forced_ok=labels.forced_ok,
         run_wrong=labels.run_gold.wrong if labels.run_gold else None,
         stop_wrong=labels.stop_wrong,
+        of_part=labels.of_part,
         asked=labels.asked,
     )
 
@@ -285,6 +286,7 @@ def merged(pick: Pick, labels: Sequence[ReceivedLabel]) -> MergedLabels | None:
         None if holding["run_wrong"] is _SILENT else _run_gold(pick, labels, "run_wrong" not in prompt),
         run_asked,
         holding["stop_wrong"].label.stop_wrong,
+        holding["run_wrong"].label.of_part or holding["routed_ok"].label.of_part,
     )
 
 

@@ -55,6 +55,7 @@ class RunLabels(Struct, frozen=True, array_like=True, omit_defaults=True, gc=Fal
     judge: float | None = None
     judge_delayed: bool = False
     judge_name: str | None = None
+    of_part: bool = False
 
 
 class Run(Struct, frozen=True, array_like=True, omit_defaults=True, gc=False):
@@ -173,6 +174,7 @@ class MergedLabels(Struct, frozen=True, array_like=True, omit_defaults=True, gc=
     run_gold: Gold | None = None
     run_asked: bool = False
     stop_wrong: bool | None = None
+    of_part: bool = False
 
 
 class Outcome(Struct, frozen=True, array_like=True, omit_defaults=True, gc=False):

@@ -117,4 +117,5 @@ def _together(steps: list[MergedLabels | None]) -> RunLabels:
         judge.judge if judge else None,
         judge.judge_delayed if judge else False,
         judge.judge_name if judge else None,
+        any(each.of_part for each in known),
     )

@@ -1,5 +1,6 @@
 """A label on a trace, an agent's span or a closing answer speaks for a run. One of its picks carries it."""
 
+from collections import Counter
 from collections.abc import Sequence
 from typing import Any, Final
 
@@ -80,7 +81,12 @@ class RunLabelling:
 
     def by_pick(self) -> dict[int, list[ReceivedLabel]]:
         carried: dict[int, list[list[ReceivedLabel]]] = {}
+        sizes = Counter([run_key(pick) for pick in self._picks if not pick.forced])
+        keys = {run: run_key(self._picks[run[0]]) for run in self._scopes}
+        whole = {key for run, key in keys.items() if len(run) >= sizes[key]}
         for run, entries in self._scopes.items():
+            if keys[run] not in whole:
+                entries = [replace(each, label=replace(each.label, of_part=True)) for each in entries]
             drawn = next((at for at in run if self._picks[at].is_drawn), run[0])
             carried.setdefault(run[0] if run[0] in self._with_outcome else drawn, []).append(entries)
         return {at: _worst_of(scopes) for at, scopes in carried.items()}

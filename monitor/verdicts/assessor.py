@@ -21,6 +21,7 @@ from pickwatch.monitor.verdicts.evidence import VerdictInput
 from pickwatch.monitor.verdicts.evidence.label_wait import Lateness, lateness_of, waiting_times
 from pickwatch.monitor.verdicts.evidence.pairing import Matcher, QueryResult, results_in
 from pickwatch.monitor.verdicts.evidence.question import Question, Source
+from pickwatch.monitor.verdicts.evidence.runs import settled_by
 from pickwatch.monitor.verdicts.status import SeriesStatus
 from pickwatch.monitor.verdicts.verdict import VerdictResult, decide_each
 
@@ -147,6 +148,7 @@ class Assessor:
             selectors=self._selectors()[tag] or 1,
             earlier=earlier,
             wrong_label_delay=self._lateness(selector).outstanding(counters, now),
+            settled=settled_by(counters, now, rules.label_wait),
             # Pairs may need no label at all.
             stale=now - heard > rules.stale_after and bool(heard or not versions or rules.max_eps),
             queries_version=versions,

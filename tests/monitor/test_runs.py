@@ -304,3 +304,46 @@ class TestSpans:
         assert (live.selections, live.runs.pickless, live.runs.failed) == (60, 0.4, 0.25)
         assert (live.decision, live.runs) == ("BLOCK", on_files.runs)
         assert rig.snapshot().received["decisions"]["accepted"] == 160
+
+
+class TestWhatLabelsCannotShow:
+    def shorter(self, story, outcome, n=700):
+        """v2 leaves out the last step. Its first picks are right."""
+
+        def make(tag, at):
+            picks = run_of(story, tag, at, PLAN if tag == "v1" else PLAN[:2], last=outcome(at))
+            return [picks[0], *(replace(each, target=None) for each in picks[1:])]
+
+        story.send(make, 0, HOUR, {"v1": n, "v2": n})
+        return lambda: story.monitor.verdict("v2", baseline="v1")
+
+    @pytest.mark.parametrize("of_part", [False, True])
+    def test_a_sub_agents_success_does_not_clear_a_shorter_run(self, story, of_part):
+        look = self.shorter(story, lambda _: {"routed_ok": True, "of_part": of_part})
+        assert ("runs" in look().withheld) == of_part
+
+    def test_a_label_on_some_picks_of_a_run_is_marked_so(self):
+        rig = Rig()
+        inner = {"gen_ai.operation.name": "invoke_agent", "pickwatch.routed_ok": True}
+        spans = rig.agent().trace(inner, chat("search"), chat("refund"), chat("weather"))
+        for span in spans[1:3]:
+            span._parent = spans[0].context
+        lines = decisions_in([rig.reader.read_traces(otlp(spans))])
+        assert [each.of_part for each in lines if each.routed_ok] == [True]
+
+    def test_a_few_outcomes_clear_nothing_until_the_late_ones_could_have_come(self):
+        story = Story(label_wait=2 * HOUR, tolerance="success=0.15")
+        with story.monitor:
+            look = self.shorter(
+                story, lambda _: {"routed_ok": story.chance(0.95)} if story.chance(0.4) else {}
+            )
+            assert "runs" in look().withheld
+            story.now += 3 * HOUR
+            assert "runs" not in look().withheld
+
+    def test_runs_are_not_compared_with_picks(self, story):
+        def make(tag, at):
+            return run_of(story, tag, at, gold=tag == "v2", last={"run_wrong": False} if tag == "v1" else {})
+
+        story.send(make, 0, HOUR, {"v1": 600, "v2": 600})
+        assert story.monitor.verdict("v2", baseline="v1").decision == "NEED MORE DATA"

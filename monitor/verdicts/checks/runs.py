@@ -67,7 +67,7 @@ def runs_hold(given: VerdictInput) -> bool:
     old, new = given.runs
     if _tasks_hold(given) and _covers_pickless(given, new.tasks.n, new.pickless_tasks):
         return True
-    if not _covers_pickless(given, new.gold.n, new.pickless_gold):
+    if _is_partly_labelled(new) or not _covers_pickless(given, new.gold.n, new.pickless_gold):
         return False
     before, after = old.gold + Counts(old.missing), _at_worst(new.gold, new.missing)
     # Gold on every pick cannot see the pick that was never made.
@@ -152,9 +152,18 @@ def _judged(runs: Runs) -> Counts:
 
 def _tasks_hold(given: VerdictInput) -> bool:
     old, new = given.runs
-    # A few outcomes that all say the same may be the only kind that is sent, or the kind that comes first.
-    is_fair = _reports_most(old) or 0 < old.tasks.wrong < old.tasks.n
-    return is_fair and _holds(given, "success", old.tasks, _at_worst(new.tasks, _lacking_outcomes(old, new)))
+    if _is_partly_labelled(new):
+        return False
+    if _reports_most(old):
+        return _holds(given, "success", old.tasks, _at_worst(new.tasks, _lacking_outcomes(old, new)))
+    # Among few outcomes a late one is not missed. If all say the same, no other kind may be sent.
+    before, after = old.settled_tasks, new.settled_tasks
+    return 0 < before.wrong < before.n and _holds(given, "success", before, after)
+
+
+def _is_partly_labelled(runs: Runs) -> bool:
+    """A sub-agent that did well says nothing of what the run left undone."""
+    return runs.of_part > (1 - _MOST_STATED) * max(runs.tasks.n, runs.stated)
 
 
 def _lacking_outcomes(old: Runs, new: Runs) -> int:

@@ -79,6 +79,8 @@ class Runs(Struct, frozen=True, gc=False):
     sheet: Counts = Counts()  # those that `sample` asked for
     open_rows: int = 0
     due: int = 0  # the runs that could have an outcome, up to the latest that has one
+    settled_tasks: Counts = Counts()  # the outcomes of runs that are older than the label wait
+    of_part: int = 0  # runs whose labels are only on a part of them
     pickless_tasks: int = 0  # how many of `tasks` made no pick
     pickless_gold: int = 0  # and of `gold`
 

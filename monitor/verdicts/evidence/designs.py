@@ -37,7 +37,7 @@ _TRAITS = {
 
 def basis_of(tags: Sequence[Counters], *, whole_runs: bool = True) -> Basis:
     """Tags are compared on what the labels of each can show."""
-    if whole_runs and any(map(_has_mostly_run_labels, tags)):
+    if whole_runs and any(map(_has_mostly_run_labels, tags)) and not any(map(_has_mostly_pick_labels, tags)):
         return "whole"
     return "first" if any(each.derived(has_only_first_picks) for each in tags) else "drawn"
 
@@ -52,6 +52,17 @@ def _has_mostly_run_labels(counters: Counters) -> bool:
         if key.wrong is not None and not key.standing.whole
     )
     return runs > picks
+
+
+def _has_mostly_pick_labels(counters: Counters) -> bool:
+    """Then its gold cannot show a run that stopped too soon, as labels on runs do."""
+    stated = sum(line.total for key, line in counters.family(keys.RunSign) if key.kind == "stated")
+    gold = (
+        line.total
+        for key, line in counters.family(keys.Counted)
+        if key.standing.whole and key.wrong is not None
+    )
+    return sum(gold) > 2 * stated
 
 
 def has_only_first_picks(counters: Counters) -> bool:

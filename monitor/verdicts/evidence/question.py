@@ -1,5 +1,6 @@
 """A series beside its baseline: which counters are read, and the evidence that they give."""
 
+import math
 from collections.abc import Callable
 from itertools import pairwise
 from typing import NamedTuple
@@ -90,6 +91,7 @@ class Question(Struct, frozen=True, gc=False):
     selectors: int = 1
     earlier: tuple[tuple[str, Counters], ...] = ()  # the baseline's own baselines, back to the anchor
     wrong_label_delay: float = 0.0
+    settled: float = math.inf  # the outcomes of later runs may still be on their way
     stale: bool = False
     refused: tuple[str, ...] = ()
     queries_version: tuple[int, ...] = ()  # corrections can change the pairs and cancel in the counts
@@ -144,7 +146,7 @@ class Question(Struct, frozen=True, gc=False):
         if other is None:
             return Runs(), runs_of(Labels(own.counters, own.times, basis="whole"))
         before, after, match = self._matched(other, own, "whole", of_all=True)
-        return runs_of(before, match.before), runs_of(after, match.after)
+        return runs_of(before, match.before, self.settled), runs_of(after, match.after, self.settled)
 
     def _paired(self, given: VerdictInput, matched: Matching, baseline: Source) -> VerdictInput:
         def pairing_with(other: Source) -> Pairing:

@@ -7,12 +7,14 @@ from pickwatch.estimators.counts import Counts
 from pickwatch.monitor.counts import keys
 from pickwatch.monitor.counts.buckets import Timeline
 from pickwatch.monitor.counts.counters import Counters
+from pickwatch.monitor.times import MINUTE
 from pickwatch.monitor.verdicts.evidence import Runs
 from pickwatch.monitor.verdicts.evidence.arms import gold_of, missing_in, weighted
 from pickwatch.monitor.verdicts.evidence.designs import Labels, is_of_pickless
 from pickwatch.monitor.verdicts.evidence.stretches import Weights
 
 _LONE_PICK = keys.RunSign("length", 1)
+_OUTCOMES = keys.RunSign("outcome", 0), keys.RunSign("outcome", 1)
 _FOLLOWS = keys.RunSign("follows", 1)
 
 
@@ -22,8 +24,14 @@ def has_runs(counters: Counters) -> bool:
     return any(key not in (_LONE_PICK, _FOLLOWS) for key, _ in signs) or counters[keys.Runs(False)].total > 0
 
 
-def runs_of(labels: Labels, weights: Weights = None) -> Runs:
-    """`labels` have whole runs as their basis."""
+def settled_by(counters: Counters, now: float, label_wait: float) -> float:
+    """On the minute, and only where it matters, so that time alone seldom changes the evidence."""
+    last = max(counters[key].last() or 0 for key in _OUTCOMES)
+    return (now - label_wait) // MINUTE * MINUTE if label_wait and last > now - label_wait else math.inf
+
+
+def runs_of(labels: Labels, weights: Weights = None, settled: float = math.inf) -> Runs:
+    """`labels` have whole runs as their basis. No outcome is still awaited of a run up to `settled`."""
     counters, times = labels.counters, labels.times
 
     def count(line: Timeline, until: float = math.inf) -> int:
@@ -41,6 +49,7 @@ def runs_of(labels: Labels, weights: Weights = None) -> Runs:
         for key, line in labels.family(keys.Trait)
         if is_of_pickless(key) and key.labelled and labels.admits(key.standing)
     )
+    failures = count(counters[_OUTCOMES[0]], settled)
     return Runs(
         {length: runs for length, runs in signs["length"].items() if length and runs},
         +signs["repeats"],
@@ -62,6 +71,8 @@ def runs_of(labels: Labels, weights: Weights = None) -> Runs:
         sheet=Counts(signs["row"].total(), signs["row"][1]),
         open_rows=signs["open_row"].total(),
         due=max(due - count(counters[_FOLLOWS], last_outcome), 0),
+        settled_tasks=Counts(failures + count(counters[_OUTCOMES[1]], settled), failures),
+        of_part=signs["part"].total(),
         pickless_tasks=signs["pickless_outcome"].total(),
         pickless_gold=sum(pickless_gold),
     )

@@ -295,9 +295,9 @@ def test_records_go_after_the_retention_and_the_tallies_stay(settings, monkeypat
     with closing(LiveMonitor(replica)) as monitor:
         monitor.ingest([Batch(decisions=run("v1", 100, 0))])
         eventually(lambda: monitor.verdict("v1").selections == 100)
-        eventually(lambda: len(replica.sample(1, Random())) == 100)
+        eventually(lambda: len(replica.sample("v1", 1, Random())) == 100)
         monkeypatch.setattr(worker, "_SKEW_SECONDS", 0)
-        eventually(lambda: not replica.sample(1, Random()))
+        eventually(lambda: not replica.sample("v1", 1, Random()))
         assert monitor.verdict("v1").selections == 100
 
 

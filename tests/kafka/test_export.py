@@ -14,5 +14,5 @@ def test_any_replica_exports_the_whole_cluster_with_its_figures(cluster, tmp_pat
     eventually(lambda: first.get("/readyz").status == 200)
     send_traffic(first, Random(0))
     check_figures(second, tmp_path)
-    assert 0.7 < second.get("/v1/verdict", tag="v2", selector="router").json()["pick_coverage"] < 1
+    assert second.get("/v1/verdict", tag="v2", selector="router").json()["deferred"] == 32
     assert not list((tmp_path / "b").glob("export-*"))

@@ -7,6 +7,8 @@ PHOENIX := $(abspath $(VENV)-phoenix)
 ON_LOOPBACK := unshare --map-root-user --net sh -c 'ip link set lo up && exec "$$@"' -
 PACKAGES := app collector estimators events exporters monitor workbench
 INSTALL := $(BIN)/pip install --quiet --constraint constraints.txt --config-settings editable_mode=strict
+# A strict editable install links each file, so it is redone when a folder gains or loses one.
+SOURCES := pyproject.toml constraints.txt $(shell find $(PACKAGES) -type d -not -name __pycache__)
 
 .PHONY: demo test test-compiled test-kafka test-faults fuzz kafka-jars test-peers test-instrumentors check format bench
 
@@ -25,12 +27,15 @@ test-peers: $(VENV)/dev
 	$(BIN)/pytest -m peers tests/peers
 
 # Needs `node` and `npm` on the PATH. The libraries under test get an environment of their own.
-test-instrumentors:
-	$(PYTHON) -m venv $(VENV)-instrumentors
-	$(VENV)-instrumentors/bin/pip install --quiet --config-settings editable_mode=strict --editable .
-	$(VENV)-instrumentors/bin/pip install --quiet --requirement tests/instrumentors/requirements.txt
-	cd tests/instrumentors && npm install --silent --ignore-scripts --no-audit --no-fund --no-package-lock
+test-instrumentors: $(VENV)-instrumentors/installed
 	$(VENV)-instrumentors/bin/pytest -m peers tests/instrumentors
+
+$(VENV)-instrumentors/installed: $(SOURCES) tests/instrumentors/requirements.txt tests/instrumentors/package.json
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/pip install --quiet --config-settings editable_mode=strict --editable .
+	$(@D)/bin/pip install --quiet --requirement tests/instrumentors/requirements.txt
+	cd tests/instrumentors && npm install --silent --ignore-scripts --no-audit --no-fund --no-package-lock
+	@touch $@
 
 .PHONY: deploy-files test-deploy test-collector test-image
 OTELCOL := build/peers/otelcol/otelcol
@@ -111,9 +116,6 @@ $(BIN)/pip:
 	@echo "Making a Python environment in $(VENV)."
 	$(PYTHON) -m venv $(VENV)
 
-# A strict editable install links each file, so it is redone when a folder gains or loses one.
-SOURCES := pyproject.toml constraints.txt $(shell find $(PACKAGES) -type d -not -name __pycache__)
-
 $(VENV)/runtime: $(SOURCES) | $(BIN)/pip
 	@echo "Installing pickwatch and its libraries into $(VENV). The first time, that takes about a minute."
 	@$(INSTALL) --editable .
@@ -153,9 +155,12 @@ $(VENV)/oracles: $(VENV)/dev
 AGENT := $(VENV)-agent
 
 # Needs what .ci/install-agent-peers installs. The model, 270 MB, goes to Hugging Face's cache.
-test-agent:
+test-agent: $(AGENT)/installed
+	HF_HUB_DISABLE_TELEMETRY=1 LANGSMITH_TRACING=false $(AGENT)/bin/pytest -m peers tests/agent
+
+$(AGENT)/installed: $(SOURCES)
 	$(PYTHON) -m venv $(AGENT)
 	$(AGENT)/bin/pip install --quiet uv==0.14.0
 	$(AGENT)/bin/uv pip install --quiet --python $(AGENT) --constraint constraints.txt \
 		--editable ".[agent]" hypothesis playwright pytest
-	HF_HUB_DISABLE_TELEMETRY=1 LANGSMITH_TRACING=false $(AGENT)/bin/pytest -m peers tests/agent
+	@touch $@

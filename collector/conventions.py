@@ -9,7 +9,16 @@ from pickwatch.events.model import MAX_NAME_LENGTH, MAX_SLICES, Decision
 EvaluationUse = Literal["gold", "feedback", "judge", "gold-inverted", "feedback-inverted", "judge-inverted"]
 _NOT_STATED = (
     *("trace_id", "span_id", "unmatched", "pickless", "sample_rate", "trajectory", "asked"),
-    *("agent", "slices", "tool_digests", "tool_error", "run_failed", "pickless_runs", "of_part"),
+    *(
+        "agent",
+        "slices",
+        "tool_digests",
+        "tool_error",
+        "run_failed",
+        "pickless_runs",
+        "of_part",
+        "pickless_failures",
+    ),
 )
 STATED_FIELDS = tuple(name for name in (*Decision.__struct_fields__, "samples") if name not in _NOT_STATED)
 MAX_POOL_SIZE = 2**53

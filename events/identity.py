@@ -30,6 +30,26 @@ def span_of(event_id: str) -> tuple[str, str] | None:
     return (found[1], found[2]) if found else None
 
 
+def with_failed_runs(decision: Decision) -> list[Decision]:
+    """A decision, and apart from it the failed runs that its line carried."""
+    runs = [
+        Decision(
+            None,
+            selector=decision.selector,
+            tag=decision.tag,
+            event_id=span_event_id(run.trace_id, END_OF_RUN),
+            ts=run.ts,
+            conversation_id=run.conversation_id,
+            query_id=run.query_id,
+            unmatched=True,
+            run_failed=True,
+            pickless=True,
+        )
+        for run in decision.pickless_failures
+    ]
+    return [replace(decision, pickless_failures=()), *runs]
+
+
 def content_digest(decision: Decision) -> bytes:
     """What names a decision that has no id, together with how many before it had the same content."""
     return blake2b(_encode(decision), digest_size=12).digest()

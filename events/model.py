@@ -90,6 +90,15 @@ class Trajectory(Struct, frozen=True, omit_defaults=True, gc=False):
         return max(len(self.picks) - max(len(set(self.picks)), steps), 0)
 
 
+class FailedRun(Struct, frozen=True, omit_defaults=True, gc=False):
+    """A run that ended in an error before any pick."""
+
+    trace_id: TraceId
+    ts: Timestamp | None = None
+    conversation_id: Name | None = None
+    query_id: Name | None = None
+
+
 class Decision(Struct, frozen=True, omit_defaults=True, gc=False):
     """One pick by a selector. `chosen` is None when it abstained."""
 
@@ -128,9 +137,9 @@ class Decision(Struct, frozen=True, omit_defaults=True, gc=False):
     stop_wrong: bool | None = None
     of_part: bool = False
     pickless: bool = False  # with `unmatched`: a run that ended with no pick, whatever it should have done
-    pickless_runs: Annotated[int, Meta(ge=0, le=MAX_PICKLESS_RUNS)] = (
-        0  # others nearby, of which no more is known
-    )
+    # Other runs of its series that made no pick: how many, and apart from those the ones that failed.
+    pickless_runs: Annotated[int, Meta(ge=0, le=MAX_PICKLESS_RUNS)] = 0
+    pickless_failures: tuple[FailedRun, ...] = ()
     deferred: bool = False  # it was left to someone else, and `chosen` is at most a suggestion
     shortlist: tuple[Name, ...] = ()
     trajectory: Trajectory | None = None

@@ -180,12 +180,15 @@ def _literal(name: str, cell: str) -> Any:
         raise BadInputError(f"`{name}` {cell[:40]!r} is not like {example}") from None
 
 
+_OF_RUNS = ("run_wrong", "stop_wrong", "pickless", "of_part")
 _CELL_READERS: dict[str, Callable[[str, str], Any]] = {
     **dict.fromkeys(("chosen", "also_chosen", "shortlist", TARGET, "required", "forbidden"), _names),
     **dict.fromkeys(("event_id", "query_id", "conversation_id"), _name),
-    **dict.fromkeys(("scores", "signals", "trajectory"), _literal),
     **dict.fromkeys(
-        ("wrong", "forced", "routed_ok", "forced_ok", "unmatched", "deferred"),
+        ("scores", "signals", "trajectory", "slices", "tool_digests", "pickless_failures"), _literal
+    ),
+    **dict.fromkeys(
+        ("wrong", "forced", "routed_ok", "forced_ok", "unmatched", "deferred", *_OF_RUNS),
         lambda name, cell: _BOOLEANS.get(cell.lower(), cell),
     ),
     **dict.fromkeys(("judge_wrong", "sample_rate"), lambda name, cell: cell.replace(",", ".")),

@@ -7,22 +7,13 @@ from contextlib import suppress
 from datetime import datetime
 from typing import Any
 
-from pickwatch.collector.dialects import adk, langsmith, mastra, mlflow
-from pickwatch.collector.dialects.coding import claude_code, gemini_cli
+from pickwatch.collector.dialects.scopes import scope_shown_by
 from pickwatch.collector.dialects.values import fields_of, is_list
 from pickwatch.collector.otlp.spans import Batch, SpanRecord
 from pickwatch.collector.otlp.view import View
 from pickwatch.collector.pull.source import nanoseconds, span_id_of, trace_id_of
 from pickwatch.events.parsing import hex_id
 
-# The libraries that are read by their scope, and an attribute that shows each where the scope was lost.
-_SCOPE_SIGNS = {
-    langsmith.KIND: langsmith.SCOPE,
-    mlflow.TYPE: mlflow.SCOPE,
-    "gcp.vertex.agent.event_id": adk.SCOPE,
-    "gen_ai.event.start_time": "strands",
-    "mastra.span.type": mastra.SCOPE,
-}
 _YEAR_2286 = 10**10  # in seconds, so any time beyond it has a finer unit
 
 
@@ -69,13 +60,5 @@ def time_of(value: Any) -> int:
 
 def batch_of(record: SpanRecord, resource: Mapping[str, Any], scope: Any) -> Batch:
     return Batch(
-        View(resource), scope if scope and isinstance(scope, str) else _scope_shown_by(record), [record]
+        View(resource), scope if scope and isinstance(scope, str) else scope_shown_by(record), [record]
     )
-
-
-def _scope_shown_by(record: SpanRecord) -> str:
-    if record.name.startswith("claude_code."):
-        return claude_code.SPANS
-    if record.attributes.get("gen_ai.agent.name") == gemini_cli.SCOPE:
-        return gemini_cli.SCOPE
-    return next((scope for key, scope in _SCOPE_SIGNS.items() if key in record.attributes), "")

@@ -60,7 +60,8 @@ class Recogniser:
         if fact.role != "model":  # whose dialect knows more ways for a call to fail
             fact.has_error = span.failed
         if self._slices or fact.role == "agent" or AGENT_KEY in span.attributes:
-            slices = (_agent_of(span, fact) or fact.slices) + slices_on(span, self._slices)
+            slices = _agent_of(span, fact) or fact.slices
+            slices += slices_on(span, self._slices) if self._slices else ()
             for each in facts:
                 each.slices = slices
         for mark in marks:

@@ -11,7 +11,8 @@ from typing import Any
 from msgspec import Struct
 
 from pickwatch.collector.dialects import adk, openinference
-from pickwatch.collector.dialects.table import DIALECTS
+from pickwatch.collector.dialects.scopes import scope_shown_by
+from pickwatch.collector.dialects.table import BY_SCOPE, DIALECTS
 from pickwatch.collector.otlp.spans import EventRecord, SpanRecord, Status
 from pickwatch.collector.otlp.view import STATUS_ERROR
 from pickwatch.collector.pull.source import (
@@ -115,6 +116,8 @@ def _was_full(attributes: dict[str, Any], is_genai: bool) -> bool:
 
 def _scope(span: SpanRecord, is_genai: bool) -> str:
     """A guess at the library, from which the dialects know pseudo tools, and two spans of one call."""
+    if (shown := scope_shown_by(span)) in BY_SCOPE:
+        return shown
     if not is_genai:
         return _SCOPES_BY_NAME.get(span.name, "")
     keys = "\n" + "\n".join(span.attributes)

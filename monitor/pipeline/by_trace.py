@@ -85,7 +85,8 @@ def join_trace(
 
     found = assemble(trace_id, record.parents, record.spans) if record.spans else []
     reported = _reports(trace_id, found, record.spans, context.now if is_new else None)
-    if events := [event for event in record.events if not event.decision.pickless]:
+    events = record.events and [event for event in record.events if not event.decision.pickless]
+    if events:
         found, reported = _with_events(trace_id, found, reported, events)
     labels = labels_on(record.spans)
     if record.labels:

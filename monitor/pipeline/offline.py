@@ -10,7 +10,7 @@ from typing import Final
 
 from msgspec.structs import replace
 
-from pickwatch.events.identity import TRACE_UNIT, content_digest, numbered, span_of, unit_of
+from pickwatch.events.identity import TRACE_UNIT, content_digest, numbered, span_of, unit_of, with_failed_runs
 from pickwatch.events.model import DEFAULT_SELECTOR, UNTAGGED, Decision, Label
 from pickwatch.monitor.counts.all_series import AllSeries, bucket_limits
 from pickwatch.monitor.counts.deltas import Deltas
@@ -62,6 +62,9 @@ class OfflineRun:
         for record in records:
             if isinstance(record, Label):
                 self._sort_label(record)
+            elif record.pickless_failures:
+                for each in with_failed_runs(record):
+                    self._sort_decision(each)
             else:
                 self._sort_decision(record)
         self._close()  # which fixes how wide the buckets are

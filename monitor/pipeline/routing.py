@@ -2,7 +2,7 @@
 
 from msgspec.structs import replace
 
-from pickwatch.events.identity import EVENT_UNIT, QUERY_UNIT, content_digest, span_of
+from pickwatch.events.identity import EVENT_UNIT, QUERY_UNIT, content_digest, span_of, with_failed_runs
 from pickwatch.events.model import Decision, Label
 from pickwatch.monitor.batch import Batch, Receipt
 from pickwatch.monitor.pipeline.by_query import target_key
@@ -43,6 +43,10 @@ def add_batch(inputs: StageInputs, batch: Batch, receipt: Receipt, now: float, h
 
 
 def add_decision(inputs: StageInputs, decision: Decision) -> None:
+    if decision.pickless_failures:
+        for each in with_failed_runs(decision):
+            add_decision(inputs, each)
+        return
     event_id = decision.event_id
     if event_id is None:
         inputs.nameless.setdefault(content_digest(decision), []).append(decision)

@@ -9,7 +9,7 @@ from msgspec.structs import astuple, replace
 from pickwatch.events.identity import END_OF_RUN, span_event_id
 from pickwatch.events.model import MAX_NAME_LENGTH, UNTAGGED, Decision, acceptable
 from pickwatch.monitor.traces.duplicate_spans import Selection, selections
-from pickwatch.monitor.traces.facts import AGENT, Found, Origin, SpanFact, Statement
+from pickwatch.monitor.traces.facts import AGENT, Found, Named, Origin, SpanFact, Statement
 from pickwatch.monitor.traces.naming import handoff_tool, kind_of, selector_of
 from pickwatch.monitor.traces.skills import with_skills
 from pickwatch.monitor.traces.span_tree import ROOT, SELF_CONTAINED, SpanTree
@@ -51,7 +51,7 @@ class _Assembly:
         self._tree = tree
         self._by_role: dict[str, list[SpanFact]] = {}
         self._pseudo_tools: tuple[str, ...] = ()
-        self._has_context = self._has_skills = self._has_twins = self._has_errors = False
+        self._has_context = self._has_skills = self._has_twins = self._has_errors = self._has_details = False
         self._first_call: float | None = None
         self._above_runs: set[bytes] | None = None
         for fact in tree.facts:
@@ -70,7 +70,9 @@ class _Assembly:
             if fact.is_twin:
                 self._has_twins = True
             if fact.has_error or fact.ending == "failed":
-                self._has_errors = True
+                self._has_errors = self._has_details = True
+            elif fact.slices or fact.tool_digests or fact.origin.slices:
+                self._has_details = True
 
     def decisions(self) -> list[Found]:
         selections = self._selections()
@@ -212,13 +214,11 @@ class _Assembly:
         anchor, shown, facts = self._anchor(selection), selection.shown, selection.describing()
         stated = self._stated(anchor, facts) if self._has_context else _NOTHING_STATED
         forced = handoff = False
-        slices, digests = self._slices(anchor, facts), shown.tool_digests
         is_skill = self._has_skills and any(fact.skills for fact in facts)
         for fact in facts:
             # A request that names the loading tool leaves the skill open.
             forced |= fact.forced and not (is_skill and picks and fact.role == "model")
             handoff |= fact.handoff
-            digests = digests or fact.tool_digests
         kind = stated.kind or ("handoff" if handoff else kind_of(anchor)) or "tool"
         pool_size = stated.pool_size
         if pool_size is None:
@@ -242,27 +242,36 @@ class _Assembly:
             conversation_id=stated.conversation_id,
             also_chosen=picks[1:],
             forced=forced if stated.forced is None else stated.forced,
-            required=stated.required,
-            forbidden=stated.forbidden,
-            signals=stated.signals,
-            deferred=bool(stated.deferred),
-            shortlist=stated.shortlist or (),
-            agent=slices.pop(AGENT, None),
-            slices=slices or None,
-            tool_digests=dict(digests) if digests else None,
-            tool_error=self._has_errors and any(fact.has_error and fact.role == "tool" for fact in facts),
-            run_failed=self._has_errors and self._run_failed(anchor),
         )
+        if stated is not _NOTHING_STATED:
+            decision = replace(
+                decision,
+                required=stated.required,
+                forbidden=stated.forbidden,
+                signals=stated.signals,
+                deferred=bool(stated.deferred),
+                shortlist=stated.shortlist or (),
+            )
+        if self._has_details:
+            decision = self._with_details(decision, anchor, facts)
         span_ids = tuple({fact.span_id: None for fact in facts}) if len(facts) > 1 else (shown.span_id,)
         return Found(decision, span_ids, anchor.sampling, stated.event_id is not None)
 
-    def _slices(self, anchor: SpanFact, facts: list[SpanFact]) -> dict[str, str]:
-        """The nearest value of each."""
-        slices = dict(anchor.origin.slices)
-        slices.update(self._tree.slices_above(anchor.span_id))
+    def _with_details(self, decision: Decision, anchor: SpanFact, facts: list[SpanFact]) -> Decision:
+        """Its errors, its tools, and the nearest value of each slice."""
+        named = anchor.origin.slices + self._tree.slices_above(anchor.span_id)
+        digests: Named = ()
         for fact in reversed(facts):
-            slices.update(fact.slices)
-        return slices
+            named += fact.slices
+            digests = fact.tool_digests or digests
+        slices = dict(named)
+        if self._has_errors:
+            tool_error = any(fact.has_error and fact.role == "tool" for fact in facts)
+            decision = replace(decision, tool_error=tool_error, run_failed=self._run_failed(anchor))
+        agent = slices.pop(AGENT, None)
+        return replace(
+            decision, agent=agent, slices=slices or None, tool_digests=dict(digests) if digests else None
+        )
 
     def _run_failed(self, anchor: SpanFact) -> bool:
         """An error that was caught and retried is no failure, so only the outermost and last spans tell."""

@@ -1,14 +1,14 @@
 """Decisions for outputs that cannot be revised, such as a file: each trace is written once it is whole."""
 
 import math
-from collections import Counter, OrderedDict
+from collections import OrderedDict, defaultdict, deque
 from collections.abc import Collection, Iterable, Iterator
 from copy import copy
 
 from msgspec import Struct, field
 from msgspec.structs import replace
 
-from pickwatch.events.model import MAX_PICKLESS_RUNS, Decision, Label
+from pickwatch.events.model import MAX_PICKLESS_RUNS, Decision, FailedRun, Label
 from pickwatch.monitor.pipeline.by_decision import outcome_of
 from pickwatch.monitor.pipeline.by_trace import join_trace
 from pickwatch.monitor.pipeline.context import file_context
@@ -41,7 +41,10 @@ class TraceBuffer:
         self._open: dict[bytes, _Trace] = {}
         self._written: OrderedDict[bytes, _Trace] = OrderedDict()
         self._series: set[Series] = set()
-        self._pickless = Counter[tuple[str | None, str | None]]()  # runs that no line counts yet
+        # The runs that no line carries yet.
+        self._pickless = defaultdict[tuple[str | None, str | None], deque[Decision]](
+            lambda: deque(maxlen=MAX_PICKLESS_RUNS)
+        )
         self._context = file_context()
 
     def add(self, reading: Reading, now: float) -> None:
@@ -66,24 +69,19 @@ class TraceBuffer:
         return self.settled(math.inf)
 
     def _with_pickless_runs(self, lines: list[Decision]) -> list[Decision]:
-        """A run with no pick has a line if it failed or has a label. The rest are a count on a decision."""
+        """A run with no pick has a line only if it has a label. The others go on a decision of its series."""
         kept: list[Decision] = []
         latest: dict[tuple[str | None, str | None], int] = {}
         for line in lines:
             series = line.selector, line.tag
             if not line.unmatched:
                 latest[series] = len(kept)
-            if not line.pickless or (
-                series in self._series and (line.run_failed or inline_labels(line, 0.0))
-            ):
+            if not line.pickless or (series in self._series and inline_labels(line, 0.0)):
                 kept.append(line)
             elif series in self._series:  # a service that never picks anything has no runs to speak of
-                self._pickless[series] += 1
-            if self._pickless[series] and series in latest:
-                carrier = kept[latest[series]]
-                more = min(self._pickless[series], MAX_PICKLESS_RUNS - carrier.pickless_runs)
-                kept[latest[series]] = replace(carrier, pickless_runs=carrier.pickless_runs + more)
-                self._pickless[series] -= more
+                self._pickless[series].append(line)
+            if series in latest and (runs := self._pickless.pop(series, None)):
+                kept[latest[series]] = _carrying(kept[latest[series]], runs)
         return kept
 
     def _reopened(self, trace_id: bytes, now: float) -> _Trace:
@@ -138,6 +136,19 @@ def unmatched_lines(
         owners = sorted(each for each, tag in series if tag == label.tag and could_own(each, *whose))
         for selector in owners or [meant_for(*whose)] * (label.state == "unmatched"):
             yield replace(line, selector=selector, unmatched=True)
+
+
+def _carrying(line: Decision, runs: Collection[Decision]) -> Decision:
+    failed = [
+        FailedRun(run.trace_id, run.ts, run.conversation_id, run.query_id)
+        for run in runs
+        if run.run_failed and run.trace_id
+    ]
+    return replace(
+        line,
+        pickless_runs=min(line.pickless_runs + len(runs) - len(failed), MAX_PICKLESS_RUNS),
+        pickless_failures=(*line.pickless_failures, *failed)[:MAX_PICKLESS_RUNS],
+    )
 
 
 def _marks(found: Found) -> tuple[object, ...]:

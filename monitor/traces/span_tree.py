@@ -4,7 +4,7 @@ from collections.abc import Callable, Collection
 from operator import attrgetter
 from typing import Final
 
-from pickwatch.monitor.traces.facts import SpanFact
+from pickwatch.monitor.traces.facts import Named, SpanFact
 
 ROOT: Final = b""
 # Far deeper than real traces go. It ends a cycle of parents, and keeps a long chain from costing its square.
@@ -24,6 +24,7 @@ class SpanTree:
             self.facts.sort(key=_ORDER)
         self.own = {fact.span_id: fact for fact in self.facts if not (fact.carrier or fact.choice)}
         self._around_loops: set[bytes] | None = None
+        self._slices: dict[bytes, Named] = {}
         self._nearest: dict[Fits, dict[bytes, SpanFact | None]] = {}
 
     def ancestors(self, span_id: bytes) -> list[bytes]:
@@ -79,9 +80,16 @@ class SpanTree:
     def stating_above(self, span_id: bytes) -> list[SpanFact]:
         return self.every(span_id, _states)
 
-    def slices_above(self, span_id: bytes) -> list[tuple[str, str]]:
-        """The nearest last."""
-        return [each for fact in reversed(self.every(span_id, _has_slices)) for each in fact.slices]
+    def slices_above(self, span_id: bytes) -> Named:
+        """The nearest value of each."""
+        if (fact := self.nearest(span_id, _has_slices)) is None:
+            return ()
+        if fact.span_id not in self._slices:
+            nested = [fact, *self.every(fact.span_id, _has_slices)]
+            self._slices[fact.span_id] = tuple(
+                {name: value for each in nested[::-1] for name, value in each.slices}.items()
+            )
+        return self._slices[fact.span_id]
 
     def around_loops(self) -> set[bytes]:
         if self._around_loops is None:

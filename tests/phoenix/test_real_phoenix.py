@@ -108,7 +108,8 @@ def counts(sidecar, *names):
     return list(series) == ["v1"] and tuple(series["v1"][name] for name in names)
 
 
-@pytest.mark.parametrize("name", recorded.NAMES)
+# Phoenix takes no log records.
+@pytest.mark.parametrize("name", [name for name in recorded.NAMES if recorded.traces(name).resource_spans])
 def test_a_capture_gives_the_same_decisions_as_over_otlp(phoenix, captures, name):
     direct = decisions_in([SpanReader().read_traces(recorded.traces(name).SerializeToString())])
     pulled, _ = pull_phoenix(name, base_url=phoenix.url, api_key=KEY)
@@ -204,7 +205,7 @@ def test_follow_takes_late_spans_and_answers_on_old_ones(phoenix, sidecar, tmp_p
             eventually(lambda: counts(sidecar, "selections") == (2,))
             phoenix.store("followed", late[:1])
             ids = {span_id(late[0]), row.span_id}
-            eventually(lambda: {each.span_id for each in sidecar.monitor.sample("v1", 10)} == ids)
+            eventually(lambda: {each.span_id for each in sidecar.monitor.export("v1")} == ids)
             phoenix.annotate("correct", span=row.span_id, label="no")
             eventually(lambda: counts(sidecar, "selections", "labelled", "wrong") == (2, 1, 1))
             phoenix.annotate("correct", span=row.span_id, label="yes")

@@ -114,6 +114,10 @@ def span_id(span):
 
 def summed_up(decisions):
     """Any line of a series may carry its list of tools, and its count of runs with no pick."""
-    lines = [replace(each, tool_digests=None, pickless_runs=0) for each in decisions]
+    lines = [replace(each, tool_digests=None, pickless_runs=0, pickless_failures=()) for each in decisions]
     tools = {name for each in decisions for name in each.tool_digests or ()}
-    return sorted(lines, key=repr), tools, sum(each.pickless_runs for each in decisions)
+    return (
+        sorted(lines, key=repr),
+        tools,
+        sum(each.pickless_runs + len(each.pickless_failures) for each in decisions),
+    )

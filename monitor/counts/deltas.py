@@ -8,7 +8,7 @@ from typing import Any, Final
 
 from pickwatch.estimators.counts import judge_level
 from pickwatch.events.model import SHORTLIST, target_name
-from pickwatch.monitor.counts import keys
+from pickwatch.monitor.counts import groups, keys
 from pickwatch.monitor.counts.changes import ANY_SELECTOR, Amounts, Change, Changes, add_amounts
 from pickwatch.monitor.pipeline.labels import is_left_off
 from pickwatch.monitor.pipeline.outcome import (
@@ -82,14 +82,14 @@ class _Entries:
 
     def add_run(self, pick: Pick, said: RunLabels, tick: int, is_counted: bool) -> None:
         """`is_counted` says that its one pick stands for it already."""
-        run, length = pick.summary or _PLAIN_RUN, 0 if pick.unmatched else _rounded(pick.run_length)
+        run, length = pick.summary or _PLAIN_RUN, 0 if pick.unmatched else groups.rounded(pick.run_length)
         if not is_counted:
             standing = _STANDINGS[False, False, said.asked, True, True]
             level = None if said.judge is None else judge_level(said.judge)
             key = keys.Counted(
                 said.wrong, said.delayed, level, said.judge_delayed, False, standing, said.judge_name
             )
-            self.alike[_of_whole_run, key, said.routed_ok, length, pick.is_later_turn].append(tick)
+            self.alike[groups.of_whole_run, key, said.routed_ok, length, pick.is_later_turn].append(tick)
             for name in pick.slices if said.wrong is not None else ():
                 if not name.startswith(f"{AGENT}="):  # a run may have several agents
                     self.ticks[keys.Sliced(name, bool(said.wrong), said.delayed, standing)].append(tick)
@@ -97,7 +97,14 @@ class _Entries:
             self.ticks[keys.Ended(run.last)].append(tick)
         # A replayed run can be right by its first pick, or as a superset, and still loop.
         is_cleared = said.wrong is False and pick.trajectory is None
-        signs = _of_run_signs, length, _rounded(run.repeats), run.failed, run.tool_error, is_cleared
+        signs = (
+            groups.of_run_signs,
+            length,
+            groups.rounded(run.repeats),
+            run.failed,
+            run.tool_error,
+            is_cleared,
+        )
         self.alike[(*signs, said.is_stated, said.stop_wrong, said.routed_ok)].append(tick)
         if said.of_part:
             self.ticks[keys.RunSign("part", 1)].append(tick)
@@ -171,19 +178,19 @@ class Deltas:
         if pick.tool_digests:
             entries.add_tools(pick.tool_digests, tick)
         if pick.forced:
-            entries.alike[_of_forced,].append(tick)
+            entries.alike[groups.of_forced,].append(tick)
             return
         if names := pick.names:
             entries.ticks[keys.Picked(names[0])].append(tick)
         if pick.is_deferred:
-            entries.alike[_of_deferred, pick.pool_size].append(tick)
+            entries.alike[groups.of_deferred, pick.pool_size].append(tick)
             return
         lag = pick.received - when
         awaits_gold = not (pick.run_is_labelled or (labels is not None and (labels.gold or labels.run_gold)))
         if lag > MINUTE and pick.run_length and awaits_gold:
             entries.ticks[keys.Lagging(1 << int(lag).bit_length())].append(tick_of(pick.received))
         of_pick = (
-            _of_decision,
+            groups.of_decision,
             pick.pool_size,
             pick.margin,
             pick.sampling,
@@ -227,7 +234,7 @@ class Deltas:
         level = None if labels.judge is None else judge_level(labels.judge)
         key = keys.Counted(wrong, delayed, level, labels.judge_delayed, crowded, standing, labels.judge_name)
         traits = routed_ok, pick.margin, pick.run_length, pick.is_later_turn
-        entries.alike[(_of_counted, key, pick.pool_size, *traits)].append(tick)
+        entries.alike[(groups.of_counted, key, pick.pool_size, *traits)].append(tick)
         if by_ids:
             name = pick.names[0] if pick.names else _NOTHING
             entries.ticks[keys.CountedPick(name, gold is not None, standing)].append(tick)
@@ -245,7 +252,7 @@ class Deltas:
         entries, failed = self._entries[pick.selector, pick.tag, sign], not labels.forced_ok
         key = keys.Probed(labels.forced_target or keys.UNNAMED, failed, labels.forced_delayed)
         entries.ticks[key].append(tick_of(pick.when))
-        entries.untimed[keys.ByPoolSize(_pool(pick.pool_size), "probes", failed)] += 1
+        entries.untimed[keys.ByPoolSize(groups.pool_name(pick.pool_size), "probes", failed)] += 1
 
     def unjoined(self, label: UnjoinedLabel, home: Series, sign: int) -> None:
         ticks = self._entries[home[0], home[1], sign].ticks
@@ -260,108 +267,3 @@ class Deltas:
     def _tick(self, when: float) -> int:
         tick = tick_of(when)
         return tick if tick > self._minutes_through else tick + -tick % MINUTE
-
-
-def _of_forced() -> list[keys.Key]:
-    return [keys.Selections(), keys.Total("forced")]
-
-
-def _of_deferred(pool_size: int | None) -> list[keys.Key]:
-    return [keys.Selections(), keys.Total("deferred"), keys.ByPoolSize(_pool(pool_size), "all", None)]
-
-
-def _of_decision(
-    pool_size: int | None,
-    margin: int | None,
-    threshold: int | None,
-    violates: bool,
-    awaits_gold: bool,
-    begins_run: bool,
-    gold: keys.Delay | None = None,
-    routed_ok: bool | None = None,
-    feedback_wrong: bool | None = None,
-    is_judged: bool = False,
-    judge: str | None = None,
-) -> list[keys.Key]:
-    wrong = None if gold is None else gold.wrong
-    totals = {
-        "violations": violates,
-        "wrong" if wrong else "right": gold is not None,
-        "feedback_wrong" if feedback_wrong else "feedback_right": feedback_wrong is not None,
-        "routed_ok" if routed_ok else "routed_failed": routed_ok is not None,
-        "wrong_pick_ok" if routed_ok else "wrong_pick_failed": routed_ok is not None and wrong,
-    }
-    found: list[keys.Key] = [
-        keys.Selections(),
-        keys.ByPoolSize(_pool(pool_size), "all", wrong, routed_ok),
-    ]
-    found += [gold] if gold else [keys.Unlabelled()] * awaits_gold
-    found += [keys.Runs(True)] * begins_run
-    found += [keys.Total(what) for what, applies in totals.items() if applies]
-    found += [keys.Total("judged", judge)] * is_judged
-    found += [] if margin is None else [keys.Margin(margin)]
-    return found if threshold is None else [*found, keys.Sampled(threshold)]
-
-
-def _of_counted(
-    key: keys.Counted,
-    pool_size: int | None,
-    routed_ok: bool | None,
-    margin: int | None,
-    run_length: int,
-    turn: bool | None,
-) -> list[keys.Key]:
-    if not run_length:
-        return [key]
-    traits = [("margin", margin), ("outcome", routed_ok), ("turn", turn), ("length", _rounded(run_length))]
-    found = [key, *_traits(key, traits)]
-    if key.wrong is not None:
-        found.append(keys.ByPoolSize(_pool(pool_size), "counted", key.wrong, routed_ok, key.standing))
-    return found
-
-
-def _of_whole_run(
-    key: keys.Counted, routed_ok: bool | None, length: int, turn: bool | None
-) -> list[keys.Key]:
-    return [key, *_traits(key, [("outcome", routed_ok), ("turn", turn), ("length", length)])]
-
-
-def _traits(key: keys.Counted, traits: list[tuple[Any, int | None]]) -> list[keys.Key]:
-    labelled = key.wrong is not None
-    return [
-        keys.Trait(kind, int(value), labelled, key.standing) for kind, value in traits if value is not None
-    ]
-
-
-def _of_run_signs(
-    length: int,
-    repeats: int,
-    failed: bool,
-    tool_error: bool,
-    is_cleared: bool,
-    is_stated: bool,
-    stop_wrong: bool | None,
-    routed_ok: bool | None,
-) -> list[keys.Key]:
-    signs: list[tuple[Any, int | None]] = [
-        ("length", length),
-        ("outcome", routed_ok),
-        ("pickless_outcome", None if length else routed_ok),
-        ("stop", stop_wrong),
-        ("failed", failed or None),
-        ("tool_error", tool_error or None),
-        ("stated", length if is_stated else None),
-        ("repeats", repeats or None),
-        ("loop", None if is_cleared else repeats or None),  # gold can show that the repeats were needed
-    ]
-    return [keys.RunSign(kind, int(value)) for kind, value in signs if value is not None]
-
-
-def _rounded(length: int) -> int:
-    """To its three highest bits, so that long runs need few keys."""
-    spare = max(length.bit_length() - 3, 0)
-    return length >> spare << spare
-
-
-def _pool(size: int | None) -> str:
-    return keys.UNNAMED if size is None else str(size)

@@ -127,7 +127,9 @@ $(VENV)/dev: $(SOURCES) | $(BIN)/pip
 
 $(COMPILED)/installed: pyproject.toml setup.py constraints.txt $(shell find $(PACKAGES) -not -path '*__pycache__*')
 	$(PYTHON) -m venv $(COMPILED)
-	$(COMPILED)/bin/pip install --quiet --constraint constraints.txt ".[dev]"
+	rm -rf $(COMPILED)/source && mkdir $(COMPILED)/source
+	cp -R $(PACKAGES) pyproject.toml setup.py README.md LICENSE $(COMPILED)/source
+	$(COMPILED)/bin/pip install --quiet --constraint constraints.txt "$(COMPILED)/source[dev]"
 	@touch $@
 
 .PHONY: test-phoenix

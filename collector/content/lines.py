@@ -54,8 +54,8 @@ def span_line(span: View, fact: SpanFact) -> bytes:
     fields = {
         "parentSpanId": record.parent_span_id.hex(),
         "name": span.name if is_call else "",
-        "startTimeUnixNano": str(record.start_time_unix_nano),
-        "endTimeUnixNano": str(record.end_time_unix_nano),
+        "startTimeUnixNano": str(int(record.start_time_unix_nano)),  # the SDK's reader may give a float
+        "endTimeUnixNano": str(int(record.end_time_unix_nano)),
         "attributes": _pairs({key: _without_credentials(key, value) for key, value in attributes.items()}),
         "droppedAttributesCount": int(span.overflowed),
         "status": {"code": STATUS_ERROR if span.failed else 0},

@@ -92,6 +92,9 @@ def _replayed_captures(spans: int, spans_per_request: int, random: Random) -> Wo
             span.trace_id = fresh[span.trace_id]
             span.start_time_unix_nano += shift
             span.end_time_unix_nano += shift
+            for each in span.attributes:
+                if each.key == "gen_ai.conversation.id":  # which is the trace, for Gemini CLI
+                    each.value.string_value += str(made)
         requests[-1] += request.SerializeToString()  # protobuf messages joined end to end are merged
         made, decisions = made + len(captured), decisions + count
     raise FileNotFoundError(f"no captures under {_CAPTURES}")

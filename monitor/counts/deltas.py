@@ -20,7 +20,7 @@ from pickwatch.monitor.pipeline.outcome import (
     Series,
     UnjoinedLabel,
 )
-from pickwatch.monitor.pipeline.runs import run_labels
+from pickwatch.monitor.pipeline.runs import run_labels, speaks_of_run
 from pickwatch.monitor.times import DAY, MINUTE, clamped, delay_level, tick_of
 from pickwatch.monitor.traces.facts import AGENT, Named
 
@@ -213,7 +213,7 @@ class Deltas:
         labels, by_ids = labels or _NO_LABELS, pick.run_length > 0
         gold, routed_ok, is_whole = labels.gold, labels.routed_ok, False
         wrong, delayed = (None, False) if gold is None else (gold.wrong, gold.delayed)
-        if pick.run_length == 1 and pick.is_drawn and pick.summary is None and outcome.labels is None:
+        if pick.run_length == 1 and pick.is_drawn and pick.summary is None and not speaks_of_run(labels):
             is_whole = True  # by far the commonest run: one pick, of which nothing else is known
             entries.ticks[_LONE_PICK].append(tick)
         elif by_ids and pick.is_drawn:

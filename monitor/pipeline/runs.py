@@ -64,6 +64,12 @@ def with_run_labels(picks: list[Pick], labels: Sequence[MergedLabels | None]) ->
     return marked
 
 
+def speaks_of_run(labels: MergedLabels) -> bool:
+    """Whether the labels of a run's only pick say more of the run than of that pick."""
+    has_outcome = labels.routed_ok is not None or labels.stop_wrong is not None
+    return has_outcome or labels.run_gold is not None or labels.asked or labels.run_asked or labels.of_part
+
+
 def run_labels(outcome: Outcome) -> RunLabels:
     """For a drawn pick. It may have labels that its trace has not seen, from a report that names no trace."""
     pick, own = outcome.pick, outcome.labels

@@ -191,8 +191,8 @@ class TestLabelDesigns:
             )
 
         world.canary(make, 400)
-        world.answer(world.monitor.sample("v1", 400))
-        sheet = world.monitor.sample("v2", 200) + world.monitor.sample("v2", 200)
+        world.answer(world.monitor.sample("v1", 400, seed=0))
+        sheet = world.monitor.sample("v2", 200, seed=1) + world.monitor.sample("v2", 200, seed=2)
         world.answer(each for each in sheet if not world.is_wrong(each))
         assert (at_face_value(world), world.look().withheld) == ("ALLOW", ("unlabelled",))
         world.answer(world.monitor.sample("v2", 400, unanswered=True))

@@ -188,7 +188,7 @@ class TestGuards:
         story.send(lambda tag, at: run_of(story, tag, at, plans[tag]), 0, HOUR, dict.fromkeys(plans, 150))
         assert "sample --runs" in story.monitor.verdict("v2", baseline="v1").reason
         for tag in plans:
-            rows = story.monitor.sample(tag, 150, runs=True)
+            rows = story.monitor.sample(tag, 150, runs=True, seed=0)
             assert (len({row.trace_id for row in rows}), {row.chosen for row in rows}) == (150, {None})
             assert story.monitor.verdict("v2", baseline="v1").decision != "ALLOW"
             for row in rows:

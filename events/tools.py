@@ -8,7 +8,7 @@ import msgspec
 
 from pickwatch.events.model import MAX_NAME_LENGTH
 
-_SCHEMAS = ("parameters", "input_schema", "inputSchema", "parameters_json_schema", "parametersJsonSchema")
+SCHEMA_KEYS = ("parameters", "input_schema", "inputSchema", "parameters_json_schema", "parametersJsonSchema")
 
 
 def tool_digests(definitions: Iterable[Mapping[str, Any]]) -> dict[str, str]:
@@ -19,7 +19,7 @@ def tool_digests(definitions: Iterable[Mapping[str, Any]]) -> dict[str, str]:
         tool = inner if isinstance(inner, Mapping) else definition
         name = tool.get("name")
         if isinstance(name, str) and name.isprintable() and 0 < len(name) <= MAX_NAME_LENGTH:
-            schema = next((tool[key] for key in _SCHEMAS if tool.get(key)), None)
+            schema = next((tool[key] for key in SCHEMA_KEYS if tool.get(key)), None)
             digests[name] = digest([tool.get("description") or "", schema])
     return digests
 

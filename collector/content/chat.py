@@ -10,6 +10,7 @@ from typing import Any
 from pickwatch.collector.dialects.common.messages import role_of
 from pickwatch.collector.dialects.values import REDACTED, fields_of, is_list, items_of, parsed, text_of
 from pickwatch.events.calls import Json
+from pickwatch.events.tools import SCHEMA_KEYS
 
 HIDDEN = "the input was not recorded"
 CUT = "a limit on attributes cut the request short"
@@ -37,7 +38,6 @@ _WRAPPERS = {
     **dict.fromkeys(("toolResult", "function_response", "functionResponse"), "tool_result"),
 }
 _IDS = ("call_id", "tool_call_id", "tool_use_id", "toolCallId", "toolUseId", "id")
-_SCHEMAS = ("parameters", "input_schema", "inputSchema", "parameters_json_schema", "parametersJsonSchema")
 
 
 class NotRebuiltError(Exception):
@@ -71,7 +71,7 @@ def chat_tools(definitions: Iterable[Any]) -> list[Json]:
 def _tool(definition: Any) -> Json:
     fields = fields_of(definition)
     function = fields_of(fields.get("function")) or fields
-    schema = parsed(_first(function, *_SCHEMAS))
+    schema = parsed(_first(function, *SCHEMA_KEYS))
     if fields.get("type") not in (None, "function") and "input_schema" not in fields:
         raise NotRebuiltError(TOOLS_UNSUPPORTED)
     if not text_of(function.get("name")) or (

@@ -32,7 +32,7 @@ from pickwatch.monitor.traces.facts import AGENT, Named, SpanFact
 
 KIND: Final = "openinference.span.kind"
 
-_TOOLS: Final = Indexed("llm.tools.{}.tool.json_schema")
+TOOLS: Final = Indexed("llm.tools.{}.tool.json_schema")
 _INPUT_ROLES: Final = Indexed("llm.input_messages.{}.message.role")
 _INPUT_RESULT_IDS: Final = Indexed("llm.input_messages.{}.message.tool_call_id")
 _OUTPUT_ROLES: Final = Indexed("llm.output_messages.{}.message.role")
@@ -123,7 +123,7 @@ def _read_model(span: View, fact: SpanFact, options: Options) -> list[SpanFact]:
         offer = whole if whole.forced or whole.must_call else offer
     if span.overflowed:
         return _read_overflowed_model(span, fact, options, offer)
-    outcomes.record_offer(fact, offer, _TOOLS.count(span.attributes))
+    outcomes.record_offer(fact, offer, TOOLS.count(span.attributes))
     count = _OUTPUT_ROLES.count(span.attributes) or int(_FIRST_CALL in span.attributes)
     if not count:
         return _read_model_without_output(span, fact, options)
@@ -162,7 +162,7 @@ def _read_overflowed_model(span: View, fact: SpanFact, options: Options, offer: 
     # The Responses API repeats the request's tools in its answer.
     offers = (offer, offer_of_request(request), offer_of_request(response))
     whole = next((each for each in offers if each.pool_size), offer)
-    outcomes.record_offer(fact, whole, whole.pool_size or _TOOLS.size_after_overflow(span.attributes))
+    outcomes.record_offer(fact, whole, whole.pool_size or TOOLS.size_after_overflow(span.attributes))
     fact.forced |= offer.forced
     fact.after_tool = request_answers_a_tool(request)
     if fact.after_tool is None:
@@ -179,7 +179,7 @@ def _read_overflowed_model(span: View, fact: SpanFact, options: Options, offer: 
 
 def _output_is_whole(span: View) -> bool:
     """Whether the limit spared the rest of an output message whose first key is there."""
-    evicts_oldest = _TOOLS.size_after_overflow(span.attributes) is not None
+    evicts_oldest = TOOLS.size_after_overflow(span.attributes) is not None
     # LangChain's instrumentor writes the parameters after the output.
     wrote_on = span.scope.endswith(".langchain") and "llm.invocation_parameters" in span.attributes
     return evicts_oldest or wrote_on

@@ -5,7 +5,7 @@ from typing import Any, Final
 
 from msgspec.structs import replace
 
-from pickwatch.collector.dialects.common.indexed import Indexed
+from pickwatch.collector.dialects.openinference import TOOLS
 from pickwatch.collector.dialects.values import fields_of, items_of, parsed, remembering
 from pickwatch.collector.otlp.view import View
 from pickwatch.events.model import MAX_NAME_LENGTH, UNTAGGED
@@ -20,7 +20,6 @@ _WHOLE: Final = (
     *("gen_ai.tool.definitions", "ai.prompt.tools", "mlflow.chat.tools", "model_request_parameters"),
     *("llm.invocation_parameters", "gcp.vertex.agent.llm_request", "langfuse.observation.input"),
 )
-_SCHEMAS: Final = Indexed("llm.tools.{}.tool.json_schema")
 _HOLDERS: Final = ("config", "tools", "functions", "function_tools", "function_declarations")
 
 
@@ -54,7 +53,7 @@ def _offered(span: View) -> Named:
             return tools
     if span.overflowed:  # a flattened list may have lost some of its tools
         return ()
-    schemas = [span.text(_SCHEMAS[at]) for at in range(_SCHEMAS.count(span.attributes))]
+    schemas = [span.text(TOOLS[at]) for at in range(TOOLS.count(span.attributes))]
     return _digests_in(f"[{','.join(schemas)}]") or _digests_in(_functions(span))
 
 

@@ -26,7 +26,6 @@ from pickwatch.monitor.traces.facts import AGENT, Named
 
 _HEARD: Final = keys.Heard()
 _NO_LABELS: Final = MergedLabels(0)
-_LONE_PICK: Final = keys.RunSign("length", 1)
 _PLAIN_RUN: Final = Run()
 _NOTHING: Final = target_name(())
 _STANDINGS: Final = {flags: keys.Standing(*flags) for flags in product((False, True), repeat=5)}
@@ -215,7 +214,7 @@ class Deltas:
         wrong, delayed = (None, False) if gold is None else (gold.wrong, gold.delayed)
         if pick.run_length == 1 and pick.is_drawn and pick.summary is None and not speaks_of_run(labels):
             is_whole = True  # by far the commonest run: one pick, of which nothing else is known
-            entries.ticks[_LONE_PICK].append(tick)
+            entries.ticks[keys.LONE_PICK].append(tick)
         elif by_ids and pick.is_drawn:
             said = run_labels(outcome)
             is_whole = pick.run_length == 1 and said.wrong == wrong and said.asked == labels.asked

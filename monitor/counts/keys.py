@@ -181,6 +181,9 @@ class RunSign(Key, frozen=True, tag="run_signs"):
     value: int
 
 
+LONE_PICK = RunSign("length", 1)
+
+
 class CountedPick(NamedKey, frozen=True, tag="counted_picks"):
     labelled: bool
     standing: Standing

@@ -13,7 +13,6 @@ from pickwatch.monitor.verdicts.evidence.arms import gold_of, missing_in, weight
 from pickwatch.monitor.verdicts.evidence.designs import Labels, is_of_pickless
 from pickwatch.monitor.verdicts.evidence.stretches import Weights
 
-_LONE_PICK = keys.RunSign("length", 1)
 _OUTCOMES = keys.RunSign("outcome", 0), keys.RunSign("outcome", 1)
 _FOLLOWS = keys.RunSign("follows", 1)
 
@@ -21,7 +20,9 @@ _FOLLOWS = keys.RunSign("follows", 1)
 def has_runs(counters: Counters) -> bool:
     """Whether its runs are more than single picks of which nothing else is known."""
     signs = counters.family(keys.RunSign)
-    return any(key not in (_LONE_PICK, _FOLLOWS) for key, _ in signs) or counters[keys.Runs(False)].total > 0
+    return (
+        any(key not in (keys.LONE_PICK, _FOLLOWS) for key, _ in signs) or counters[keys.Runs(False)].total > 0
+    )
 
 
 def settled_by(counters: Counters, now: float, label_wait: float) -> float:

@@ -7,6 +7,7 @@ Collector, or without it to the last subject.
 
 import argparse
 import gzip
+import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager
@@ -24,8 +25,9 @@ WARM_UP_SHARE = 0.1
 SUBJECTS: dict[str, Callable[[], AbstractContextManager[Server]]] = {
     "memory": partial(subjects.pickwatch, "--state", "memory"),
     "durable": subjects.pickwatch,
-    "rotel": subjects.rotel,
     "collector": subjects.collector,
+    "grouping": subjects.grouping_collector,
+    "rotel": subjects.rotel,
     "bare": subjects.bare,  # these two only for plain protobuf over HTTP
     "phoenix": subjects.phoenix,
 }
@@ -100,6 +102,8 @@ def _finish(subject: str, server: Server, spans: int) -> float | None:
     """Have a server do the work that it has put off. Returns its count of decisions, if it has one."""
     if subject == "phoenix":
         subjects.wait_until(lambda: subjects.spans_in_phoenix(server) == spans)
+    elif subject == "grouping":
+        time.sleep(1.5)  # it holds each trace for a second
     return server.total("pickwatch_selections") if subject in ("memory", "durable") else None
 
 

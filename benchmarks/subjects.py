@@ -8,11 +8,12 @@ import subprocess
 import sys
 import time
 from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager
+from contextlib import AbstractContextManager, closing, contextmanager
 from dataclasses import dataclass
 from importlib.util import find_spec
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Any
 
 import urllib3
 from prometheus_client.parser import text_string_to_metric_families
@@ -95,21 +96,45 @@ def rotel() -> Iterator[Server]:
         yield server
 
 
-@contextmanager
-def collector() -> Iterator[Server]:
+def collector() -> AbstractContextManager[Server]:
     """The Go Collector, counting spans for Prometheus."""
+    return _collector({"connectors": {"count": {}}}, {"traces": {"exporters": ["count"]}})
 
+
+def grouping_collector() -> AbstractContextManager[Server]:
+    """The Go Collector on the nearest job to pickwatch's.
+
+    It syncs each request to a queue on disk, which it then discards, and groups spans by trace to count them
+    by tool.
+    """
+    by_tool = [{"key": key, "default_value": "none"} for key in ("gen_ai.tool.name", "tool.name")]
+    queue = {"storage": "file_storage", "num_consumers": 1, "block_on_overflow": True}
+    parts = {
+        "extensions": {"file_storage": {"directory": ".", "fsync": True}},
+        "processors": {"groupbytrace": {}},
+        "connectors": {"count": {"spans": {"spans": {"attributes": by_tool}}}},
+        "exporters": {"debug": {"sending_queue": queue}},
+    }
+    pipelines = {
+        "traces/stored": {"exporters": ["debug"]},
+        "traces/counted": {"processors": ["groupbytrace"], "exporters": ["count"]},
+    }
+    return _collector(parts, pipelines)
+
+
+def _collector(parts: dict[str, Any], traces: dict[str, Any]) -> AbstractContextManager[Server]:
     def command(server: Server, folder: Path) -> list[str]:
         config = {
+            **parts,
             "receivers": {
                 "otlp": {"protocols": {"grpc": {"endpoint": server.grpc}, "http": {"endpoint": server.http}}}
             },
-            "connectors": {"count": {}},
-            "exporters": {"prometheus": {"endpoint": server.metrics}},
+            "exporters": {"prometheus": {"endpoint": server.metrics}, **parts.get("exporters", {})},
             "service": {
-                "telemetry": {"metrics": {"level": "none"}},
+                "extensions": list(parts.get("extensions", ())),
+                "telemetry": {"metrics": {"level": "none"}, "logs": {"level": "error"}},
                 "pipelines": {
-                    "traces": {"receivers": ["otlp"], "exporters": ["count"]},
+                    **{name: {"receivers": ["otlp"], **each} for name, each in traces.items()},
                     "metrics": {"receivers": ["count"], "exporters": ["prometheus"]},
                 },
             },
@@ -117,8 +142,7 @@ def collector() -> Iterator[Server]:
         (folder / "config.yaml").write_text(json.dumps(config))
         return [str(COLLECTOR), "--config", "config.yaml"]
 
-    with _running(command) as server:
-        yield server
+    return _running(command)
 
 
 @contextmanager

@@ -14,6 +14,7 @@ TOGETHER = " + "  # between parallel calls that are all needed
 MAX_SLICES = 10  # of one decision
 UNTAGGED = "untagged"
 DEFAULT_SELECTOR = "default"
+PULLED = "pickwatch-pull:"  # begins the origin of a label that is an annotation in Phoenix or Langfuse
 # How people write the target of a query for which nothing should be picked.
 NO_PICK_WORDS = frozenset(("(nothing)", "nothing", "none", "(none)", "no tool", "no_tool"))
 # Among the picks that are judged, these stand for a deferral, and begin a shortlist.

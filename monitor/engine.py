@@ -63,7 +63,14 @@ class Backend(Protocol):
     def sample(self, tag: str, share: float, rng: Random) -> list[Outcome]: ...
 
     def records(self, tag: str | None) -> Iterator[dict[bytes, Any]]:
-        """In parts, the stored records that an export of a tag, or of all tags, needs."""
+        """In parts, the stored records that an export of a tag, or of all tags, needs.
+
+        Any other text may stand for the tag, and finds the records that hold it.
+        """
+
+    def held(self, event_ids: list[str]) -> list[str]:
+        """Those that have a record, as far as that can be told at once."""
+        return []
 
     def maintain(self, now: float) -> bool:
         """Do a little upkeep, and say whether more is due at once."""
@@ -149,6 +156,10 @@ class Engine(Backend):
 
     def records(self, tag: str | None) -> Iterator[dict[bytes, Any]]:
         return self._between_writes(self._pipeline.records(tag))
+
+    def held(self, event_ids: list[str]) -> list[str]:
+        with self.lock, self.store.transaction():
+            return self._pipeline.held(event_ids)
 
     def _between_writes(self, parts: Iterator[T]) -> Iterator[T]:
         while True:

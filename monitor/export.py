@@ -6,12 +6,12 @@ from msgspec.structs import replace
 
 from pickwatch.events.errors import BadInputError
 from pickwatch.events.identity import END_OF_RUN, span_event_id
-from pickwatch.events.model import Decision, Label
+from pickwatch.events.model import PULLED, Decision, Label
 from pickwatch.monitor.counts.all_series import AllSeries
 from pickwatch.monitor.counts.changes import ANY_SELECTOR
 from pickwatch.monitor.pipeline.by_trace import join_trace
 from pickwatch.monitor.pipeline.context import file_context
-from pickwatch.monitor.pipeline.labels import as_line, with_details
+from pickwatch.monitor.pipeline.labels import as_line, standing, with_details
 from pickwatch.monitor.pipeline.outcome import Outcome, Series
 from pickwatch.monitor.pipeline.records import DecisionRecord, TraceRecord, TraceUpdate, UnitRecord
 from pickwatch.monitor.traces.buffer import unmatched_lines, unmatched_targets
@@ -74,6 +74,13 @@ class Export:
 
     def _wants(self, series: Series) -> bool:
         return self._selector in (None, series[0]) and self._tag in (None, series[1])
+
+
+def pulled_labels(parts: Iterable[Mapping[bytes, Record]]) -> Iterator[Label]:
+    records = (each for part in parts for each in part.values() if not isinstance(each, UnitRecord))
+    for label in (entry.label for record in records for entry in standing(record.labels)):
+        if label.origin and label.origin.startswith(PULLED):
+            yield Label(label.event_id, label.trace_id, label.span_id, origin=label.origin, ts=label.ts)
 
 
 def _lines(details: Decision | None, outcome: Outcome) -> Iterator[Decision | Label]:

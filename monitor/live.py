@@ -13,10 +13,10 @@ from typing import TypeVar
 from msgspec.structs import replace
 
 from pickwatch.events.errors import BadInputError, UnavailableError
-from pickwatch.events.model import Decision, Disagreement, Label
+from pickwatch.events.model import PULLED, Decision, Disagreement, Label
 from pickwatch.monitor.batch import Batch, Receipt
 from pickwatch.monitor.engine import Backend, Engine
-from pickwatch.monitor.export import Export
+from pickwatch.monitor.export import Export, pulled_labels
 from pickwatch.monitor.pipeline.outcome import Series
 from pickwatch.monitor.sampling import MAX_SAMPLE, USUAL_SAMPLE, Lot, Sampler, next_sheet
 from pickwatch.monitor.storage.integrity import DamagedError
@@ -125,6 +125,14 @@ class LiveMonitor:
             raise UnavailableError(f"an export could lack decisions: {doubt}")
         now = self._caught_up()
         return Export(self._read_model.counts(now), tag, selector, now).lines(self._backend.records(tag))
+
+    def held(self, event_ids: list[str]) -> list[str]:
+        return self._backend.held(event_ids)
+
+    def pulled(self) -> list[Label]:
+        """The labels from `pull` that stand, without what they say."""
+        self._caught_up()
+        return list(pulled_labels(self._backend.records(PULLED)))
 
     def unready(self) -> str | None:
         """Why requests should not be sent here at present, if there is a reason."""

@@ -14,14 +14,6 @@ def pytest_collection_finish():
     gc.set_threshold(50_000)
 
 
-@pytest.fixture(autouse=True)
-def state_home(tmp_path_factory, monkeypatch, request):
-    """`push` and `sample` remember logs there, and no test may see another's or the user's."""
-    folder = tmp_path_factory.getbasetemp() / "state-home" / str(id(request.node))
-    monkeypatch.setenv("XDG_STATE_HOME", str(folder))
-    return folder
-
-
 @pytest.fixture
 def start_sidecar():
     """Starts real sidecars in this process, on free ports and with no state on disk."""

@@ -13,7 +13,7 @@ from typing import IO
 import msgspec
 from msgspec.structs import replace
 
-from pickwatch.collector.client.growth import LineIds
+from pickwatch.collector.client.line_ids import LineIds
 from pickwatch.collector.client.sidecar import Client, Summary
 from pickwatch.events.answers import first_gap, gap_warning
 from pickwatch.events.errors import BadInputError
@@ -49,17 +49,15 @@ class Report:
 
 
 class Contents:
-    """A file read to its end, since ids depend on all of it and a cut file must send nothing."""
+    """A file read to its end, since a cut file must send nothing."""
 
-    def __init__(self, decisions: IO[bytes], labels: IO[bytes], ids: LineIds) -> None:
+    def __init__(self, decisions: IO[bytes], labels: IO[bytes]) -> None:
         self.report = Report()
         self.answers: list[tuple[int, Label]] = []  # each with its place in the draw
         self.unanswered: list[Label] = []
-        self.derives_ids = False
-        self.warning: str | None = None
+        self.ids = LineIds()
         self._decisions = decisions
         self._labels = labels
-        self._ids = ids
 
     def add(self, number: int, line: Entry, label_source: LabelSource | None) -> None:
         try:
@@ -70,8 +68,7 @@ class Contents:
     def decisions(self) -> Iterator[Decision]:
         """Each with an id, which is the same whenever the file is read."""
         self._decisions.seek(0)
-        for event_id, decision in zip(self._ids, map(_decode_decision, self._decisions), strict=True):
-            yield decision if decision.event_id else replace(decision, event_id=event_id)
+        return self.ids.named(map(_decode_decision, self._decisions))
 
     def labels(self) -> Iterator[Label]:
         self._labels.seek(0)
@@ -79,10 +76,8 @@ class Contents:
 
     def _add(self, record: Decision | Label | Answer) -> None:
         if isinstance(record, Decision):
-            self.derives_ids |= record.event_id is None
             tidy = _encode(record) + b"\n"
-            # Of what the decision says, so that line endings, spacing and other lines do not change its id.
-            self._ids.add(_encode(replace(record, signals=None)) + b"\n" if record.signals else tidy)
+            self.ids.add(record, tidy)
             self._decisions.write(tidy)
         elif isinstance(record, Label):
             self._labels.write(_encode(record) + b"\n")
@@ -97,18 +92,12 @@ class Contents:
 def contents_of(
     path: Path, *, as_table: bool = False, label_source: LabelSource | None = None
 ) -> Iterator[Contents]:
-    ids = LineIds(path)
     with SpooledTemporaryFile(_SPOOL_BYTES) as decisions, SpooledTemporaryFile(_SPOOL_BYTES) as labels:
-        contents = Contents(decisions, labels, ids)
+        contents = Contents(decisions, labels)
         with entries_in(path, as_table) as entries:
             for number, entry in entries:
                 if not is_blank_line(entry):
                     contents.add(number, entry, label_source)
-        if contents.derives_ids:
-            try:
-                ids.remember()
-            except OSError as error:
-                contents.warning = f"its lines have no `event_id`, and would count again if it grew: {error}"
         yield contents
 
 
@@ -125,17 +114,16 @@ def push_file(
     defaults = {name: value for name, value in defaults.items() if value is not None}
     with contents_of(path, as_table=as_table, label_source=label_source) as contents:
         report = contents.report
-        if report.refused and contents.derives_ids:
+        if report.refused and contents.ids.depend_on_order:
             report.errors.append(
                 "put the corrected lines in a file of their own: the others have no `event_id`,"
                 " so they would count again if this file changed"
             )
-        if contents.warning:
-            report.errors.append(contents.warning)
         answers = contents.answers if allow_gaps else _before_first_gap(contents.answers, report)
         # Dated by the file, so that an answer which is changed and then changed back is no mere repeat.
         saved, origin = (path.stat().st_mtime, _origin_of(path)) if path.is_file() else (None, None)
         sourced = defaults | {"label_source": label_source} if label_source == "feedback" else defaults
+        _send(contents.ids.place(client.held, defaults), {}, client.send_labels, Report())
         _send(contents.decisions(), sourced, client.send_events, report)
         _send(contents.labels(), defaults, client.send_labels, report)
         dated = (replace(label, ts=saved, origin=origin) for _, label in answers)

@@ -12,7 +12,7 @@ from urllib3.exceptions import HTTPError
 from pickwatch.collector.client import fact_wire
 from pickwatch.collector.client.http import RETRY, Service, authorization
 from pickwatch.events.errors import UnavailableError
-from pickwatch.events.model import Decision, Disagreement
+from pickwatch.events.model import Decision, Disagreement, Label
 from pickwatch.monitor.traces.facts import Reading
 from pickwatch.monitor.verdicts.status import SeriesStatus, Snapshot
 
@@ -62,6 +62,12 @@ class Client(Service):
 
     def send_facts(self, reading: Reading) -> Summary:
         return self._ask("/v1/facts", Summary, fact_wire.encode_facts(reading), fact_wire.CONTENT_TYPE)
+
+    def held(self, event_ids: list[str]) -> list[str]:
+        return self._ask("/v1/held", list[str], msgspec.json.encode(event_ids), "application/json")
+
+    def pulled(self) -> list[Label]:
+        return self._ask("/v1/pulled", list[Label], b"{}", "application/json")
 
     def promote(self, tag: str, selector: str | None = None) -> list[ChangedSeries]:
         return self._administer("/v1/promote", tag, selector)

@@ -38,7 +38,7 @@ class Follower:
         self._unrecalled: float | None = self._resume_at()  # the source has seen no span before this
         self._sent_spans: dict[tuple[bytes, int], float] = {}
         self._sent_labels: set[Label] = set()
-        self._listed: dict[str | None, float] = {}
+        self._held: set[Label] | None = None  # the sidecar's, whose annotations may yet be deleted
 
     def poll_spans(self, now: float) -> None:
         """Send what is new since the cursor, or has turned up late within the overlap before it."""
@@ -59,13 +59,15 @@ class Follower:
         if self._unrecalled is not None and since < self._unrecalled:
             self._puller.source.recall(Period(since, self._unrecalled))
         self._unrecalled = None
-        labels = self._puller.labels(since)
-        listed = self._puller.listed
-        deleted = {origin for origin, at in self._listed.items() if at > since + 1 and origin not in listed}
-        fresh = [label for label in labels if label not in self._sent_labels]
-        fresh += [replace(label, withdrawn=True) for label in self._sent_labels if label.origin in deleted]
-        self._puller.send_labels(fresh, self._client)
-        self._sent_labels, self._listed = set(labels), listed
+        listing = self._puller.annotations(since)
+        self._puller.send_labels(
+            [each for each in listing.labels if each not in self._sent_labels], self._client
+        )
+        self._sent_labels = set(listing.labels)
+        held = set(self._client.pulled()) if self._held is None else self._held
+        held = {each for each in held if (each.ts or since) >= since or listing.shows(each)}
+        held.difference_update(self._puller.withdraw(listing, held, self._client))
+        self._held = {*filter(listing.shows, held), *listing.labels}
 
     def _resume_at(self) -> float:
         return max(self.cursor.since, self.cursor.through - self._puller.overlap)

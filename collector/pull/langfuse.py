@@ -15,9 +15,9 @@ from pickwatch.collector.pull.api import Api, Query
 from pickwatch.collector.pull.langfuse_spans import span_from
 from pickwatch.collector.pull.source import (
     Annotation,
+    Handle,
     Page,
     Period,
-    nanoseconds,
     page_of,
     rfc3339,
     shaped,
@@ -88,7 +88,9 @@ class Langfuse:
         self._observations, self._scores = _ROUTES[api]
         self._types = [each.strip().upper() for listed in types for each in listed.split(",")]
         self._environment = environment
-        self.place = f"{self._api.url} {public} {environment or ''}".strip()
+        self._by_id = "id" if api == "v2" else "scoreIds"
+        self.project = f"{self._api.url} {public}"
+        self.place = f"{self.project} {environment or ''}".strip()
 
     def spans(self, period: Period) -> Iterator[Page]:
         query = {"fromStartTime": rfc3339(period.since), "toStartTime": rfc3339(period.until)}
@@ -101,8 +103,19 @@ class Langfuse:
 
     def annotations(self, since: float | None) -> Iterator[Annotation]:
         # No filter on the time of an update exists, so only reading them all again finds an edit.
-        for records in self._pages(self._scores, {"fromTimestamp": rfc3339(since)}):
-            yield from filter(None, (_annotation(shaped(record, _LangfuseScore)) for record in records))
+        scores = self._listed({"fromTimestamp": rfc3339(since)})
+        return filter(None, (_annotation(self.project, score) for score in scores))
+
+    def is_deleted(self, handle: Handle) -> bool:
+        # The filter is a list with commas, so it cannot ask for an id that has one.
+        scores = self._listed({self._by_id: None if "," in handle.id else handle.id})
+        if any((each.id or each.name) == handle.id for each in scores):
+            return False
+        # Langfuse's retention deletes a trace together with its scores.
+        return any(self._pages(self._observations, {"traceId": handle.trace, "fields": None}))
+
+    def _listed(self, query: Query) -> Iterator[_LangfuseScore]:
+        return (shaped(each, _LangfuseScore) for page in self._pages(self._scores, query) for each in page)
 
     def _pages(self, route: tuple[str, Query], query: Query) -> Iterator[list[Any]]:
         return self._api.pages(f"/api/public{route[0]}", {**route[1], **query}, _following, _smaller)
@@ -124,7 +137,7 @@ def _smaller(query: Query) -> Query | None:
     return {"limit": limit // parts} | ({"page": (query["page"] - 1) * parts + 1} if "page" in query else {})
 
 
-def _annotation(score: _LangfuseScore) -> Annotation | None:
+def _annotation(project: str, score: _LangfuseScore) -> Annotation | None:
     trace, span = score.trace_id, score.observation_id
     if score.subject and score.subject.kind == "trace":
         trace, span = score.subject.id, None
@@ -135,6 +148,8 @@ def _annotation(score: _LangfuseScore) -> Annotation | None:
     # A category's number is only its place in a list, or 0, so its word is all that counts.
     is_number = score.data_type not in ("CATEGORICAL", "TEXT") and not isinstance(score.value, str)
     number, word = (score.value, None) if is_number else (None, score.string_value or score.value)
-    subject = subject_of(trace, span, score.updated_at or score.timestamp, score.id or score.name)
+    subject = subject_of(
+        project, Handle(trace, span, score.id or score.name), score.updated_at or score.timestamp
+    )
     evaluation = Evaluation(score.name, number, word, subject)
-    return Annotation(evaluation, score.source == "ANNOTATION", nanoseconds(score.timestamp) / 1e9)
+    return Annotation(evaluation, score.source == "ANNOTATION")

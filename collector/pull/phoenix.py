@@ -13,7 +13,16 @@ from pickwatch.collector.client.http import NotFoundError, authorization
 from pickwatch.collector.dialects.evaluations import Evaluation
 from pickwatch.collector.pull.api import Api, Query
 from pickwatch.collector.pull.phoenix_spans import span_from
-from pickwatch.collector.pull.source import Annotation, Page, Period, page_of, rfc3339, shaped, subject_of
+from pickwatch.collector.pull.source import (
+    Annotation,
+    Handle,
+    Page,
+    Period,
+    page_of,
+    rfc3339,
+    shaped,
+    subject_of,
+)
 
 _PAGE_SIZE = 1_000
 _IDS_PER_REQUEST = 150  # so that a request line of trace ids fits the 8 KiB that proxies allow
@@ -52,7 +61,7 @@ class Phoenix:
         self._service = service or project  # Phoenix keeps nothing of a span's resource
         # Phoenix lists annotations only by what they are on, so each span's trace and start are kept.
         self._known: dict[str, tuple[str, float]] = {}
-        self.place = self._api.url + self._path
+        self.place = self.project = self._api.url + self._path
 
     def spans(self, period: Period) -> Iterator[Page]:
         query = {"start_time": rfc3339(period.since), "end_time": rfc3339(period.until)}
@@ -68,23 +77,33 @@ class Phoenix:
 
     def annotations(self, since: float | None) -> Iterator[Annotation]:
         self._known = {span: known for span, known in self._known.items() if known[1] >= (since or 0)}
-        traces = dict(sorted(self._known.values(), reverse=True))  # each with its earliest start
+        traces = dict.fromkeys(trace for trace, _ in self._known.values())
         for found in (
             *self._annotations_on("span", list(self._known)),
             *self._annotations_on("trace", list(traces)),
         ):
             trace = self._known[found.span_id][0] if found.span_id in self._known else found.trace_id
             if trace and found.result:
-                subject = subject_of(trace, found.span_id, found.updated_at, found.id or found.name)
+                handle = Handle(trace, found.span_id, found.id or found.name)
+                subject = subject_of(self.project, handle, found.updated_at)
                 evaluation = Evaluation(found.name, found.result.score, found.result.label, subject)
-                yield Annotation(evaluation, found.annotator_kind == "HUMAN", traces.get(trace, 0.0))
+                yield Annotation(evaluation, found.annotator_kind == "HUMAN")
+
+    def is_deleted(self, handle: Handle) -> bool:
+        try:
+            found = self._listed("span" if handle.span else "trace", [handle.span or handle.trace])
+        except NotFoundError:  # the span or the trace has gone, as it does after Phoenix's retention
+            return False
+        return not any(each.result and (each.id or each.name) == handle.id for each in found)
 
     def _annotations_on(self, kind: str, ids: list[str]) -> Iterator[_PhoenixAnnotation]:
         for at in range(0, len(ids), _IDS_PER_REQUEST):
-            query = {f"{kind}_ids": ids[at : at + _IDS_PER_REQUEST]}
             with suppress(NotFoundError):  # all of them have been deleted since
-                for records in self._pages(f"{kind}_annotations", query):
-                    yield from (shaped(record, _PhoenixAnnotation) for record in records)
+                yield from self._listed(kind, ids[at : at + _IDS_PER_REQUEST])
+
+    def _listed(self, kind: str, ids: list[str]) -> list[_PhoenixAnnotation]:
+        pages = self._pages(f"{kind}_annotations", {f"{kind}_ids": ids})
+        return [shaped(record, _PhoenixAnnotation) for records in pages for record in records]
 
     def _pages(self, listing: str, query: Query) -> Iterator[list[Any]]:
         path, query = f"{self._path}/{listing}", {**query, "limit": _PAGE_SIZE}

@@ -1,7 +1,7 @@
 """One pull of a period of time, into decisions or into a sidecar."""
 
 from collections import Counter
-from collections.abc import Container, Iterable, Iterator
+from collections.abc import Collection, Container, Iterable, Iterator
 from dataclasses import dataclass, field
 
 from msgspec.structs import replace
@@ -14,6 +14,7 @@ from pickwatch.collector.otlp.spans import Batch
 from pickwatch.collector.otlp.view import View
 from pickwatch.collector.pull.labelling import Labeller, Sheet
 from pickwatch.collector.pull.source import Page, Period, PulledSpan, Source
+from pickwatch.collector.pull.withdrawing import Listing
 from pickwatch.events.identity import span_event_id
 from pickwatch.events.model import Decision, Label
 from pickwatch.monitor.config import Duration
@@ -28,7 +29,7 @@ _LABELS_PER_REQUEST = 2_000
 @dataclass
 class Progress:
     scanned: int = 0
-    labels: Counter[str] = field(default_factory=Counter)  # by source
+    labels: Counter[str] = field(default_factory=Counter)  # by source, and those withdrawn
     unread: Counter[str] = field(default_factory=Counter)
     problems: list[str] = field(default_factory=list)
 
@@ -40,7 +41,6 @@ class Puller:
         self.source = source
         self.overlap = overlap
         self.progress = Progress()
-        self.listed: dict[str | None, float] = {}  # the annotations that were last read, by their origin
         self._with_scores = Recogniser(conventions, scores=True)
         self._with_margins = Recogniser(conventions, scores=False)
         self._labeller = Labeller(conventions, sheet or Sheet())
@@ -54,7 +54,7 @@ class Puller:
             inside.update(span.record.trace_id.hex() for span in spans if is_inside)
             event_ids |= event_ids_of(spans) if is_inside else {}
         traces = {trace.trace_id.hex() for reading in readings for trace in reading.traces}
-        labels = self.labels(self._earliest(period), traces)
+        labels = self.annotations(self._earliest(period), traces).labels
         return renamed(decisions_in([*readings, Reading(labels=labels)]), event_ids, inside)
 
     def feed(self, period: Period, client: Client, *, labels_only: bool = False) -> None:
@@ -63,21 +63,29 @@ class Puller:
             traces.update(span.record.trace_id.hex() for span in spans)
             if not labels_only:
                 self.send_spans(spans, client)
-        self.send_labels(self.labels(self._earliest(period), traces), client)
+        listing = self.annotations(self._earliest(period), traces)
+        self.send_labels(listing.labels, client)
+        self.withdraw(listing, [each for each in client.pulled() if each.trace_id in traces], client)
 
     def spans(self, period: Period) -> Iterator[list[PulledSpan]]:
         for page in self.source.spans(period):
             yield self._counted(page)
 
-    def labels(self, since: float | None, traces: set[str] | None = None) -> list[Label]:
+    def annotations(self, since: float | None, traces: set[str] | None = None) -> Listing:
         listing = self.source.annotations(since)
         wanted = [each for each in listing if traces is None or each.evaluation.subject.trace_id in traces]
-        self.listed = {each.evaluation.subject.origin: each.listed_at for each in wanted}
         found = self._labeller.read(wanted)
         self.progress.labels.update(label.label_source or "judge" for label in found.labels)
         self.progress.unread += found.unread
         self.progress.problems += found.problems
-        return found.labels
+        return Listing(self.source, wanted, found.labels)
+
+    def withdraw(self, listing: Listing, held: Collection[Label], client: Client) -> list[Label]:
+        """Take back those of a sidecar's labels whose annotations are gone, and return them."""
+        gone = list(listing.gone(held))
+        self.send_labels([replace(each, withdrawn=True) for each in gone], client)
+        self.progress.labels.update("withdrawn" for _ in gone)
+        return gone
 
     def send_spans(self, spans: list[PulledSpan], client: Client) -> None:
         """As facts, so that the sidecar joins the parts of a trace, however many pulls they come in."""

@@ -13,7 +13,7 @@ from pickwatch.collector.dialects.evaluations import Evaluation
 from pickwatch.collector.dialects.values import fields_of
 from pickwatch.collector.otlp.spans import SpanRecord
 from pickwatch.events.errors import BadInputError
-from pickwatch.events.model import Label
+from pickwatch.events.model import MAX_NAME_LENGTH, PULLED, Label
 from pickwatch.monitor.config import Duration
 
 T = TypeVar("T")
@@ -47,14 +47,22 @@ class Page(Struct, gc=False):
     refusals: list[str]
 
 
+class Handle(Struct, frozen=True, array_like=True, gc=False):
+    """An annotation, by the backend's own ids."""
+
+    trace: str
+    span: str | None
+    id: str
+
+
 class Annotation(Struct, gc=False):
     evaluation: Evaluation
     by_person: bool
-    listed_at: float = 0.0  # a listing of the annotations since any earlier time includes it
 
 
 class Source(Protocol):
-    place: str  # tells this project from any other, and holds no secret
+    project: str  # tells this project from any other, and holds no secret
+    place: str  # the same for the part of it that is read
 
     def spans(self, period: Period) -> Iterator[Page]: ...
 
@@ -63,6 +71,9 @@ class Source(Protocol):
 
     def recall(self, period: Period) -> None:
         """Make `annotations` cover spans that are not going to be read."""
+
+    def is_deleted(self, handle: Handle) -> bool:
+        """Whether, asked for it alone, the backend lacks an annotation and still has what it was on."""
 
 
 def page_of(records: Iterable[Any], translate: Callable[[Any], PulledSpan | None]) -> Page:
@@ -91,10 +102,16 @@ def span_id_of(name: str) -> bytes:
     return _id_of(name, 8)
 
 
-def subject_of(trace: str, span: str | None, time: datetime | None, origin: str) -> Label:
-    span_id = span_id_of(span).hex() if span else None
-    ts, digest = nanoseconds(time) / 1e9 or None, _id_of(f"{trace}:{span}:{origin}", 8).hex()
-    return Label(trace_id=trace_id_of(trace).hex(), span_id=span_id, ts=ts, origin=digest)
+def subject_of(project: str, handle: Handle, time: datetime | None) -> Label:
+    """Its origin lets any later pull look the annotation up."""
+    span_id = span_id_of(handle.span).hex() if handle.span else None
+    origin = f"{origin_of(project)} {msgspec.json.encode(handle).decode()}"[:MAX_NAME_LENGTH]
+    ts = nanoseconds(time) / 1e9 or None
+    return Label(trace_id=trace_id_of(handle.trace).hex(), span_id=span_id, ts=ts, origin=origin)
+
+
+def origin_of(project: str) -> str:
+    return PULLED + _id_of(project, 8).hex()
 
 
 def flattened(value: Any, prefix: str = "", *, lists: bool = False) -> Iterator[tuple[str, Any]]:

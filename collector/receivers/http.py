@@ -16,7 +16,13 @@ from pickwatch.collector.client import fact_wire
 from pickwatch.collector.receivers.auth import Guard
 from pickwatch.collector.receivers.intake import Intake
 from pickwatch.collector.receivers.otlp_service import OtlpService
-from pickwatch.collector.receivers.payloads import CAUSES_SHOWN, events_batch, facts_batch, labels_batch
+from pickwatch.collector.receivers.payloads import (
+    CAUSES_SHOWN,
+    event_ids,
+    events_batch,
+    facts_batch,
+    labels_batch,
+)
 from pickwatch.collector.receivers.replies import RETRY_AFTER_SECONDS, failure_of
 from pickwatch.collector.receivers.uploads import Uploads
 from pickwatch.events.errors import (
@@ -25,7 +31,7 @@ from pickwatch.events.errors import (
     UnauthorizedError,
     UnavailableError,
 )
-from pickwatch.events.model import Name
+from pickwatch.events.model import Label, Name
 from pickwatch.monitor.batch import Batch, Receipt
 from pickwatch.monitor.pipeline.outcome import Series
 from pickwatch.monitor.transport.compression import ENCODINGS, decompressed
@@ -40,6 +46,10 @@ class Administered(Protocol):
     def promote(self, tag: str, *, selector: str | None = None) -> list[Series]: ...
 
     def reset(self, tag: str, *, selector: str | None = None) -> list[Series]: ...
+
+    def held(self, event_ids: list[str]) -> list[str]: ...
+
+    def pulled(self) -> list[Label]: ...
 
 
 class _Subject(msgspec.Struct, forbid_unknown_fields=True):
@@ -69,6 +79,8 @@ class HttpReceiver:
             "/v1/events": partial(self._records, read=events_batch),
             "/v1/labels": partial(self._records, read=labels_batch),
             "/v1/facts": self._facts,
+            "/v1/held": self._held,
+            "/v1/pulled": self._pulled,
             _PROMOTE: partial(self._administer, act=self._monitor.promote),
             _RESET: partial(self._administer, act=self._monitor.reset),
         }
@@ -91,6 +103,12 @@ class HttpReceiver:
     async def _facts(self, request: web.Request) -> web.Response:
         _content_type(request, (fact_wire.CONTENT_TYPE,))
         return _summary(await self._store(request, facts_batch))
+
+    async def _held(self, request: web.Request) -> web.Response:
+        return _json(await asyncio.to_thread(self._monitor.held, event_ids(await self._body(request))))
+
+    async def _pulled(self, _: web.Request) -> web.Response:
+        return _json(await asyncio.to_thread(self._monitor.pulled))
 
     async def _administer(self, request: web.Request, *, act: Callable[..., list[Series]]) -> web.Response:
         _content_type(request, (JSON,))

@@ -18,6 +18,7 @@ T = TypeVar("T")
 CAUSES_SHOWN = 20
 _FEW = Meta(max_length=MAX_RECORDS)
 _SMALLEST_FACT_BYTES = 5
+_MAX_LOOKUPS = 10_000  # writers wait for them
 
 
 class _FactsOutline(Struct):
@@ -45,6 +46,14 @@ def events_batch(body: bytes, *, is_lines: bool) -> Batch:
 def labels_batch(body: bytes, *, is_lines: bool) -> Batch:
     labels, refusals = _records(body, label_from, is_lines)
     return Batch(labels=labels, unread=[("labels", cause) for cause in refusals])
+
+
+def event_ids(body: bytes) -> list[str]:
+    try:
+        ids: list[str] = msgspec.json.decode(body, type=Annotated[list[str], Meta(max_length=_MAX_LOOKUPS)])
+    except ValueError as error:
+        raise BadInputError(f"expected a JSON array of event ids: {error}") from None
+    return ids
 
 
 def _has_too_many_facts(body: bytes) -> bool:

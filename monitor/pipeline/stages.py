@@ -134,6 +134,9 @@ class Pipeline:
             while (rows := scan.part()) is not None:
                 yield table.decoded([row for row in rows if name in row[1]])
 
+    def held(self, event_ids: list[str]) -> list[str]:
+        return [key.decode() for key in self._decisions.load([each.encode() for each in event_ids])]
+
     def _keep_targets(self, updates: dict[bytes, list[Label]], context: Context) -> None:
         """A target is saved anew whenever its query is replayed, so it lasts for as long as it is used."""
         records = self.queries.load(updates)

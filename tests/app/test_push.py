@@ -3,9 +3,10 @@ import json
 
 import pytest
 
-from pickwatch.collector.client.push import contents_of, push_file
+from pickwatch.collector.client.push import push_file
 from pickwatch.collector.client.sidecar import Client
 from pickwatch.events.errors import BadInputError
+from pickwatch.workbench.logs import count_units, read_log
 from support.servers import free_port, pickwatch
 
 RIGHT = {"chosen": "search", "pool_size": 3, "target": "search"}
@@ -50,10 +51,48 @@ def test_a_log_that_has_grown_counts_only_its_new_lines(sidecar, push):
     assert counts(sidecar) == {"untagged": (8, 8, 1)}
 
 
-def test_another_file_that_begins_with_the_same_few_lines_counts_in_full(sidecar, push):
-    push(lines(*[RIGHT] * 30), "monday.jsonl")
-    push(lines(*[RIGHT] * 30, WRONG), "tuesday.jsonl")
-    assert counts(sidecar) == {"untagged": (61, 61, 1)}
+def test_a_grown_log_is_known_on_a_machine_that_never_pushed_it(sidecar, tmp_path):
+    for length in (30, 45):
+        home = {"HOME": str(tmp_path / f"runner-{length}")}
+        log = lines(WRONG, *[RIGHT] * length)
+        assert pickwatch("push", "-", "--server", sidecar.http, stdin=log, env=home).returncode == 0
+    assert counts(sidecar) == {"untagged": (46, 46, 1)}
+    assert sum(sidecar.monitor.snapshot().labels.values()) == 46  # and its marks are no labels
+
+
+def test_logs_that_part_after_many_equal_lines_count_in_full_as_they_grow(sidecar, push, monkeypatch):
+    monkeypatch.setattr("pickwatch.collector.client.line_ids._IDS_PER_REQUEST", 7)
+    logs = [[RIGHT] * 30 + [WRONG], [RIGHT] * 20 + [WRONG] * 3, [RIGHT] * 20 + [WRONG, RIGHT]]
+    for more in ([], [], [WRONG, RIGHT]):
+        for log in logs:
+            push(lines(*log, *more))
+    assert counts(sidecar) == {"untagged": (82, 82, 8)}
+
+
+def test_an_earlier_state_of_a_log_adds_nothing(sidecar, push):
+    for length in (9, 4, 6):
+        push(lines(WRONG, *[RIGHT] * length))
+    assert counts(sidecar) == {"untagged": (10, 10, 1)}
+
+
+def test_a_sheet_from_a_grown_log_finds_its_decisions(sidecar, push, tmp_path):
+    picks = [{"chosen": name} for name in "aaab"]
+    push(lines(*picks[:2], {"chosen": "c"}), tag="v1")
+    for length in (3, 4):
+        push(lines(*picks[:length]), tag="v2")
+    rows = pickwatch("sample", tmp_path / "log.jsonl", "--jsonl").stdout.splitlines()
+    push(lines(*[json.loads(row) | {"correct": "no"} for row in rows]), "sheet.jsonl", tag="v2")
+    assert counts(sidecar) == {"v1": (3, 0, 0), "v2": (4, 4, 4)}
+
+
+def test_a_push_and_a_report_draw_the_same_pick_of_each_conversation(sidecar, push, tmp_path):
+    log = [pick | {"conversation_id": at} for pick in (RIGHT, WRONG, RIGHT) for at in range(200)]
+    for length in (250, 600):
+        push(lines(*log[:length]))
+    [series] = sidecar.monitor.snapshot().series
+    drawn = []
+    count_units(read_log(tmp_path / "log.jsonl"), lambda each: drawn.append(each.labels.gold.wrong))
+    assert (series.selections, series.counted, series.eps) == (600, 200, sum(drawn) / 200)
 
 
 def test_a_varied_log_is_known_after_it_was_rotated(sidecar, push):
@@ -63,21 +102,22 @@ def test_a_varied_log_is_known_after_it_was_rotated(sidecar, push):
     assert counts(sidecar) == {"untagged": (31, 31, 1)}
 
 
-def test_the_ids_of_a_first_push_are_those_that_old_worksheets_name(tmp_path):
-    (tmp_path / "log.jsonl").write_text(lines(RIGHT | {"signals": {"a": 1}}, WRONG))
-    with contents_of(tmp_path / "log.jsonl") as contents:
-        assert [each.event_id for each in contents.decisions()] == [
-            "6d6965b8b16f754dc6dc83da-1",
-            "6d6965b8b16f754dc6dc83da-2",
-        ]
+def test_a_log_that_the_first_release_pushed_counts_once(sidecar, push):
+    log = [RIGHT | {"signals": {"a": 1}}, WRONG]
+    as_released = [each | {"event_id": f"6d6965b8b16f754dc6dc83da-{at}"} for at, each in enumerate(log, 1)]
+    sidecar.post_lines("/v1/events", as_released)
+    for more in (0, 0, 3, 5):
+        push(lines(*log, *[RIGHT] * more))
+    assert counts(sidecar) == {"untagged": (7, 7, 1)}
 
 
-def test_a_log_that_cannot_be_remembered_is_sent_with_a_warning(push, state_home):
-    state_home.parent.mkdir(exist_ok=True)
-    state_home.touch()
-    report = push(lines(RIGHT))
-    assert report.accepted == 1
-    assert "would count again if it grew" in report.errors[0]
+@pytest.mark.parametrize(
+    "body",
+    [b"{}", b"[1]", b'["a"', json.dumps(["a"] * 10_001).encode()],
+    ids=["object", "number", "cut", "long"],
+)
+def test_a_bad_question_about_ids_is_refused(sidecar, body):
+    assert sidecar.post("/v1/held", body, "application/json").status == 400
 
 
 def test_a_table_of_labels_needs_its_source_and_may_have_blank_rows(sidecar):

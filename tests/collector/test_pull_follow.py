@@ -104,11 +104,83 @@ def test_a_deleted_score_is_withdrawn_and_one_that_ages_out_is_not(
 ):
     spans, follower = step(age=3 * DAY), follow(time.time())
     sidecar.post("/v1/traces", otlp(spans), "application/x-protobuf")
+    langfuse.ingest(otlp(spans))
     langfuse.score("audit", False, trace_id(spans[0]), span_id(spans[0]))
     follower.poll_labels(time.time() - DAY)
     del langfuse.scores[:is_deleted]
     follower.poll_labels(time.time() + (-DAY if is_deleted else DAY))
     assert counts(sidecar) == [(1, labelled, labelled)]
+
+
+@pytest.fixture
+def audited(langfuse, sidecar):
+    """Three decisions that a pull has labelled as wrong, of which the first is two days old."""
+    for age in (2 * DAY, 0, 0):
+        langfuse.ingest(otlp(spans := step(age)))
+        langfuse.score("audit", False, trace_id(spans[0]), span_id(spans[0]) if age else None)
+    return lambda since=None, **source: pull(langfuse, sidecar, since, **source)
+
+
+def pull(langfuse, sidecar, since=None, **source):
+    """How many labels the sidecar has after it."""
+    puller = Puller(Langfuse(api=langfuse.api, **source), AUDITED)
+    puller.feed(Period(since), Client(sidecar.http))
+    return counts(sidecar)[0][1]
+
+
+@pytest.mark.parametrize("api", ["v1", "v2"])
+def test_a_later_pull_withdraws_what_was_deleted_in_its_period(langfuse, audited, api):
+    langfuse.api = api
+    assert audited() == 3
+    del langfuse.scores[:2]
+    assert [audited(time.time() - DAY), audited(), audited()] == [2, 1, 1]
+
+
+def test_a_restarted_follower_withdraws_what_was_deleted_meanwhile(langfuse, sidecar, follow, audited):
+    audited()
+    langfuse.scores.pop()
+    follow(time.time()).poll_labels(time.time() - 7 * DAY)
+    assert counts(sidecar) == [(3, 2, 2)]
+
+
+def test_a_score_that_is_edited_into_no_label_is_withdrawn_until_it_is_one_again(langfuse, audited):
+    audited()
+    for value, labelled in ((0.5, 2), (0, 3)):
+        langfuse.scores[0] |= {"value": value, "updatedAt": rfc3339(time.time())}
+        assert audited() == labelled
+
+
+def test_another_address_of_the_same_project_withdraws_too(langfuse, audited):
+    audited()
+    langfuse.scores.pop()
+    assert audited(host=langfuse.url.replace("127.0.0.1", "localhost")) == 2
+
+
+def test_another_project_with_the_same_traces_withdraws_nothing(langfuse, audited, monkeypatch):
+    audited()
+    with serving(monkeypatch) as other:
+        other.observations = langfuse.observations
+        assert audited() == 3
+
+
+def test_a_score_that_a_page_skipped_or_failed_to_give_stays(langfuse, sidecar, audited):
+    audited()
+    answer = langfuse.answer
+    langfuse.answer = lambda path, query: (
+        (200, {"data": []}) if "scores" in path and "id" not in query else answer(path, query)
+    )
+    assert audited() == 3
+    langfuse.answer = lambda path, query: (400, {}) if "scores" in path else answer(path, query)
+    with pytest.raises(PickwatchError, match="400"):
+        audited()
+    assert counts(sidecar) == [(3, 3, 3)]
+
+
+def test_labels_outlive_the_backends_retention(langfuse, sidecar, follow, audited):
+    audited()
+    langfuse.observations, langfuse.scores = [], []
+    follow(time.time()).poll_labels(time.time() - 7 * DAY)
+    assert counts(sidecar) == [(3, 3, 3)]
 
 
 def test_the_command_outlives_an_outage_and_stops_cleanly(langfuse, sidecar, tmp_path):

@@ -10,9 +10,13 @@ from captures import recorded
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
 from pickwatch import pull_phoenix
+from pickwatch.collector.client.sidecar import Client
 from pickwatch.collector.content.sources import read_traffic
 from pickwatch.collector.conventions import Conventions
 from pickwatch.collector.otlp.reader import SpanReader
+from pickwatch.collector.pull import phoenix as phoenix_source
+from pickwatch.collector.pull.following import Follower
+from pickwatch.collector.pull.pulling import Puller
 from pickwatch.collector.pull.source import Period
 from pickwatch.events.answers import drawn_rows
 from pickwatch.monitor.traces.buffer import decisions_in
@@ -52,6 +56,14 @@ class Phoenix:
         data = [{"name": name, "annotator_kind": kind, "result": result, **subject}]
         path = f"/v1/{'span' if span else 'trace'}_annotations?sync=true"
         assert self.ask("POST", path, json={"data": data}).status == 200
+
+    def delete(self, project, kind, subject):
+        """The annotations on a span or a trace, as the page deletes them."""
+        found = self.ask("GET", f"/v1/projects/{project}/{kind}_annotations?{kind}_ids={subject}").json()
+        ids = json.dumps([each["id"] for each in found["data"]])
+        call = f"delete{kind.title()}Annotations(input: {{annotationIds: {ids}}})"
+        query = f"mutation {{ {call} {{ __typename }} }}"
+        assert "errors" not in self.ask("POST", "/graphql", json={"query": query}).json()
 
     def pull(self, project, *flags):
         result = pickwatch("pull", "phoenix", "--project", project, *flags, env=self.env)
@@ -213,6 +225,35 @@ def test_follow_takes_late_spans_and_answers_on_old_ones(phoenix, sidecar, tmp_p
         finally:
             follower.terminate()
     assert follower.returncode == 0
+
+
+def test_a_later_pull_withdraws_a_deleted_annotation_and_no_other(phoenix, sidecar, tmp_path):
+    client, conventions = Client(sidecar.http), Conventions(evaluations={"audit": "gold"})
+
+    def puller(project="audited", **options):
+        return Puller(
+            phoenix_source.Phoenix(project, phoenix.url, KEY, service="shop", **options), conventions
+        )
+
+    def labelled_after(puller, since=None):
+        puller.feed(Period(since), client)
+        return sidecar.monitor.verdict("v1").labelled
+
+    old, *traces = [step(Agent(clock=lambda age=age: time.time() - age)) for age in (86_400, 0, 0, 0)]
+    phoenix.store("audited", [span for trace in (old, *traces) for span in trace])
+    phoenix.store("unaudited", step(Agent()))
+    phoenix.annotate("audit", trace=trace_id(traces[0][0]), score=0)
+    for trace in (old, *traces[1:]):
+        phoenix.annotate("audit", span=span_id(trace[1]), score=0)
+    assert labelled_after(puller()) == 4
+    phoenix.delete("audited", "span", span_id(old[1]))
+    assert labelled_after(puller("unaudited")) == 4
+    assert labelled_after(puller(span_kinds=["LLM"]), time.time() - 3_600) == 4
+    assert labelled_after(puller()) == 3
+    phoenix.delete("audited", "trace", trace_id(traces[0][0]))
+    assert phoenix.ask("DELETE", f"/v1/traces/{trace_id(traces[1][0])}").status == 204  # as retention does
+    Follower(puller(), client, tmp_path / "cursor", time.time()).poll_labels(time.time() - 7 * 86_400)
+    assert sidecar.monitor.verdict("v1").labelled == 2
 
 
 @pytest.mark.parametrize(("key", "hint"), [("hunter2", "check PHOENIX_API_KEY"), (KEY, "check --project")])

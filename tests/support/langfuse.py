@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from datetime import UTC, datetime
 from http.server import ThreadingHTTPServer
 from urllib.parse import parse_qsl, urlsplit
+from uuid import uuid4
 
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
@@ -79,7 +80,7 @@ class Langfuse(ThreadingHTTPServer):
     def score(self, name, value, trace, observation=None, source="ANNOTATION"):
         now = datetime.now(UTC).isoformat()
         kind = {bool: "BOOLEAN", str: "CATEGORICAL"}.get(type(value), "NUMERIC")
-        score = {"name": name, "value": value, "dataType": kind, "source": source}
+        score = {"id": uuid4().hex, "name": name, "value": value, "dataType": kind, "source": source}
         score |= {"timestamp": now, "updatedAt": now, "traceId": trace, "observationId": observation}
         self.scores.append(score)
         return score
@@ -90,6 +91,8 @@ class Langfuse(ThreadingHTTPServer):
             return self._page(self._observations(query), query, 1_000 if is_v2 else 100)
         if path == ("/api/public/v3/scores" if is_v2 else "/api/public/v2/scores"):
             scores = [each for each in self.scores if _within(each["timestamp"], query.get("fromTimestamp"))]
+            if ids := query.get("id" if is_v2 else "scoreIds"):
+                scores = [each for each in scores if each["id"] in ids.split(",")]
             return self._page([_score(each, self.api, query) for each in scores], query, 100)
         return 404, {"message": "Not found"}
 
@@ -99,7 +102,7 @@ class Langfuse(ThreadingHTTPServer):
             as_served(each, self.api, groups)
             for each in sorted(self.observations, key=lambda each: each["startTime"], reverse=True)
             if _within(each["startTime"], query.get("fromStartTime"), query.get("toStartTime"))
-            and all(query.get(name) in (None, each.get(name)) for name in ("type", "environment"))
+            and all(query.get(name) in (None, each.get(name)) for name in ("type", "environment", "traceId"))
         ]
 
     def _page(self, records, query, most):

@@ -48,6 +48,7 @@ class Attribution:
 
 
 def attribute(before: Window, after: Window) -> Attribution:
+    """Splits the change in routed accuracy, exactly, between the selector and the skills."""
     eps = (before.eps + after.eps) / 2
     cost_of_a_wrong_pick = (before.a_forced + after.a_forced - before.a_wrong - after.a_wrong) / 2
     return Attribution(

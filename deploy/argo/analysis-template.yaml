@@ -1,5 +1,6 @@
 # Needs Argo Rollouts 1.8 or later. Use it as a step: in the background, an analysis that is still waiting
 # when the last step ends counts as a success.
+# Arguments go into a URL unchanged, so percent-encode any &, + or space.
 apiVersion: argoproj.io/v1alpha1
 kind: AnalysisTemplate
 metadata:

@@ -6,6 +6,10 @@ inequality an average of such bets ever reaches 1/a with probability at most a. 
 - the wealth depends on counts alone, not on their order;
 - its logarithm is convex in m, so a tangent can only understate it. Each bound is read off a tangent, and is
   therefore safe however far the search for it has converged.
+
+After k errors in n labels the wealth is M(m) = Σ_j w_j (1 + s_j)^k / (1 + s_j·m)^n, a nonnegative martingale
+at the true m. With every s_j < 0 it rises with m, and the upper bound is where it reaches the threshold
+T = 1/(0.495 α). With every s_j > 0 it gives the lower bound.
 """
 
 import math

@@ -5,6 +5,13 @@ must reach the threshold at every such pair of values. Inside one of the bands o
 convex in both rates, so a tangent plane bounds a whole cell of values at once: none between two grid points
 is taken on trust.
 
+At the true values the wealth is a martingale, however the two windows interleave, since a band's bets do not
+depend on the data. The cells cover [0, 1], and the bound is at least the largest difference that is not
+rejected. So it falls below the true one only if the wealth reaches the threshold at the true values.
+
+For pairs, `low` and `high` are the chances of a flip each way. A bet pays 1 + u on the first kind, 1 + v on
+the second and 1 otherwise, over 1 + u·low + v·high. That too is fair, and its logarithm is convex in both.
+
 The cells of many comparisons are bounded together, and no comparison affects another.
 """
 

@@ -4,6 +4,10 @@ Two versions that pick alike differ by zero whatever the target is. An unanswere
 broken for the upper bound, and as fixed for the lower. That can only lower the wealth which full labels would
 give, and Ville's inequality covers every first part of a fixed order at once. So it does not matter which
 disagreements were answered, and any first part may be read with no α split.
+
+So with N pairs, b broken, f fixed and u open, the upper bound is the paired one on (N, b + u, f), and the
+lower that on (N, b, f + u). No outcome may affect the order, and the candidate must not have been tuned on
+these queries. Answers are no sample of the traffic, so they stay out of ε, the ceiling and drift.
 """
 
 import math

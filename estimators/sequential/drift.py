@@ -2,6 +2,15 @@
 
 The alarm is a Shiryaev-Roberts sum. At every second, a share of the stake starts to bet that the rate is
 higher after that moment than before it, and the sum must reach the threshold whatever the steady rate is.
+
+At a steady rate each second's bet is a martingale in the order of arrival, so late labels may land in their
+own second. A start weighs as much as that second's labels, so over N labels the sum reaches 10⁶/(0.99 α)
+with a chance of at most 0.99 α·N/10⁶. The last 1% of α covers a false fall, before which labels are set
+aside. The sum that is computed is never larger than that one, so the bound survives any merging of buckets,
+though not the dropping of old ones.
+
+After an alarm, the labels since the likeliest start are split again to find the recent rate. Once that is
+back down, the episode is set aside and the rest is tested again. Neither step can raise a first alarm.
 """
 
 import math

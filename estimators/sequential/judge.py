@@ -7,6 +7,21 @@ decisions that only the judge saw. Until a gold label has a score, both styles a
 Whether a label has a score may depend on its outcome, as when a judge skips abstentions. So in the second
 style a label without one pays no more than it would with the least favourable score. Nor does it pay
 more than in the plain test, so a judge that starts late continues one supermartingale.
+
+With g the squared score and μ its unknown mean, the second style pays:
+
+- (1 + uy − vg)·exp(−uε + vμ) on a gold label y with a score. With z = uε − vμ, its mean is
+  (1 + z)·exp(−z) ≤ 1.
+- (1 + κg)/(1 + κμ) on a decision that only the judge saw, for several κ from 0 to v. Its mean is 1.
+- (1 + min(u, s)·y)(1 − max(v, 0))·exp(−max(u, s)·ε + vμ) on a label with no score, for the plain slope s.
+
+The product is a supermartingale at the true (ε, μ), whatever the judge's quality. AM–GM gives a floor under
+it that holds for every μ and is convex in ε, which is then bounded as a plain wealth is.
+
+This assumes that the scored gold labels are a random sample of the judged decisions, which
+`gold_looks_random` tests. Two orders of arrival are outside the proof, and benchmarks/statistics measures
+them: a judge-only decision that later gains gold, and a score added to a label that already counts. Scoring
+a backlog of labels once, with no judge before, can raise 2.5% to at most 3.3%.
 """
 
 import math

@@ -1,4 +1,13 @@
-"""Which skills got worse. The chance of ever naming any that did not is at most `alpha`/2."""
+"""Which skills got worse. The chance of ever naming any that did not is at most `alpha`/2.
+
+Unpaired, a target's e-value is a Jeffreys mixture on each window over the best fit with no rise, which is at
+most the martingale at the true rates. Paired, it bets that each flip is a break, which with no rise has a
+chance of at most a half.
+
+With K targets in play, one is named at the threshold divided by q(K) = K^(−1/4) − (K + 1)^(−1/4). The j-th
+to come into play always faces K ≥ j, and the q(j) sum to 1, so the union bound holds while targets keep
+appearing. Paired, coming into play depends on the number of flips, and not on their direction.
+"""
 
 from collections.abc import Mapping, Sequence
 

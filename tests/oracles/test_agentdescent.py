@@ -1,4 +1,8 @@
-"""agentdescent writes each archive and audit, and its answers on them are compared with ours."""
+"""agentdescent writes each archive and audit, and its answers on them are compared with ours.
+
+The two agree, except that pickwatch calls for caution when a best rule is unaudited. It also treats a damaged
+file, a reward of NaN or an unknown `schema_version` as unsafe.
+"""
 
 from collections import Counter
 from random import Random

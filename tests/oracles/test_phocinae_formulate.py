@@ -1,4 +1,13 @@
-"""`pickwatch formulate` beside phocinae-formulate, which is known only by its fixtures and its output."""
+"""`pickwatch formulate` beside phocinae-formulate, which is known only by its fixtures and its output.
+
+The two agree, except that in pickwatch:
+
+- `ask`, `cited_from`, `question_type`, `options_k` and `threshold_sent` come from the recordings.
+- `confidence_missing` and `missing_confidence` hold the count, where phocinae-formulate reports 0.
+- A confidence outside 0 to 1 is refused, and a file may have a header for each formulation.
+- A formulation is unusable if it answered no negative, or left over a quarter of its items undecided.
+- Reasons are worded differently.
+"""
 
 import json
 import random

@@ -1,4 +1,9 @@
-"""Trains a selector, and gates it against the heuristic, paired, on fixtures that it has not seen."""
+"""Trains a selector, and gates it against the heuristic, paired, on fixtures that it has not seen.
+
+A choice is wrong if it breaks a rule, overspends, or loses more than the regret against the best measured set
+that fits. ALLOW is withheld if the selector's mean utility is lower than the heuristic's, or if a set that
+either would keep has not been run.
+"""
 
 from collections import defaultdict
 from collections.abc import Iterable

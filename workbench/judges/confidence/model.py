@@ -1,4 +1,9 @@
-"""The confidence model as an agent or the sidecar uses it, and its JSON file."""
+"""The confidence model as an agent or the sidecar uses it, and its JSON file.
+
+CERTAIN and HIGH are the states of a right pick, and MEDIUM, LOW and AMBIGUOUS those of a wrong one. To act on
+a resolution, use `good_confidence` and `good_credible_interval`, which give the chance of a right pick. Its
+`confidence` and `credible_interval` describe only the likeliest `state`.
+"""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field

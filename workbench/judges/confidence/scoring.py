@@ -1,4 +1,9 @@
-"""Puts a confidence model in front of a monitor, as the judge of one selector."""
+"""Puts a confidence model in front of a monitor, as the judge of one selector.
+
+Each score is a separate label, so it enters a verdict after the label wait. A decision that the model was
+fitted on gets none, and neither does one that is spread over several requests. For an event with no
+`event_id`, a real judge's score replaces the model's only if it arrives after the event.
+"""
 
 import math
 from collections.abc import Sequence

@@ -1,4 +1,9 @@
-"""Everything that is measured of one formulation, and the gates that say whether it is usable."""
+"""Everything that is measured of one formulation, and the gates that say whether it is usable.
+
+`missed_allow` is the share of positives that were not flagged, and `specificity` that of negatives. The
+`intervals` are Wilson's, though the gates read the estimates. Answers with no confidence are left out of
+`calibration`. `label_worth` is how many gold labels each one is worth with the judge's help.
+"""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict

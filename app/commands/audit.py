@@ -10,12 +10,13 @@ from pickwatch.workbench.output import with_progress
 def audit(candidates: Log, /, *, alpha: Alpha = 0.05, json: Json = False) -> None:
     """Measure a verifier on the scored candidates of a Best-of-N run: lines with problem, score and correct.
 
-    Among the problems that have both right and wrong answers, problem ε is the share where a wrong answer
-    scores highest. Candidate ε is the share of their wrong answers that score at least as high as the best
-    right one. While it is below ε*, the high scorers are mostly right.
+    Problem ε is how often a wrong answer scores highest, among problems with right and wrong answers.
 
-    N* is the number of answers at which accuracy peaks. More samples hurt if accuracy is shown to fall from
-    there to the largest N.
+    Candidate ε is the share of their wrong answers that score at least as high as the best right one.
+
+    While candidate ε is below ε*, the answers that score highest are mostly right.
+
+    Accuracy peaks at N* answers. More samples hurt if it is shown to fall from there to the largest N.
 
     Example: pickwatch audit candidates.jsonl
     """

@@ -34,9 +34,11 @@ def calibrate(
 ) -> None:
     """Fit a confidence model on half of a labelled log, and report on the other half.
 
-    Scores give the signals margin, top_score, spread, second_margin, lead and rival_score. Samples give
-    agreement, answerability and dispersion. `--json` adds a reliability diagram, the error that remains at
-    each threshold, and a learning curve.
+    Scores give the signals margin, top_score, spread, second_margin, lead and rival_score.
+
+    Samples give the signals agreement, answerability and dispersion.
+
+    `--json` adds a reliability diagram, the error that remains at each threshold, and a learning curve.
 
     Example: pickwatch calibrate events.jsonl --out confidence.json
 

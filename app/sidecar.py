@@ -60,7 +60,8 @@ class Sidecar:
                 forward = enter(closing(forwarder)).offer
             if serving.events_out:
                 on_stored = enter(closing(EventFile(serving.events_out, rules.retention, count))).offer
-            self._intake = enter(closing(Intake(_judged(self.monitor, serving), on_stored)))
+            self._intake = Intake(_judged(self.monitor, serving), on_stored)
+            self._stack.callback(lambda: self._run(self._intake.close()))
             reader = enter(_reader(serving, conventions))
             self._otlp = OtlpService(self._intake, reader, forward)
             if kafka.otlp_topic:
@@ -131,7 +132,7 @@ class Sidecar:
 def _backend(serving: Serving, rules: Rules, conventions: Conventions, kafka: Kafka) -> Backend:
     directory, index_responses = state_directory(serving.state), bool(conventions.evaluations)
     if not kafka.hosts:
-        return Engine(rules, directory, index_responses=index_responses)
+        return Engine(rules, directory, index_responses=index_responses, gathers=True)
     from pickwatch.monitor.kafka.cluster import Replica
 
     return Replica(kafka, rules, directory, index_responses=index_responses)

@@ -1,7 +1,8 @@
 """What the ways in hand to a monitor, and what they get back."""
 
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Sequence
+from functools import partial
 from typing import Protocol
 
 from msgspec import Struct, field
@@ -22,6 +23,11 @@ class Batch(Struct, gc=False):
         spans = self.reading.items if self.reading else 0
         return spans + len(self.decisions) + len(self.labels) + len(self.unread)
 
+    @property
+    def is_only_spans(self) -> bool:
+        has_labels = self.labels or (self.reading and self.reading.labels)
+        return not (self.logs or self.decisions or self.unread or has_labels)
+
     def receipt(self) -> "Receipt":
         return Receipt(self.size, "log_records" if self.logs else "spans")
 
@@ -32,7 +38,9 @@ class Receipt(Struct, gc=False):
     size: int = 0
     carrier: str = "spans"  # what the batch's facts are counted as
     refusals: list[str] = field(default_factory=list)
-    counts: Counter[tuple[str, str]] = field(default_factory=Counter)  # by item and outcome
+    counts: dict[tuple[str, str], int] = field(
+        default_factory=partial(defaultdict, int)
+    )  # by item and outcome
 
     def refuse(self, item: str, cause: str, outcome: str = "refused") -> None:
         self.refusals.append(cause)
@@ -44,7 +52,9 @@ class Receipt(Struct, gc=False):
             return
         for cause in reading.refusals:
             self.refuse(self.carrier, cause)
-        others = sum(self.counts[self.carrier, outcome] for outcome in ("refused", "expired", "repeated"))
+        others = sum(
+            self.counts.get((self.carrier, outcome), 0) for outcome in ("refused", "expired", "repeated")
+        )
         self.counts[self.carrier, "accepted"] = max(reading.items - others, 0)
         self.counts.update({("gaps", gap): count for gap, count in reading.gaps.items()})
 

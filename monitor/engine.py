@@ -1,5 +1,6 @@
 """A monitor on one node, with no clock and no sockets: it is handed its input and the time."""
 
+import logging
 import threading
 import time
 from collections.abc import Iterable, Iterator, Sequence
@@ -19,9 +20,8 @@ from pickwatch.monitor.pipeline.context import Context
 from pickwatch.monitor.pipeline.long_traces import LongTraces
 from pickwatch.monitor.pipeline.outcome import Outcome, Series
 from pickwatch.monitor.pipeline.records import StageInputs, UnitRecord
-from pickwatch.monitor.pipeline.routing import (
-    add_batch,
-)
+from pickwatch.monitor.pipeline.routing import add_batch, may_be_stale
+from pickwatch.monitor.pipeline.small_requests import Request, SmallRequests, together
 from pickwatch.monitor.pipeline.stages import QUERY_RETENTION, Pipeline
 from pickwatch.monitor.refused_input import RefusedInput
 from pickwatch.monitor.storage.integrity import DamagedError
@@ -36,6 +36,7 @@ MEMORY_BUDGET = 512 * 2**20
 # How long refused input is waited for: twice the longest that the Collector pauses between two tries.
 RESEND_SECONDS = 60.0
 _FORGOTTEN = b"forgotten"
+_logger = logging.getLogger("pickwatch")
 
 
 class Health(NamedTuple):
@@ -81,7 +82,17 @@ class Backend(Protocol):
 
 
 class Engine(Backend):
-    def __init__(self, rules: Rules, directory: Path | None = None, *, index_responses: bool = False) -> None:
+    """With `gathers`, the spans of small requests are counted in bulk, and their receipts have no counts."""
+
+    def __init__(
+        self,
+        rules: Rules,
+        directory: Path | None = None,
+        *,
+        index_responses: bool = False,
+        gathers: bool = False,
+    ) -> None:
+        self._gathers = gathers
         self._rules = rules
         self.store = Store(directory / FILE_NAME if directory else None)
         self.lock = threading.Lock()
@@ -91,6 +102,7 @@ class Engine(Backend):
         self._refused = RefusedInput(RESEND_SECONDS)
         with self.store.opening():
             self._long_traces = LongTraces(self.store)
+            self._small_requests = SmallRequests(self.store)
             self._pipeline = Pipeline(
                 self.store, index_responses=index_responses, long_traces=self._long_traces
             )
@@ -108,31 +120,27 @@ class Engine(Backend):
         receipts = [batch.receipt() for batch in batches]
         with self.lock:
             now = self._time_of_receipt(now)
-            with self._refused.storing(batches), self._recording(now) as deltas:
-                for batch, receipt in zip(batches, receipts, strict=True):
-                    inputs, context = StageInputs(), self._context(now, deltas, receipt)
-                    add_batch(inputs, batch, receipt, now, context.horizon)
-                    self._long_traces.hold_back(inputs, context)
-                    self._run(inputs, context)
-                    receipt.close(batch.reading)
+            with self._refused.storing(batches):
+                if self._small_requests.are_due(now):
+                    self._count_small_requests()
+                with self._recording(now) as deltas:
+                    for batch, receipt in zip(batches, receipts, strict=True):
+                        if not self._put_off(batch, now):
+                            self._take(batch, self._context(now, deltas, receipt))
         for receipt in receipts:
             self.read_model.count(receipt.counts)
         return receipts
 
     def catch_up(self, now: float) -> None:
-        if not self._long_traces.has_waiting or self.store.damage:
+        if not (self._small_requests or self._long_traces.has_waiting) or self.store.damage:
+            self._is_behind = False
             return
-        receipt, inputs = Receipt(), StageInputs()
         with self.lock:
             try:
-                with self._recording(now := self._time_of_receipt(now)) as deltas:
-                    self._long_traces.release(inputs)
-                    self._run(inputs, self._context(now, deltas, receipt))
+                self._count_waiting(now)
+                self._is_behind = False
             except UnavailableError:
                 self._is_behind = True  # so that `health` withholds the verdicts
-                return
-            self._long_traces.has_waiting = self._is_behind = False
-        self.read_model.count({key: n for key, n in receipt.counts.items() if key[0] != receipt.carrier})
 
     def promote(self, changes: Changes, now: float) -> None:
         with self.lock, self._recording(now) as deltas:
@@ -140,6 +148,7 @@ class Engine(Backend):
 
     def reset(self, emptied: list[Series], now: float) -> None:
         with self.lock:
+            self._count_waiting(now)  # which came before the reset, and so must go with it
             now, epochs = self._time_of_receipt(now), self._registry.epochs.copy()
             try:
                 with self._recording(now) as deltas:
@@ -178,6 +187,8 @@ class Engine(Backend):
         return self._pipeline.query_versions[series_key(series)]
 
     def maintain(self, now: float) -> bool:
+        if self._small_requests.are_due(now):
+            self.catch_up(now)
         self.read_model.counts(now)
         if self.store.damage:
             return False
@@ -194,16 +205,74 @@ class Engine(Backend):
         if self.store.damage:
             return Health(f"the state cannot be used: {self.store.advice()}", is_ready=False)
         if self._is_behind:
-            return Health("the spans of a long trace are stored, but cannot be counted yet")
+            return Health("some spans are stored, but cannot be counted yet")
         return Health(self._refused.doubt)  # still ready, or the refused input could not come again
 
     def close(self) -> None:
         with self.lock:
             self.store.close()
 
+    def _take(self, batch: Batch, context: Context) -> None:
+        inputs = StageInputs()
+        add_batch(inputs, batch, context.receipt, context.now, context.horizon)
+        self._long_traces.hold_back(inputs, context)
+        self._run(inputs, context)
+        context.receipt.close(batch.reading)
+
+    def _put_off(self, batch: Batch, now: float) -> bool:
+        """Only spans wait, and only if their sender need not hear of a refusal."""
+        reading = batch.reading
+        if not self._gathers or reading is None or not batch.is_only_spans or reading.refusals:
+            return False
+        horizon = self._horizon(now)
+        for facts in reading.traces:
+            if may_be_stale(facts, horizon) or facts.trace_id in self._long_traces:
+                return False
+        return self._small_requests.add(reading, now, room=self._registry.spare)
+
+    def _count_waiting(self, now: float) -> None:
+        self._count_small_requests()
+        if self._long_traces.has_waiting:
+            receipt, inputs = Receipt(), StageInputs()
+            with self._recording(now := self._time_of_receipt(now)) as deltas:
+                self._long_traces.release(inputs)
+                self._run(inputs, self._context(now, deltas, receipt))
+            self._long_traces.has_waiting = False
+            self.read_model.count({key: n for key, n in receipt.counts.items() if key[0] != receipt.carrier})
+
+    def _count_small_requests(self) -> None:
+        if self._small_requests:
+            with self.store.transaction():
+                waiting = self._small_requests.waiting()
+            if waiting:
+                self._count_together(waiting)
+            self._small_requests.mark_empty()
+
+    def _count_together(self, requests: dict[bytes, Request]) -> None:
+        batch, now = Batch(together(requests.values())), max(each.received for each in requests.values())
+        receipt = batch.receipt()
+        try:
+            with self._recording(now) as deltas:
+                self._take(batch, self._context(now, deltas, receipt))
+                self._small_requests.remove(requests)
+        except UnavailableError:
+            raise
+        except Exception:
+            if len(requests) > 1:  # one request must not fail its neighbours
+                for key, request in requests.items():
+                    self._count_together({key: request})
+                return
+            _logger.exception("a request failed")
+            with self.store.transaction():
+                self._small_requests.remove(requests)
+            receipt = Receipt(counts={("spans", "refused"): batch.size})
+        self.read_model.count(receipt.counts)
+
+    def _horizon(self, now: float) -> float:
+        return max(now - self._rules.retention, self._forgotten_through)
+
     def _context(self, now: float, deltas: Deltas, receipt: Receipt) -> Context:
-        horizon = max(now - self._rules.retention, self._forgotten_through)
-        return Context(now, horizon, self._registry, deltas, receipt, self._rules.pairs)
+        return Context(now, self._horizon(now), self._registry, deltas, receipt, self._rules.pairs)
 
     def _run(self, inputs: StageInputs, context: Context) -> None:
         while inputs:

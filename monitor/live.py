@@ -121,12 +121,13 @@ class LiveMonitor:
 
     def export(self, tag: str | None = None, *, selector: str | None = None) -> Iterator[Decision | Label]:
         """The decisions within the retention with their merged labels, and the answers to queries."""
+        now = self._caught_up()
         if doubt := self._doubt():
             raise UnavailableError(f"an export could lack decisions: {doubt}")
-        now = self._caught_up()
         return Export(self._read_model.counts(now), tag, selector, now).lines(self._backend.records(tag))
 
     def held(self, event_ids: list[str]) -> list[str]:
+        self._caught_up()
         return self._backend.held(event_ids)
 
     def pulled(self) -> list[Label]:

@@ -122,9 +122,7 @@ class HttpReceiver:
 
     async def _store(self, request: web.Request, read: Callable[[bytes], Batch]) -> Receipt:
         encoding, body = _encoding(request), await self._body(request)
-        return await asyncio.wrap_future(
-            self._intake.submit(lambda: read(decompressed(body, encoding)), len(body))
-        )
+        return await self._intake.store(lambda: read(decompressed(body, encoding)), len(body))
 
     @web.middleware
     async def _explain_failures(self, request: web.Request, handler: Handler) -> web.StreamResponse:

@@ -1,103 +1,125 @@
-"""The one way from the receivers into the monitor: a bounded queue and a thread that commits in groups."""
+"""The one way from the receivers into the monitor: a bounded queue, whose requests share their commits."""
 
+import asyncio
 import logging
-import threading
+import time
+from collections import deque
 from collections.abc import Callable
-from concurrent.futures import Future
-from dataclasses import dataclass, field
-from queue import SimpleQueue
+from concurrent.futures import ThreadPoolExecutor
+from typing import NamedTuple
 
 from pickwatch.events.errors import BadInputError, PickwatchError, UnavailableError
 from pickwatch.monitor.batch import Batch, Destination, Receipt
 from pickwatch.monitor.transport.compression import MAX_BODY_BYTES
 
+Decode = Callable[[], Batch]
 # About a second of work. A longer queue would only turn overload into time-outs.
 MAX_QUEUED_BYTES = 4 * MAX_BODY_BYTES
 _REQUEST_OVERHEAD = 32 * 2**10  # so that a flood of tiny requests is bounded too
 # Requests that wait while one is stored share the next sync to disk.
 _GROUP_ITEMS = 8_192
+# A hand-over to a thread costs a small request a quarter more. So while little is queued and groups are
+# stored this fast, the event loop stores them itself. A slow disk or Kafka is waited for on the thread.
+_QUICK_SECONDS = 0.02
+_LITTLE_BYTES = 2 * 2**20
 _logger = logging.getLogger("pickwatch")
 
 
-@dataclass
-class _Request:
-    decode: Callable[[], Batch]
+class _Request(NamedTuple):
+    decode: Decode
     size: int
-    answer: Future[Receipt] = field(default_factory=Future)
+    answer: "asyncio.Future[Receipt]"
+
+
+_Results = list[tuple[_Request, Receipt | PickwatchError]]
 
 
 class Intake:
+    """It is called on the receivers' event loop."""
+
     def __init__(self, destination: Destination, on_stored: Callable[[Batch], None] | None = None) -> None:
         self._on_stored = on_stored or (lambda _: None)
         self._destination = destination
-        self._queue: SimpleQueue[_Request | None] = SimpleQueue()
-        self._lock = threading.Lock()
+        self._queue = deque[_Request]()
         self._queued_bytes = 0
-        self._is_open = True
-        self._thread = threading.Thread(target=self._run, name="pickwatch-intake", daemon=True)
-        self._thread.start()
+        self._is_open, self._was_quick = True, False
+        self._draining: asyncio.Task[None] | None = None
+        self._thread = ThreadPoolExecutor(1, "pickwatch-intake")
 
-    def submit(self, decode: Callable[[], Batch], size: int) -> Future[Receipt]:
-        """The future resolves once the batch is stored. It fails with a `PickwatchError` if it is not."""
-        request = _Request(decode, size + _REQUEST_OVERHEAD)
-        request.answer.set_running_or_notify_cancel()  # a client that hangs up does not stop the work
-        with self._lock:
-            if self._is_open and self._queued_bytes + request.size <= MAX_QUEUED_BYTES:
-                self._queued_bytes += request.size
-                self._queue.put(request)
-                return request.answer
-        cause = "pickwatch is overloaded" if self._is_open else "pickwatch is shutting down"
-        request.answer.set_exception(UnavailableError(cause))
-        return request.answer
+    async def store(self, decode: Decode, size: int) -> Receipt:
+        """Returns once the batch is stored, and raises a `PickwatchError` if it is not."""
+        loop = asyncio.get_running_loop()
+        self._queue.append(request := _Request(decode, self._reserve(size), loop.create_future()))
+        self._draining = self._draining or loop.create_task(self._drain())
+        return await request.answer
 
     def count_request(self, outcome: str) -> None:
         self._destination.count("requests", outcome)
 
-    def close(self) -> None:
+    async def close(self) -> None:
         """Store what is queued, and refuse the rest."""
-        with self._lock:
-            self._is_open = False
-            self._queue.put(None)
-        self._thread.join()
+        self._is_open = False
+        if self._draining:
+            await self._draining
+        self._thread.shutdown()
 
-    def _run(self) -> None:
+    def _reserve(self, size: int) -> int:
+        size += _REQUEST_OVERHEAD
+        if not self._is_open:
+            raise UnavailableError("pickwatch is shutting down")
+        if self._queued_bytes + size > MAX_QUEUED_BYTES:
+            raise UnavailableError("pickwatch is overloaded")
+        self._queued_bytes += size
+        return size
+
+    async def _drain(self) -> None:
+        while self._queue:
+            began = time.monotonic()
+            if self._was_quick and self._queued_bytes <= _LITTLE_BYTES:
+                results = self._store_group()
+            else:
+                results = await asyncio.wrap_future(self._thread.submit(self._store_group))
+            self._was_quick = time.monotonic() - began < _QUICK_SECONDS
+            for request, result in results:
+                self._queued_bytes -= request.size
+                if request.answer.cancelled():  # a client that hangs up does not stop the work
+                    continue
+                if isinstance(result, Receipt):
+                    request.answer.set_result(result)
+                else:
+                    request.answer.set_exception(result)
+        self._draining = None
+
+    def _store_group(self) -> _Results:
         group: list[tuple[_Request, Batch]] = []
+        results: _Results = []
         items = 0
-        while (request := self._queue.get()) is not None:
+        while self._queue and items < _GROUP_ITEMS:
+            request = self._queue.popleft()
             try:
-                batch = request.decode()
-                group.append((request, batch))
+                group.append((request, batch := request.decode()))
                 items += batch.size
             except Exception as error:
-                self._answer(request, error)
-            if self._queue.empty() or items >= _GROUP_ITEMS:
-                self._store(group)
-                group, items = [], 0
-        self._store(group)
+                results.append((request, _reported(error)))
+        return results + self._ingest(group) if group else results
 
-    def _store(self, group: list[tuple[_Request, Batch]]) -> None:
+    def _ingest(self, group: list[tuple[_Request, Batch]]) -> _Results:
         try:
-            receipts = self._destination.ingest([batch for _, batch in group]) if group else []
+            receipts = self._destination.ingest([batch for _, batch in group])
         except Exception as error:
-            for member in group:
-                if len(group) == 1 or isinstance(error, UnavailableError):
-                    self._answer(member[0], error)
-                else:  # one request must not fail its neighbours
-                    self._store([member])
-        else:
-            for (request, batch), receipt in zip(group, receipts, strict=True):
-                self._on_stored(batch)
-                self._answer(request, receipt)
+            if len(group) == 1 or isinstance(error, UnavailableError):
+                return [(request, _reported(error)) for request, _ in group]
+            # One request must not fail its neighbours.
+            return [result for member in group for result in self._ingest([member])]
+        for _, batch in group:
+            self._on_stored(batch)
+        return [(request, receipt) for (request, _), receipt in zip(group, receipts, strict=True)]
 
-    def _answer(self, request: _Request, result: Receipt | Exception) -> None:
-        with self._lock:
-            self._queued_bytes -= request.size
-        if isinstance(result, Receipt):
-            request.answer.set_result(result)
-            return
-        if not isinstance(result, PickwatchError):
-            _logger.error("a request failed", exc_info=result)
-            result = PickwatchError(f"internal error: {type(result).__name__}")
-        elif not isinstance(result, BadInputError):
-            _logger.warning("%s", result)
-        request.answer.set_exception(result)
+
+def _reported(error: Exception) -> PickwatchError:
+    if not isinstance(error, PickwatchError):
+        _logger.error("a request failed", exc_info=error)
+        return PickwatchError(f"internal error: {type(error).__name__}")
+    if not isinstance(error, BadInputError):
+        _logger.warning("%s", error)
+    return error

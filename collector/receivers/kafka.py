@@ -31,9 +31,9 @@ async def read_otlp_topic(kafka: Kafka, intake: Intake, reader: SpanReader, coun
             fetched = await consumer.getmany(timeout_ms=clients.POLL_MILLIS, max_records=_RECORDS_PER_COMMIT)
             records = [record for part in fetched.values() for record in part]
             stored = [
-                intake.submit(partial(decode, each.value or b""), len(each.value or b"")) for each in records
+                intake.store(partial(decode, each.value or b""), len(each.value or b"")) for each in records
             ]
-            results = await asyncio.gather(*map(asyncio.wrap_future, stored), return_exceptions=True)
+            results = await asyncio.gather(*stored, return_exceptions=True)
             for record, result in zip(records, results, strict=True):
                 if isinstance(result, BadInputError):
                     counter.count(*clients.poison(record, result))

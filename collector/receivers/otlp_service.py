@@ -1,6 +1,5 @@
 """What both transports do with an OTLP request."""
 
-import asyncio
 from collections.abc import Callable
 
 from google.protobuf.message import Message
@@ -31,7 +30,7 @@ class OtlpService:
         receipt = Receipt()
         try:
             if signal != "metrics":  # they show no decision, and are only passed on
-                receipt = await asyncio.wrap_future(self._intake.submit(decode, len(body)))
+                receipt = await self._intake.store(decode, len(body))
         except PickwatchError as error:
             if not isinstance(error, UnavailableError):  # or the client's retry would be forwarded as well
                 self._forward(signal, body, content_type, encoding)

@@ -45,8 +45,11 @@ Changes = dict[Series, Change]
 
 def add_amounts(counts: dict[Any, Amounts], key: object, amounts: Amounts) -> None:
     """The amounts that were passed are left as they are."""
-    if (known := counts.setdefault(key, amounts)) is not amounts:
-        counts[key] = known | {tick: known.get(tick, 0) + n for tick, n in amounts.items()}
+    if (known := counts.get(key)) is None:
+        counts[key] = dict(amounts)
+        return
+    for tick, n in amounts.items():
+        known[tick] = known.get(tick, 0) + n
 
 
 class Milestones(Struct, frozen=True, array_like=True):

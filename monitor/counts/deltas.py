@@ -1,7 +1,7 @@
 """What each outcome adds to the counts. A correction takes back the old entries and adds the new."""
 
 import math
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from itertools import product
 from typing import Any, Final
@@ -124,10 +124,17 @@ class _Entries:
         self.untimed.update({keys.Total("joined"): self.joined, keys.Total("replaced"): self.replaced})
         self.untimed.update({keys.Total("judge_sum", judge): n for judge, n in self.judge_sums.items()})
         for key, ticks in self.ticks.items():
-            yield key, {ticks[0]: len(ticks)} if ticks.count(ticks[0]) == len(ticks) else Counter(ticks)
+            yield key, {ticks[0]: len(ticks)} if ticks.count(ticks[0]) == len(ticks) else _by_tick(ticks)
         for key, n in self.untimed.items():
             if n:
                 yield key, {0: n}
+
+
+def _by_tick(ticks: list[int]) -> Amounts:
+    amounts: Amounts = {}
+    for tick in ticks:
+        amounts[tick] = amounts.get(tick, 0) + 1
+    return amounts
 
 
 class Deltas:

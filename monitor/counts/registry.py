@@ -26,6 +26,11 @@ class SeriesRegistry:
         self._reserved = Counter[tuple[int, str]]()  # by selector, and by tag
         self._tags: set[str] | None = None
 
+    @property
+    def spare(self) -> float:
+        """How many more series are sure of a place."""
+        return self.limit - len(self.live)
+
     def with_own_epochs(self) -> "SeriesRegistry":
         """For resets that may yet be rolled back."""
         twin = SeriesRegistry(self.limit, self.live, self.epochs.copy())

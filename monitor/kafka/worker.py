@@ -146,7 +146,9 @@ class Worker:
                 may_join, self._resets = False, resets.copy()
             else:
                 break
-        del receipt.counts["spans", "repeated"]  # the replica that took them has counted them as accepted
+        receipt.counts.pop(
+            ("spans", "repeated"), 0
+        )  # the replica that took them has counted them as accepted
         self._read_model.count(receipt.counts)
 
     def _process(

@@ -141,6 +141,8 @@ def _less_target(label: Label) -> Label:
 
 
 def _marked(reports: list[ReportedDecision], pick: Pick) -> list[ReportedDecision]:
+    if len(reports) == 1 and reports[0].pick is pick:
+        return reports
     others = [replace(each, pick=standing_like(each.pick, pick)) for each in reports[1:]]
     return [replace(reports[0], pick=pick), *others]
 

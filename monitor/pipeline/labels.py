@@ -87,7 +87,7 @@ def pick_of(decision: Decision, received: float, threshold: int | None = None) -
         decision.violates if decision.required or decision.forbidden else False,
         decision.unmatched or decision.pickless,
         decision.pool_size,
-        decision if isinstance(decision, Line) and decision.number else None,
+        decision if type(decision) is Line and decision.number else None,
         1,
         True,
         True,

@@ -42,6 +42,9 @@ class LongTraces:
         self._lengths: dict[bytes, _Length] = {}
         self.has_waiting = self._waiting.oldest() is not None
 
+    def __contains__(self, trace_id: bytes) -> bool:
+        return trace_id in self._lengths
+
     def note(self, trace_id: bytes, links: int, facts: int, now: float) -> None:
         """Say how long a trace is, now that it has been derived."""
         if len(self._lengths) >= _MOST_KNOWN:

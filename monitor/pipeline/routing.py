@@ -15,7 +15,7 @@ from pickwatch.monitor.pipeline.records import (
     TraceUpdate,
     UnitUpdate,
 )
-from pickwatch.monitor.traces.facts import SpanFact
+from pickwatch.monitor.traces.facts import SpanFact, TraceFacts
 
 
 def add_batch(inputs: StageInputs, batch: Batch, receipt: Receipt, now: float, horizon: float) -> None:
@@ -30,7 +30,7 @@ def add_batch(inputs: StageInputs, batch: Batch, receipt: Receipt, now: float, h
     for item, cause in batch.unread:
         receipt.refuse(item, cause)
     for facts in batch.reading.traces if batch.reading else ():
-        if any(span.start <= horizon or span.statement for span in facts.spans):
+        if may_be_stale(facts, horizon):
             facts = replace(
                 facts, spans=[span for span in facts.spans if is_timely(receipt.carrier, _date(span))]
             )
@@ -40,6 +40,10 @@ def add_batch(inputs: StageInputs, batch: Batch, receipt: Receipt, now: float, h
             add_decision(inputs, decision)
     for label in (*batch.labels, *(batch.reading.labels if batch.reading else ())):
         add_label(inputs, label)
+
+
+def may_be_stale(facts: TraceFacts, horizon: float) -> bool:
+    return any(_date(span) <= horizon for span in facts.spans)
 
 
 def add_decision(inputs: StageInputs, decision: Decision) -> None:
@@ -84,7 +88,10 @@ def add_outcome(inputs: StageInputs, outcome: Outcome, *, withdrawn: bool) -> No
 
 
 def trace_update(inputs: StageInputs, trace_id: bytes) -> TraceUpdate:
-    return inputs.traces.setdefault(trace_id, TraceUpdate())
+    traces = inputs.traces
+    if (update := traces.get(trace_id)) is None:
+        update = traces[trace_id] = TraceUpdate()
+    return update
 
 
 def decision_update(inputs: StageInputs, event_id: str) -> DecisionUpdate:

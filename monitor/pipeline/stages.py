@@ -54,6 +54,7 @@ Counted = TypeVar("Counted", TraceRecord, DecisionRecord)
 QUERY_RETENTION: Final = 90 * DAY
 # Ten thousand spans of one trace take about a third of it.
 MAX_RECORD_BYTES = 8 * 2**20
+_TRACES_AT_ONCE: Final = 64  # so that their records stay in the processor's cache
 
 
 class Pipeline:
@@ -80,8 +81,10 @@ class Pipeline:
     def run(self, inputs: StageInputs, context: Context, onward: StageInputs) -> StageInputs:
         """Give each stage its input. Returns `onward`, with what the stages pass on to each other."""
         context.expect(inputs)
-        if inputs.traces:
-            self._by_trace(inputs.traces, context, onward)
+        traces = list(inputs.traces.items())
+        for at in range(0, len(traces), _TRACES_AT_ONCE):
+            self._by_trace(dict(traces[at : at + _TRACES_AT_ONCE]), context, onward)
+            _route_to_units(context, onward)
         if inputs.nameless:
             self._name(inputs.nameless, context, onward)
         for labels in _update(self._responses, ResponseRecord, update_response, inputs.responses, context):
@@ -94,16 +97,14 @@ class Pipeline:
         self.query_versions.update(key[:SERIES_KEY_BYTES] for key in inputs.queries)
         if inputs.targets:
             self._keep_targets(inputs.targets, context)
-        for outcome, sign in context.entered:
-            if route_to_unit(outcome, context, sign):
-                add_outcome(onward, outcome, withdrawn=sign < 0)
+        _route_to_units(context, onward)
         for outcome, sign, is_probe in context.counted:
             # A query's own record is in the table of queries already.
             if (pair := as_pair(outcome, is_probe)) is not None and pair is not outcome:
                 add_outcome(onward, pair, withdrawn=sign < 0)
             elif sign > 0 and not is_probe and (carried := carried_over(outcome)) is not None:
                 add_target(onward, carried)
-        context.entered, context.counted = [], []
+        context.counted = []
         return onward
 
     def sweep(self, horizon: float, query_horizon: float) -> tuple[bool, float]:
@@ -185,6 +186,13 @@ class Pipeline:
         for key, record in records.items():
             if record.labels and key not in refused:
                 _tell_runs(record, context, onward)
+
+
+def _route_to_units(context: Context, onward: StageInputs) -> None:
+    for outcome, sign in context.entered:
+        if route_to_unit(outcome, context, sign):
+            add_outcome(onward, outcome, withdrawn=sign < 0)
+    context.entered = []
 
 
 def _standing(record: TraceRecord | DecisionRecord | UnitRecord) -> list[Outcome]:

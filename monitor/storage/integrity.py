@@ -3,7 +3,7 @@
 import sqlite3
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 from zlib import crc32
 
 from pickwatch.events.errors import UnavailableError
@@ -44,6 +44,7 @@ class CommitFile:
 
     def __init__(self, database: Path) -> None:
         self.path = database.with_name(database.name + _SUFFIX)
+        self._file: BinaryIO | None = None
 
     def read(self) -> int | None:
         """None if nothing was ever written."""
@@ -56,6 +57,11 @@ class CommitFile:
         return int(text) if text else None
 
     def write(self, content: int | str) -> None:
-        # The commit stands, whatever becomes of this.
-        with suppress(OSError), self.path.open("r+b" if self.path.exists() else "wb", buffering=0) as file:
-            file.write(str(content).encode()[:_WIDTH].ljust(_WIDTH))
+        with suppress(OSError):  # the commit stands, whatever becomes of this
+            self._file = self._file or self.path.open("r+b" if self.path.exists() else "wb", buffering=0)
+            self._file.seek(0)
+            self._file.write(str(content).encode()[:_WIDTH].ljust(_WIDTH))
+
+    def close(self) -> None:
+        if self._file:
+            self._file.close()

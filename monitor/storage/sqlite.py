@@ -233,6 +233,8 @@ class Store:
     def close(self) -> None:
         if os.getpid() == self._owner:
             self._db.close()
+            if self._commit_file:
+                self._commit_file.close()
             if self.damage and self._is_copy and self._path:
                 for suffix in ("-wal", ""):
                     Path(self._place + suffix).unlink(missing_ok=True)

@@ -146,6 +146,10 @@ class OrderedTable(Table[T]):
                 statement, [column for row in chunk for column in (*row, checksum(row[0], row[2]))]
             )
 
+    def remove(self, keys: Collection[bytes]) -> None:
+        for chunk in _chunks(list(keys)):
+            self._db.execute(f"DELETE FROM {self._name} WHERE key IN ({','.join('?' * len(chunk))})", chunk)
+
     def scan(self, prefix: bytes = b"") -> dict[bytes, T]:
         """The records whose keys begin with a prefix, by the rest of the key."""
         rows = self._db.execute(f"{self._rows} WHERE key BETWEEN ? AND ?", (prefix, prefix + b"\xff" * 64))

@@ -7,7 +7,7 @@ from pickwatch.events.model import DEFAULT_SELECTOR, Kind
 from pickwatch.monitor.traces.facts import Origin, Role, SpanFact
 
 HANDOFF_PREFIX: Final = "transfer_to_"
-FactKey = tuple[bytes, str, int]
+FactKey = bytes
 _KINDS: Final[dict[Role, Kind]] = {
     "model": "tool",
     "tool": "tool",
@@ -19,7 +19,8 @@ _KINDS: Final[dict[Role, Kind]] = {
 
 def key_of(fact: SpanFact) -> FactKey:
     """Tells apart the facts of one trace. A fact that is sent again has the same key."""
-    return fact.span_id, fact.carrier, fact.choice
+    span_id, carrier, choice = fact.span_id, fact.carrier, fact.choice
+    return span_id + f"{carrier}:{choice:04}".encode() if carrier or choice else span_id
 
 
 def kind_of(fact: SpanFact) -> Kind | None:

@@ -130,5 +130,9 @@ class Rules:
     def pairs(self, selector: str) -> bool:
         return selector in self.paired or "*" in self.paired
 
+    def matches_times(self, selector: str) -> bool:
+        """Whether only decisions made at like times are compared."""
+        return not (self.pairs(selector) or self.trusts(selector, "traffic"))
+
     def trusts(self, selector: str, kind: Objection) -> bool:
         return f"{selector}:{kind}" in self.trust or f"*:{kind}" in self.trust

@@ -18,7 +18,7 @@ from pickwatch.monitor.pipeline.outcome import Outcome, Pick, Series
 from pickwatch.monitor.pipeline.runs import run_labels
 from pickwatch.monitor.times import tick_of
 from pickwatch.monitor.verdicts.evidence.designs import basis_of
-from pickwatch.monitor.verdicts.evidence.stretches import overlap
+from pickwatch.monitor.verdicts.evidence.stretches import times_compared
 from pickwatch.monitor.verdicts.verdict import VerdictResult
 
 MAX_SAMPLE = 10_000
@@ -61,15 +61,13 @@ class Sampler:
         self, counts: AllSeries, rivals: dict[Series, str | None], rules: Rules, now: float, *, runs: bool
     ) -> None:
         self._counts, self._horizon = counts, now - rules.retention
-        self._spans = dict.fromkeys(rivals, (0.0, math.inf))
+        self._spans = {series: [(0.0, math.inf)] for series in rivals}
         self._by_run = dict.fromkeys(rivals, runs)
         for series, rival in rivals.items():
-            # Where two tags overlap, only that time is compared.
-            older, newer = sorted(
-                (counts[series], counts[series[0], rival or ""]), key=lambda each: each.span
-            )
-            self._spans[series] = overlap(older, newer) or self._spans[series]
-            self._by_run[series] |= basis_of([older, newer], whole_runs=not rules.pairs(series[0])) == "whole"
+            tags = counts[series], counts[series[0], rival or ""]
+            if rules.matches_times(series[0]) and rival != series[1]:
+                self._spans[series] = times_compared(*tags)
+            self._by_run[series] |= basis_of(tags, whole_runs=not rules.pairs(series[0])) == "whole"
 
     def fresh(self, n: int, draw: Draw, rng: Random) -> tuple[list[Decision], list[Label]]:
         """Decisions that will count and have no gold label, and the labels that mark all that were drawn.
@@ -108,7 +106,7 @@ class Sampler:
     def _size(self, *, asked: bool) -> tuple[int, int]:
         """How many decisions could be drawn that lack gold, and how many in all."""
         lacking = total = 0
-        for series, (since, until) in self._spans.items():
+        for series, since, until in ((each, *span) for each, spans in self._spans.items() for span in spans):
             counters, by_run = self._counts[series], self._by_run[series]
             times = max(since, self._horizon), counters.bucket_end(until)
             for key, line in counters.family(keys.Counted):
@@ -121,12 +119,12 @@ class Sampler:
         return max(lacking, 0), total
 
     def _is_open(self, outcome: Outcome) -> bool:
-        pick = outcome.pick
-        since, until = self._spans.get(pick.series, (0.0, 0.0))
+        pick, tick = outcome.pick, tick_of(outcome.pick.when)
+        is_compared = any(since < tick <= until for since, until in self._spans.get(pick.series, ()))
         is_current = outcome.epoch == self._counts[pick.series].marks.epoch and pick.received > self._horizon
         # A row names a trace, and one with several runs must be no likelier to be drawn.
         has_row = not (pick.summary and pick.summary.follows) if self._is_run(pick) else not pick.unmatched
-        return is_current and has_row and since < tick_of(pick.when) <= until
+        return is_current and has_row and is_compared
 
     def _is_run(self, pick: Pick) -> bool:
         """Without a trace, a pick is all that is known of its run."""

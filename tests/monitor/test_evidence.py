@@ -59,6 +59,32 @@ class TestLikeWithLike:
         world.send(make, 8 * HOUR, 11 * HOUR, {"v1": 600, "v2": 2500})
         assert at_face_value(world) == "ALLOW" != world.look().decision
 
+    @pytest.mark.parametrize("is_beside", [True, False], ids=["side by side", "a day later"])
+    def test_a_sheet_holds_only_the_baselines_decisions_that_are_compared(self, story, is_beside):
+        world, start = story(), DAY + 10 * HOUR
+
+        def make(tag, at):
+            return world.pick(tag, at, 0.05, gold=False)
+
+        world.send(make, 0, DAY, {"v1": 480})
+        world.send(make, start - 240, start, {"v1": 30})
+        world.send(make, start, start + HOUR, {"v1": 100 * is_beside, "v2": 100})
+        rows = world.monitor.sample("v1", 1000, seed=0)
+        assert len(rows) == (100 if is_beside else 20)
+        assert all(10 * HOUR <= each.ts % DAY < 11 * HOUR for each in rows)
+
+    def test_errors_just_before_a_canary_do_not_excuse_it(self, story):
+        world = story()
+        world.send(lambda tag, at: world.pick(tag, at, 0.9), HOUR - 200, HOUR, {"v1": 15})
+        world.send(lambda tag, at: world.pick(tag, at, tag == "v2"), HOUR, 2 * HOUR, {"v1": 300, "v2": 300})
+        assert world.look().d_eps == 1
+
+    def test_uploads_a_moment_apart_are_compared_whole(self, story):
+        world = story()
+        for at, tag, eps in [(0, "v1", 1), (2, "v2", 1), (HOUR, "v1", 0), (HOUR + 2, "v2", 0)]:
+            world.send(lambda tag, at, eps=eps: world.pick(tag, at, eps), at, at + 1, {tag: 100})
+        assert world.look().d_eps == 0
+
     def test_easier_targets_do_not_hide_a_rise(self, story):
         world = story()
 

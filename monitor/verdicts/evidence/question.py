@@ -210,7 +210,7 @@ class Question(Struct, frozen=True, gc=False):
     def _matched(
         self, old: Source, new: Source, basis: Basis, since: float = 0.0, *, of_all: bool = False
     ) -> _Matched:
-        as_they_are = self.rules.pairs(self.selector) or self.rules.trusts(self.selector, "traffic")
+        as_they_are = not self.rules.matches_times(self.selector)
         span = None if as_they_are else overlap(old.counters, new.counters, since)
         before = Labels(old.counters, narrowed(old.times, span), basis=basis)
         # Beside a baseline whose labels are complete, a tag that lacks a third of them is no sample.

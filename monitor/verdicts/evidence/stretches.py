@@ -40,7 +40,22 @@ def overlap(before: Counters, after: Counters, since: float = 0.0) -> tuple[floa
     within = after.selections.between(start, after.bucket_end(end + 1))
     if end - start < _SIDE_BY_SIDE and 2 * within < after.selections.between(since):
         return None
-    return max(start - _STEP, since), end + _STEP
+    # Steady traffic is compared from the moment that both had some. Only uploads need to be lined up.
+    is_steady = end - start > _STEP and all(
+        each.selections.between(start, each.bucket_end(start + _STEP)) for each in (before, after)
+    )
+    return start if is_steady else max(start - _STEP, since), end + _STEP
+
+
+def times_compared(own: Counters, rival: Counters) -> list[tuple[float, float]]:
+    """When the decisions of a tag were made that can count against another, whichever is the baseline."""
+    older, newer = sorted((own, rival), key=lambda each: each.span)
+    if span := overlap(older, newer):
+        return [span]
+    if own is newer or not newer.selections.total:
+        return [(0.0, math.inf)]
+    hours = match_hours(Labels(older), Labels(newer), of_all=True).before
+    return [(0.0, math.inf)] if hours is None else [(start, end) for start, end, weight in hours if weight]
 
 
 def narrowed(times: TimeRange, span: tuple[float, float] | None) -> TimeRange:
@@ -55,6 +70,7 @@ def match_overlap(before: Labels, after: Labels, *, of_all: bool = False) -> Mat
     start, end = after.times.since, after.times.until
     if end - start <= 3 * _STEP:
         return Match("overlap")
+    start -= _STEP / 2  # or the edge of a cell would part uploads that came a moment apart
     old, new = _columns(before, of_all), _columns(after, of_all)
     ticks = np.concatenate([old[0], new[0]])
     cells = np.unique((ticks - start) // _STEP)  # only those that have labels, since the range may be months

@@ -141,7 +141,7 @@ def judge(url: str, by_trace: dict[str, dict]) -> tuple[dict, int]:
         labels += (asked := answer("v2", by_trace))
         result = json.loads(pickwatch("gate", "v2", "--json"))
         if not result["enough_pairs"] and result["pairs"] < _QUERIES:
-            result = json.loads(pickwatch(*shadow))
+            result = json.loads(pickwatch(*shadow, "--resume"))
         elif not asked:
             break
     return result, labels

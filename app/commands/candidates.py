@@ -43,6 +43,7 @@ class Endpoint:
             return Reply(failure=str(error).replace(f" at {self.name}", ""), final=False)
         tokens = fields_of(completion.get("usage")).get("total_tokens")
         tokens = tokens if type(tokens) is int and tokens > 0 else None
+        model = digest(completion["model"]) if completion.get("model") else None
         ending = ending_of(finish_reasons_in(completion))
         if ending == "cut":
             return Reply((), tokens, "the reply was cut short by a token limit or a content filter")
@@ -54,7 +55,7 @@ class Endpoint:
                 )
                 if (picks := fact.picks and with_skills(fact.picks, Selection(fact))) is None:
                     return Reply((), tokens, "the reply has a call that names no tool or skill")
-                return Reply(picks, tokens, has_skills=picks != fact.picks)
+                return Reply(picks, tokens, has_skills=picks != fact.picks, model=model)
         return Reply((), tokens, "the reply is not a chat completion", final=False)
 
 

@@ -76,6 +76,8 @@ class Spending(shadowing.Spending):
     """Say how many calls and tokens it would take, and make none."""
     all: bool = False
     """Go on when more pairs are not needed."""
+    resume: bool = False
+    """Keep the replies of a run that finished. Pass it only if the model and its data have not changed."""
 
 
 def shadow(
@@ -100,7 +102,7 @@ def shadow(
     Args:
         sources: A folder from `serve --record`, trace files, phoenix:PROJECT or langfuse:[ENVIRONMENT].
         tag: The candidate's name.
-        out: The folder for before.jsonl and after.jsonl. A second run goes on from what is there.
+        out: The folder for before.jsonl and after.jsonl. A run that was cut short goes on from what is there.
         delta: The largest rise in ε that may ship.
         renamed: A tool that has a new name, as OLD=NEW. It may be repeated.
         force: Overwrite the logs of another candidate.
@@ -129,16 +131,29 @@ def shadow(
     job = job_of("shadow", tag=tag, candidate=digest([identity, settings.candidate]))
     files = log_files(out, job, force=force)
     if spending.dry_run:
-        announce(Shadow(pairs, tag, Replies(out / REPLIES_FILE), spending.budget()), callee.name)
+        announce(_run_in(out, pairs, tag, spending), callee.name)
         return
     with locked(out):
-        run = Shadow(pairs, tag, Replies(out / REPLIES_FILE), spending.budget())
+        run = _run_in(out, pairs, tag, spending)
         announce(run, callee.name)
         write_source(out, sources, period, traffic.skill_tools, changes)
         with replacing(out / SETTINGS_FILE) as file:
             file.writelines(as_document(settings))
         result = fill(files, run, callee, judge, None if spending.all else run.has_enough, spending)
+        if run.is_finished(result):
+            run.replies.finish()
     exit_with(result, json=json)
+
+
+def _run_in(folder: Path, pairs: list[Pair], tag: str, spending: Spending) -> Shadow:
+    run = Shadow(pairs, tag, Replies(folder / REPLIES_FILE), spending.budget())
+    if run.replies.are_finished and not spending.resume:
+        if any(pair.key in run.replies for pair in pairs):
+            say("the last run finished, and the model may have changed since. If it has not, pass --resume")
+        run.replies.start_over()
+    elif not spending.resume:
+        run.doubt_earlier_replies()
+    return run
 
 
 def _pairs(

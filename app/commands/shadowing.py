@@ -116,6 +116,8 @@ def say(message: str) -> None:
 def _account(run: Shadow) -> None:
     done = run.done()
     say(f"made {run.budget.calls:,} calls, of about {run.budget.tokens:,} tokens")
+    if run.dropped:
+        say(f"dropped {run.dropped:,} earlier replies, since the candidate now answers differently")
     replies = (run.replies.get(pair.key) for pair in done)
     failures = Counter(each.failure for each in replies if each and each.failure)
     say_each("failed, and count against ALLOW", failures)

@@ -1,6 +1,7 @@
 """The candidate's replies, kept as they come so that none is paid for twice. They hold no content."""
 
 import threading
+from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
@@ -9,6 +10,8 @@ from msgspec import Struct
 
 from pickwatch.events.atomic import append_lines
 from pickwatch.events.model import Name
+
+_FINISHED = "finished"
 
 
 class Reply(Struct, frozen=True, omit_defaults=True):
@@ -20,11 +23,12 @@ class Reply(Struct, frozen=True, omit_defaults=True):
     final: bool = True
     has_skills: bool = False
     margin: float | None = None  # the top score's lead, if there were scores
+    model: str | None = None  # a digest of the name under which it answered
 
 
 class _Line(Struct):
     key: str
-    reply: Reply
+    reply: Reply | None  # None drops the one before
 
 
 class Replies(dict[str, Reply]):
@@ -32,12 +36,44 @@ class Replies(dict[str, Reply]):
 
     def __init__(self, path: Path) -> None:
         self._path, self._lock = path, threading.Lock()
+        self._set_aside: list[str] = []
         for text in path.read_bytes().splitlines() if path.exists() else ():
             with suppress(msgspec.DecodeError):  # a crash may have cut it short, and that call is made again
-                line = msgspec.json.decode(text, type=_Line)
-                self[line.key] = line.reply
+                self._note(msgspec.json.decode(text, type=_Line))
+
+    @property
+    def are_finished(self) -> bool:
+        """Whether the run that got them came to its end."""
+        return _FINISHED in self
+
+    def finish(self) -> None:
+        self.keep(_FINISHED, Reply())
+
+    def start_over(self) -> None:
+        """The file keeps the old ones until the model answers, so a wrong key or an outage loses nothing."""
+        self._set_aside = list(self)
+        self.clear()
 
     def keep(self, key: str, reply: Reply) -> None:
         with self._lock:
-            append_lines(self._path, msgspec.json.encode(_Line(key, reply)) + b"\n")
-            self[key] = reply
+            if self._set_aside and not reply.final:
+                self[key] = reply
+            else:
+                dropped, self._set_aside = [_Line(each, None) for each in self._set_aside], []
+                self._append([*dropped, _Line(key, reply)])
+                self[key] = reply
+
+    def drop(self, keys: list[str]) -> None:
+        with self._lock:
+            self._append(lines := [_Line(key, None) for key in keys])
+            for line in lines:
+                self._note(line)
+
+    def _append(self, lines: Iterable[_Line]) -> None:
+        append_lines(self._path, b"".join(msgspec.json.encode(line) + b"\n" for line in lines))
+
+    def _note(self, line: _Line) -> None:
+        if line.reply is None:
+            self.pop(line.key, None)
+        else:
+            self[line.key] = line.reply

@@ -13,6 +13,7 @@ from pickwatch.events.errors import PickwatchError
 from pickwatch.events.model import Decision
 from pickwatch.workbench.analysis.gate import GateResult
 from pickwatch.workbench.replay.calling import Caller, call_each
+from pickwatch.workbench.shadow.continuity import has_changed
 from pickwatch.workbench.shadow.pairs import Pair
 from pickwatch.workbench.shadow.rare_tools import RareTools
 from pickwatch.workbench.shadow.replies import Replies, Reply
@@ -91,7 +92,21 @@ class Shadow:
     replies: Replies
     budget: Budget
     min_margin: float = 0.0
+    # Earlier replies that this run doubts. They stand only if its own, of which it gets some, are like them.
+    doubted: set[str] = field(default_factory=set)
+    dropped: int = 0
     _failures_in_a_row: int = 0
+
+    def doubt_earlier_replies(self) -> None:
+        kept = ((each.key, self.replies.get(each.key)) for each in self.pairs)
+        self.doubted = {key for key, reply in kept if reply and reply.final}
+
+    def is_finished(self, result: GateResult) -> bool:
+        """Whether a second run would have nothing to go on with."""
+        is_cut = self.budget.is_spent or (
+            "unmatched" in result.withheld and any(map(self._is_unpaid, self.done()))
+        )
+        return result.decision is not Verdict.NEED_MORE_DATA or not is_cut
 
     def unpaid(self) -> list[Pair]:
         return [pair for pair in self.pairs if self._is_unpaid(pair)]
@@ -138,7 +153,10 @@ class Shadow:
         # The calls that were in flight at a stop, and those of rare tools, may reopen the question.
         while (first or before != self.budget.calls) and not (self.budget.is_spent or self._is_down()):
             before = self.budget.calls
-            yield from self._until_enough(candidate, is_enough, first, workers, timeout)
+            try:
+                yield from self._until_enough(candidate, is_enough, first, workers, timeout)
+            finally:
+                self._drop_if_changed()
             first = self._rare_tools().to_try()
         if self._is_down():
             raise PickwatchError(f"stopped after {_FAILURES_IN_A_ROW} failed calls in a row")
@@ -169,7 +187,7 @@ class Shadow:
                 done += 1
             if look_at <= done < len(self.pairs) and not awaited:
                 step = max(_LEAST_STEP, done // 20)
-                if done and is_enough():
+                if done and self._has_own_replies() and is_enough():
                     look_at = len(self.pairs)
                     queue.allow(None)
                 else:
@@ -191,6 +209,21 @@ class Shadow:
                 yield
         finally:
             queue.close()
+
+    def _has_own_replies(self) -> bool:
+        return not self.doubted or sum(each.key not in self.doubted for each in self.done()) >= _LEAST_STEP
+
+    def _drop_if_changed(self) -> None:
+        done = self.done() if self.doubted else []
+        replied = [
+            (each, reply) for each in done if (reply := self.replies.get(each.key)) and not reply.failure
+        ]
+        earlier, own = (
+            [each for each in replied if (each[0].key in self.doubted) == side] for side in (True, False)
+        )
+        if has_changed(earlier, own):
+            self.replies.drop(stale := [each.key for each in self.pairs if each.key in self.doubted])
+            self.dropped, self.doubted = len(stale), set()
 
     def _rare_tools(self) -> RareTools:
         return RareTools(self.pairs, len(self.done()), self.replies)

@@ -16,6 +16,7 @@ from support.shadowing import (
     lines,
     queries,
     record,
+    route,
     run,
     shadow,
     tool,
@@ -152,7 +153,10 @@ class TestEndpoint:
             assert (done.said["decision"], "14 failed" in done.stderr) == (WAIT, True)
             assert "orders 3" not in done.stderr
             server.reply = lambda request: None
-            assert shadow(endpoint=server.url).said["decision"] == ("ALLOW" if is_asked_again else WAIT)
+            flags = [] if is_asked_again else ["--resume"]
+            assert shadow(*flags, endpoint=server.url).said["decision"] == (
+                "ALLOW" if is_asked_again else WAIT
+            )
         assert len(server.asked) == 56 + 14 * is_asked_again
 
     def test_a_wrong_key_stops_it_early(self):
@@ -209,6 +213,36 @@ class TestSpending:
                 file.write('{"key": "cut sh')
             assert shadow("--all", endpoint=server.url).said["pairs"] == 60
         assert len({json.dumps(request) for *_, request in server.asked}) == len(server.asked) == 60
+
+    def test_a_finished_run_does_not_speak_for_a_model_that_may_have_changed(self):
+        record(queries(60))
+        with endpoint() as server:
+            assert shadow(endpoint=server.url).said["decision"] == "ALLOW"
+            server.reply = lambda request: (401, {}, {})
+            assert (shadow(endpoint=server.url).returncode, gate()["decision"]) == (1, WAIT)
+            server.asked.clear()
+            assert (shadow("--resume", endpoint=server.url).said["decision"], server.asked) == ("ALLOW", [])
+            server.reply = lambda request: (200, {}, completion("orders"))
+            assert shadow("--max-calls", 20, endpoint=server.url).said["pairs"] == 20
+            assert shadow(endpoint=server.url).said["disagreements"] == 45
+        assert len(server.asked) == 60
+
+    @pytest.mark.parametrize(
+        ("reply", "disagreements"),
+        [
+            (lambda request: completion("orders"), 45),
+            (lambda request: completion(route(request)) | {"model": "b"}, 0),
+        ],
+        ids=["other picks", "another name"],
+    )
+    def test_a_model_that_changed_during_a_pause_is_asked_everything(self, reply, disagreements):
+        record(queries(60))
+        with endpoint() as server:
+            shadow("--max-calls", 30, endpoint=server.url)
+            server.reply = lambda request: (200, {}, reply(request))
+            done = shadow(endpoint=server.url)
+        assert (done.said["disagreements"], len(server.asked)) == (disagreements, 30 + 60)
+        assert "dropped 30 replies" in done.stderr
 
     def test_another_candidate_takes_neither_the_folder_nor_the_replies(self):
         record(queries(8))

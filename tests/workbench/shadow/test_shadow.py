@@ -242,7 +242,7 @@ class TestSpending:
             server.reply = lambda request: (200, {}, reply(request))
             done = shadow(endpoint=server.url)
         assert (done.said["disagreements"], len(server.asked)) == (disagreements, 30 + 60)
-        assert "dropped 30 replies" in done.stderr
+        assert "dropped 30 earlier replies" in done.stderr
 
     def test_another_candidate_takes_neither_the_folder_nor_the_replies(self):
         record(queries(8))

@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from enum import StrEnum
 
+from msgspec.structs import replace
+
 from pickwatch.estimators.counts import Counts, Interval, Verdict, check_share
 from pickwatch.estimators.forgetting import Attribution, Diagnosis, diagnosis
 from pickwatch.estimators.sequential.gate import compare_unpaired
@@ -12,8 +14,9 @@ from pickwatch.monitor.config import Rules
 from pickwatch.monitor.verdicts import describing
 from pickwatch.monitor.verdicts.checks.guards import missing_evidence
 from pickwatch.monitor.verdicts.evidence.question import Source
+from pickwatch.monitor.verdicts.verdict import decide_each
 from pickwatch.monitor.verdicts.wording import change_in_points, points
-from pickwatch.workbench.analysis.compare import compare
+from pickwatch.workbench.analysis.compare import Comparison
 from pickwatch.workbench.inputs import as_bad_input
 from pickwatch.workbench.logs import Log, Records
 
@@ -76,7 +79,7 @@ def diagnose(
     with as_bad_input():
         check_share("tol", tol)
     rules = Rules(delta=tol, forced_tol=tol, alpha=alpha, paired=("*",) * paired)
-    question, result, notes = compare(baseline, current, rules, mode)
+    (question, result, notes), matcher = Comparison(baseline, current, rules, mode).decide()
     eps_rise, forced = result.found.change.change if result.found.change else None, result.found.forced
     failure_rise = forced.change if forced else None
     cause = diagnosis(eps_rise, failure_rise, tolerance=tol)
@@ -90,12 +93,13 @@ def diagnose(
     ]
     if has_gaps := any(missing_evidence(result.given, result.found)):
         doubts.append("Some runs show no pick, or have no label or result, and they may hide a fall.")
-    is_blocked = result.verdict is Verdict.BLOCK
     verdict: Diagnosis | NoCause = cause
     if cause is Diagnosis.STABLE:
-        verdict = _unless_worse((eps_rise, failure_rise), routed_rise, tol, in_doubt=has_gaps or is_blocked)
-        if is_blocked:
-            notes.append(f"The gate says BLOCK: {result.reason}")
+        # `gate` has the other mode by default, and either can block where the other does not.
+        usual = replace(question, mode="anytime").evidence((lambda _: matcher) if matcher else None)
+        blocks = [each for each in (*decide_each([usual]), result) if each.verdict is Verdict.BLOCK]
+        verdict = _unless_worse((eps_rise, failure_rise), routed_rise, tol, in_doubt=has_gaps or bool(blocks))
+        notes += [f"The gate says BLOCK: {each.reason}" for each in blocks[:1]]
     before, after = map(_accuracies, sources, result.given.compared, result.given.probes)
     attribution = describing.attribution(question, result.given)
     if attribution and before.a_wrong is None and after.a_wrong is None:

@@ -62,6 +62,19 @@ def test_a_rise_that_the_gate_blocks_is_never_stable(log):
     assert diagnose(before, after).verdict == "NEED MORE DATA"
 
 
+@pytest.mark.parametrize("paired", [False, True])
+def test_nor_is_one_that_only_its_default_mode_blocks(paired):
+    before, after = (
+        [
+            Decision("x" if at % 50 == 0 and at < 50 * n else f"s{at % 50}", target=f"s{at % 50}")
+            for at in range(N)
+        ]
+        for n in (5, 25)
+    )
+    assert gate(before, after, paired=paired).decision == "BLOCK"
+    assert diagnose(before, after, paired=paired).verdict == "NEED MORE DATA"
+
+
 def test_a_fall_in_routed_accuracy_is_never_stable(log):
     result = diagnose(log(N, failed=(), routed_ok=True), log(N, failed=(), routed_ok=False))
     assert (result.verdict, result.conclusive, result.d_routed.estimate) == ("UNEXPLAINED FALL", False, -1)

@@ -89,6 +89,11 @@ class Judged:
         return Counts(sum(self.gold_right) + sum(self.gold_wrong), sum(self.gold_wrong))
 
 
+def rise(before: Counts, after: Counts) -> float:
+    """The change in rate, or 0 if either has none."""
+    return 0.0 if before.rate is None or after.rate is None else after.rate - before.rate
+
+
 def judge_level(judge_wrong: float) -> int:
     if not 0 <= judge_wrong <= 1:
         raise ValueError(f"judge_wrong must be between 0 and 1, not {judge_wrong}")

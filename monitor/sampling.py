@@ -8,11 +8,14 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from pickwatch.estimators.counts import Counts, rise
+from pickwatch.estimators.fixed_sample.homogeneity import rates_differ
 from pickwatch.events.identity import END_OF_RUN, span_event_id
 from pickwatch.events.model import Decision, Label
 from pickwatch.monitor.config import Rules
 from pickwatch.monitor.counts import keys
 from pickwatch.monitor.counts.all_series import AllSeries
+from pickwatch.monitor.counts.counters import Counters
 from pickwatch.monitor.pipeline.labels import decision_of
 from pickwatch.monitor.pipeline.outcome import Outcome, Pick, Series
 from pickwatch.monitor.pipeline.runs import run_labels
@@ -63,10 +66,14 @@ class Sampler:
         self._counts, self._horizon = counts, now - rules.retention
         self._spans = {series: [(0.0, math.inf)] for series in rivals}
         self._by_run = dict.fromkeys(rivals, runs)
+        # Most traces with no pick never needed one, and on a sheet they would hide the runs that did.
+        self._with_idle = set[Series]()
         for series, rival in rivals.items():
             tags = counts[series], counts[series[0], rival or ""]
             if rules.matches_times(series[0]) and rival != series[1]:
                 self._spans[series] = times_compared(*tags)
+            if _picks_less(*tags, rules.tolerance_of("steps")):
+                self._with_idle.add(series)
             self._by_run[series] |= basis_of(tags, whole_runs=not rules.pairs(series[0])) == "whole"
 
     def fresh(self, n: int, draw: Draw, rng: Random) -> tuple[list[Decision], list[Label]]:
@@ -96,9 +103,8 @@ class Sampler:
         """In random order, and with at least `n` that lack gold if there are that many."""
         share = (n + 3 * math.sqrt(n)) / max(unlabelled, 1)
         while True:
-            drawn = [
-                each for each in draw(share, rng) if self._is_open(each) and self._is_asked(each) == asked
-            ]
+            found = (each for each in draw(share, rng) if self._is_open(each))
+            drawn = list({_unit(each.pick): each for each in found if self._is_asked(each) == asked}.values())
             if sum(map(self._lacks_gold, drawn)) >= n or share >= 1:
                 return rng.sample(drawn, len(drawn))
             share *= 2
@@ -124,7 +130,8 @@ class Sampler:
         is_current = outcome.epoch == self._counts[pick.series].marks.epoch and pick.received > self._horizon
         # A row names a trace, and one with several runs must be no likelier to be drawn.
         has_row = not (pick.summary and pick.summary.follows) if self._is_run(pick) else not pick.unmatched
-        return is_current and has_row and is_compared
+        is_wanted = pick.series in self._with_idle or not outcome.is_idle
+        return is_current and has_row and is_wanted and is_compared
 
     def _is_run(self, pick: Pick) -> bool:
         """Without a trace, a pick is all that is known of its run."""
@@ -146,3 +153,17 @@ class Sampler:
             return decision
         event_id = span_event_id(pick.trace_id, END_OF_RUN)
         return replace(decision, chosen=None, also_chosen=(), shortlist=(), event_id=event_id, span_id=None)
+
+
+def _unit(pick: Pick) -> tuple[str, str]:
+    """Only one of a conversation's runs with no pick can count."""
+    return pick.selector, pick.unit if pick.unit and pick.is_pickless else pick.event_id
+
+
+def _picks_less(one: Counters, other: Counters, tolerance: float) -> bool:
+    """Whether either of two tags clearly has more runs with no pick."""
+    shares = [
+        Counts((idle := each[keys.Runs(False)].total) + each[keys.Runs(True)].total, idle)
+        for each in (one, other)
+    ]
+    return abs(rise(*shares)) > tolerance and rates_differ(*shares)

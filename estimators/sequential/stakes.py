@@ -42,6 +42,8 @@ _BLOCK_SPLITS: Weights = {0.001: 1, 0.02: 3, 0.08: 5, 0.3: 5, 0.5: 37, 0.8: 12, 
 _PAIR_SPLITS: Weights = {0.03: 8, 0.3: 8, 0.5: 80, 0.7: 3.5, 0.97: 0.5}
 # Equal and opposite stakes, the same in every band, suit a change in proportion to the rate.
 _STEADY_STAKES: Weights = {0.12: 5, 0.27: 36, 0.5: 40, 0.73: 15, 0.92: 4}
+# Pairs often show a rise in a dozen flips, and there one more flip costs a tenth more labels.
+_PAIR_BLOCK_STAKES: Weights = {0.12: 5, 0.27: 37, 0.5: 31, 0.73: 22, 0.92: 5}
 
 
 @dataclass(frozen=True, slots=True)
@@ -59,7 +61,8 @@ def tables(delta: float, *, paired: bool) -> tuple[Table, Table]:
     scale = max(delta, _LEAST_SCALE)
     allow = _fitted(_ALLOW_SHIFTS, _PAIR_SPLITS if paired else _ALLOW_SPLITS, delta, scale, paired)
     block = _fitted(_BLOCK_SHIFTS, _PAIR_SPLITS if paired else _BLOCK_SPLITS, 0, scale, paired)
-    return _with_steady(allow, share=0.06), _with_steady(block, share=0.65 if paired else 0.45)
+    stakes, share = (_PAIR_BLOCK_STAKES, 0.65) if paired else (_STEADY_STAKES, 0.45)
+    return _with_steady(allow, _STEADY_STAKES, 0.06), _with_steady(block, stakes, share)
 
 
 def _fitted(shifts: Weights, splits: Weights, tested: float, scale: float, paired: bool) -> Table:
@@ -79,12 +82,12 @@ def _fitted(shifts: Weights, splits: Weights, tested: float, scale: float, paire
     )
 
 
-def _with_steady(table: Table, *, share: float) -> Table:
-    stake = np.tile(list(_STEADY_STAKES), (len(table.low), 1))
+def _with_steady(table: Table, stakes: Weights, share: float) -> Table:
+    stake = np.tile(list(stakes), (len(table.low), 1))
     return Table(
         np.hstack([table.low, _nearest_tilt(stake, 0)]),
         np.hstack([table.high, _nearest_tilt(-stake, 0)]),
-        np.append((1 - share) * table.weights, share * _shares(_STEADY_STAKES)),
+        np.append((1 - share) * table.weights, share * _shares(stakes)),
     )
 
 

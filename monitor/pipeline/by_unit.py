@@ -142,7 +142,7 @@ def _stands(outcome: Outcome) -> bool:
     pick, labels = outcome.pick, outcome.labels
     if pick.forced or pick.unmatched:
         # Many traces never needed a pick, and would hide what happens to those that did.
-        return pick.summary is not None and pick.is_pickless and (pick.summary.failed or labels is not None)
+        return pick.is_pickless and not outcome.is_idle
     if pick.run_length:
         return pick.is_drawn or pick.is_first
     return labels is not None and (labels.gold is not None or labels.judge is not None)

@@ -182,6 +182,12 @@ class Outcome(Struct, frozen=True, array_like=True, omit_defaults=True, gc=False
     labels: MergedLabels | None = None
     epoch: float = 0.0  # the series' last reset, when this was entered in its counts
 
+    @property
+    def is_idle(self) -> bool:
+        """Whether it is a run with no pick of which nothing else is known."""
+        run = self.pick.summary
+        return run is not None and run.is_pickless and not run.failed and self.labels is None
+
 
 class UnjoinedLabel(Struct, frozen=True, array_like=True, omit_defaults=True, gc=False):
     """A label that has no one decision to belong to. An unmatched one says which series it counts against.

@@ -198,7 +198,7 @@ def _route_to_units(context: Context, onward: StageInputs) -> None:
 def _standing(record: TraceRecord | DecisionRecord | UnitRecord) -> list[Outcome]:
     if isinstance(record, UnitRecord):
         return [each for each in representatives(record) if each.pick.run_length]
-    return [each for each in record.outcomes if _needs_no_record(each.pick)]
+    return [each for each in record.outcomes if _needs_no_record(each.pick) or each.is_idle]
 
 
 def _is_askable(pick: Pick, tag: str) -> bool:

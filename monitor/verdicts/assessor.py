@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 from functools import cache
 from typing import NamedTuple, Protocol
 
+from pickwatch.events.model import KINDS
 from pickwatch.monitor.config import Rules
 from pickwatch.monitor.counts import keys
 from pickwatch.monitor.counts.all_series import AllSeries
@@ -22,6 +23,7 @@ from pickwatch.monitor.verdicts.evidence.label_wait import Lateness, lateness_of
 from pickwatch.monitor.verdicts.evidence.pairing import Matcher, QueryResult, results_in
 from pickwatch.monitor.verdicts.evidence.question import Question, Source
 from pickwatch.monitor.verdicts.evidence.runs import settled_by
+from pickwatch.monitor.verdicts.evidence.targets import LOST_PICKS
 from pickwatch.monitor.verdicts.status import SeriesStatus
 from pickwatch.monitor.verdicts.verdict import VerdictResult, decide_each
 
@@ -153,6 +155,27 @@ class Assessor:
             stale=now - heard > rules.stale_after and bool(heard or not versions or rules.max_eps),
             queries_version=versions,
             refused=self._refused(tag),
+            silent=self._silent(series, other) if other else (),
+        )
+
+    def _silent(self, series: Series, baseline: Source) -> tuple[str, ...]:
+        """The selectors of the same service that the baseline still used, and this tag would have by now."""
+        service, _, kind = series[0].rpartition("/")
+        if not service or kind not in KINDS or self._rules.pairs(series[0]):
+            return ()
+        own, counts = self._counts[series], self._counts
+        others = (f"{service}/{each}" for each in KINDS)
+        unused = [
+            each for each in others if counts.tags(each) and not counts[each, series[1]].selections.total
+        ]
+        if not unused:
+            return ()
+        since = min(own.span[0], baseline.counters.span[1]) - HOUR
+        scale = own.selections.total / max(baseline.counters.selections.between(since), 1)
+        return tuple(
+            each
+            for each in unused
+            if counts[each, baseline.tag].selections.between(since) * min(scale, 1) >= LOST_PICKS
         )
 
     def _refused_selectors(self, tag: str) -> tuple[str, ...]:

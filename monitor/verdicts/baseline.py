@@ -12,6 +12,7 @@ from pickwatch.monitor.times import HOUR, MINUTE, tick_of
 
 # How long the old version still answers once the new one is promoted.
 _DRAIN = 10 * MINUTE
+_FEW = 10
 _SILENCE = 30 * MINUTE  # after which the alert rules too take a version to be out of service
 
 
@@ -37,7 +38,10 @@ class Baselines:
         return began < newer < math.inf and ended <= max(self.promoted_at + _DRAIN, latest - _SILENCE)
 
     def _incumbent(self, tag: str) -> str | None:
-        """The tag that made the most decisions in the last hour of traffic before this one's first."""
+        """The tag that made the most decisions in the last hour of traffic before this one's first.
+
+        If that one was rolled back, it is the tag that came back.
+        """
         own = self._tags.get(tag)
         if own is not None and own.marks.incumbent is not None:
             return own.marks.incumbent[0]
@@ -56,7 +60,20 @@ class Baselines:
             # A tie goes to the tag that has run the longest.
             score = -self._tags[names[at]].selections.between(end - HOUR, end), began[at], names[at]
             best = min(best or score, score)
-        return best[2] if best else None
+        if best is None:
+            return None
+        stopped = self._tags[best[2]].selections.last() or 0
+        if stopped > through:
+            return best[2]
+        older = earlier[(began[earlier] < best[1]) & (last[earlier] > stopped)]
+        return self._rolled_back_to(best[2], stopped, [names[at] for at in older])
+
+    def _rolled_back_to(self, tag: str, stopped: int, older: list[str]) -> str:
+        """The older tag that took the traffic back when one stopped, or else that one."""
+        sizes = [(self._tags[each].selections.between(stopped, stopped + _DRAIN), each) for each in older]
+        taken, other = max(sizes, default=(0, tag))
+        had = self._tags[tag].selections.between(stopped - _DRAIN)
+        return other if taken >= max(had / 2, _FEW) else tag
 
     @cached_property
     def _rivals(self) -> tuple[list[str], np.ndarray]:

@@ -79,6 +79,15 @@ def gaps_of(given: VerdictInput, arm: Arm) -> dict[Objection, int]:
     return {kind: 0 if given.rules.trusts(given.selector, kind) else n for kind, n in gaps.items()}
 
 
+def lacking_labels(given: VerdictInput) -> int:
+    """How many more of nearly complete labels the candidate lacks than the baseline. They may be right."""
+    old, new = given.baseline, given.candidate
+    if old is None or new.design != "complete" or given.rules.trusts(given.selector, "unlabelled"):
+        return 0
+    usual = (old.missing - old.unanswered) * new.gold.n / max(old.gold.n, 1)
+    return max(new.missing - round(usual), 0)
+
+
 def compare(given: VerdictInput, *, alpha: float | None = None, fill: Fill = None) -> Comparison | None:
     """The change in ε. `fill` takes what is missing at its worst for the candidate, or at its best."""
     if given.baseline is None:
@@ -149,7 +158,8 @@ def _bracket(given: VerdictInput, pairing: Pairing, part: FirstPart, fill: Fill)
 def _filled(given: VerdictInput, baseline: Arm, fill: Fill) -> tuple[Counts, Counts]:
     """What is added to the baseline's gold labels, and to the candidate's."""
     if fill == "best":
-        return Counts(baseline.unanswered, baseline.unanswered), Counts(given.candidate.unanswered)
+        right = given.candidate.unanswered + lacking_labels(given)
+        return Counts(baseline.unanswered, baseline.unanswered), Counts(right)
     if fill is None:
         return _NONE, _NONE
     old, missing = gaps_of(given, baseline), sum(gaps_of(given, given.candidate).values())

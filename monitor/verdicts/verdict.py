@@ -61,10 +61,13 @@ GOLD_CHECKS: tuple[Check, ...] = (
 GUARDS: tuple[Check, ...] = (
     guards.missing_evidence,
     guards.unlike_targets,
+    guards.split_conversations,
+    causes.suspect_slices,
     targets.lost_picks,
     disagreements.lost_tools,
     disagreements.no_picks,
     runs.shape,
+    runs.silent_selectors,
     runs.tool_errors,
     deferrals.blind_deferrals,
     guards.never_wrong,

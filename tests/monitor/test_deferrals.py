@@ -4,6 +4,7 @@ import json
 from random import Random
 
 import pytest
+from msgspec.structs import replace
 
 from pickwatch import DecisionLog, Label, Monitor, SelectionSpanProcessor, Selector, gate, read_decisions
 from pickwatch.events.parsing import decision_from
@@ -123,3 +124,17 @@ def test_with_no_labels_a_deferral_is_a_disagreement_that_answers_settle():
         assert gate(before, after, paired=True, labels=slips).decision == "NEED MORE DATA"
     answers = [Label(query_id=each.query_id, target=truth[each.query_id]) for each in asked[:150]]
     assert gate(before, after, paired=True, labels=answers).decision == "ALLOW"
+
+
+@pytest.mark.parametrize("has_scores", [True, False])
+def test_deferring_at_random_does_not_pass_on_answers_to_disagreements(has_scores):
+    def log(n):
+        lines = routed(Selector(), "v", n=600, lead=1.5, change=lambda at: {"deferred": at % 10 < n})
+        return [replace(each, target=None, scores=each.scores if has_scores else None) for each in lines]
+
+    before, after = log(0), log(3)
+    asked = {each.query_id for each in disagreements(before, after)}
+    answers = [Label(query_id=name, target=target) for name, target, _ in queries(1, 600) if name in asked]
+    result = gate(before, after, paired=True, labels=answers)
+    assert (result.withheld, "the hard ones" in result.reason) == (("coverage",), True)
+    assert gate(before, after, paired=True, labels=answers, trust="coverage").decision == "ALLOW"

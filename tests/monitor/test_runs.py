@@ -234,6 +234,23 @@ class TestGuards:
         idle = [pickless("v2", at, **said) for at in range(200)]
         assert gate(before, log("v2") + idle, delta=0.1).decision == "ALLOW"
 
+    @pytest.mark.parametrize(("was_needed", "verdict"), [(True, "BLOCK"), (False, "ALLOW")])
+    def test_a_sheet_of_runs_settles_whether_runs_with_no_pick_needed_one(self, was_needed, verdict):
+        story = Story(label_wait=0, delta=0.1)
+        story.send(lambda tag, at: run_of(story, tag, at, PLAN[:1]), 0, HOUR, {"v1": 200, "v2": 140})
+        with story.monitor as monitor:
+            monitor.extend(idle := [pickless("v2", at) for at in range(100, 3100, 50)])
+            assert "sample --runs" in monitor.verdict("v2", baseline="v1").reason
+            for row in [row for tag in ("v1", "v2") for row in monitor.sample(tag, 150, runs=True, seed=0)]:
+                is_wrong = was_needed and row.trace_id in {each.trace_id for each in idle}
+                monitor.label(event_id=row.event_id, wrong=is_wrong, label_source="gold")
+            assert monitor.verdict("v2", baseline="v1").decision == verdict
+
+    def test_runs_that_never_needed_a_pick_stay_off_a_sheet(self, story):
+        story.send(lambda tag, at: run_of(story, tag, at, PLAN[:1]), 0, HOUR, {"v1": 20, "v2": 20})
+        story.monitor.extend(pickless(tag, at) for at in range(400, 440) for tag in [f"v{1 + at % 2}"])
+        assert len(story.monitor.sample("v2", 50, runs=True)) == 20
+
     def test_a_sample_of_traces_is_fair_though_some_have_no_pick(self, story):
         log = [
             each

@@ -15,6 +15,7 @@ from pickwatch.monitor.kafka.cluster import Replica
 from pickwatch.monitor.kafka.topics import prepare_topics
 from support.kafka import broker, call
 from support.servers import eventually
+from support.traffic import run
 
 COUNTS = (
     "selector",
@@ -28,7 +29,7 @@ COUNTS = (
     "judged",
 )
 COUNTS += ("confusions", "forced_accuracy")
-EVIDENCE = ("counted", "eps", "eps_lo", "eps_hi", "d_eps", "d_eps_lo", "d_eps_hi", "decision")
+EVIDENCE = ("counted", "eps", "eps_lo", "eps_hi", "d_eps", "d_eps_hi", "decision")
 # Messages that change nothing, in place of the transaction markers that took up offsets.
 FILLERS = {"input": b"pkw\x01\x91\x96" + b"\x80" * 6, "journal": b"pkw\x01\x91\x80"}
 
@@ -63,6 +64,21 @@ def test_a_state(tmp_path):
         last = monitor.status()
     with Monitor(tmp_path, clock=lambda: expected["labelled"]["time"], **expected["rules"]) as monitor:
         assert monitor.status() == last
+
+
+def test_labels_that_were_drawn_by_the_old_rules_give_no_allow_until_they_are_sent_again(tmp_path):
+    (tmp_path / "pickwatch.sqlite").write_bytes(stored("state.sqlite"))
+    expected = json.loads(stored("state.json"))
+    now = expected["labelled"]["time"]
+    with Monitor(tmp_path, clock=lambda: now, delta=0.1, **expected["rules"]) as monitor:
+        # Half of the turns of `chat` have labels, and all the decisions of `router`.
+        chat, router = (monitor.verdict("v2", selector=each) for each in ("chat", "router"))
+        assert (chat.d_eps_hi < 0.1, chat.withheld, router.decision) == (True, ("upgrade",), "ALLOW")
+        assert monitor.verdict("v3", selector="chat").decision == "BLOCK"
+        for tag in ("v1", "v2"):
+            monitor.reset(tag, selector="chat")
+            monitor.extend(run(tag, 200, 0.02, start=now - 3000, selector="chat"))
+        assert monitor.verdict("v2", selector="chat", baseline="v1").decision == "ALLOW"
 
 
 @pytest.mark.peers

@@ -4,7 +4,8 @@ from collections.abc import Iterator
 
 from pickwatch.estimators.sequential.targets import regressed_targets, regressed_targets_paired
 from pickwatch.monitor.traces.facts import AGENT
-from pickwatch.monitor.verdicts.checks import BLOCK, Finding, block_alpha
+from pickwatch.monitor.verdicts.checks import BLOCK, Finding, block_alpha, withheld
+from pickwatch.monitor.verdicts.checks.targets import large_rises_between
 from pickwatch.monitor.verdicts.estimates import Estimates
 from pickwatch.monitor.verdicts.evidence import LARGE_RISE, ToolChange, VerdictInput
 from pickwatch.monitor.verdicts.wording import moment, percent, points
@@ -40,6 +41,16 @@ def worse_slices(given: VerdictInput, _: Estimates) -> Iterator[Finding]:
         rates = _rates(given, name)
         figure = ", from {} to {}".format(*map(percent, rates)) if rates else ""
         yield Finding(None, f"Worse for {_named(name)}{figure}.")
+
+
+def suspect_slices(given: VerdictInput, _: Estimates) -> Iterator[Finding]:
+    if given.baseline is None or (given.pairing is not None and given.pairing.sample is None):
+        return
+    rises = large_rises_between(given.baseline.slices, given.candidate.slices)
+    if suspects := [name for name, is_suspect in rises.items() if is_suspect]:
+        yield withheld(
+            "slices", f"it may have got much worse for {_named(suspects[0])}. More labels will tell."
+        )
 
 
 def changed_tools(given: VerdictInput, found: Estimates) -> Iterator[Finding]:

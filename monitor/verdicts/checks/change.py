@@ -8,10 +8,12 @@ from pickwatch.estimators.sequential.judge import judged_against_ceiling
 from pickwatch.estimators.sequential.rate import ceiling_verdict
 from pickwatch.monitor.verdicts.checks import ALLOW, BLOCK, NEED_MORE_DATA, Finding, block_alpha
 from pickwatch.monitor.verdicts.checks.disagreements import undecided
+from pickwatch.monitor.verdicts.checks.guards import unlike_conversations
 from pickwatch.monitor.verdicts.estimates import (
     Estimates,
     compare,
     compare_subset,
+    lacking_labels,
     sample_of,
     shows_rise,
 )
@@ -84,6 +86,11 @@ def _rise(given: VerdictInput, figure: str) -> Finding:
     alpha, unanswered = block_alpha(given, "rise"), sum(arm.unanswered for arm in given.arms)
     surer = compare(given, alpha=alpha, fill="best")
     if surer is None or not shows_rise(surer):
+        if given.pairing is None and not unanswered and (n := lacking_labels(given)):
+            why = (
+                f"That may change with the {n:,} decisions that lack a label. `pickwatch sample` lists them."
+            )
+            return Finding(NEED_MORE_DATA, f"{figure} {why}", Needed(n))
         why = (
             f"That may change with the {unanswered:,} rows of `pickwatch sample` that are still open."
             if unanswered
@@ -95,6 +102,8 @@ def _rise(given: VerdictInput, figure: str) -> Finding:
     if shared and is_in_doubt and not shows_rise(compare_subset(given, shared, alpha)):
         why = "But the two saw different targets, and on those that both saw no rise is shown."
         return Finding(NEED_MORE_DATA, f"{figure} {why} Give both the same traffic.", kind="traffic")
+    if given.split and not shows_rise(compare_subset(given, given.split.to_block, alpha)):
+        return Finding(NEED_MORE_DATA, f"{figure} But {unlike_conversations(given.split)}", kind="traffic")
     return Finding(BLOCK, f"{figure} So it rose.")
 
 

@@ -5,16 +5,17 @@ from operator import attrgetter
 
 from msgspec.structs import replace
 
-from pickwatch.estimators.counts import Counts
+from pickwatch.estimators.counts import Counts, rise
 from pickwatch.estimators.fixed_sample.homogeneity import surprise
 from pickwatch.estimators.sequential.judge import judged_against_ceiling
 from pickwatch.monitor.verdicts.checks import ALLOW, BLOCK, Finding, block_alpha, withheld
 from pickwatch.monitor.verdicts.estimates import Estimates, compare, compare_subset, shows_rise
-from pickwatch.monitor.verdicts.evidence import NO_JUDGE, Arm, Subset, VerdictInput
+from pickwatch.monitor.verdicts.evidence import NO_JUDGE, Arm, Pairing, Subset, VerdictInput
 from pickwatch.monitor.verdicts.evidence.recounting import recounted
 from pickwatch.monitor.verdicts.wording import change_in_points, percent, points
 
 _CLEAR = 2.0  # a surprise of two standard errors
+_ENOUGH = 20  # targets on queries that are not deferred
 _LONGER = 1.1  # the factor by which shortlists may grow
 
 
@@ -74,14 +75,20 @@ def cost(given: VerdictInput, found: Estimates) -> Iterator[Finding]:
 
 
 def blind_deferrals(given: VerdictInput, _: Estimates) -> Iterator[Finding]:
-    """Where ε is high, deferring at random would lower the cost. Only a sample of labels can show that."""
+    """Where ε is high, deferring at random would lower the cost."""
     if given.baseline is None or (more := _more_deferred(given)) <= given.rules.delta:
         return
-    before, after = given.baseline.gold, given.candidate.gold
-    if before.rate is None or after.rate is None or (given.pairing and given.pairing.sample is None):
+    if surprise(given.baseline.deferrals.units, given.candidate.deferrals.units) < _CLEAR:
         return
-    is_chance = surprise(given.baseline.deferrals.units, given.candidate.deferrals.units) < _CLEAR
-    if not is_chance and (after.rate >= before.rate or surprise(before, after) < _CLEAR):
+    before, after = given.baseline.gold, given.candidate.gold
+    if given.pairing and given.pairing.sample is None:
+        if _may_be_blind(given, given.pairing, more):
+            yield withheld(
+                "coverage",
+                f"coverage fell by {points(more)}, and nothing shows that the deferred queries are the hard"
+                " ones. Log each pick's `scores`, or give targets for a random sample of all queries.",
+            )
+    elif before.rate is not None and after.rate is not None and not _is_clearly_above(before, after):
         yield withheld(
             "coverage",
             f"coverage fell by {points(more)}, and the accepted picks are not clearly better for it:"
@@ -117,6 +124,20 @@ def shortlists(given: VerdictInput, _: Estimates) -> Iterator[Finding]:
             "shortlist",
             f"the recall of shortlists may have fallen, from {percent(old.recall)} to {percent(new.recall)}.",
         )
+
+
+def _may_be_blind(given: VerdictInput, pairing: Pairing, more: float) -> bool:
+    """Whether the cost holds thanks to deferred errors, with no sign that they were singled out."""
+    price, delta = given.rules.defer_cost, given.rules.delta
+    if price * more <= delta and ((pairing.deferred.rate or 0.0) - price) * more <= delta / 4:
+        return False
+    if pairing.alike.n >= _ENOUGH and _is_clearly_above(pairing.deferred, pairing.alike):
+        return False
+    return given.fewer_close_calls < more / 2
+
+
+def _is_clearly_above(one: Counts, other: Counts) -> bool:
+    return rise(other, one) > 0 and surprise(one, other) >= _CLEAR
 
 
 def _more_deferred(given: VerdictInput) -> float:

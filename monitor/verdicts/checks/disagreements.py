@@ -14,6 +14,7 @@ from pickwatch.estimators.sequential.disagreements import bracket, compare_first
 from pickwatch.estimators.sequential.gate import compare_paired
 from pickwatch.events.model import Disagreement, target_name
 from pickwatch.monitor.verdicts.checks import ALLOW, BLOCK, NEED_MORE_DATA, Finding, block_alpha, withheld
+from pickwatch.monitor.verdicts.checks.drift import ACCEPT
 from pickwatch.monitor.verdicts.estimates import Estimates
 from pickwatch.monitor.verdicts.evidence import Pairing, VerdictInput
 from pickwatch.monitor.verdicts.wording import change_in_points, names
@@ -88,10 +89,9 @@ def anchor(given: VerdictInput, _: Estimates) -> Iterator[Finding]:
     parts = [bracket(part.pairs, part.unanswered) for part in (whole, *pairing.first_parts)]
     compared = partial(compare_first_parts, parts, pairing.answered)
     change = compared(delta=delta, alpha=block_alpha(given, "anchor"), block_above=delta).change
-    accept = "To accept that, make a version the baseline with `pickwatch promote`."
     if change is not None and change.lo > delta:
         sentence = (
-            f"Small rises have added up: since {tag}, ε changed by {change_in_points(change)}. {accept}"
+            f"Small rises have added up: since {tag}, ε changed by {change_in_points(change)}. {ACCEPT}"
         )
         yield Finding(BLOCK, sentence, kind="anchor")
     elif (

@@ -15,6 +15,8 @@ from pickwatch.monitor.verdicts.wording import (
     percent,
 )
 
+ACCEPT = "To accept that, make a version the baseline with `pickwatch promote`."
+
 
 def drift(given: VerdictInput, _: Estimates) -> Iterator[Finding]:
     if (rise := given.drift) is None:
@@ -38,11 +40,12 @@ def anchor(given: VerdictInput, _: Estimates) -> Iterator[Finding]:
     """Against the anchor alone, harder traffic would look like a rise. The steps alone are too noisy."""
     if (old := given.anchor) is None or old.steps <= given.rules.delta:
         return
-    whole = compare_subset(given, Subset(old.gold, given.own.gold), block_alpha(given, "anchor"))
-    if whole.change is not None and whole.change.lo > given.rules.delta:
-        yield Finding(
-            BLOCK,
-            f"Small rises have added up: since {old.tag}, ε changed by {change_in_points(whole.change)}."
-            " To accept that, make a version the baseline with `pickwatch promote`.",
-            kind="anchor",
-        )
+    gold = Subset(old.gold, given.own.gold)
+    whole = compare_subset(given, gold, block_alpha(given, "anchor"))
+    if whole.change is None:
+        return
+    figure = f"since {old.tag}, ε changed by {change_in_points(whole.change)}. {ACCEPT}"
+    if whole.change.lo > given.rules.delta:
+        yield Finding(BLOCK, f"Small rises have added up: {figure}", kind="anchor")
+    elif shows_rise(compare_subset(given, gold)):
+        yield withheld("anchor", f"the baseline itself may be a step back, as {figure}")

@@ -14,7 +14,7 @@ from pickwatch.monitor.verdicts.estimates import (
     gaps_of,
     sample_of,
 )
-from pickwatch.monitor.verdicts.evidence import VerdictInput
+from pickwatch.monitor.verdicts.evidence import Split, VerdictInput
 from pickwatch.monitor.verdicts.wording import names
 
 
@@ -36,6 +36,18 @@ def unlike_targets(given: VerdictInput, _: Estimates) -> Iterator[Finding]:
     if given.shared_targets and (result := compare_subset(given, given.shared_targets)).verdict is not ALLOW:
         why = "the two saw different targets, and it does not hold on those that both saw."
         yield withheld("traffic", f"{why} Give both the same traffic.", result.labels_needed)
+
+
+def split_conversations(given: VerdictInput, _: Estimates) -> Iterator[Finding]:
+    if given.split and compare_subset(given, given.split.to_allow).verdict is not ALLOW:
+        yield withheld("traffic", unlike_conversations(given.split))
+
+
+def unlike_conversations(split: Split) -> str:
+    return (
+        f"a conversation has {split.after:.1f} runs here and {split.before:.1f} in the baseline, as when its"
+        " turns go to both, and that may explain the change in ε. Keep each conversation on one version."
+    )
 
 
 def never_wrong(given: VerdictInput, _: Estimates) -> Iterator[Finding]:

@@ -25,6 +25,17 @@ def biased_sample(given: VerdictInput, _: Estimates) -> Iterator[Finding]:
                 " send labels that someone chose as feedback.",
                 kind="sample",
             )
+    own = given.own
+    # A version that is always wrong would not pick much as its baseline does.
+    is_usual = given.baseline is not None and given.pairing is None and not given.lost_picks
+    if is_usual and own.design == "sample" and own.gold.wrong == own.gold.n > 1:
+        yield Finding(
+            NEED_MORE_DATA,
+            f"There is no verdict, because only some decisions of {own.tag} are labelled and every label says"
+            " wrong, as when only mistakes are reported. Label a sheet from `pickwatch sample`, and send"
+            " such reports as feedback.",
+            kind="sample",
+        )
 
 
 def useless_baseline(given: VerdictInput, found: Estimates) -> Iterator[Finding]:

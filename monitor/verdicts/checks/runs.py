@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from typing import Any, Literal
 
-from pickwatch.estimators.counts import Counts
+from pickwatch.estimators.counts import Counts, rise
 from pickwatch.estimators.fixed_sample.homogeneity import mixes_differ, rates_differ, surprise
 from pickwatch.estimators.sequential.gate import compare_unpaired
 from pickwatch.monitor.config import RunGuard
@@ -11,14 +11,14 @@ from pickwatch.monitor.verdicts.checks import ALLOW, BLOCK, Finding, block_alpha
 from pickwatch.monitor.verdicts.estimates import Estimates, compare_subset, shows_rise
 from pickwatch.monitor.verdicts.evidence import Runs, Subset, VerdictInput
 from pickwatch.monitor.verdicts.evidence.designs import NEARLY_ALL
-from pickwatch.monitor.verdicts.wording import percent
+from pickwatch.monitor.verdicts.wording import names, percent
 
-_SUSPECT = 2.0  # a surprise of two standard errors
+_HINT, _SUSPECT = 0.5, 2.0  # surprises of one standard error and of two
 _LOOPS = (32, 16, 8)  # repeated picks in one run
 _MOST_STATED = 0.9
 _TESTS_OF_WRONG_RUNS = 3  # on stops, on all gold, and on sheets
 _HOW = "Send `routed_ok` for both versions, or label sheets from `pickwatch sample --runs`."
-_HOW_IF_PICKLESS = "Send `routed_ok` for both versions, by `trace_id`, so that runs with no pick have it too."
+_HOW_IF_PICKLESS = f"{_HOW} Send it by `trace_id`, so that runs with no pick have it too."
 
 
 def outcomes(given: VerdictInput, _: Estimates) -> Iterator[Finding]:
@@ -47,13 +47,23 @@ def shape(given: VerdictInput, _: Estimates) -> Iterator[Finding]:
         yield withheld("runs", f"{', and '.join(changes)}, so ε no longer measures the same thing. {how}")
 
 
+def silent_selectors(given: VerdictInput, _: Estimates) -> Iterator[Finding]:
+    """A selector that makes no decision has no verdict of its own."""
+    if given.silent and not _tasks_hold(given):
+        yield withheld(
+            "runs",
+            f"this version makes no decision from {names(given.silent)}, as its baseline does."
+            " Send `routed_ok` for both versions, to show that tasks still succeed.",
+        )
+
+
 def loops(given: VerdictInput, _: Estimates) -> Iterator[Finding]:
     """One pick stands for a run, so a rare long loop hardly moves ε. Its tolerance is in picks instead."""
     old, new = given.runs
     for least in _LOOPS if old.n and new.n else ():
         before, after = _at_least(old.loops, least, old.n), _at_least(new.loops, least, new.n)
         is_clear = surprise(before, after) >= (2 * _SUSPECT if before.wrong else 0.0)
-        if is_clear and _rise(before, after) * least > given.rules.tolerance_of("loops"):
+        if is_clear and rise(before, after) * least > given.rules.tolerance_of("loops"):
             yield withheld(
                 "loops",
                 f"the share of runs that repeat {least} calls or more rose {_from_to(before, after)}."
@@ -67,17 +77,20 @@ def runs_hold(given: VerdictInput) -> bool:
     old, new = given.runs
     if _tasks_hold(given) and _covers_pickless(given, new.tasks.n, new.pickless_tasks):
         return True
-    if _is_partly_labelled(new) or not _covers_pickless(given, new.gold.n, new.pickless_gold):
+    if _is_partly_labelled(new):
         return False
     before, after = old.gold + Counts(old.missing), _at_worst(new.gold, new.missing)
     # Gold on every pick cannot see the pick that was never made.
     sees_stops = _judges_stops(new) or _holds(given, "wrong_runs", old.stops, new.stops)
-    if (sees_stops or not _stops_sooner(given)) and _holds(given, "wrong_runs", before, after):
+    sees_all = (sees_stops or not _stops_sooner(given)) and _covers_pickless(
+        given, new.gold.n, new.pickless_gold
+    )
+    if sees_all and _holds(given, "wrong_runs", before, after):
         return True
     rows = _at_worst(new.sheet, new.open_rows)
     return (
         not _judges_stops(new)
-        and not _has_risen(given, "steps", old.pickless, new.pickless)  # a sheet has only runs with a pick
+        and _covers_pickless(given, new.sheet.n, new.pickless_rows)
         and _holds(given, "wrong_runs", old.sheet + Counts(old.open_rows) if old.sheet.n else before, rows)
     )
 
@@ -103,7 +116,7 @@ def _success(given: VerdictInput) -> Iterator[Finding]:
     lacking = _lacking_outcomes(old, new)
     if harm := list(_harm(given, "success", old.tasks, new.tasks + Counts(lacking), "did not do their task")):
         yield from harm
-    elif lacking and _rise(old.tasks, _at_worst(new.tasks, lacking)) > given.rules.tolerance_of("success"):
+    elif lacking and rise(old.tasks, _at_worst(new.tasks, lacking)) > given.rules.tolerance_of("success"):
         yield withheld(
             "success",
             f"the share of runs with no `routed_ok` rose {_from_to(_unreported(old), _unreported(new))}, and"
@@ -170,7 +183,7 @@ def _lacking_outcomes(old: Runs, new: Runs) -> int:
     """How many more it would have at the baseline's rate. Failures are often told late or never."""
     before, after = _unreported(old), _unreported(new)
     is_short = _reports_most(old) and rates_differ(before, after)
-    return max(round(_rise(before, after) * after.n), 0) if is_short else 0
+    return max(round(rise(before, after) * after.n), 0) if is_short else 0
 
 
 def _reports_most(runs: Runs) -> bool:
@@ -192,8 +205,10 @@ def _at_worst(known: Counts, unknown: int) -> Counts:
     return known + Counts(unknown, unknown)
 
 
-def _is_suspect(given: VerdictInput, guard: RunGuard, before: Counts, after: Counts) -> bool:
-    return _rise(before, after) > given.rules.tolerance_of(guard) and surprise(before, after) >= _SUSPECT
+def _is_suspect(
+    given: VerdictInput, guard: RunGuard, before: Counts, after: Counts, least: float = _SUSPECT
+) -> bool:
+    return rise(before, after) > given.rules.tolerance_of(guard) and surprise(before, after) >= least
 
 
 def _harm(
@@ -204,7 +219,9 @@ def _harm(
     what: str,
     tests: int = 1,
 ) -> Iterator[Finding]:
-    if not _is_suspect(given, guard, before, after):
+    # Where nearly every run tells, the doubt costs no label and soon passes, so less of it is enough.
+    is_free = guard != "wrong_runs" and 2 * after.n > given.runs[1].n
+    if not _is_suspect(given, guard, before, after, _HINT if is_free else _SUSPECT):
         return
     figure = _from_to(before, after)
     if shows_rise(compare_subset(given, Subset(before, after), block_alpha(given, guard) / tests)):
@@ -250,7 +267,7 @@ def _holds(given: VerdictInput, guard: RunGuard, before: Counts, after: Counts) 
 
 
 def _has_risen(given: VerdictInput, guard: RunGuard, before: Counts, after: Counts) -> bool:
-    return _rise(before, after) > given.rules.tolerance_of(guard) and rates_differ(before, after)
+    return rise(before, after) > given.rules.tolerance_of(guard) and rates_differ(before, after)
 
 
 def _at_least(runs: Mapping[int, int], least: int, n: int) -> Counts:
@@ -259,10 +276,6 @@ def _at_least(runs: Mapping[int, int], least: int, n: int) -> Counts:
 
 def _at_most(runs: Runs, length: int) -> Counts:
     return Counts(runs.n, runs.n - _at_least(runs.lengths, length + 1, runs.n).wrong)
-
-
-def _rise(before: Counts, after: Counts) -> float:
-    return 0.0 if before.rate is None or after.rate is None else after.rate - before.rate
 
 
 def _from_to(before: Counts, after: Counts) -> str:

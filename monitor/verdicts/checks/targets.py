@@ -1,8 +1,9 @@
 """Did any one target get worse, or any one tool lose its picks?"""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
+from pickwatch.estimators.counts import Counts, rise
 from pickwatch.estimators.fixed_sample.homogeneity import surprise
 from pickwatch.events.names import is_spelling_of
 from pickwatch.monitor.verdicts.checks import BLOCK, Finding, block_alpha, withheld
@@ -67,11 +68,14 @@ def _large_rises(given: VerdictInput) -> dict[str, bool]:
             for name, (flips, pairs) in net.items()
             if flips >= LARGE_RISE * pairs.n
         }
-    before = given.baseline.targets if given.baseline else {}
+    return large_rises_between(given.baseline.targets if given.baseline else {}, given.candidate.targets)
+
+
+def large_rises_between(before: Mapping[str, Counts], after: Mapping[str, Counts]) -> dict[str, bool]:
     return {
         name: surprise(old, new) >= _SUSPECT
-        for name, new in given.candidate.targets.items()
-        if (old := before.get(name)) and new.wrong / new.n - old.wrong / old.n >= LARGE_RISE
+        for name, new in after.items()
+        if (old := before.get(name)) and rise(old, new) >= LARGE_RISE
     }
 
 

@@ -83,6 +83,7 @@ class Runs(Struct, frozen=True, gc=False):
     of_part: int = 0  # runs whose labels are only on a part of them
     pickless_tasks: int = 0  # how many of `tasks` made no pick
     pickless_gold: int = 0  # and of `gold`
+    pickless_rows: int = 0  # and of `sheet`
 
     @property
     def n(self) -> int:
@@ -151,6 +152,15 @@ class Subset(Struct, frozen=True, gc=False):
     after: Counts
 
 
+class Split(Struct, frozen=True, gc=False):
+    """The runs in a conversation of the baseline and of the candidate, and what else each verdict needs."""
+
+    before: float
+    after: float
+    to_allow: Subset
+    to_block: Subset
+
+
 class FirstPart(Struct, frozen=True, gc=False):
     """The first queries of a fixed order. `skipped` is how the baseline did on those that were left out."""
 
@@ -191,6 +201,7 @@ class Pairing(Struct, frozen=True, gc=False):
     unsure: int = 0  # pairs that pick alike and lack labels, where labels tell such pairs apart
     looks_chosen: bool = False  # the decisions' own labels go by where the versions disagree
     alike: Counts = Counts()  # the pairs that pick alike and have a target
+    deferred: Counts = Counts()  # the answered ones that only the candidate defers, and the baseline's errors
     has_picks: bool = True
     confusions: Mapping[tuple[str, str, int], int] = {}  # the broken pairs, by target, pick and later step
     examples: tuple[Example, ...] = ()  # of those
@@ -227,7 +238,9 @@ class VerdictInput(Struct, frozen=True, gc=False, kw_only=True):
     selectors: int = 1  # how many of the tag's selectors could block it
     old_candidates: frozenset[str] = frozenset()  # the candidate's probed targets that the baseline had too
     shared_targets: Subset | None = None  # set where the mix of targets differs
+    split: Split | None = None  # set where the conversations of the two are unlike in length
     since_upgrade: Subset | None = None  # set where some evidence was chosen by an earlier release's rules
+    fewer_close_calls: float = 0.0  # among the accepted picks, as a share. Set where pairs have no sample.
     lost_picks: Mapping[str, float] = {}  # the share of its picks that a tool has lost
     lost_per_run: Mapping[str, float] = {}  # how many picks that is, in each of the baseline's runs
     runs: tuple[Runs, Runs] = (Runs(), Runs())  # the baseline's and the candidate's, matched in time
@@ -239,6 +252,7 @@ class VerdictInput(Struct, frozen=True, gc=False, kw_only=True):
     wrong_label_delay: float = 0.0  # above 0 while wrong labels are measurably late and some may be missing
     stale: bool = False
     refused: tuple[str, ...] = ()  # the tag's other selectors that were turned away at the limit on series
+    silent: tuple[str, ...] = ()  # the baseline's other selectors in this service, which the tag never uses
     violations: int = 0
     # How many more decisions of the candidate and of the baseline could ever be labelled and compared.
     room: tuple[float, float] = (math.inf, math.inf)

@@ -2,11 +2,13 @@
 
 import math
 from collections import Counter
+from itertools import accumulate
 
 from pickwatch.estimators.counts import JUDGE_LEVELS, Counts, Judged
 from pickwatch.estimators.sequential.drift import Drift, detect_drift
 from pickwatch.monitor.counts import keys
 from pickwatch.monitor.counts.buckets import Timeline
+from pickwatch.monitor.counts.counters import Counters
 from pickwatch.monitor.verdicts.evidence import NO_JUDGE, Arm, Deferrals
 from pickwatch.monitor.verdicts.evidence.designs import Labels, StandingKey
 from pickwatch.monitor.verdicts.evidence.stretches import Weights
@@ -67,7 +69,7 @@ def missing_in(labels: Labels, weights: Weights) -> tuple[int, int]:
 
 def deferrals_of(labels: Labels, weights: Weights = None) -> Deferrals:
     """Only recall needs labels, so the rest does not wait for them."""
-    since, until = labels.times.since, labels.counters.bucket_end(labels.times.until)
+    since, until = labels.window
     deferred = sum(weighted(line, since, until, weights) for _, line in labels.family(keys.Deferred))
     accepted = sum(weighted(line, since, until, weights) for _, line in labels.family(keys.Counted))
     found = Deferrals(Counts(accepted + deferred, deferred))
@@ -77,6 +79,15 @@ def deferrals_of(labels: Labels, weights: Weights = None) -> Deferrals:
         shortlists = Counts(labelled, labelled * bool(key.lacks_target))
         found += Deferrals(Counts(), shortlists, n, n * key.size, n * (key.size - 1) * key.is_alone)
     return found
+
+
+def fewer_close_calls(before: Counters, after: Counters) -> float:
+    """The most by which the share of accepted picks with a margin below some level has fallen."""
+    old, new = (
+        Counter({key.level: line.total for key, line in each.family(keys.Margin)}) for each in (before, after)
+    )
+    falls = (old[level] / old.total() - new[level] / new.total() for level in sorted(old | new))
+    return max(accumulate(falls)) if old and new else 0.0
 
 
 def gold_of(labels: Labels, weights: Weights = None, *, by_ids_only: bool = False) -> Counts:

@@ -112,6 +112,11 @@ class Labels:
         self._ends: dict[tuple[type, bool], float] = {}
         self.design, self.bias, self.coverage, self.unlabelled = self.derived(Labels._design, complete_from)
 
+    @property
+    def window(self) -> tuple[float, float]:
+        """The times between which to read what needs no label, and so does not wait."""
+        return self.times.since, self.counters.bucket_end(self.times.until)
+
     def derived(self, work: Callable[..., T], *arguments: Hashable) -> T:
         """`work(self, *arguments)`, remembered. It may read only the counters of decisions."""
         return self.counters.remembered((work, self._key, *arguments), lambda: work(self, *arguments))

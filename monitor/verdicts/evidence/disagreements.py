@@ -47,7 +47,7 @@ class _Columns:
         self.labelled = (states & OLD_LABELLED > 0) & (states & (NEW_LABELLED | SKIPPED) > 0)
         # A replay goes in the order of the ranks, so those past its last query may just be yet to come.
         self.skipped = ~self.paired & (self.ranks < self.ranks.max(where=self.paired, initial=0))
-        self.differs, self.open, self.broken, self.fixed = np.zeros((4, len(states)), bool)
+        self.differs, self.open, self.broken, self.fixed, self.defers = np.zeros((5, len(states)), bool)
         self.deferring, self.harms = (
             np.zeros(len(states)),
             np.zeros((3 * bool(matcher.wrong_runs), len(states))),
@@ -56,6 +56,7 @@ class _Columns:
             self.harms[:, at] = changes
         for pair in matcher.differing:
             self.deferring[pair.at] = defer_cost * ((DEFERRED in pair.after) - (DEFERRED in pair.before))
+            self.defers[pair.at] = DEFERRED in pair.after and DEFERRED not in pair.before
             self.differs[pair.at], self.open[pair.at] = pair.before != pair.after, pair.wrong is None
             if pair.wrong is not None:
                 was, now = pair.wrong
@@ -154,6 +155,7 @@ def pairing_of(
         unsure=int(columns.unsure.sum()),
         looks_chosen=looks_chosen,
         alike=Counts(matcher.alike_missed.total(), matcher.alike_missed[True]),
+        deferred=Counts.of(columns.was_wrong[columns.defers & ~columns.open]),
         has_picks=any(matcher.picked),
         confusions=Counter(
             _confusion(pair) for pair in differing if pair.wrong == (False, True) and pair.target

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from msgspec import Struct
 from msgspec.structs import replace
 
-from pickwatch.estimators.counts import Counts
+from pickwatch.estimators.counts import Counts, rise
 from pickwatch.estimators.verdict import Mode
 from pickwatch.monitor.config import Rules
 from pickwatch.monitor.counts import keys
@@ -24,7 +24,8 @@ from pickwatch.monitor.verdicts.evidence import (
     TimeRange,
     VerdictInput,
 )
-from pickwatch.monitor.verdicts.evidence.arms import arm_of, drift_in, gold_of
+from pickwatch.monitor.verdicts.evidence.arms import arm_of, drift_in, fewer_close_calls, gold_of
+from pickwatch.monitor.verdicts.evidence.conversations import split_conversations
 from pickwatch.monitor.verdicts.evidence.designs import NEARLY_ALL, Labels, basis_of
 from pickwatch.monitor.verdicts.evidence.disagreements import pairing_of
 from pickwatch.monitor.verdicts.evidence.pairing import Matcher
@@ -94,6 +95,7 @@ class Question(Struct, frozen=True, gc=False):
     settled: float = math.inf  # the outcomes of later runs may still be on their way
     stale: bool = False
     refused: tuple[str, ...] = ()
+    silent: tuple[str, ...] = ()
     queries_version: tuple[int, ...] = ()  # corrections can change the pairs and cancel in the counts
 
     @property
@@ -129,6 +131,7 @@ class Question(Struct, frozen=True, gc=False):
             wrong_label_delay=self.wrong_label_delay,
             stale=self.stale,
             refused=self.refused,
+            silent=self.silent,
             violations=source.counters.total("violations"),
         )
         if self.baseline is not None:
@@ -172,6 +175,7 @@ class Question(Struct, frozen=True, gc=False):
             candidate=replace(given.candidate, bias=bias),
             anchor=None,
             since_anchor=since,
+            fewer_close_calls=fewer_close_calls(baseline.counters, self.candidate.counters),
         )
 
     def _beside(self, given: VerdictInput, other: Source, picked: frozenset[str]) -> VerdictInput:
@@ -198,6 +202,7 @@ class Question(Struct, frozen=True, gc=False):
             shared_targets=None
             if self.rules.pairs(self.selector)
             else on_shared_targets(baseline, candidate),
+            split=split_conversations(before, after, matched.gold()) if match.by == "overlap" else None,
             since_upgrade=matched.gold(by_ids_only=True)
             if before.derived(_is_unlike) or after.derived(_is_unlike)
             else None,
@@ -234,20 +239,16 @@ class Question(Struct, frozen=True, gc=False):
             return None
         tag, counters = earlier[-1]
         gold = Labels(counters, basis=given.basis).derived(gold_of)
-        if _rise(Subset(gold, given.own.gold)) <= self.rules.delta:
+        if rise(gold, given.own.gold) <= self.rules.delta:
             return None  # and the steps, of which there may be hundreds, need not be read
         versions = [baseline, *(Source(*each) for each in earlier)]
         steps = [self._matched(old, new, given.basis).gold() for new, old in pairwise(versions)]
-        return Anchor(tag, gold, sum(map(_rise, [last_step, *steps])))
+        return Anchor(tag, gold, sum(rise(each.before, each.after) for each in [last_step, *steps]))
 
 
 def _arm_of(labels: Labels, tag: str, weights: Weights, pickless: int, picked: frozenset[str] | None) -> Arm:
     arm = arm_of(tag, labels, weights, pickless)
     return arm if picked is None else with_names_checked(arm, labels, picked)
-
-
-def _rise(gold: Subset) -> float:
-    return 0.0 if gold.before.rate is None or gold.after.rate is None else gold.after.rate - gold.before.rate
 
 
 def _is_unlike(labels: Labels) -> bool:

@@ -45,11 +45,11 @@ def runs_of(labels: Labels, weights: Weights = None, settled: float = math.inf) 
     missing, unanswered = missing_in(labels, weights)
     last_outcome = max((line.last() or 0 for key, line in lines if key.kind == "outcome"), default=0)
     due = sum(count(line, last_outcome) for key, line in lines if key.kind == "length")
-    pickless_gold = (
-        count(line, labels.end(key))
+    pickless_gold = [
+        (count(line, labels.end(key)), key.standing.asked)
         for key, line in labels.family(keys.Trait)
         if is_of_pickless(key) and key.labelled and labels.admits(key.standing)
-    )
+    ]
     failures = count(counters[_OUTCOMES[0]], settled)
     return Runs(
         {length: runs for length, runs in signs["length"].items() if length and runs},
@@ -75,7 +75,8 @@ def runs_of(labels: Labels, weights: Weights = None, settled: float = math.inf) 
         settled_tasks=Counts(failures + count(counters[_OUTCOMES[1]], settled), failures),
         of_part=signs["part"].total(),
         pickless_tasks=signs["pickless_outcome"].total(),
-        pickless_gold=sum(pickless_gold),
+        pickless_gold=sum(n for n, _ in pickless_gold),
+        pickless_rows=sum(n for n, asked in pickless_gold if asked),
     )
 
 

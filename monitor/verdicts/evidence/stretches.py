@@ -122,7 +122,7 @@ def room_for_labels(before: Labels, after: Labels, match: Match) -> tuple[float,
 
 
 def _columns(labels: Labels, of_all: bool) -> Ints:
-    since, until = labels.times.since, labels.counters.bucket_end(labels.times.until)
+    since, until = labels.window
     lines = labels.family(keys.Counted) if of_all else labels.gold()
     parts = [line.columns(since, until if of_all else labels.end(key)) for key, line in lines]
     return np.hstack([np.empty((2, 0), np.int64), *parts])

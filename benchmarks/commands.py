@@ -11,6 +11,7 @@ import tempfile
 from contextlib import chdir
 from pathlib import Path
 
+import pair_jobs  # noqa: F401 (adds to the commands)
 from jobs import COMMANDS, Setting
 from timing import expect, json_loop, pickwatch
 
@@ -24,7 +25,7 @@ def cell(name: str, scale: float, seed: int) -> str:
         chdir(folder),
         COMMANDS[name].prepare(Setting(Path(folder), size, seed)) as job,
     ):
-        cost = pickwatch(*job.arguments)
+        cost = pickwatch(*job.arguments, drive=job.drive)
         expect(f"{name} at {size:,}", job.shown(cost), job.wanted)
         return cost.beside(json_loop(*job.lines))
 

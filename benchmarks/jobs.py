@@ -32,6 +32,7 @@ class Job:
     lines: list[Path]
     shown: Callable[[Cost], object]
     wanted: object
+    drive: Callable[[str], None] | None = None  # uses a command that serves, from the address it prints
 
 
 @dataclass(frozen=True)
@@ -199,7 +200,9 @@ def _queries(on: Setting) -> Path:
 
 @command("sample", 50_000)
 def _sample(on: Setting) -> Iterator[Job]:
-    log = on.log()
+    log = on.write(
+        "log", (line | {"target": None} for line in decisions(on.size, "everything", "v1", on.seed))
+    )
     yield Job(["sample", log, "-n", 200, "--seed", on.seed, "--jsonl"], [log], printed_lines, 200)
 
 

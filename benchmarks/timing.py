@@ -4,14 +4,18 @@ import json
 import subprocess
 import sys
 import tempfile
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+Drive = Callable[[str], None]  # takes the first line of a command, which is stopped afterwards
 # A child's peak memory starts at its parent's, so a small process stands between it and the benchmark.
 _LAUNCHER = """
-import os, sys
-_, status, usage = os.wait4(os.posix_spawn(sys.argv[2], sys.argv[2:], os.environ), 0)
+import os, signal, sys
+child = os.posix_spawn(sys.argv[2], sys.argv[2:], os.environ)
+signal.signal(signal.SIGTERM, lambda number, _: os.kill(child, number))
+_, status, usage = os.wait4(child, 0)
 print(usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024, file=open(sys.argv[1], "w"))
 sys.exit(os.waitstatus_to_exitcode(status))
 """
@@ -37,8 +41,8 @@ class Cost:
         return f"{self.seconds:.2f} s ({self.seconds / peer.seconds:.1f}×), {self.megabytes:,.0f} MB"
 
 
-def pickwatch(*arguments: object, runs: int = 1) -> Cost:
-    return _cheapest(["-m", "pickwatch", *arguments], runs)
+def pickwatch(*arguments: object, runs: int = 1, drive: Drive | None = None) -> Cost:
+    return _cheapest(["-m", "pickwatch", *arguments], runs, drive)
 
 
 def json_loop(*paths: Path, runs: int = 1) -> Cost:
@@ -51,16 +55,26 @@ def expect(what: str, found: object, wanted: object) -> None:
         sys.exit(f"{what} gave {found!r}, not {wanted!r}")
 
 
-def _cheapest(arguments: list[object], runs: int) -> Cost:
+def _cheapest(arguments: list[object], runs: int, drive: Drive | None = None) -> Cost:
     """Other work on the machine only ever adds to a time."""
-    return min((_cost(arguments) for _ in range(runs)), key=lambda cost: cost.seconds)
+    return min((_cost(arguments, drive) for _ in range(runs)), key=lambda cost: cost.seconds)
 
 
-def _cost(arguments: list[object]) -> Cost:
-    command = [sys.executable, *map(str, arguments)]
-    with tempfile.NamedTemporaryFile("r") as usage:
-        done = subprocess.run([sys.executable, "-c", _LAUNCHER, usage.name, *command], capture_output=True)
+def _cost(arguments: list[object], drive: Drive | None) -> Cost:
+    command, piped = [sys.executable, *map(str, arguments)], subprocess.PIPE
+    with (
+        tempfile.NamedTemporaryFile("r") as usage,
+        subprocess.Popen(
+            [sys.executable, "-c", _LAUNCHER, usage.name, *command], stdout=piped, stderr=piped
+        ) as process,
+    ):
+        if drive and (line := process.stdout.readline()):
+            try:
+                drive(line.decode().strip())
+            finally:
+                process.terminate()
+        output, errors = process.communicate()
         seconds, megabytes = map(float, usage.read().split())
-    if done.returncode and not done.stdout:  # a verdict has an exit code too, but comes with its output
-        sys.exit(f"{' '.join(command)} failed: {done.stderr.decode()}")
-    return Cost(seconds, megabytes, done.stdout)
+    if process.returncode and not output:  # a verdict has an exit code too, but comes with its output
+        sys.exit(f"{' '.join(command)} failed: {errors.decode()}")
+    return Cost(seconds, megabytes, output)

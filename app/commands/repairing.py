@@ -1,9 +1,11 @@
 """The course of a repair: choose fixes on the queries already seen, then confirm them on fresh ones."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
 from typing import Any
+
+from msgspec import field
+from msgspec.structs import asdict, replace
 
 from pickwatch.commands.candidates import Callee, Function
 from pickwatch.commands.recorded import Source, write_source
@@ -43,8 +45,7 @@ _AGAIN = "Run this again to go on."
 _FAILED = frozenset(["(failed)"])
 
 
-@dataclass(frozen=True, kw_only=True)
-class RepairResult(GateResult):
+class RepairResult(GateResult, frozen=True):
     """The verdict on the last try, whose pairs are in `folder`. `tools` is the file, once it is allowed."""
 
     tries: int = 0
@@ -221,7 +222,7 @@ class Repair:
         return self._result(result, tried, f"{what} {advice}")
 
     def _result(self, result: GateResult, tried: Try | None, note: str, **more: Any) -> RepairResult:
-        given = {each.name: getattr(result, each.name) for each in fields(GateResult)}
+        given = asdict(result)
         own = {"fixes": tried.plan.fixes, "folder": str(tried.folder)} if tried else {}
         given |= {"notes": [*result.notes, note], **own, **more}
         return RepairResult(**given, tries=len(self._tries), calls=self._budget.calls)

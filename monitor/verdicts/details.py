@@ -27,10 +27,11 @@ _MOST_SHOWN = 10  # of pool sizes, and of worse targets with examples
 
 
 def details_of(counters: Counters, result: VerdictResult, confusions: Sequence[Confusion]) -> dict[str, Any]:
-    """By the name of their field, which is the same in both."""
+    """The fields of `Details`."""
     given = result.given
     worse = regressed_slices(given, given.rules.alpha)
     return {
+        "confusions": confusions,
         "runs": _run_figures(given),
         "regressed_slices": tuple(name for name in worse if not name.startswith(AGENT_SLICE)),
         "regressed_agents": tuple(

@@ -56,14 +56,26 @@ class PoolSizeRate(Struct, frozen=True):
     eps_hi: float
 
 
-class SeriesStatus(Struct, frozen=True, kw_only=True):
+class Details(Struct, frozen=True, kw_only=True):
+    """What a status and a gate's result show beside the verdict. Being keyword-only, these fields go last."""
+
+    confusions: tuple[Confusion, ...] = ()
+    examples: tuple[Example, ...] = ()
+    regressed_slices: tuple[str, ...] = ()
+    regressed_agents: tuple[str, ...] = ()
+    tool_changes: tuple[ToolChange, ...] = ()
+    by_pool_size: tuple[PoolSizeRate, ...] = ()
+    runs: RunFigures | None = None
+
+
+class SeriesStatus(Details, frozen=True):
     """One selector and tag. The fields are described in docs/reference/api.md."""
 
     selector: str
     tag: str
     baseline: str | None = None
     decision: Verdict = Verdict.NEED_MORE_DATA
-    reason: str
+    reason: str = ""
     labels_needed: int | None = None
     baseline_labels_needed: int | None = None
     withheld: tuple[str, ...] = ()
@@ -105,13 +117,6 @@ class SeriesStatus(Struct, frozen=True, kw_only=True):
 
     regressed_targets: tuple[str, ...] = ()
     worse_targets: tuple[WorseTarget, ...] = ()
-    confusions: tuple[Confusion, ...] = ()
-    examples: tuple[Example, ...] = ()
-    regressed_slices: tuple[str, ...] = ()
-    regressed_agents: tuple[str, ...] = ()
-    tool_changes: tuple[ToolChange, ...] = ()
-    by_pool_size: tuple[PoolSizeRate, ...] = ()
-    runs: RunFigures | None = None
     diagnosis: str | None = None
     routed_accuracy: float | None = None
     forced_accuracy: float | None = None

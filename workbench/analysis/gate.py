@@ -1,9 +1,10 @@
 """The gate on logs and on lists of flags."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from msgspec import field
+from msgspec.structs import replace
 from numpy.typing import ArrayLike
 
 from pickwatch.estimators.counts import Counts, Pairs, Verdict
@@ -16,8 +17,8 @@ from pickwatch.monitor.config import Rules
 from pickwatch.monitor.verdicts.checks.disagreements import has_enough_pairs, to_answer
 from pickwatch.monitor.verdicts.describing import confusions_in, pair_counts, unpacked
 from pickwatch.monitor.verdicts.details import details_of
-from pickwatch.monitor.verdicts.evidence import Arm, Example, FirstPart, Pairing, ToolChange, VerdictInput
-from pickwatch.monitor.verdicts.status import Confusion, PoolSizeRate, RunFigures
+from pickwatch.monitor.verdicts.evidence import Arm, FirstPart, Pairing, VerdictInput
+from pickwatch.monitor.verdicts.status import Details
 from pickwatch.monitor.verdicts.verdict import VerdictResult, decide_each
 from pickwatch.workbench.analysis.compare import compare
 from pickwatch.workbench.display import percent_or_dash
@@ -25,8 +26,7 @@ from pickwatch.workbench.inputs import as_bad_input, flags
 from pickwatch.workbench.logs import Log, Records
 
 
-@dataclass(frozen=True, kw_only=True)
-class GateResult:
+class GateResult(Details, frozen=True):
     """`d_eps` is the rise in ε, and `d_forced` the rise in forced accuracy. What is unknown is None.
 
     `enough_pairs` says that there is a verdict, or that answers are now a better way to one than more pairs.
@@ -51,13 +51,6 @@ class GateResult:
     d_forced_lo: float | None = None
     d_forced_hi: float | None = None
     regressed_targets: list[str] = field(default_factory=list)
-    confusions: tuple[Confusion, ...] = ()
-    examples: tuple[Example, ...] = ()
-    regressed_slices: tuple[str, ...] = ()
-    regressed_agents: tuple[str, ...] = ()
-    tool_changes: tuple[ToolChange, ...] = ()
-    by_pool_size: tuple[PoolSizeRate, ...] = ()
-    runs: RunFigures | None = None
     withheld: tuple[str, ...] = ()
     notes: list[str] = field(default_factory=list)
     pairs: int | None = None
@@ -162,9 +155,8 @@ def gate(
         notes.append(
             "Forgetting is not checked: that needs `forced_ok` on the baseline's candidates in both logs."
         )
-    commonest = confusions_in(question, given)
-    details = details_of(question.candidate.counters, result, commonest)
-    return replace(_shown(result), confusions=commonest, notes=notes, **details)
+    details = details_of(question.candidate.counters, result, confusions_in(question, given))
+    return replace(_shown(result), notes=notes, **details)
 
 
 def disagreements(

@@ -13,7 +13,7 @@ from itertools import count
 from pathlib import Path
 
 from filelock import FileLock
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from pickwatch.estimators.counts import Verdict
 from pickwatch.events.errors import BadInputError
@@ -94,7 +94,7 @@ def _judged(before: Log, after: Log, *, delta: float, alpha: float, paired: bool
     result = gate(before, after, delta=delta, alpha=alpha, paired=paired, block_regressed_targets=True)
     if result.decision is Verdict.ALLOW and (suspects := _suspect_targets(before, after, alpha)):
         why = f"ALLOW is withheld: {names(suspects)} looks worse. Label more, or replay with --paired."
-        return replace(result, decision=Verdict.NEED_MORE_DATA, reason=why)
+        return structs.replace(result, decision=Verdict.NEED_MORE_DATA, reason=why)
     return result
 
 

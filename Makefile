@@ -100,6 +100,7 @@ bench: $(COMPILED)/installed $(PHOENIX)/installed build/peers/counting/otelcol k
 	$(COMPILED)/bin/python benchmarks/ingest.py
 	$(COMPILED)/bin/python benchmarks/ingest.py --cases 0 5 --subjects memory bare rotel
 	$(ON_LOOPBACK) $(COMPILED)/bin/python benchmarks/ingest.py --cases 0 --spans 5000 --subjects durable phoenix
+	$(COMPILED)/bin/python benchmarks/workers.py
 	$(COMPILED)/bin/python benchmarks/costs.py
 	$(COMPILED)/bin/python benchmarks/reads.py
 	$(COMPILED)/bin/python benchmarks/cluster.py

@@ -14,6 +14,7 @@ from pickwatch.monitor.config import Duration
 HTTP_ADDRESS = "127.0.0.1:4318"
 METRICS_ADDRESS = "127.0.0.1:9464"
 IN_MEMORY = "memory"
+_MOST_WORKERS = 32
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -26,6 +27,8 @@ class Serving:
     """HOST:PORT for the live page, metrics, status and verdicts."""
     state: str = "pickwatch-state"
     """The folder that holds the state, or "memory" to keep none."""
+    workers: int = 0
+    """How many further processes read spans, to use more than one core. More than two seldom help."""
     token: str | None = field(default=None, repr=False)
     """The bearer token that writes need. Give it in PICKWATCH_TOKEN, since other users can see flags."""
     admin_token: str | None = field(default=None, repr=False)
@@ -65,6 +68,8 @@ class Serving:
 
     def __post_init__(self) -> None:
         split_address(self.metrics)
+        if not 0 <= self.workers <= _MOST_WORKERS:
+            raise BadInputError(f"workers must be 0 to {_MOST_WORKERS}, not {self.workers}")
         remote = [address for address in (self.grpc, self.http) if not is_loopback(split_address(address)[0])]
         if remote and self.token is None and not self.allow_remote_writes:
             raise BadInputError(

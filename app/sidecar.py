@@ -4,9 +4,9 @@ import asyncio
 import ssl
 import threading
 from collections.abc import Coroutine, Iterator
-from contextlib import ExitStack, closing, contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, nullcontext, suppress
 from functools import partial
-from typing import Any, Self, TypeVar
+from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 import grpc
 
@@ -30,6 +30,10 @@ from pickwatch.monitor.kafka.settings import Kafka
 from pickwatch.monitor.transport.connections import Connections, files_for_each_port
 from pickwatch.monitor.transport.loops import new_event_loop
 from pickwatch.settings import Serving, join_address, split_address, state_directory
+
+if TYPE_CHECKING:
+    from pickwatch.collector.content.recorder import Recorder
+    from pickwatch.collector.receivers.workers import Workers
 
 T = TypeVar("T")
 _DRAIN_SECONDS = 10
@@ -61,11 +65,18 @@ class Sidecar:
             if serving.events_out:
                 on_stored = enter(closing(EventFile(serving.events_out, rules.retention, count))).offer
             self._intake = Intake(_judged(self.monitor, serving), on_stored)
+            recorder = enter(_recorder(serving, conventions))
             self._stack.callback(lambda: self._run(self._intake.close()))
-            reader = enter(_reader(serving, conventions))
-            self._otlp = OtlpService(self._intake, reader, forward)
+            scores = bool(serving.events_out or serving.confidence)
+            self._otlp = OtlpService(
+                self._intake,
+                SpanReader(conventions, scores=scores),
+                forward,
+                recorder,
+                enter(_workers(serving, conventions, scores)),
+            )
             if kafka.otlp_topic:
-                self._run(self._read_topic(kafka, reader))
+                self._run(self._read_topic(kafka))
             with _listening("--grpc", serving.grpc):
                 self.grpc = self._run(self._serve_grpc())
             with _listening("--http", serving.http):
@@ -111,11 +122,11 @@ class Sidecar:
         host, port = split_address(self._serving.http)
         return join_address(host, await listener.start(host, port, self._tls))
 
-    async def _read_topic(self, kafka: Kafka, reader: SpanReader) -> None:
+    async def _read_topic(self, kafka: Kafka) -> None:
         from pickwatch.collector.receivers.kafka import read_otlp_topic
         from pickwatch.monitor.kafka.clients import keep_running
 
-        work = partial(read_otlp_topic, kafka, self._intake, reader, self.monitor)
+        work = partial(read_otlp_topic, kafka, self._otlp, self.monitor)
         task = asyncio.create_task(keep_running(f"reading {kafka.otlp_topic}", work))
 
         async def stop() -> None:
@@ -138,19 +149,23 @@ def _backend(serving: Serving, rules: Rules, conventions: Conventions, kafka: Ka
     return Replica(kafka, rules, directory, index_responses=index_responses)
 
 
-@contextmanager
-def _reader(serving: Serving, conventions: Conventions) -> Iterator[SpanReader]:
-    scores = bool(serving.events_out or serving.confidence)
+def _recorder(serving: Serving, conventions: Conventions) -> "AbstractContextManager[Recorder | None]":
     if serving.record is None:
-        yield SpanReader(conventions, scores=scores)
-        return
+        return nullcontext()
     from pickwatch.collector.content.folder import Recording
     from pickwatch.collector.content.recorder import Recorder
-    from pickwatch.collector.receivers.recording import RecordingReader
 
-    recording = Recording(serving.record, serving.record_mb, serving.record_age)
-    with closing(Recorder(recording, conventions)) as recorder:
-        yield RecordingReader(recorder, conventions, scores=scores)
+    return closing(Recorder(Recording(serving.record, serving.record_mb, serving.record_age), conventions))
+
+
+def _workers(
+    serving: Serving, conventions: Conventions, scores: bool
+) -> "AbstractContextManager[Workers | None]":
+    if not serving.workers:
+        return nullcontext()
+    from pickwatch.collector.receivers.workers import Workers
+
+    return closing(Workers(serving.workers, conventions, scores=scores))
 
 
 def _archive_gauges(serving: Serving) -> ArchiveCollector:

@@ -10,6 +10,7 @@ from collections.abc import Callable
 from pathlib import Path
 from random import Random
 from statistics import median, quantiles
+from tempfile import TemporaryDirectory
 
 import subjects
 from driving import post, seconds
@@ -80,6 +81,21 @@ def start_up() -> None:
     print(f"pickwatch --help: {milliseconds('-m', 'pickwatch', '--help'):.0f} ms")
 
 
+def idle() -> None:
+    """A new sidecar, up to the line that says that it is ready."""
+    ports = [part for flag in ("--grpc", "--http", "--metrics") for part in (flag, "127.0.0.1:0")]
+    times, sizes = [], []
+    for _ in range(9):
+        with TemporaryDirectory() as folder:
+            command = [sys.executable, "-m", "pickwatch", "serve", "--state", folder, *ports]
+            with subprocess.Popen(command, stderr=subprocess.PIPE) as process:
+                assert process.stderr
+                times.append(seconds(process.stderr.readline))
+                sizes.append(subjects.Server(process.pid, "", "", "").resident_bytes())
+                process.terminate()
+    print(f"an idle sidecar: ready in {median(times):.2f} s, with {median(sizes) / 1e6:.0f} MB resident")
+
+
 def delay() -> None:
     """From a label's acknowledgement to the gauge, while spans keep the sidecar busy half of the time."""
     bodies, delays = workload("A", 300_000).requests, []
@@ -122,7 +138,7 @@ def backlog_in_memory() -> None:
     backlog(10_000_000, "--state", "memory")
 
 
-MEASURES = {each.__name__: each for each in (processor, start_up, delay, backlog, backlog_in_memory)}
+MEASURES = {each.__name__: each for each in (processor, start_up, idle, delay, backlog, backlog_in_memory)}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)

@@ -1,4 +1,3 @@
-import ctypes
 import gc
 import logging
 import signal
@@ -12,9 +11,9 @@ from cyclopts import Parameter
 from pickwatch.collector.conventions import Conventions
 from pickwatch.monitor.config import Rules
 from pickwatch.monitor.kafka.settings import Kafka
+from pickwatch.monitor.transport.tuning import tune_memory
 from pickwatch.settings import Serving
 
-_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 _MOST_FILES = 2**16
 
 
@@ -33,6 +32,7 @@ def serve(
 
     Example: pickwatch serve --baseline v1
     """
+    gc.disable()  # until `tune_memory`, since imports make nothing to collect
     from pickwatch.sidecar import Sidecar
 
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
@@ -58,15 +58,3 @@ def _allow_more_files() -> None:
         with suppress(ValueError, OSError):
             most = _MOST_FILES if hard == resource.RLIM_INFINITY else min(hard, _MOST_FILES)
             resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, most), hard))
-
-
-def tune_memory() -> None:
-    # glibc hands each request's buffers back to the kernel, and faulting them in costs more than parsing.
-    if sys.platform == "linux" and (mallopt := getattr(ctypes.CDLL(None), "mallopt", None)):
-        mallopt(_M_MMAP_THRESHOLD, 32 * 2**20)
-        mallopt(_M_TRIM_THRESHOLD, 64 * 2**20)
-    # A batch makes many short-lived objects and no cycles.
-    gc.freeze()
-    gc.set_threshold(50_000)
-    # A write needs the interpreter's lock about ten times, and a long read would keep it for 5 ms each time.
-    sys.setswitchinterval(0.0003)

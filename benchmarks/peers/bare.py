@@ -6,7 +6,7 @@ import uvloop
 from aiohttp import web
 
 from pickwatch.collector.otlp.protobuf import span_batches
-from pickwatch.commands.serve import tune_memory
+from pickwatch.monitor.transport.tuning import tune_memory
 
 
 async def traces(request: web.BaseRequest) -> web.Response:

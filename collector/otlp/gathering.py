@@ -31,7 +31,7 @@ class Gathering:
 
     def finish(self) -> Reading:
         self._reading.traces = list(self._traces.values())
-        self._recogniser.twins.join(self._reading.traces)
+        self._recogniser.join_twins(self._reading.traces)
         if self._gaps:
             self._reading.gaps.update(self._gaps)
         return self._reading

@@ -22,8 +22,15 @@ class SpanReader:
     Of retrieved documents the top two scores are kept, for their margin, and with `scores` all of them.
     """
 
-    def __init__(self, conventions: Conventions | None = None, *, scores: bool = False) -> None:
-        self._recogniser = Recogniser(conventions or Conventions(), scores)
+    def __init__(
+        self, conventions: Conventions | None = None, *, scores: bool = False, joins_twins: bool = True
+    ) -> None:
+        self._recogniser = Recogniser(conventions or Conventions(), scores, joins_twins)
+
+    def with_twins(self, reading: Reading) -> Reading:
+        """For a reading by one of several readers that do not join them."""
+        self._recogniser.join_twins(reading.traces)
+        return reading
 
     def read_traces(self, body: bytes, *, json: bool = False) -> Reading:
         gathering = Gathering(self._recogniser)

@@ -17,20 +17,22 @@ from pickwatch.collector.dialects.values import name_of
 from pickwatch.collector.otlp.tool_sets import ToolSets
 from pickwatch.collector.otlp.twin_responses import TwinResponses
 from pickwatch.collector.otlp.view import Attributes, View
-from pickwatch.monitor.traces.facts import AGENT, Named, SpanFact
+from pickwatch.monitor.traces.facts import AGENT, Named, SpanFact, TraceFacts
 
 _THRESHOLD: Final = re.compile(r"(?:^|,)\s*ot=(?:[^,;]*;)*th:([0-9a-f]{1,14})(?=[;,\s]|$)")
 _THRESHOLD_DIGITS: Final = 14
 # Going through this many keys of a protobuf map costs as much as looking up every mark in it.
 _FEW_ATTRIBUTES: Final = 12
+_MOST_SHAPES: Final = 1_024
+_LONGEST_SHAPE: Final = 1_024  # characters
 
 
 class Recogniser:
     """It is shared between threads."""
 
-    def __init__(self, conventions: Conventions, scores: bool) -> None:
+    def __init__(self, conventions: Conventions, scores: bool, joins_twins: bool = True) -> None:
         self.conventions = conventions
-        self.twins = TwinResponses()
+        self._twins = TwinResponses() if joins_twins else None
         self.tool_sets = ToolSets(conventions.tag_by_tools)
         self.options = Options(scores, conventions.skill_tools)
         self.stated = StatedDialect(conventions)
@@ -38,14 +40,25 @@ class Recogniser:
             dict.fromkeys([*DIALECTS, CONVERSATION_KEYS[0], *self.stated.keys, *conventions.slice])
         )
         self._slices = conventions.slice
-        self._marks = frozenset(self._ranked)
+        self._marks_by_shape: dict[tuple[Any, ...], list[str]] = {}
+
+    def join_twins(self, traces: list[TraceFacts]) -> None:
+        if self._twins is not None:
+            self._twins.join(traces)
 
     def marks_on(self, attributes: Attributes) -> list[str]:
         """The keys that make a span worth reading, with the mark of its dialect first."""
         if len(attributes) > _FEW_ATTRIBUTES:
             return [mark for mark in self._ranked if mark in attributes]
-        marks = list(self._marks.intersection(attributes))
-        return marks if len(marks) < 2 else sorted(marks, key=self._ranked.index)
+        shape = tuple(attributes)  # the spans of one library repeat a few
+        marks = self._marks_by_shape.get(shape)
+        if marks is None:
+            if len(self._marks_by_shape) >= _MOST_SHAPES:
+                self._marks_by_shape.clear()
+            marks = [mark for mark in self._ranked if mark in shape]
+            if len(repr(shape)) <= _LONGEST_SHAPE:
+                self._marks_by_shape[shape] = marks
+        return marks
 
     def read(self, span: View, fact: SpanFact, marks: list[str]) -> list[SpanFact]:
         """Fill in a fact that has only the span's ids and times. Alternative responses give more."""

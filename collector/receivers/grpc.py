@@ -11,6 +11,7 @@ from google.rpc import error_details_pb2, status_pb2
 from pickwatch.collector.receivers import uploads
 from pickwatch.collector.receivers.auth import Guard
 from pickwatch.collector.receivers.otlp_service import OtlpService
+from pickwatch.collector.receivers.payloads import OtlpRequest
 from pickwatch.collector.receivers.replies import RETRY_AFTER_SECONDS, failure_of
 from pickwatch.events.errors import BadInputError, PickwatchError, UnavailableError
 from pickwatch.monitor.transport.compression import MAX_BODY_BYTES
@@ -41,7 +42,7 @@ def grpc_server(
                 guard.check_writer(
                     next((str(value) for key, value in metadata if key == "authorization"), "")
                 )
-                response = await service.export(signal, await _message(context, turns))
+                response = await service.export(OtlpRequest(signal, await _message(context, turns)))
             except PickwatchError as error:
                 failure, cause = failure_of(error), str(error)
                 trailers = _retry_trailers(failure.grpc, cause) if isinstance(error, UnavailableError) else ()

@@ -18,6 +18,7 @@ from pickwatch.collector.receivers.intake import Intake
 from pickwatch.collector.receivers.otlp_service import OtlpService
 from pickwatch.collector.receivers.payloads import (
     CAUSES_SHOWN,
+    OtlpRequest,
     event_ids,
     events_batch,
     facts_batch,
@@ -92,9 +93,8 @@ class HttpReceiver:
 
     async def _otlp(self, request: web.Request, *, signal: Signal) -> web.Response:
         content_type, encoding = _content_type(request, (PROTOBUF, JSON)), _encoding(request)
-        return _message(
-            request, await self._service.export(signal, await self._body(request), content_type, encoding)
-        )
+        sent = OtlpRequest(signal, await self._body(request), content_type, encoding)
+        return _message(request, await self._service.export(sent))
 
     async def _records(self, request: web.Request, *, read: Callable[..., Batch]) -> web.Response:
         is_lines = _content_type(request, (LINES, JSON)) == LINES

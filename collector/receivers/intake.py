@@ -4,8 +4,9 @@ import asyncio
 import logging
 import time
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from typing import NamedTuple
 
 from pickwatch.events.errors import BadInputError, PickwatchError, UnavailableError
@@ -18,7 +19,7 @@ MAX_QUEUED_BYTES = 4 * MAX_BODY_BYTES
 _REQUEST_OVERHEAD = 32 * 2**10  # so that a flood of tiny requests is bounded too
 # Requests that wait while one is stored share the next sync to disk.
 _GROUP_ITEMS = 8_192
-# A hand-over to a thread costs a small request a quarter more. So while little is queued and groups are
+# A hand-over to a thread costs a small request a fifth more. So while little is queued and groups are
 # stored this fast, the event loop stores them itself. A slow disk or Kafka is waited for on the thread.
 _QUICK_SECONDS = 0.02
 _LITTLE_BYTES = 2 * 2**20
@@ -52,6 +53,15 @@ class Intake:
         self._queue.append(request := _Request(decode, self._reserve(size), loop.create_future()))
         self._draining = self._draining or loop.create_task(self._drain())
         return await request.answer
+
+    @contextmanager
+    def reserving(self, size: int) -> Iterator[None]:
+        """For a request that waits elsewhere before it is stored."""
+        size = self._reserve(size)
+        try:
+            yield
+        finally:
+            self._queued_bytes -= size
 
     def count_request(self, outcome: str) -> None:
         self._destination.count("requests", outcome)

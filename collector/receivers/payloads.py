@@ -1,18 +1,22 @@
-"""Turns the body of a write request into a batch. OTLP itself is read by `SpanReader`."""
+"""Turns the body of a write request into a batch, or for OTLP hands it to a `SpanReader`."""
 
 import codecs
 from collections.abc import Callable
 from itertools import accumulate
-from typing import Annotated, TypeVar
+from typing import Annotated, NamedTuple, TypeVar
 
 import msgspec
 from msgspec import Meta, Raw, Struct
 
 from pickwatch.collector.client.fact_wire import decode_facts
+from pickwatch.collector.otlp.reader import SpanReader
 from pickwatch.events.errors import BadInputError, TooLargeError
 from pickwatch.events.parsing import decision_from, label_from
 from pickwatch.monitor.batch import Batch
+from pickwatch.monitor.traces.facts import Reading
+from pickwatch.monitor.transport.compression import decompressed
 from pickwatch.monitor.transport.counting import MAX_RECORDS, TOO_MANY_RECORDS, check_json
+from pickwatch.monitor.transport.otlp import JSON, PROTOBUF, Signal, check_size
 
 T = TypeVar("T")
 CAUSES_SHOWN = 20
@@ -30,6 +34,26 @@ class _TraceOutline(Struct, array_like=True):
     trace_id: Raw
     parents: Annotated[dict[bytes, Raw], _FEW]
     spans: Annotated[list[Raw], _FEW]
+
+
+class OtlpRequest(NamedTuple):
+    signal: Signal
+    body: bytes
+    content_type: str = PROTOBUF
+    encoding: str = "identity"
+
+    @property
+    def is_json(self) -> bool:
+        return self.content_type == JSON
+
+    def decompressed(self) -> "OtlpRequest":
+        return OtlpRequest(self.signal, decompressed(self.body, self.encoding), self.content_type)
+
+    def read_by(self, reader: SpanReader) -> Reading:
+        """Once it is decompressed."""
+        check_size(self.signal, self.body, json=self.is_json)
+        read = reader.read_logs if self.signal == "logs" else reader.read_traces
+        return read(self.body, json=self.is_json)
 
 
 def facts_batch(body: bytes) -> Batch:

@@ -7,6 +7,7 @@ from typing import Any
 import msgspec
 from msgspec import Struct, field
 
+from pickwatch.monitor.counts.buckets import Amounts
 from pickwatch.monitor.counts.keys import AnyKey
 from pickwatch.monitor.pipeline.outcome import Series
 
@@ -14,7 +15,6 @@ from pickwatch.monitor.pipeline.outcome import Series
 ANY_SELECTOR = ""
 NO_SERIES: Series = ("", "")
 
-Amounts = dict[int, int]  # by the end of a second, or under 0 for a count that has no time
 # State format 2 and topic format 1 have maps in place of lists, and a key is its tag and a tuple of fields.
 _Fields = tuple[Any, ...]
 
@@ -41,15 +41,6 @@ class Change(Struct, array_like=True, gc=False):
 
 
 Changes = dict[Series, Change]
-
-
-def add_amounts(counts: dict[Any, Amounts], key: object, amounts: Amounts) -> None:
-    """The amounts that were passed are left as they are."""
-    if (known := counts.get(key)) is None:
-        counts[key] = dict(amounts)
-        return
-    for tick, n in amounts.items():
-        known[tick] = known.get(tick, 0) + n
 
 
 class Milestones(Struct, frozen=True, array_like=True):

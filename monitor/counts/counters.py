@@ -2,9 +2,10 @@
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Callable, Hashable, Iterable, Mapping
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from functools import cached_property
 from heapq import nlargest
+from itertools import chain
 from typing import Any, Self, TypeVar, cast
 
 import numpy as np
@@ -12,8 +13,17 @@ from msgspec.structs import replace
 
 from pickwatch.events.identity import hash_rank
 from pickwatch.monitor.counts import keys
-from pickwatch.monitor.counts.buckets import EMPTY, Ints, Timeline, summed, timeline_from
-from pickwatch.monitor.counts.changes import Amounts, Change, Milestones, SavedCounters, add_amounts
+from pickwatch.monitor.counts.buckets import (
+    EMPTY,
+    Amounts,
+    Ints,
+    Timeline,
+    add_amounts,
+    by_family,
+    summed,
+    timeline_from,
+)
+from pickwatch.monitor.counts.changes import Change, Milestones, SavedCounters
 from pickwatch.monitor.counts.keys import MAX_NAMES
 from pickwatch.monitor.times import DAY, HOUR, MINUTE, rounded_up, tick_of
 
@@ -123,13 +133,12 @@ class Counters:
         limits = np.array([self.marks.hours_through, self.marks.minutes_through])
         return ends - np.array([HOUR, MINUTE, 1])[limits.searchsorted(ends)], n, flagged
 
-    def plus(self, changes: Iterable[Change]) -> Self:
-        marks, added = self.marks, defaultdict[type, dict[Any, Amounts]](dict)
+    def plus(self, changes: Sequence[Change]) -> Self:
+        marks = self.marks
         for change in changes:
             first, last = min(marks.first, change.first), max(marks.last, change.last)
             marks = replace(marks, first=first, last=last, touched=max(marks.touched, change.touched))
-            for key, amounts in change.entries():
-                add_amounts(added[type(key)], key, amounts)
+        added = by_family(chain.from_iterable(change.entries() for change in changes))
         families = {kind: self._family_plus(kind, each) for kind, each in added.items()}
         families = {**self._families, **families}
         if keys.Example in added:

@@ -4,17 +4,9 @@ import pytest
 
 from pickwatch.monitor.traces.buffer import decisions_in
 from support.rig import Rig
-from support.traffic import chat, otlp, tool_run
+from support.traffic import beside, chat, otlp, tool_run
 
 RESPONSE = {"gen_ai.response.id": "chatcmpl-1"}
-
-
-def beside(agent, model, attributes, library="other", later=0):
-    """A span that is a trace by itself, around the same time as a model's span."""
-    start = model.start_time + later
-    span = agent.provider.get_tracer(library).start_span("chat", attributes=attributes, start_time=start)
-    span.end(start + 400_000)
-    return [span._readable_span()]
 
 
 @pytest.mark.parametrize("order", [[(0, 1)], [(0,), (1,)], [(1,), (0,)], [(1,), (0,), (1,), (0,)]])

@@ -21,11 +21,12 @@ with atheris.instrument_imports(include=["pickwatch"]):
     from pickwatch.collector.conventions import Conventions
     from pickwatch.collector.otlp.reader import SpanReader
     from pickwatch.collector.receivers import payloads
-    from pickwatch.collector.receivers.otlp_service import otlp_batch
     from pickwatch.events.errors import BadInputError
+    from pickwatch.monitor.batch import Batch
     from pickwatch.monitor.config import Rules
     from pickwatch.monitor.engine import Engine
     from pickwatch.monitor.transport import compression, counting
+    from pickwatch.monitor.transport.otlp import JSON, PROTOBUF
     from support.traffic import Agent, chat, gold, otlp, run, tool_run
 
 NOW = 1_800_000_000.0
@@ -38,11 +39,14 @@ CODECS = {
     "x-snappy-framed": cramjam.snappy.compress,
     "lz4": cramjam.lz4.compress,
 }
+
+
+def otlp_batch(signal, content_type, body):
+    return Batch(payloads.OtlpRequest(signal, body, content_type).read_by(READER), logs=signal == "logs")
+
+
 ROUTES = [
-    partial(otlp_batch, READER, "traces", json=False),
-    partial(otlp_batch, READER, "traces", json=True),
-    partial(otlp_batch, READER, "logs", json=False),
-    partial(otlp_batch, READER, "logs", json=True),
+    *(partial(otlp_batch, signal, form) for signal in ("traces", "logs") for form in (PROTOBUF, JSON)),
     payloads.facts_batch,
     partial(payloads.events_batch, is_lines=True),
     partial(payloads.labels_batch, is_lines=False),

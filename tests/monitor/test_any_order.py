@@ -53,8 +53,8 @@ def traffic(rng):
     return items
 
 
-def fed(items, size, rng=None):
-    rig = Rig(paired="shop/tool")
+def fed(items, size, rng=None, gathers=False):
+    rig = Rig(paired="shop/tool", gathers=gathers)
     for at in range(0, len(items), size):
         part = items[at : at + size]
         decisions, labels = ([each for each in part if isinstance(each, kind)] for kind in (Decision, Label))
@@ -79,4 +79,4 @@ def test_order_splitting_and_repeats_do_not_matter(seed):
     for size in (1, 7):
         shuffled = items + rng.sample(items, len(items) // 3)
         rng.shuffle(shuffled)
-        assert fed(shuffled, size, rng) == expected
+        assert fed(shuffled, size, rng, gathers=seed % 2) == expected

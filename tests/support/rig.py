@@ -12,9 +12,9 @@ MINUTE, HOUR, DAY = 60, 3_600, 86_400
 
 
 class Rig:
-    def __init__(self, directory=None, *, now=START, conventions=None, **rules):
+    def __init__(self, directory=None, *, now=START, conventions=None, gathers=False, **rules):
         self.now = now
-        self.engine = Engine(Rules(**rules), directory, index_responses=True)
+        self.engine = Engine(Rules(**rules), directory, index_responses=True, gathers=gathers)
         self.reader = SpanReader(conventions or Conventions())
 
     def agent(self, version="v1", **options):
@@ -38,6 +38,7 @@ class Rig:
         return self.engine.read_model.verdict(tag, selector, baseline, self.now)
 
     def snapshot(self):
+        self.engine.catch_up(self.now)
         return self.engine.read_model.snapshot(self.now)
 
     def promote(self, tag):

@@ -100,6 +100,14 @@ class Agent:
         return list(self._finished.get_finished_spans())
 
 
+def beside(agent, model, attributes, library="other", later=0):
+    """A span that is a trace by itself, around the same time as a model's span."""
+    start = model.start_time + later
+    span = agent.provider.get_tracer(library).start_span("chat", attributes=attributes, start_time=start)
+    span.end(start + 400_000)
+    return [span._readable_span()]
+
+
 def otlp(spans):
     return encode_spans(spans).SerializeToString()
 

@@ -2,7 +2,7 @@
 
 Each series has counts of its own, so that no estimate is shared, and a past in which half of the decisions
 were labelled, half of those afterwards. One selector in five gives scores.
-The figures are medians of the server's CPU time.
+The first table has medians of the server's CPU time, for reads that it cannot expect.
 """
 
 import argparse
@@ -14,6 +14,7 @@ from itertools import count, islice
 from random import Random
 from statistics import median, quantiles
 from typing import NamedTuple
+from uuid import uuid4
 
 import subjects
 from driving import post, seconds
@@ -32,6 +33,7 @@ SCRAPE_HEADERS = {
 TOOLS = [f"tool_{n}" for n in range(12)]
 TAGS = 10
 HOUR = 3_600
+MAX_AGE = 2  # seconds for which the server may share a snapshot
 
 
 class Size(NamedTuple):
@@ -76,12 +78,14 @@ class Traffic:
         self.send(self._random.sample(self.series, round(share * len(self.series))), labelled)
 
 
-def scrape(server: Server) -> bytes:
-    url = f"http://{server.metrics}/metrics"
-    return subjects.http.request("GET", url, headers=SCRAPE_HEADERS, decode_content=False).data
+def scrape(server: Server, scraper: str | None = None) -> bytes:
+    """With no name it is a new scraper, which the server cannot expect."""
+    url, headers = f"http://{server.metrics}/metrics", SCRAPE_HEADERS | {"User-Agent": scraper or uuid4().hex}
+    return subjects.http.request("GET", url, headers=headers, decode_content=False).data
 
 
 def check(server: Server, traffic: Traffic) -> None:
+    time.sleep(MAX_AGE)
     families = text_string_to_metric_families(gzip.decompress(scrape(server)).decode())
     (selections,) = (family for family in families if family.name == "pickwatch_selections")
     assert sum(sample.value for sample in selections.samples) == traffic.sent
@@ -92,7 +96,7 @@ def costs(server: Server, traffic: Traffic, runs: int) -> None:
         figures = []
         for _ in range(runs):
             scrape(server)
-            time.sleep(1)  # the clock moves on, and with it the label wait
+            time.sleep(MAX_AGE)  # the clock moves on, and with it the label wait
             traffic.change(share, labelled)
             began = server.cpu_seconds()
             read()
@@ -107,6 +111,21 @@ def costs(server: Server, traffic: Traffic, runs: int) -> None:
         row(f"{path.partition('?')[0]}, labels in 10%", lambda path=path: server.get(path), 0.1, 1)
 
 
+def regular(server: Server, traffic: Traffic, scrapes: int, interval: float) -> None:
+    """As Prometheus scrapes, with input about twice a second. The first two scrapes only show the interval."""
+    print(f"\n| A scrape every {interval:g} s, ms by the clock | Median | Worst |\n|---|--:|--:|")
+    for share, labelled in ((0.01, 1), (1, 0), (1, 1)):
+        times, start, name = [], time.monotonic(), uuid4().hex
+        for number in range(1, scrapes + 3):
+            while (left := start + number * interval - time.monotonic()) > 0.5:
+                traffic.change(share, labelled)
+                time.sleep(min(0.5, max(left - 0.75, 0.1)))
+            time.sleep(max(left, 0))
+            times.append(seconds(scrape, server, name) * 1e3)
+        what = f"{'Labels' if labelled else 'Decisions'} in {share:.0%} of series, twice a second"
+        print(f"| {what} | {median(times[2:]):,.0f} | {max(times[2:]):,.0f} |", flush=True)
+
+
 def latencies(server: Server, traffic: Traffic) -> None:
     """Requests of ten spans, one every 5 ms. Only those that overlap a scrape count as during one."""
     bodies = iter(workload("A", 60_000, spans_per_request=10).requests)
@@ -115,6 +134,7 @@ def latencies(server: Server, traffic: Traffic) -> None:
         def row(name: str, meanwhile: Callable[[], object], share: float) -> None:
             writes, reads = [], []
             while len(writes) < 200 and len(reads) < 20:
+                time.sleep(MAX_AGE)
                 traffic.change(share, 1)
                 reading = threading.Thread(target=lambda: reads.append(seconds(meanwhile)))
                 reading.start()
@@ -135,6 +155,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--sizes", nargs="+", choices=SIZES, default=list(SIZES))
     parser.add_argument("--runs", type=int, default=3)
+    parser.add_argument("--interval", type=float, default=5, help="seconds between regular scrapes")
     options = parser.parse_args()
     for name in options.sizes:
         size = SIZES[name]
@@ -144,6 +165,7 @@ def main() -> None:
             costs(server, traffic, options.runs)
             check(server, traffic)
             if name == "usual":
+                regular(server, traffic, 3 * options.runs, options.interval)
                 latencies(server, traffic)
 
 

@@ -30,7 +30,7 @@ _figures = attrgetter("eps", "eps_lo", "eps_hi", "d_eps", "d_eps_lo", "d_eps_hi"
 _COLUMNS = 7
 _CHANGE = [4, 5, 6]
 _ROW = struct.Struct(f"{_COLUMNS}d")
-MAX_AGE_SECONDS = 1.0
+MAX_AGE_SECONDS = 2.0
 FEW_SERIES = 100
 _LEAST_PAUSE_SECONDS = 1.0
 _SHARE_OF_A_CORE = 0.02
@@ -99,6 +99,11 @@ class Present:
     trails: Mapping[Series, Trail]
     unready: str | None
     _everything: Callable[[], Snapshot]
+    taken_at: float = 0.0  # before its counts were read, on the monotonic clock
+
+    @property
+    def is_large(self) -> bool:
+        return len(self.snapshot.series) > FEW_SERIES
 
     def began(self, status: SeriesStatus) -> float | None:
         """When a series' verdict began, if that was seen."""
@@ -121,29 +126,54 @@ class History:
         self._watching = False
         self._lock = threading.Lock()
         self._latest: Present | None = None
-        self._taken_at = 0.0
+        self._timer_lock, self._working = threading.Lock(), threading.Lock()
+        self._timer: threading.Timer | None = None
         self._closing = threading.Event()
         self._follower = threading.Thread(target=self._follow, name="pickwatch-history", daemon=True)
 
-    def look(self) -> Present:
-        """A large snapshot is shared while it is recent. A small one costs too little to be kept."""
+    def look(self, *, anew: bool = False) -> Present:
+        asked, latest = time.monotonic(), self._latest
+        if latest is not None and not anew and self.is_recent(latest):
+            return latest
         with self._lock:
-            now, latest = time.monotonic(), self._latest
-            is_large = latest is not None and len(latest.snapshot.series) > FEW_SERIES
-            if latest is None or not is_large or now - self._taken_at >= MAX_AGE_SECONDS:
-                self._latest, self._taken_at = (latest := self._take()), now
+            latest = self._latest
+            if latest is None or (latest.taken_at <= asked and (anew or not self.is_recent(latest))):
+                self._latest = latest = self._take()
             return latest
 
+    def is_recent(self, present: Present) -> bool:
+        """A large snapshot is shared until it is old, or doubt arises. A small one costs too little."""
+        return (
+            present.is_large
+            and time.monotonic() - present.taken_at < MAX_AGE_SECONDS
+            and (present.snapshot.doubt is None) == (self._monitor.doubt() is None)
+        )
+
+    def call_at(self, start: float, work: Callable[[], object]) -> None:
+        """In place of any call that has not begun, and never after `close`."""
+        with self._timer_lock:
+            if self._timer is not None:
+                self._timer.cancel()
+            if not self._closing.is_set():
+                self._timer = threading.Timer(start - time.monotonic(), self._unless_closed, [work])
+                self._timer.daemon = True
+                self._timer.start()
+
+    def _unless_closed(self, work: Callable[[], object]) -> None:
+        with self._working:
+            if not self._closing.is_set():
+                work()
+
     def _take(self) -> Present:
-        unready = self._monitor.unready()
+        now, unready = time.monotonic(), self._monitor.unready()
         snapshot = self._monitor.snapshot(include_idle=False)
         # A replica that is catching up passes through verdicts that never held, and doubt hides them.
         if unready is not None or snapshot.doubt is not None:
             self._watching = False
-            return Present(snapshot, {}, unready, self._monitor.snapshot)
+            return Present(snapshot, {}, unready, self._monitor.snapshot, now)
         trails = {(each.selector, each.tag): self._trail(each, snapshot.time) for each in snapshot.series}
         self._trails, self._watching = trails, True
-        return Present(snapshot, trails, None, self._monitor.snapshot)
+        return Present(snapshot, trails, None, self._monitor.snapshot, now)
 
     def follow(self) -> None:
         """Keep looking from a thread, so that there is a past to show when someone first asks."""
@@ -152,7 +182,10 @@ class History:
             self._follower.start()
 
     def close(self) -> None:
-        self._closing.set()
+        with self._working, self._timer_lock:
+            self._closing.set()
+            if self._timer is not None:
+                self._timer.cancel()
         if self._follower.is_alive():
             self._follower.join()
             self._save()

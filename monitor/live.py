@@ -122,7 +122,7 @@ class LiveMonitor:
     def export(self, tag: str | None = None, *, selector: str | None = None) -> Iterator[Decision | Label]:
         """The decisions within the retention with their merged labels, and the answers to queries."""
         now = self._caught_up()
-        if doubt := self._doubt():
+        if doubt := self.doubt():
             raise UnavailableError(f"an export could lack decisions: {doubt}")
         return Export(self._read_model.counts(now), tag, selector, now).lines(self._backend.records(tag))
 
@@ -134,6 +134,10 @@ class LiveMonitor:
         """The labels from `pull` that stand, without what they say."""
         self._caught_up()
         return list(pulled_labels(self._backend.records(PULLED)))
+
+    def doubt(self) -> str | None:
+        """Why every ALLOW and BLOCK is withheld at present, if there is a reason."""
+        return self._backend.health().doubt
 
     def unready(self) -> str | None:
         """Why requests should not be sent here at present, if there is a reason."""
@@ -153,14 +157,11 @@ class LiveMonitor:
 
     def _read(self, read: Callable[..., T]) -> T:
         """A read may be what finds the state damaged, and is then made again with that doubt."""
-        was_in_doubt, result = self._doubt(), read(doubt=self._doubt)
-        return result if was_in_doubt or not self._doubt() else read(doubt=self._doubt)
+        was_in_doubt, result = self.doubt(), read(doubt=self.doubt)
+        return result if was_in_doubt or not self.doubt() else read(doubt=self.doubt)
 
     def _shown(self, status: SeriesStatus) -> SeriesStatus:
         return status if self._shows_examples or not status.examples else replace(status, examples=())
-
-    def _doubt(self) -> str | None:
-        return self._backend.health().doubt
 
     def _start_upkeep(self) -> None:
         self._closing = threading.Event()

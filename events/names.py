@@ -1,7 +1,9 @@
 """Tells when a target names a pick, though it is written another way."""
 
 import re
-from functools import lru_cache
+from collections import defaultdict
+from collections.abc import Iterable
+from functools import cached_property, lru_cache
 
 # A separator between two digits stays, since 1.23 is not 12.3.
 _IGNORED = re.compile(r"[\s_.\-]+(?!\d)|(?<![\d\s_.\-])[\s_.\-]+")
@@ -26,6 +28,27 @@ def unprefixed(name: str) -> frozenset[str]:
 def is_spelling_of(target: str, pick: str) -> bool:
     one, other = plain(target), plain(pick)
     return one == other or one in unprefixed(pick) or other in unprefixed(target)
+
+
+class Spellings:
+    """Finds what `is_spelling_of` would among many picks, without trying each."""
+
+    def __init__(self, picks: Iterable[str]) -> None:
+        self._picks = picks
+
+    def of(self, target: str) -> set[str]:
+        """The plain names of the picks that it fits."""
+        by_ending = self._by_ending
+        unprefixing = {each for each in unprefixed(target) if each in by_ending.get(each, ())}
+        return unprefixing.union(by_ending.get(plain(target), ()))
+
+    @cached_property
+    def _by_ending(self) -> dict[str, set[str]]:
+        found = defaultdict(set)
+        for pick in self._picks:
+            for ending in (plain(pick), *unprefixed(pick)):
+                found[ending].add(plain(pick))
+        return found
 
 
 def respelt(names: tuple[str, ...], picks: tuple[str, ...]) -> tuple[str, ...]:

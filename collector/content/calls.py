@@ -186,13 +186,25 @@ def _calls_in(trace: TraceFacts) -> Iterator[_Call]:
     tree = SpanTree(trace.parents, {key_of(fact): fact for fact in trace.spans}.values())
     # Agents and tools log messages too, and of several alternative replies the first stands for the call.
     facts = [f for f in tree.facts if not f.choice and tree.own.get(f.span_id, f).role == f.role]
+    conversation = next(filter(None, (fact.conversation_id for fact in tree.facts)), None)
+    around_tools = {
+        span for fact in tree.facts if fact.role == "tool" for span in tree.ancestors(fact.span_id)
+    }
     for role in ("model", "stated", "retrieval"):
         if of_role := [fact for fact in facts if fact.role == role]:
             for selection in selections(of_role, tree):
-                yield _Call(trace.trace_id, tree, selection, _decision(trace.trace_id, tree, selection))
+                known = _picks(selection, around_tools)
+                decision = _decision(trace.trace_id, tree, selection, known, conversation)
+                yield _Call(trace.trace_id, tree, selection, decision)
 
 
-def _decision(trace_id: bytes, tree: SpanTree, selection: Selection) -> Decision:
+def _decision(
+    trace_id: bytes,
+    tree: SpanTree,
+    selection: Selection,
+    known: tuple[str, ...] | None,
+    conversation: str | None,
+) -> Decision:
     """Unlike the monitor, this takes a closing answer as a decision: the candidate may call a tool there."""
     shown = selection.shown
     around = [*selection.facts, *tree.above(shown.span_id)]
@@ -200,9 +212,8 @@ def _decision(trace_id: bytes, tree: SpanTree, selection: Selection) -> Decision
     def stated(field: str) -> Any:
         return next(filter(None, (getattr(fact.statement, field, None) for fact in around)), None)
 
-    known = _picks(tree, selection)
     picks, kind = known or (), kind_of(shown) or "tool"
-    conversation = next(filter(None, (fact.conversation_id for fact in (*around[::-1], *tree.facts))), None)
+    conversation = next(filter(None, (fact.conversation_id for fact in around[::-1])), conversation)
     pool_size = next(filter(None, (fact.pool_size for fact in selection.facts)), None)
     return Decision(
         picks[0] if picks else None,
@@ -219,12 +230,10 @@ def _decision(trace_id: bytes, tree: SpanTree, selection: Selection) -> Decision
     )
 
 
-def _picks(tree: SpanTree, selection: Selection) -> tuple[str, ...] | None:
+def _picks(selection: Selection, around_tools: set[bytes]) -> tuple[str, ...] | None:
     """None if they are not known, as where one span is around all the steps and has only the last answer."""
     shown = selection.shown
-    if shown.picks == () and any(
-        shown.span_id in tree.ancestors(fact.span_id) for fact in tree.facts if fact.role == "tool"
-    ):
+    if shown.picks == () and shown.span_id in around_tools:
         return None
     return shown.picks and with_skills(shown.picks, selection)
 

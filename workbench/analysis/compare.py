@@ -1,8 +1,9 @@
 """Judges one log against another as the sidecar judges two tags, but with no clock."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
+from itertools import chain
 from typing import NamedTuple
 
 import msgspec
@@ -59,7 +60,7 @@ def compare(
 
 
 class Comparison:
-    """Two logs, counted once. With `repeatable` their pairs stay in memory, to be judged again and again."""
+    """Two logs, counted once. With `repeatable`, their disagreements can be judged again and again."""
 
     def __init__(
         self,
@@ -85,8 +86,10 @@ class Comparison:
             rules, new.selector or "", Source(_NAMES[1], new.counters), Source(_NAMES[0], old.counters), mode
         )
         self._targets = [*extra.in_logs, *extra.by_query]
-        parts = zip(*(each.results.partitions() for each in queries or ()), strict=True)
-        self._parts = list(parts) if repeatable else parts
+        self._repeatable = repeatable
+        self._agreed: Matcher | None = None  # has the queries that no answer is expected for
+        self._rest: tuple[list[QueryResult], list[QueryResult]] = [], []
+        self._expected = set[str | None]()
 
     @property
     def tags(self) -> tuple[str, str]:
@@ -98,14 +101,34 @@ class Comparison:
         question, (old, new) = self._question, self._counted
         if self._queries is None:
             return Compared(question, decide_each([question.evidence(None)])[0], self._notes), None
-        targets = QueryTargets([*self._targets, *answers], new.selector)
-        matcher = Matcher(targets, question.rules.new_names, first_picks=question.first_picks)
-        for parts in self._parts:
-            matcher.add(*parts)
+        matcher = self._matched(list(answers))
         _check_ids(matcher, *self._queries, old, new)
         (result,) = decide_each([question.evidence(lambda _: matcher)])
         notes = self._notes + _unpaired(result.given.pairing, *self._queries)
         return Compared(question, result, notes), matcher
+
+    def _matched(self, answers: list[Label]) -> Matcher:
+        question, asked = self._question, {each.query_id for each in answers}
+        targets = QueryTargets([*self._targets, *answers], self._counted[1].selector)
+        if self._agreed is None or not asked <= self._expected:
+            self._agreed = Matcher(targets, question.rules.new_names, first_picks=question.first_picks)
+            self._rest, self._expected = ([], []), asked
+            spools = (each.results.partitions(keep=self._repeatable) for each in self._queries or ())
+            for parts in zip(*spools, strict=True):
+                self._agreed.add(*(self._set_aside(parts) if self._repeatable else parts))
+        matcher = self._agreed.fork(targets)
+        matcher.add(*self._rest)
+        self._expected.update(pair.query_id for pair in matcher.differing if self._repeatable)
+        return matcher
+
+    def _set_aside(self, parts: Sequence[list[QueryResult]]) -> Iterator[list[QueryResult]]:
+        """Each side's results, less those of the queries that differ or have an answer."""
+        steps = {each.unit: each.steps for each in parts[0]}
+        units = {each.unit for each in chain(*parts) if steps.get(each.unit, each.steps) != each.steps}
+        units.update(unit for unit in steps if name_of(unit) in self._expected)
+        for results, rest in zip(parts, self._rest, strict=True):
+            rest += [each for each in results if each.unit in units]
+            yield [each for each in results if each.unit not in units]
 
 
 def _count_both(

@@ -1,9 +1,7 @@
 """Settles a disagreement by its query's target, where that says clearly which pick was right."""
 
-from functools import cache
-
 from pickwatch.events.model import DEFERRED, SHORTLIST, TOGETHER, acceptable, misses, target_name
-from pickwatch.events.names import is_spelling_of, plain, respelt
+from pickwatch.events.names import Spellings, is_spelling_of, respelt
 from pickwatch.monitor.verdicts.evidence.pairing import Matcher, Picks
 
 
@@ -12,9 +10,7 @@ def settle(matcher: Matcher, *, trusts_names: bool) -> list[str]:
     picked = (matcher.picked[0] | matcher.picked[1]) - {DEFERRED, SHORTLIST}
     real = picked | (matcher.targets.offered - {DEFERRED, SHORTLIST})
 
-    @cache
-    def spellings(name: str) -> set[str]:
-        return {plain(pick) for pick in picked if is_spelling_of(name, pick)}
+    spellings = Spellings(picked).of
 
     def is_wrong(picks: Picks, names: Picks, own: set[str]) -> bool | None:
         """None if it takes a name that fits several tools to make the picks right."""

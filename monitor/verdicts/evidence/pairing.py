@@ -4,6 +4,7 @@ import math
 from array import array
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
+from copy import copy
 from itertools import zip_longest
 
 from msgspec import Struct
@@ -140,6 +141,13 @@ class Matcher:
             self.ranks.append(int.from_bytes(hash_rank(name)))
             self.received.append(max(old.received, partner[0].received) if partner else 0.0)
             self.states.append(state)
+
+    def fork(self, targets: QueryTargets) -> "Matcher":
+        """A copy that takes further queries, by other targets, and leaves this one as it is."""
+        twin = copy(self)
+        vars(twin).update({name: copy(value) for name, value in vars(self).items()})
+        twin.targets, twin.picked = targets, (set(self.picked[0]), set(self.picked[1]))
+        return twin
 
     def rename(self, names: Iterable[str]) -> Picks:
         renamed = sorted({self._new_name(name) for name in names} if self.renamed else set(names))

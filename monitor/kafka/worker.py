@@ -146,9 +146,7 @@ class Worker:
                 may_join, self._resets = False, resets.copy()
             else:
                 break
-        receipt.counts.pop(
-            ("spans", "repeated"), 0
-        )  # the replica that took them has counted them as accepted
+        receipt.counts["spans", "repeated"] = 0  # the replica that took them has counted them as accepted
         self._read_model.count(receipt.counts)
 
     def _process(

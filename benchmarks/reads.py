@@ -10,7 +10,7 @@ import gzip
 import threading
 import time
 from collections.abc import Callable, Sequence
-from itertools import count, islice
+from itertools import count, cycle, islice
 from random import Random
 from statistics import median, quantiles
 from typing import NamedTuple
@@ -112,17 +112,17 @@ def costs(server: Server, traffic: Traffic, runs: int) -> None:
 
 
 def regular(server: Server, traffic: Traffic, scrapes: int, interval: float) -> None:
-    """As Prometheus scrapes, with input about twice a second. The first two scrapes only show the interval."""
-    print(f"\n| A scrape every {interval:g} s, ms by the clock | Median | Worst |\n|---|--:|--:|")
-    for share, labelled in ((0.01, 1), (1, 0), (1, 1)):
-        times, start, name = [], time.monotonic(), uuid4().hex
-        for number in range(1, scrapes + 3):
-            while (left := start + number * interval - time.monotonic()) > 0.5:
-                traffic.change(share, labelled)
-                time.sleep(min(0.5, max(left - 0.75, 0.1)))
-            time.sleep(max(left, 0))
-            times.append(seconds(scrape, server, name) * 1e3)
-        what = f"{'Labels' if labelled else 'Decisions'} in {share:.0%} of series, twice a second"
+    """As Prometheus scrapes, while input comes twice a second. The first two only show the interval."""
+    print(f"\n| A scrape every {interval:g} s, in ms by the clock | Median | Worst |\n|---|--:|--:|")
+    for rate, labelled in ((0.1, 1), (1, 0), (1, 1), (2 * interval, 1)):
+        times, name, start, turns = [], uuid4().hex, time.monotonic(), cycle(traffic.series)
+        steps, size = round(2 * interval), round(rate * len(traffic.series) / (2 * interval))
+        for step in range(1, (scrapes + 2) * steps + 1):
+            traffic.send(list(islice(turns, size)), labelled)
+            time.sleep(max(start + step / 2 - time.monotonic(), 0))
+            if step % steps == 0:
+                times.append(seconds(scrape, server, name) * 1e3)
+        what = f"{rate:g} {'labelled' if labelled else 'plain'} decisions a series between scrapes"
         print(f"| {what} | {median(times[2:]):,.0f} | {max(times[2:]):,.0f} |", flush=True)
 
 

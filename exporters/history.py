@@ -133,19 +133,19 @@ class History:
 
     def look(self, *, anew: bool = False) -> Present:
         asked, latest = time.monotonic(), self._latest
-        if latest is not None and not anew and self.is_recent(latest):
+        if latest is not None and not anew and self.is_recent(latest, asked):
             return latest
         with self._lock:
             latest = self._latest
-            if latest is None or (latest.taken_at <= asked and (anew or not self.is_recent(latest))):
+            if latest is None or (latest.taken_at <= asked and (anew or not self.is_recent(latest, asked))):
                 self._latest = latest = self._take()
             return latest
 
-    def is_recent(self, present: Present) -> bool:
+    def is_recent(self, present: Present, asked: float) -> bool:
         """A large snapshot is shared until it is old, or doubt arises. A small one costs too little."""
         return (
             present.is_large
-            and time.monotonic() - present.taken_at < MAX_AGE_SECONDS
+            and asked - present.taken_at < MAX_AGE_SECONDS
             and (present.snapshot.doubt is None) == (self._monitor.doubt() is None)
         )
 

@@ -6,7 +6,7 @@ prometheus-client writes all the rest. It takes 15 µs for each sample, which is
 import gzip
 import threading
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 from wsgiref.types import StartResponse, WSGIEnvironment
 
@@ -41,6 +41,17 @@ class _Kind(NamedTuple):
     is_packed: bool
 
 
+class _Lines(NamedTuple):
+    """For one series: what they were made from, and each gauge's rows and text."""
+
+    source: object
+    gauges: Sequence[object]
+    lines: list[bytes]
+
+
+_NO_LINES = _Lines(None, [()] * len(SERIES_GAUGES), [b""] * len(SERIES_GAUGES))
+
+
 class MetricsApp:
     """With many series, the answer to a regular scrape is worked out just before it comes."""
 
@@ -48,7 +59,7 @@ class MetricsApp:
         self._history = history
         self._lock = threading.Lock()
         self._present = history.look()
-        self._lines: dict[Series, tuple[object, list[bytes]]] = {}
+        self._lines: dict[Series, _Lines] = {}
         self._page: tuple[Present, dict[_Kind, bytes]] = self._present, {}
         self._wanted: dict[_Kind, _Encoder] = {}
         self._schedule, self._cost = Schedule(MAX_AGE_SECONDS), 0.0
@@ -65,7 +76,7 @@ class MetricsApp:
         asked, (encode, content_type) = time.monotonic(), choose_encoder(environ.get("HTTP_ACCEPT", ""))
         kind = _Kind(content_type, gzip_accepted(environ.get("HTTP_ACCEPT_ENCODING", "")))
         present, bodies = self._page
-        if kind not in bodies or not self._history.is_recent(present):
+        if kind not in bodies or not self._history.is_recent(present, asked):
             bodies = self._rendered({kind: encode})
         if self._page[0].is_large:
             scraper = environ.get("REMOTE_ADDR"), environ.get("HTTP_USER_AGENT")
@@ -102,20 +113,22 @@ class MetricsApp:
         known, self._lines = self._lines, {}
         for status in present.snapshot.series:
             series, source = (status.selector, status.tag), (status, present.began(status))
-            kept = known.get(series)
-            self._lines[series] = kept if kept and kept[0] == source else (source, _lines_of(*source))
-        by_gauge = zip(_HEADS, *(lines for _, lines in self._lines.values()), strict=True)
+            kept = known.get(series, _NO_LINES)
+            self._lines[series] = kept if kept.source == source else _lines_of(*source, kept)
+        by_gauge = zip(_HEADS, *(each.lines for each in self._lines.values()), strict=True)
         return b"".join(map(b"".join, by_gauge))
 
 
-def _lines_of(status: SeriesStatus, began: float | None) -> list[bytes]:
-    selector, tag, lines = _escaped(status.selector), _escaped(status.tag), []
-    for line, rows in zip(_LINES, rows_of(status, began), strict=True):
-        text = ""
-        for *further, value in rows:
-            text += line(float(value), selector, tag, *map(_escaped, further))
-        lines.append(text.encode())
-    return lines
+def _lines_of(status: SeriesStatus, began: float | None, kept: _Lines) -> _Lines:
+    """Most of a series' gauges stay as they were when one of them changes."""
+    selector, tag = _escaped(status.selector), _escaped(status.tag)
+    gauges, lines = rows_of(status, began), kept.lines.copy()
+    for at, (rows, old) in enumerate(zip(gauges, kept.gauges, strict=True)):
+        if rows != old:
+            line = _LINES[at]
+            texts = [line(float(row[-1]), selector, tag, *map(_escaped, row[:-1])) for row in rows]
+            lines[at] = "".join(texts).encode()
+    return _Lines((status, began), gauges, lines)
 
 
 def _escaped(value: str) -> str:

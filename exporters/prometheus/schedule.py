@@ -4,6 +4,7 @@ import threading
 from collections.abc import Hashable
 
 _MOST_SCRAPERS = 16
+_JITTER = 0.1  # seconds by which even a regular scrape may be late
 
 
 class Schedule:
@@ -29,8 +30,10 @@ class Schedule:
         """It leaves as much room for a scrape that is early as for one that is late."""
         with self._lock:
             due = min((each for times in self._due.values() for each in times), default=None)
-        room = (self._max_age - cost) / 2
-        return None if due is None or room <= 0 else max(due - cost - room, last_start + room)
+        if due is None or cost > 2 * self._max_age:  # then a wrong guess costs more than a right one saves
+            return None
+        room = max((self._max_age - cost) / 2, _JITTER)
+        return max(due - self._max_age + room, last_start + room)
 
     def started(self, now: float) -> None:
         """That serves the scrapes that come while it lasts."""

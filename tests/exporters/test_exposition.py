@@ -11,6 +11,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from pickwatch import Monitor
 from pickwatch.exporters import history
+from pickwatch.exporters.prometheus.schedule import Schedule
 from pickwatch.monitor.verdicts import assessor
 from support.rig import START
 from support.servers import http
@@ -90,3 +91,40 @@ def test_neither_a_verdict_nor_a_write_waits_behind_a_scrape(served, monkeypatch
             assert not scrape.done()
         finally:
             may_finish.set()
+
+
+def test_a_shared_allow_is_dropped_as_soon_as_there_is_doubt(served, monkeypatch):
+    monitor, get = served
+    monitor.extend(run("v1", 300, 0) + run("v2", 300, 0))
+    allows = b'pickwatch_verdict{pickwatch_verdict="allow",selector="default",tag="v2"} 1.0'
+    assert allows in get("/metrics").data
+    monkeypatch.setattr(history, "FEW_SERIES", -1)
+    monkeypatch.setattr(history, "MAX_AGE_SECONDS", 1e9)
+    monkeypatch.setattr(monitor, "doubt", lambda: "input was lost")
+    assert allows not in get("/metrics").data
+
+
+def test_the_answer_to_an_expected_scrape_is_made_before_it_comes(served, monkeypatch):
+    monitor, get = served
+    calls = []
+    monkeypatch.setattr(history, "FEW_SERIES", -1)
+    monkeypatch.setattr(history, "MAX_AGE_SECONDS", 1e9)
+    monkeypatch.setattr(monitor._history, "call_at", lambda _, work: calls.append(work))
+    get("/metrics"), get("/metrics")
+    monitor.extend(run("v2", 3, 0))
+    (prepare,) = calls
+    prepare()
+    monitor.extend(run("v2", 1, 0, first=3))
+    assert b'pickwatch_selections{selector="default",tag="v2"} 3.0' in get("/metrics").data
+
+
+@pytest.mark.parametrize("cost", [0.1, 1.0, 1.8])
+def test_work_for_each_scraper_ends_before_its_next_scrape_and_is_still_recent(cost):
+    schedule = Schedule(2.0)
+    for scraper, asked in (("a", 0), ("b", 7), ("a", 15), ("b", 22)):
+        schedule.scraped(scraper, asked, asked + 0.01)
+    for due in (30, 37):
+        start = schedule.next_start(20, cost)
+        assert start + cost < due < start + 2
+        schedule.started(start)
+    assert schedule.next_start(start, cost) is None

@@ -22,19 +22,16 @@ def arm_of(tag: str, labels: Labels, weights: Weights = None, unmatched: int = 0
     missing, unanswered = missing_in(labels, weights)
     # Weights make the gold labels unlike the decisions that only the judge saw.
     cells = _cells(labels) if weights is None else Cells()
-    picks = Counter[str]()
-    for pick, line in labels.family(keys.CountedPick):
-        if pick.labelled and labels.admits(pick.standing):
-            picks[pick.name] += _count(labels, pick, line)
+    picks: dict[str, int] = {}
+    for pick, n in labels.sizes(keys.CountedPick):
+        if pick.labelled and n:
+            picks[pick.name] = picks.get(pick.name, 0) + n
     # Forced runs are stored queries, so the traffic beside them does not matter.
     probes = [
         (key, line, times.watermark if key.delayed else math.inf)
         for key, line in counters.family(keys.Probed)
     ]
-    targets, slices = (
-        [(key, _count(labels, key, line)) for key, line in labels.family(kind) if labels.admits(key.standing)]
-        for kind in (keys.Targeted, keys.Sliced)
-    )
+    targets, slices = (labels.sizes(kind) for kind in (keys.Targeted, keys.Sliced))
     return Arm(
         tag,
         gold_of(labels, weights),
@@ -46,7 +43,7 @@ def arm_of(tag: str, labels: Labels, weights: Weights = None, unmatched: int = 0
         judged=_histograms(cells, False),
         scored=_histograms(cells, False, True),
         targets=_by_name(targets),
-        labelled_picks=+picks,
+        labelled_picks=picks,
         probes=_by_name([(key, line.between(0, end)) for key, line, end in probes]),
         held_probes=sum(line.between(end) for _, line, end in probes),
         slices=_by_name(slices),
@@ -136,8 +133,8 @@ def _histograms(cells: Cells, *crowded: bool) -> Judged:
 
 
 def _by_name(counts: list[tuple[keys.Targeted, int]] | list[tuple[keys.Probed, int]]) -> dict[str, Counts]:
-    seen, wrong = Counter[str](), Counter[str]()
+    sizes: dict[str, list[int]] = {}
     for key, n in counts:
-        seen[key.name] += n
-        wrong[key.name] += n * key.wrong
-    return {name: Counts(n, wrong[name]) for name, n in sorted(seen.items()) if n}
+        if n:
+            sizes.setdefault(key.name, [0, 0])[key.wrong] += n
+    return {name: Counts(right + wrong, wrong) for name, (right, wrong) in sorted(sizes.items())}

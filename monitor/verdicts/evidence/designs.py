@@ -110,6 +110,7 @@ class Labels:
         since, until = times.since * (times.since >= first), times.until if times.until < last else math.inf
         self._key = since, until, times.watermark, times.gold_waits, basis, complete_from
         self._ends: dict[tuple[type, bool], float] = {}
+        self._families: dict[type, list[Any]] = {}
         self.design, self.bias, self.coverage, self.unlabelled = self.derived(Labels._design, complete_from)
 
     @property
@@ -141,18 +142,34 @@ class Labels:
 
     def family(self, kind: type[StandingKey]) -> list[tuple[StandingKey, Timeline]]:
         """The counters of the decisions that stand for their units."""
-        basis = self.basis
-        return [entry for entry in self.counters.family(kind) if getattr(entry[0].standing, basis)]
+        if (found := self._families.get(kind)) is None:
+            basis, entries = self.basis, self.counters.family(kind)
+            found = self._families[kind] = [each for each in entries if getattr(each[0].standing, basis)]
+        return found
+
+    def sizes(self, kind: type[StandingKey]) -> list[tuple[StandingKey, int]]:
+        """The counts of those that the design admits."""
+        if not (entries := self.family(kind)):
+            return []
+        since, ends = self.times.since, (self._end(kind, False), self._end(kind, True))
+        return [
+            (key, line.between(since, ends[asked]))
+            for key, line in entries
+            if (asked := key.standing.asked) or self.design != "asked"
+        ]
 
     def admits(self, standing: keys.Standing) -> bool:
         return standing.asked or self.design != "asked"
 
     def end(self, key: StandingKey) -> float:
         """The time up to which a counter is read. What was asked for counts at once, answered or not."""
-        if (end := self._ends.get(case := (type(key), key.standing.asked))) is None:
+        return self._end(type(key), key.standing.asked)
+
+    def _end(self, kind: type[keys.Key], asked: bool) -> float:
+        if (end := self._ends.get(case := (kind, asked))) is None:
             times = self.times
-            limit = times.watermark if times.gold_waits and not key.standing.asked else math.inf
-            until = self.counters.bucket_end(times.until, type(key))
+            limit = times.watermark if times.gold_waits and not asked else math.inf
+            until = self.counters.bucket_end(times.until, kind)
             end = self._ends[case] = max(times.since, min(until, limit))
         return end
 

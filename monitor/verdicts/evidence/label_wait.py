@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable
+from itertools import groupby
 from typing import NamedTuple
 
 from pickwatch.estimators.counts import Counts
@@ -69,8 +70,9 @@ def _lateness(counters: Counters, since: float, wait: int) -> Lateness:
 
 def _longest(overdue: dict[keys.Delay, int], every: Counts) -> float:
     # Every cut past the wait is tried: right labels may be late too, and wrong ones later still.
-    for level in {key.level for key in overdue}:
-        late = _summed((key, n) for key, n in overdue.items() if key.level >= level)
+    late, latest_first = Counts(), sorted(overdue.items(), key=lambda entry: -entry[0].level)
+    for _, entries in groupby(latest_first, lambda entry: entry[0].level):
+        late += _summed(entries)
         if late.wrong and wrong_comes_late(Counts(every.n - late.n, every.wrong - late.wrong), late):
             return longest_delay(max(key.level for key in overdue if key.wrong))
     return 0.0

@@ -39,9 +39,8 @@ def with_names_checked(arm: Arm, labels: Labels, picked: frozenset[str]) -> Arm:
         and is_slip(name, picked)
     }
     matches, really_wrong = defaultdict[str, Counter[str]](Counter), Counter[str]()
-    for key, line in labels.family(keys.Respelt):
-        if labels.admits(key.standing):
-            matches[key.name][key.pick] += line.between(labels.times.since, labels.end(key))
+    for key, n in labels.sizes(keys.Respelt):
+        matches[key.name][key.pick] += n
     for name, picks in matches.items():
         # With a prefix, a tool of the baseline's may have been renamed, or have lost out to a namesake.
         is_prefixed = name in picked and any(plain(pick) != plain(name) for pick in picks)

@@ -1,9 +1,9 @@
 """Judges one log against another as the sidecar judges two tags, but with no clock."""
 
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
-from itertools import chain
+from itertools import chain, count
 from typing import NamedTuple
 
 import msgspec
@@ -47,9 +47,9 @@ class _Queries:
     def observe(self, outcome: Outcome, is_probe: bool) -> None:
         if (pair := as_pair(outcome, is_probe)) and (result := result_of(pair, is_probe)):
             self.results.add(result.unit, result)
-            stands = not is_probe and result.is_drawn
-            self.count += stands
-            self.by_position += stands and pair is not outcome and name_of(result.unit)[0] == _POSITION
+            if result.is_drawn and not is_probe:
+                self.count += 1
+                self.by_position += pair is not outcome and result.event_id[0] == _POSITION
 
 
 def compare(
@@ -164,11 +164,11 @@ def _count_both(
 
 
 def _with_positions(records: Records) -> Iterator[Decision | Label]:
-    positions = Counter[object]()
+    positions = defaultdict[object, Iterator[int]](lambda: count(1))
     for record in records:
         if isinstance(record, Decision) and record.event_id is record.query_id is None:
-            positions[series := (record.selector, record.tag)] += 1
-            yield msgspec.structs.replace(record, event_id=f"{_POSITION}{positions[series]}")
+            position = next(positions[record.selector, record.tag])
+            yield msgspec.structs.replace(record, event_id=f"{_POSITION}{position}")
         else:
             yield record
 

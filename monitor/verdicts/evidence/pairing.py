@@ -196,13 +196,14 @@ class Matcher:
 
     def _first_difference(self, old: Run, new: Run) -> tuple[int, Picks, Picks]:
         """The step at which two runs part and their picks there, or else the first step."""
-        for picked, run in zip(self.picked, (old, new), strict=True):
-            picked.update(*(map(self.rename, run) if self.renamed else run))
+        self.picked[0].update(*(map(self.rename, old) if self.renamed else old))
+        self.picked[1].update(*(map(self.rename, new) if self.renamed else new))
         if old != new:
             for step, picks in enumerate(zip_longest(old, new, fillvalue=())):
                 if (before := self.rename(picks[0])) != (after := self.rename(picks[1])):
                     return step, before, after
-        return 0, (first := self.rename(old[0])), first
+        first = old[0] if len(old[0]) == 1 and not self.renamed else self.rename(old[0])
+        return 0, first, first
 
     def _has_renamed(self, target: Target, old: QueryResult, new: QueryResult) -> bool:
         return not self.renamed.keys().isdisjoint((*acceptable(target), *old.steps[0], *new.steps[0]))
@@ -213,18 +214,16 @@ class Matcher:
         """By query: the pick that stands for it with its first pick, and whether its forced run failed."""
         standing, firsts, probes = {}, {}, {}
         for each in results:
+            stands = each.is_first if self._first_picks else each.is_drawn
             if each.is_probe:
-                if self._stands(each):
+                if stands:
                     probes[each.unit] = bool(each.wrong)
                 continue
-            if self._stands(each):
+            if stands:
                 standing[each.unit] = each
             if each.is_first or each.unit.startswith(EVENT_UNIT):
                 firsts[each.unit] = each
         return {unit: (each, firsts.get(unit)) for unit, each in standing.items()}, probes
-
-    def _stands(self, result: QueryResult) -> bool:
-        return result.is_first if self._first_picks else result.is_drawn
 
 
 def name_of(unit: str) -> str:
@@ -246,5 +245,5 @@ def _is_unchecked(old: QueryResult, pair: Pair) -> bool:
     return bool(pair.step and (old.trajectory or new.trajectory)) and not is_cleared
 
 
-def _first_target(*firsts: QueryResult | None) -> Target | None:
-    return next((each.stated for each in firsts if each and each.stated is not None), None)
+def _first_target(new: QueryResult | None, old: QueryResult | None) -> Target | None:
+    return new.stated if new and new.stated is not None else old.stated if old else None

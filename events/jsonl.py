@@ -17,7 +17,7 @@ import msgspec
 from pickwatch.events.errors import BadInputError
 from pickwatch.events.model import Decision
 from pickwatch.events.parsing import LENIENT_JSON, decision_from
-from pickwatch.events.tables import Cells, is_header, is_table, table_rows
+from pickwatch.events.sheets.tables import Cells, is_header, is_table, table_rows
 
 T = TypeVar("T")
 Entry = str | Mapping[str, Any]  # a line of JSONL, an element of an array, or the `Cells` of a row

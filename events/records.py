@@ -4,13 +4,13 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from pickwatch.events.answers import answer_in, first_gap
 from pickwatch.events.errors import BadInputError
 from pickwatch.events.jsonl import Entry, entries_in, refuse_unless_blank
 from pickwatch.events.model import LABEL_VALUES, Decision, Label, LabelSource
 from pickwatch.events.parsing import decision_from, is_blank, label_from, parse_object
-from pickwatch.events.tables import Cells
-from pickwatch.events.worksheet import KEY
+from pickwatch.events.sheets.answers import answer_in, first_gap
+from pickwatch.events.sheets.tables import Cells
+from pickwatch.events.sheets.worksheet import KEY
 
 
 class Answer(NamedTuple):

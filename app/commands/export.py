@@ -9,8 +9,6 @@ from pickwatch.commands.reading import Force, OnlySelector, OnlyTag
 from pickwatch.settings import METRICS_ADDRESS
 from pickwatch.workbench.output_file import OutputFile, job_of
 
-_PATIENCE_SECONDS = 600  # a replica reads a whole partition from Kafka before it sends any of it
-
 
 def export(
     *,
@@ -28,7 +26,7 @@ def export(
         out: Write them here. A name that ends in .gz is gzipped.
     """
     file = OutputFile(out, job_of("export", server=server, tag=tag, selector=selector), force=force)
-    client, written = Client(server, retries=0, timeout=_PATIENCE_SECONDS), 0
+    client, written = Client(server, retries=0), 0
     series = client.status(idle=True).series
     with file.open() as stream:
         for line in client.export(tag, selector):

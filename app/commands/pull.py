@@ -18,10 +18,10 @@ from pickwatch.collector.pull.phoenix import Phoenix
 from pickwatch.collector.pull.pulling import OVERLAP, Progress, Puller
 from pickwatch.collector.pull.source import Source, rfc3339
 from pickwatch.commands.options import WritePort
-from pickwatch.events.answers import drawn_rows
 from pickwatch.events.errors import BadInputError, UnavailableError
 from pickwatch.events.jsonl import decision_line
-from pickwatch.events.worksheet import CORRECT
+from pickwatch.events.sheets.answers import drawn_rows
+from pickwatch.events.sheets.worksheet import CORRECT
 from pickwatch.monitor.config import HOUR, WEEK, Duration
 from pickwatch.settings import HTTP_ADDRESS
 from pickwatch.workbench.output_file import OutputFile, job_of

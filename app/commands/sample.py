@@ -9,12 +9,12 @@ from cyclopts import Parameter
 from pickwatch.collector.client.push import contents_of
 from pickwatch.collector.client.sidecar import Client
 from pickwatch.commands.options import ReadPort
-from pickwatch.events import worksheet
 from pickwatch.events.errors import BadInputError
 from pickwatch.events.identity import END_OF_RUN
 from pickwatch.events.links import check_link
 from pickwatch.events.model import DEFAULT_SELECTOR, UNTAGGED, Decision, Disagreement
-from pickwatch.events.tables import is_table
+from pickwatch.events.sheets import worksheet
+from pickwatch.events.sheets.tables import is_table
 from pickwatch.monitor.pipeline.outcome import Outcome
 from pickwatch.monitor.sampling import MAX_SAMPLE, USUAL_SAMPLE
 from pickwatch.monitor.verdicts.wording import printable

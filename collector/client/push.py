@@ -15,12 +15,12 @@ from msgspec.structs import replace
 
 from pickwatch.collector.client.line_ids import LineIds
 from pickwatch.collector.client.sidecar import Client, Summary
-from pickwatch.events.answers import first_gap, gap_warning
 from pickwatch.events.errors import BadInputError
 from pickwatch.events.jsonl import Entry, entries_in, is_blank_line
 from pickwatch.events.model import Decision, Label, LabelSource
 from pickwatch.events.parsing import Record
 from pickwatch.events.records import Answer, parse_record
+from pickwatch.events.sheets.answers import first_gap, gap_warning
 
 _LINES_PER_REQUEST = 2_000
 _BYTES_PER_REQUEST = 4 * 2**20

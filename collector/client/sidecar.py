@@ -18,6 +18,7 @@ from pickwatch.monitor.verdicts.status import SeriesStatus, Snapshot
 
 T = TypeVar("T")
 _RETRYABLE = (429, 502, 503, 504)
+_SCAN_SECONDS = 600  # a replica reads a whole partition from Kafka before it sends any of it
 
 
 class Summary(Struct):
@@ -67,7 +68,7 @@ class Client(Service):
         return self._ask("/v1/held", list[str], msgspec.json.encode(event_ids), "application/json")
 
     def pulled(self) -> list[Label]:
-        return self._ask("/v1/pulled", list[Label], b"{}", "application/json")
+        return self._ask("/v1/pulled", list[Label], b"{}", "application/json", timeout=_SCAN_SECONDS)
 
     def promote(self, tag: str, selector: str | None = None) -> list[ChangedSeries]:
         return self._administer("/v1/promote", tag, selector)
@@ -109,7 +110,9 @@ class Client(Service):
         """Its lines as they come."""
         fields = {name: value for name, value in (("tag", tag), ("selector", selector)) if value is not None}
         headers = _bearer("PICKWATCH_READ_TOKEN")
-        response = self.request("GET", "/v1/export", fields=fields, headers=headers, preload_content=False)
+        response = self.request(
+            "GET", "/v1/export", fields=fields, headers=headers, preload_content=False, timeout=_SCAN_SECONDS
+        )
         with closing(response), suppress(HTTPError):
             if response.status != 200:
                 problem = _decoded(response.data, _Problem)
@@ -134,13 +137,14 @@ class Client(Service):
         content_type: str = "",
         query: Mapping[str, str | None] | None = None,
         token: str = "PICKWATCH_TOKEN",
+        **options: object,
     ) -> T:
         if body is None:
             fields = {name: value for name, value in (query or {}).items() if value is not None}
             response = self.request("GET", path, fields=fields, headers=_bearer("PICKWATCH_READ_TOKEN"))
         else:
             headers = {"Content-Type": content_type, **_bearer(token)}
-            response = self.request("POST", path, body=body, headers=headers)
+            response = self.request("POST", path, body=body, headers=headers, **options)
         # A write of which every line was refused is a 400 that still has a summary.
         if response.status in (200, 400) and (decoded := _decoded(response.data, answer)) is not None:
             return decoded

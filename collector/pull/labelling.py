@@ -10,10 +10,10 @@ from msgspec.structs import replace
 from pickwatch.collector.conventions import Conventions, EvaluationUse
 from pickwatch.collector.dialects.evaluations import Evaluation, label_of
 from pickwatch.collector.pull.source import Annotation, span_id_of
-from pickwatch.events.answers import check_spelling, first_gap, gap_warning, target_in
 from pickwatch.events.errors import BadInputError
 from pickwatch.events.model import Label
-from pickwatch.events.worksheet import CORRECT, TARGET, Row
+from pickwatch.events.sheets.answers import check_spelling, first_gap, gap_warning, target_in
+from pickwatch.events.sheets.worksheet import CORRECT, TARGET, Row
 
 
 @dataclass(frozen=True)

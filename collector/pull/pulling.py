@@ -65,7 +65,8 @@ class Puller:
                 self.send_spans(spans, client)
         listing = self.annotations(self._earliest(period), traces)
         self.send_labels(listing.labels, client)
-        self.withdraw(listing, [each for each in client.pulled() if each.trace_id in traces], client)
+        if traces:
+            self.withdraw(listing, [each for each in client.pulled() if each.trace_id in traces], client)
 
     def spans(self, period: Period) -> Iterator[list[PulledSpan]]:
         for page in self.source.spans(period):

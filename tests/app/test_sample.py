@@ -14,9 +14,9 @@ from pickwatch import Decision, DecisionLog
 from pickwatch.collector.client.push import push_file
 from pickwatch.collector.client.sidecar import Client
 from pickwatch.commands.sample import sample
-from pickwatch.events.answers import answer_in, drawn_rows
 from pickwatch.events.errors import BadInputError
-from pickwatch.events.worksheet import KEY, Row, as_csv, random_sample
+from pickwatch.events.sheets.answers import answer_in, drawn_rows
+from pickwatch.events.sheets.worksheet import KEY, Row, as_csv, random_sample
 from support.servers import pickwatch
 from support.traffic import Agent, chat, otlp, run, trace_id, unlabelled
 

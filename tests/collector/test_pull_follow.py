@@ -10,9 +10,9 @@ from pickwatch.collector.pull.labelling import Sheet
 from pickwatch.collector.pull.langfuse import Langfuse
 from pickwatch.collector.pull.pulling import Puller
 from pickwatch.collector.pull.source import Period, rfc3339
-from pickwatch.events.answers import drawn_rows
 from pickwatch.events.errors import BadInputError, PickwatchError
-from pickwatch.events.worksheet import as_csv
+from pickwatch.events.sheets.answers import drawn_rows
+from pickwatch.events.sheets.worksheet import as_csv
 from support.langfuse import serving
 from support.rig import DAY, HOUR, MINUTE
 from support.servers import PICKWATCH, eventually, free_port

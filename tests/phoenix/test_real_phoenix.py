@@ -18,7 +18,7 @@ from pickwatch.collector.pull import phoenix as phoenix_source
 from pickwatch.collector.pull.following import Follower
 from pickwatch.collector.pull.pulling import Puller
 from pickwatch.collector.pull.source import Period
-from pickwatch.events.answers import drawn_rows
+from pickwatch.events.sheets.answers import drawn_rows
 from pickwatch.monitor.traces.buffer import decisions_in
 from support.servers import PICKWATCH, eventually, free_port, http, pickwatch
 from support.traffic import Agent, chat, otlp, span_id, tool_run, trace_id

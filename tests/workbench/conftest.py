@@ -35,3 +35,8 @@ def write(tmp_path):
         return path
 
     return written
+
+
+@pytest.fixture
+def own_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)

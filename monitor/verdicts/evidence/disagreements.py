@@ -192,19 +192,19 @@ def _target_pairs(matcher: Matcher, within: Flags | None) -> dict[str, Pairs]:
 
     Someone may have answered only the queries that a target lost. So an open one that it gained is fixed.
     """
-    found, gained = defaultdict[str, Pairs](Pairs), list[set[str]]()
+    found = defaultdict[str, Pairs](Pairs)
+    gained = defaultdict[str, Counter[Picks]](Counter)  # the candidate's open picks, by their first name
     for pair in matcher.differing:
         if within is not None and not within[pair.at]:
             continue
         if pair.wrong is None:
-            gained.append(set(pair.after) or {target_name(())})
+            picks = pair.after or (target_name(()),)
+            gained[picks[0]][picks] += 1
         elif pair.target is not None:
             found[pair.target] += Pairs(1, pair.wrong == (False, True), pair.wrong == (True, False))
-    singles = Counter(name for picks in gained if len(picks) == 1 for name in picks)
-    several = [picks for picks in gained if len(picks) > 1]
     for name in found:
         acceptable = set(name.split(" | "))
-        n = sum(singles[each] for each in acceptable) + sum(picks <= acceptable for picks in several)
+        n = sum(n for each in acceptable for picks, n in gained[each].items() if acceptable.issuperset(picks))
         found[name] += Pairs(n, 0, n)
     for (picks, target, is_labelled), n in matcher.alike.items():
         if (within is None or is_labelled) and (name := target or target_name(picks)) in found:

@@ -20,13 +20,9 @@ from support.shadowing import (
     written,
 )
 
+pytestmark = pytest.mark.usefixtures("own_folder")
 WAIT = "NEED MORE DATA"
 THIEF, HARMLESS = tool("thief", "news orders/1"), [tool("maps"), tool("music")]
-
-
-@pytest.fixture(autouse=True)
-def own_folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
 
 
 def blocked(tools, option="--add-tools", function="route", n=160, recorded=None):

@@ -23,12 +23,8 @@ from support.shadowing import (
     written,
 )
 
+pytestmark = pytest.mark.usefixtures("own_folder")
 WAIT = "NEED MORE DATA"
-
-
-@pytest.fixture(autouse=True)
-def own_folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
 
 
 def gate():

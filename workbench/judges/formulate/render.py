@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 
 import msgspec
 
-from pickwatch.events.worksheet import inert_cell
+from pickwatch.events.sheets.worksheet import inert_cell
 from pickwatch.workbench.judges.formulate.answers import Section, shown
 
 _CSV_RATES = {

@@ -14,8 +14,8 @@ from pickwatch.events.errors import BadInputError
 from pickwatch.events.jsonl import entries_in, refuse_unless_blank
 from pickwatch.events.model import Label, Target, acceptable, misses
 from pickwatch.events.parsing import parse_object, record_from
-from pickwatch.events.tables import wrong_in
-from pickwatch.events.worksheet import CORRECT, KEY, NOTHING, SEPARATOR, TARGET, TEXT_MARK, Row
+from pickwatch.events.sheets.tables import wrong_in
+from pickwatch.events.sheets.worksheet import CORRECT, KEY, NOTHING, SEPARATOR, TARGET, TEXT_MARK, Row
 
 _NOT_NAMES = re.compile(r"\W*|none|nothing|null|nan|#?n/?a|unsure|unknown|skip|same|ok|yes|no|#\w+[?!]")
 _SERVER_PREFIX = re.compile(r"^(mcp__)?[\w-]+?__")  # as an MCP client puts it before a tool

@@ -10,7 +10,7 @@ from typing import Any
 from pickwatch.events.errors import BadInputError
 from pickwatch.events.model import LABEL_VALUES, NO_PICK_WORDS, Decision
 from pickwatch.events.parsing import NO_VALUE_WORDS
-from pickwatch.events.worksheet import CORRECT, KEY, SEPARATOR, TARGET, TEXT_MARK
+from pickwatch.events.sheets.worksheet import CORRECT, KEY, SEPARATOR, TARGET, TEXT_MARK
 
 _DELIMITERS = ",;\t|"
 _OTHER_NAMES = {

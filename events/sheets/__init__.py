@@ -1,0 +1,1 @@
+"""Tables of decisions and labels, and the worksheets that people fill in."""

@@ -118,14 +118,17 @@ class Engine(Backend):
 
     def ingest(self, batches: Sequence[Batch], now: float) -> list[Receipt]:
         receipts = [batch.receipt() for batch in batches]
+        size = sum([receipt.size for receipt in receipts])
         with self.lock:
             now = self._time_of_receipt(now)
             with self._refused.storing(batches):
-                if self._small_requests.are_due(now):
+                # Near the limit of series, those that came first must get the last places.
+                may_fill = self._small_requests.spans + size >= self._registry.spare
+                if may_fill or self._small_requests.are_due(now):
                     self._count_small_requests()
                 with self._recording(now) as deltas:
                     for batch, receipt in zip(batches, receipts, strict=True):
-                        if not self._put_off(batch, now):
+                        if may_fill or not self._put_off(batch, now):
                             self._take(batch, self._context(now, deltas, receipt))
         for receipt in receipts:
             self.read_model.count(receipt.counts)

@@ -31,14 +31,14 @@ class SmallRequests:
     def __init__(self, store: Store) -> None:
         self._table = store.table("small_requests", Request)
         self._since = self._table.oldest()
-        self._spans = 0 if self._since is None else _MOST_SPANS
+        self.spans = 0 if self._since is None else _MOST_SPANS
 
     def __bool__(self) -> bool:
         return self._since is not None
 
     def are_due(self, now: float) -> bool:
         since = self._since
-        return since is not None and (self._spans >= _MOST_SPANS or abs(now - since) > _LONGEST_WAIT)
+        return since is not None and (self.spans >= _MOST_SPANS or abs(now - since) > _LONGEST_WAIT)
 
     def add(self, reading: Reading, now: float, room: float) -> bool:
         """Returns whether it was small enough, and kept the waiting spans within `room`."""
@@ -47,9 +47,9 @@ class SmallRequests:
         # A span may show several responses, and so have several facts.
         spans = max(reading.items, sum([len(trace.spans) for trace in reading.traces]))
         request = Request(now, reading.traces, reading.items, dict(reading.gaps))
-        if self._spans + spans >= room or self._table.save({os.urandom(8): request}, now, limit=_SMALL_BYTES):
+        if self.spans + spans >= room or self._table.save({os.urandom(8): request}, now, limit=_SMALL_BYTES):
             return False
-        self._spans, self._since = self._spans + spans, now if self._since is None else self._since
+        self.spans, self._since = self.spans + spans, now if self._since is None else self._since
         return True
 
     def waiting(self) -> dict[bytes, Request]:
@@ -60,7 +60,7 @@ class SmallRequests:
 
     def mark_empty(self) -> None:
         """Once their removal is committed."""
-        self._spans, self._since = 0, None
+        self.spans, self._since = 0, None
 
 
 def together(requests: Iterable[Request]) -> Reading:

@@ -11,7 +11,7 @@ from pickwatch.monitor.config import Rules
 from pickwatch.monitor.engine import Engine
 from pickwatch.monitor.storage.sqlite import Store
 from support.rig import DAY, START
-from support.traffic import Agent, chat, otlp, tool_run, trace_id
+from support.traffic import Agent, chat, otlp, run, tool_run, trace_id
 
 
 class Node(Monitor):
@@ -65,6 +65,16 @@ def test_the_sender_still_hears_of_each_refusal():
     with Node(max_series=2) as node:
         assert "beyond the retention" in node.send(trace(at=START - 30 * DAY)).refusals[0]
         assert [bool(node.send(trace(tag)).refusals) for tag in "abc"] == [False, False, True]
+
+
+@pytest.mark.parametrize("share_a_commit", [False, True])
+def test_a_later_request_cannot_take_the_place_of_spans_that_wait(share_a_commit):
+    spans = Batch(SpanReader().read_traces(otlp(trace())))
+    others = Batch(decisions=[each for tag in "abcde" for each in run(tag, 1, 0)])
+    with Node(max_series=5) as node:
+        groups = [[spans, others]] if share_a_commit else [[spans], [others]]
+        assert [len(each.refusals) for group in groups for each in node.ingest(group)] == [0, 1]
+        assert node.verdict("v1").selections == 1
 
 
 def test_spans_that_cannot_be_counted_yet_withhold_the_verdicts(monkeypatch):

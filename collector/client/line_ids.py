@@ -19,6 +19,7 @@ from pickwatch.events.model import Decision, Label
 Held = Callable[[list[str]], Collection[str]]  # which of these event ids a sidecar has
 _DIGEST_BYTES = 12
 _IDS_PER_REQUEST = 5_000
+_PARTED = "parted"
 _encode = msgspec.json.Encoder(order="deterministic").encode
 
 
@@ -65,26 +66,34 @@ class LineIds:
         scope = blake2b(_encode(series), digest_size=4).hexdigest()
         start_mark, end_mark = f"start-{scope}", f"end-{scope}"
 
-        def latest(suffix: object = None, since: int = 1) -> int:
+        def latest(suffix: object = None, since: int = 1, until: int = self._length) -> int:
             """The last line whose digest the sidecar has with this suffix, or else with its own number."""
-            for top in range(self._length, since - 1, -_IDS_PER_REQUEST):
+            for top in range(until, since - 1, -_IDS_PER_REQUEST):
                 numbers = range(top, max(top - _IDS_PER_REQUEST, since - 1), -1)
                 ids = {self._id(number, suffix or number): number for number in numbers}
                 if found := held(list(ids)):
                     return max(ids.get(each, 0) for each in found)
             return 0
 
+        def as_released(since: int) -> int:
+            """A log that parted from another, in any series, names its first lines in the same way."""
+            length = latest(self._first, since)
+            while length and latest(_PARTED, length, length):
+                length = latest(self._first, since, length - 1)
+            return length
+
         start = latest(start_mark) if self._last else 0
         if start and latest(end_mark, start):  # it begins with the whole of an earlier log
             self._start = start
-        elif released := latest(self._first, max(start, self._first) + 1):
+        elif released := as_released(max(start, self._first) + 1):
             self._start = self._released = released
             return []
         elif start:
             shared = latest(since=start)
             self._start = max(start, shared + 1 if shared < self._last else 0)
         # A withdrawal is stored, and counts as nothing.
-        marks = self._id(self._start, start_mark), self._id(self._length, end_mark)
+        marks = [self._id(self._start, start_mark), self._id(self._length, end_mark)]
+        marks += [self._id(self._start, _PARTED)] * (self._start > 1)
         return [Label(event_id=each, origin="push", withdrawn=True) for each in marks if self._last]
 
     def _id(self, through: int, suffix: object) -> str:

@@ -69,6 +69,14 @@ def test_logs_that_part_after_many_equal_lines_count_in_full_as_they_grow(sideca
     assert counts(sidecar) == {"untagged": (82, 82, 8)}
 
 
+def test_logs_that_begin_like_those_of_another_tag_count_in_full(sidecar, push):
+    logs = [[RIGHT] * 4 + end for end in ([RIGHT] * 2, [WRONG, RIGHT], [WRONG, WRONG])]
+    for tag, some in (("v1", logs[:2]), ("v2", logs[1:] * 2)):
+        for log in some:
+            push(lines(*log), tag=tag)
+    assert counts(sidecar) == {"v1": (12, 12, 1), "v2": (12, 12, 3)}
+
+
 def test_an_earlier_state_of_a_log_adds_nothing(sidecar, push):
     for length in (9, 4, 6):
         push(lines(WRONG, *[RIGHT] * length))

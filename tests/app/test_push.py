@@ -7,7 +7,9 @@ from pickwatch.collector.client.push import push_file
 from pickwatch.collector.client.sidecar import Client
 from pickwatch.events.errors import BadInputError
 from pickwatch.workbench.logs import count_units, read_log
-from support.servers import free_port, pickwatch
+from support.forked import pickwatch
+from support.servers import free_port
+from support.terminal import command
 
 RIGHT = {"chosen": "search", "pool_size": 3, "target": "search"}
 WRONG = {"chosen": "refund", "pool_size": 3, "target": "search"}
@@ -191,13 +193,15 @@ def test_several_files_are_reported_apart(sidecar, tmp_path):
     assert result.stdout == "a.jsonl: 1 accepted, 0 refused\nb.jsonl.gz: 2 accepted, 0 refused\n"
 
 
-def test_a_dead_server_the_wrong_port_and_a_missing_file_are_one_line_each(sidecar):
+def test_a_dead_server_the_wrong_port_and_a_missing_file_are_one_line_each(sidecar, tmp_path, monkeypatch):
+    monkeypatch.setattr("urllib3.Retry.sleep", lambda *_: None)
+    (log := tmp_path / "log.jsonl").write_text(lines(RIGHT))
     for file, server, cause in (
-        ("-", f"127.0.0.1:{free_port()}", "no answer from a sidecar"),
-        ("-", sidecar.metrics, "this is the read port"),
+        (log, f"127.0.0.1:{free_port()}", "no answer from a sidecar"),
+        (log, sidecar.metrics, "this is the read port"),
         ("missing.jsonl", sidecar.http, "missing.jsonl"),
     ):
-        result = pickwatch("push", file, "--server", server, stdin=lines(RIGHT))
+        result = command("push", file, "--server", server)
         [message] = result.stderr.splitlines()
         assert (result.returncode, result.stdout) == (1, "")
         assert cause in message

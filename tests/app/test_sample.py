@@ -17,7 +17,7 @@ from pickwatch.commands.sample import sample
 from pickwatch.events.errors import BadInputError
 from pickwatch.events.sheets.answers import answer_in, drawn_rows
 from pickwatch.events.sheets.worksheet import KEY, Row, as_csv, random_sample
-from support.servers import pickwatch
+from support.forked import pickwatch
 from support.traffic import Agent, chat, otlp, run, trace_id, unlabelled
 
 # What spreadsheets would round, run, or read as a date.

@@ -18,8 +18,9 @@ from pickwatch.collector.pull.source import Period
 from pickwatch.events.errors import BadInputError, PickwatchError, UnavailableError
 from pickwatch.events.log import DecisionLog
 from pickwatch.monitor.traces.buffer import decisions_in
+from support.forked import pickwatch
 from support.langfuse import SECRET_KEY, as_served, iso, observations_of, serving
-from support.servers import eventually, free_port, pickwatch
+from support.servers import eventually, free_port
 from support.traffic import Agent, chat, otlp, span_id, tool_run, trace_id
 
 # Langfuse keeps no span events, and only the raw response of a span that has one, even if that was cut short.

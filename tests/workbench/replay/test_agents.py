@@ -7,7 +7,8 @@ from collections import Counter
 import pytest
 
 from pickwatch import read_decisions
-from support.servers import eventually, pickwatch
+from support.forked import pickwatch
+from support.servers import eventually
 from support.terminal import command
 
 AGENT = """

@@ -6,7 +6,7 @@ import pytest
 
 from pickwatch import StateSelector
 from pickwatch.workbench.targets.train import Judging, train
-from support.servers import pickwatch
+from support.forked import pickwatch
 from support.state import built, fixture, group
 
 JUDGING = Judging(held_out=0.5)

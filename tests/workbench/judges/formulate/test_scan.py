@@ -120,7 +120,8 @@ def test_every_scan_saves_its_answers_and_a_named_model_needs_no_list_of_models(
     assert saved == [16, 16]
 
 
-def test_a_service_that_is_down_outranks_every_other_error(scan, judge):
+def test_a_service_that_is_down_outranks_every_other_error(scan, judge, monkeypatch):
+    monkeypatch.setattr("urllib3.Retry.get_backoff_time", lambda _: 0)
     nowhere = "--scan", "--endpoint", f"http://127.0.0.1:{free_port()}"
     assert command("formulate", "analyze", "--gold", "absent", "--ece-bins", 0, *nowhere).returncode == 6
     judge.is_loaded = False

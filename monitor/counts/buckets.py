@@ -3,15 +3,14 @@
 import math
 from array import array
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from itertools import pairwise
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
 Ints: TypeAlias = NDArray[np.int64]  # stated, since the build compiles this without numpy installed
-Amounts = dict[int, int]  # by the end of a second, or under 0 for a count that has no time
 _FEW = 64  # below this, numpy costs more to call than it saves
 
 
@@ -86,25 +85,6 @@ class Timeline:
 
     def to_bytes(self) -> bytes:
         return self.columns().astype("<i8").tobytes()
-
-
-def add_amounts(counts: dict[Any, Amounts], key: object, amounts: Amounts) -> None:
-    """The amounts that were passed are left as they are."""
-    if (known := counts.get(key)) is None:
-        counts[key] = dict(amounts)
-        return
-    for tick, n in amounts.items():
-        known[tick] = known.get(tick, 0) + n
-
-
-def by_family(entries: Iterable[tuple[Any, Amounts]]) -> dict[type, dict[Any, Amounts]]:
-    """The amounts of each key added up, by the key's type."""
-    families: dict[type, dict[Any, Amounts]] = {}
-    for key, amounts in entries:
-        if (kind := type(key)) not in families:
-            families[kind] = {}
-        add_amounts(families[kind], key, amounts)
-    return families
 
 
 def timeline_from(packed: bytes) -> Timeline:

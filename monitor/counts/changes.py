@@ -7,7 +7,7 @@ from typing import Any
 import msgspec
 from msgspec import Struct, field
 
-from pickwatch.monitor.counts.buckets import Amounts
+from pickwatch.monitor.counts.amounts import Amounts
 from pickwatch.monitor.counts.keys import AnyKey
 from pickwatch.monitor.pipeline.outcome import Series
 

@@ -13,13 +13,11 @@ from msgspec.structs import replace
 
 from pickwatch.events.identity import hash_rank
 from pickwatch.monitor.counts import keys
+from pickwatch.monitor.counts.amounts import Amounts, add_amounts, by_family
 from pickwatch.monitor.counts.buckets import (
     EMPTY,
-    Amounts,
     Ints,
     Timeline,
-    add_amounts,
-    by_family,
     summed,
     timeline_from,
 )

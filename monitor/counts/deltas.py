@@ -9,7 +9,7 @@ from typing import Any, Final
 from pickwatch.estimators.counts import judge_level
 from pickwatch.events.model import SHORTLIST, target_name
 from pickwatch.monitor.counts import groups, keys
-from pickwatch.monitor.counts.buckets import Amounts, add_amounts
+from pickwatch.monitor.counts.amounts import Amounts, add_amounts
 from pickwatch.monitor.counts.changes import ANY_SELECTOR, Change, Changes
 from pickwatch.monitor.pipeline.labels import is_left_off
 from pickwatch.monitor.pipeline.outcome import (

@@ -12,9 +12,10 @@ from pickwatch.events.errors import BadInputError
 from pickwatch.events.model import Decision
 from pickwatch.events.parsing import decision_from, label_from
 from pickwatch.exporters.history import History
+from pickwatch.monitor.backend import Backend
 from pickwatch.monitor.batch import Batch
 from pickwatch.monitor.config import Rules
-from pickwatch.monitor.engine import Backend, Engine
+from pickwatch.monitor.engine import Engine
 from pickwatch.monitor.live import LiveMonitor
 from pickwatch.monitor.verdicts.status import SeriesStatus
 from pickwatch.settings import (

@@ -23,9 +23,10 @@ from pickwatch.exporters.event_file import EventFile
 from pickwatch.exporters.page.commands import WritePort
 from pickwatch.exporters.prometheus.archive import ArchiveCollector
 from pickwatch.live import Monitor
+from pickwatch.monitor.backend import Backend
 from pickwatch.monitor.batch import Destination
 from pickwatch.monitor.config import Rules
-from pickwatch.monitor.engine import Backend, Engine
+from pickwatch.monitor.engine import Engine
 from pickwatch.monitor.kafka.settings import Kafka
 from pickwatch.monitor.transport.connections import Connections, files_for_each_port
 from pickwatch.monitor.transport.loops import new_event_loop

@@ -14,8 +14,9 @@ from msgspec.structs import replace
 
 from pickwatch.events.errors import BadInputError, UnavailableError
 from pickwatch.events.model import PULLED, Decision, Disagreement, Label
+from pickwatch.monitor.backend import Backend
 from pickwatch.monitor.batch import Batch, Receipt
-from pickwatch.monitor.engine import Backend, Engine
+from pickwatch.monitor.engine import Engine
 from pickwatch.monitor.export import Export, pulled_labels
 from pickwatch.monitor.pipeline.outcome import Series
 from pickwatch.monitor.sampling import MAX_SAMPLE, USUAL_SAMPLE, Lot, Sampler, next_sheet

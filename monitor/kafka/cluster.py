@@ -13,11 +13,11 @@ from aiokafka.coordinator.assignors.sticky.sticky_assignor import StickyPartitio
 from aiokafka.errors import KafkaError
 
 from pickwatch.events.errors import UnavailableError
+from pickwatch.monitor.backend import Backend, Health
 from pickwatch.monitor.batch import Batch, Receipt
 from pickwatch.monitor.config import Rules
 from pickwatch.monitor.counts.changes import Changes
 from pickwatch.monitor.counts.registry import after_resets
-from pickwatch.monitor.engine import Backend, Health
 from pickwatch.monitor.kafka import clients
 from pickwatch.monitor.kafka.changelog import Changelog
 from pickwatch.monitor.kafka.follower import Follower

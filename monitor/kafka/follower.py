@@ -10,8 +10,8 @@ from itertools import count
 from aiokafka import AIOKafkaConsumer, ConsumerRecord, TopicPartition
 
 from pickwatch.events.errors import BadInputError
+from pickwatch.monitor.backend import Health
 from pickwatch.monitor.config import Rules
-from pickwatch.monitor.engine import Health
 from pickwatch.monitor.kafka import clients
 from pickwatch.monitor.kafka.messages import HEAD_KEY, Entry, Head, counters_in, unpack, unpack_query
 from pickwatch.monitor.kafka.settings import Kafka

@@ -4,7 +4,8 @@ import pytest
 from msgspec.structs import replace
 
 from pickwatch import Monitor
-from pickwatch.monitor.engine import Engine, Health
+from pickwatch.monitor.backend import Health
+from pickwatch.monitor.engine import Engine
 from support.servers import ANY_PORT
 from support.traffic import run
 

@@ -10,7 +10,8 @@ import pytest
 
 from pickwatch import Monitor
 from pickwatch.events.errors import UnavailableError
-from pickwatch.monitor.engine import FILE_NAME, RESEND_SECONDS, Engine, Health
+from pickwatch.monitor.backend import Health
+from pickwatch.monitor.engine import FILE_NAME, RESEND_SECONDS, Engine
 from support.rig import Rig
 from support.servers import http, sidecar_process
 from support.traffic import chat, run

@@ -79,13 +79,21 @@ def gaps_of(given: VerdictInput, arm: Arm) -> dict[Objection, int]:
     return {kind: 0 if given.rules.trusts(given.selector, kind) else n for kind, n in gaps.items()}
 
 
-def lacking_labels(given: VerdictInput) -> int:
-    """How many more of nearly complete labels the candidate lacks than the baseline. They may be right."""
+def lacking_labels(given: VerdictInput) -> tuple[int, int]:
+    """The labels that may undo a rise: wrong ones that the baseline lacks, and right ones of the candidate.
+
+    Each is what one tag lacks of nearly complete labels, beyond the share that the other does.
+    """
     old, new = given.baseline, given.candidate
-    if old is None or new.design != "complete" or given.rules.trusts(given.selector, "unlabelled"):
-        return 0
-    usual = (old.missing - old.unanswered) * new.gold.n / max(old.gold.n, 1)
-    return max(new.missing - round(usual), 0)
+    if old is None or given.pairing is not None or given.rules.trusts(given.selector, "unlabelled"):
+        return 0, 0
+
+    def excess(arm: Arm, other: Arm) -> int:
+        usual = (other.missing - other.unanswered) * arm.gold.n / max(other.gold.n, 1)
+        return max(arm.missing - arm.unanswered - round(usual), 0)
+
+    # A few that are missing by chance would hide any rise, so it takes a sign that the wrong ones are late.
+    return 0 if old.gold.wrong else excess(old, new), excess(new, old)
 
 
 def compare(given: VerdictInput, *, alpha: float | None = None, fill: Fill = None) -> Comparison | None:
@@ -158,8 +166,9 @@ def _bracket(given: VerdictInput, pairing: Pairing, part: FirstPart, fill: Fill)
 def _filled(given: VerdictInput, baseline: Arm, fill: Fill) -> tuple[Counts, Counts]:
     """What is added to the baseline's gold labels, and to the candidate's."""
     if fill == "best":
-        right = given.candidate.unanswered + lacking_labels(given)
-        return Counts(baseline.unanswered, baseline.unanswered), Counts(right)
+        wrong, right = lacking_labels(given)
+        wrong += baseline.unanswered
+        return Counts(wrong, wrong), Counts(right + given.candidate.unanswered)
     if fill is None:
         return _NONE, _NONE
     old, missing = gaps_of(given, baseline), sum(gaps_of(given, given.candidate).values())

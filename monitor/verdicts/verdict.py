@@ -67,6 +67,7 @@ GUARDS: tuple[Check, ...] = (
     disagreements.lost_tools,
     disagreements.no_picks,
     runs.shape,
+    runs.conversations,
     runs.silent_selectors,
     runs.tool_errors,
     deferrals.blind_deferrals,

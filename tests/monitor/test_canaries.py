@@ -123,3 +123,21 @@ def test_an_agent_that_looks_broken_holds_allow_before_it_is_proved(world):
         return world.pick(tag, at, is_billing and tag == "v2", agent="billing" if is_billing else "main")
 
     assert world.canary(make, 250, hours=1).withheld == ("slices",)
+
+
+@pytest.mark.parametrize(("eps", "verdict"), [(0.2, WAIT), (0.6, "BLOCK")])
+def test_a_baseline_whose_mistakes_still_await_review_does_not_block(world, eps, verdict):
+    def make(tag, at):
+        return world.pick(tag, at, eps if tag == "v2" else 0.2, gold=lambda wrong: tag == "v2" or not wrong)
+
+    status = world.canary(make, 200, hours=1)
+    assert (status.d_eps_lo > 0, status.decision) == (True, verdict)
+
+
+@pytest.mark.parametrize(("success", "withheld"), [(None, ("runs",)), (True, ())])
+def test_an_agent_with_no_traces_that_stops_sooner_waits_for_task_success(world, success, withheld):
+    def make(tag, at):
+        fields = {"conversation_id": f"{tag}{at}", "routed_ok": success}
+        return [world.pick(tag, at + step / 10, 0.01, **fields) for step in range(3 - (tag == "v2"))]
+
+    assert world.canary(make, 120, hours=1).withheld == withheld

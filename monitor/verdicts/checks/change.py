@@ -86,11 +86,12 @@ def _rise(given: VerdictInput, figure: str) -> Finding:
     alpha, unanswered = block_alpha(given, "rise"), sum(arm.unanswered for arm in given.arms)
     surer = compare(given, alpha=alpha, fill="best")
     if surer is None or not shows_rise(surer):
-        if given.pairing is None and not unanswered and (n := lacking_labels(given)):
+        old, new = lacking_labels(given)
+        if not unanswered and (n := old + new):
             why = (
                 f"That may change with the {n:,} decisions that lack a label. `pickwatch sample` lists them."
             )
-            return Finding(NEED_MORE_DATA, f"{figure} {why}", Needed(n))
+            return Finding(NEED_MORE_DATA, f"{figure} {why}", Needed(new, old))
         why = (
             f"That may change with the {unanswered:,} rows of `pickwatch sample` that are still open."
             if unanswered

@@ -7,6 +7,7 @@ from pickwatch.monitor.verdicts.estimates import (
     Estimates,
 )
 from pickwatch.monitor.verdicts.evidence import VerdictInput
+from pickwatch.monitor.verdicts.evidence.runs import has_uneven_gold
 from pickwatch.monitor.verdicts.wording import (
     names,
     percent,
@@ -25,6 +26,13 @@ def biased_sample(given: VerdictInput, _: Estimates) -> Iterator[Finding]:
                 " send labels that someone chose as feedback.",
                 kind="sample",
             )
+    if given.basis == "whole" and given.needs_sample and has_uneven_gold(*given.runs):
+        yield Finding(
+            NEED_MORE_DATA,
+            "There is no verdict, because the gold labels of only one version cover the runs that made no"
+            " pick. Send them by `trace_id` for both versions.",
+            kind="sample",
+        )
     own = given.own
     # A version that is always wrong would not pick much as its baseline does.
     is_usual = given.baseline is not None and given.pairing is None and not given.lost_picks

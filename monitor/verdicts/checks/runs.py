@@ -11,6 +11,7 @@ from pickwatch.monitor.verdicts.checks import ALLOW, BLOCK, Finding, block_alpha
 from pickwatch.monitor.verdicts.estimates import Estimates, compare_subset, shows_rise
 from pickwatch.monitor.verdicts.evidence import Runs, Subset, VerdictInput
 from pickwatch.monitor.verdicts.evidence.designs import NEARLY_ALL
+from pickwatch.monitor.verdicts.evidence.runs import has_uneven_gold
 from pickwatch.monitor.verdicts.wording import names, percent
 
 _HINT, _SUSPECT = 0.5, 2.0  # surprises of one standard error and of two
@@ -18,6 +19,7 @@ _LOOPS = (32, 16, 8)  # repeated picks in one run
 _MOST_STATED = 0.9
 _TESTS_OF_WRONG_RUNS = 3  # on stops, on all gold, and on sheets
 _HOW = "Send `routed_ok` for both versions, or label sheets from `pickwatch sample --runs`."
+_HOW_BY_SUCCESS = "Send `routed_ok` for both versions, to show that tasks still succeed."
 _HOW_IF_PICKLESS = f"{_HOW} Send it by `trace_id`, so that runs with no pick have it too."
 
 
@@ -36,7 +38,7 @@ def tool_errors(given: VerdictInput, _: Estimates) -> Iterator[Finding]:
         yield withheld(
             "tool_errors",
             f"the share of runs with a tool error rose {_from_to(old.tool_errors, new.tool_errors)}."
-            " Send `routed_ok` for both versions, to show that tasks still succeed.",
+            f" {_HOW_BY_SUCCESS}",
         )
 
 
@@ -52,8 +54,17 @@ def silent_selectors(given: VerdictInput, _: Estimates) -> Iterator[Finding]:
     if given.silent and not _tasks_hold(given):
         yield withheld(
             "runs",
-            f"this version makes no decision from {names(given.silent)}, as its baseline does."
-            " Send `routed_ok` for both versions, to show that tasks still succeed.",
+            f"its baseline makes decisions from {names(given.silent)}, and it makes none. {_HOW_BY_SUCCESS}",
+        )
+
+
+def conversations(given: VerdictInput, _: Estimates) -> Iterator[Finding]:
+    """Without traces, this is all that shows an agent to stop sooner, or to pad its work with easy calls."""
+    if (split := given.split) and not split.may_be_routing and not _tasks_hold(given):
+        yield withheld(
+            "runs",
+            f"conversations went from {split.before:.1f} runs to {split.after:.1f}, so ε no longer"
+            f" measures the same thing. {_HOW_BY_SUCCESS}",
         )
 
 
@@ -75,7 +86,7 @@ def loops(given: VerdictInput, _: Estimates) -> Iterator[Finding]:
 def runs_hold(given: VerdictInput) -> bool:
     """Whether evidence on whole runs shows that they are no worse."""
     old, new = given.runs
-    if _tasks_hold(given) and _covers_pickless(given, new.tasks.n, new.pickless_tasks):
+    if _tasks_hold(given) and _covers_pickless(given, new.tasks.n, new.pickless_tasks.n):
         return True
     if _is_partly_labelled(new):
         return False
@@ -85,7 +96,7 @@ def runs_hold(given: VerdictInput) -> bool:
     sees_all = (sees_stops or not _stops_sooner(given)) and _covers_pickless(
         given, new.gold.n, new.pickless_gold
     )
-    if sees_all and _holds(given, "wrong_runs", before, after):
+    if sees_all and not has_uneven_gold(old, new) and _holds(given, "wrong_runs", before, after):
         return True
     rows = _at_worst(new.sheet, new.open_rows)
     return (

@@ -81,8 +81,8 @@ class Runs(Struct, frozen=True, gc=False):
     due: int = 0  # the runs that could have an outcome, up to the latest that has one
     settled_tasks: Counts = Counts()  # the outcomes of runs that are older than the label wait
     of_part: int = 0  # runs whose labels are only on a part of them
-    pickless_tasks: int = 0  # how many of `tasks` made no pick
-    pickless_gold: int = 0  # and of `gold`
+    pickless_tasks: Counts = Counts()  # those of `tasks` that made no pick
+    pickless_gold: int = 0  # how many of `gold` made none
     pickless_rows: int = 0  # and of `sheet`
 
     @property
@@ -159,6 +159,7 @@ class Split(Struct, frozen=True, gc=False):
     after: float
     to_allow: Subset
     to_block: Subset
+    may_be_routing: bool  # the tag with the shorter conversations also has clearly fewer
 
 
 class FirstPart(Struct, frozen=True, gc=False):

@@ -10,7 +10,7 @@ from pickwatch.monitor.counts import keys
 from pickwatch.monitor.verdicts.evidence import Split, Subset
 from pickwatch.monitor.verdicts.evidence.designs import Labels
 
-_UNLIKE = 1.5  # the ratio of the runs in a conversation, from one tag to the other
+_UNLIKE = 1.3  # as a ratio from one tag to the other
 
 
 def split_conversations(before: Labels, after: Labels, gold: Subset) -> Split | None:
@@ -19,14 +19,17 @@ def split_conversations(before: Labels, after: Labels, gold: Subset) -> Split | 
     ratio = max(old / new, new / old)
     if ratio < _UNLIKE or not (gold.before.n and gold.after.n):
         return None
+    (_, fewer), (_, more) = sorted([(old, _units(before)), (new, _units(after))])
+    may_be_routing = more >= _UNLIKE * fewer
     was, now = _of_every_run(before, gold.before, old), _of_every_run(after, gold.after, new)
     if was is None or now is None:
         # A tag that sees one conversation in three can have at most three times the ε of all.
-        sizes = _units(before), _units(after)
-        rate, ratio = gold.before.rate or 0.0, max(ratio, max(sizes) / min(sizes))
+        rate, ratio = gold.before.rate or 0.0, max(ratio, more / fewer)
         low, high = (Subset(_at(gold.before, each), gold.after) for each in (rate / ratio, rate * ratio))
-        return Split(old, new, to_allow=low, to_block=high)
-    return Split(old, new, to_allow=Subset(was, now), to_block=Subset(was, now))
+        return Split(old, new, to_allow=low, to_block=high, may_be_routing=may_be_routing)
+    return Split(
+        old, new, to_allow=Subset(was, now), to_block=Subset(was, now), may_be_routing=may_be_routing
+    )
 
 
 def _runs_in_each(labels: Labels) -> float:

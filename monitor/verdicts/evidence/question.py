@@ -29,7 +29,7 @@ from pickwatch.monitor.verdicts.evidence.conversations import split_conversation
 from pickwatch.monitor.verdicts.evidence.designs import NEARLY_ALL, Labels, basis_of
 from pickwatch.monitor.verdicts.evidence.disagreements import pairing_of
 from pickwatch.monitor.verdicts.evidence.pairing import Matcher
-from pickwatch.monitor.verdicts.evidence.runs import has_runs, runs_of
+from pickwatch.monitor.verdicts.evidence.runs import has_runs, runs_of, with_like_outcomes
 from pickwatch.monitor.verdicts.evidence.stretches import (
     Match,
     Weights,
@@ -149,7 +149,9 @@ class Question(Struct, frozen=True, gc=False):
         if other is None:
             return Runs(), runs_of(Labels(own.counters, own.times, basis="whole"))
         before, after, match = self._matched(other, own, "whole", of_all=True)
-        return runs_of(before, match.before, self.settled), runs_of(after, match.after, self.settled)
+        return with_like_outcomes(
+            runs_of(before, match.before, self.settled), runs_of(after, match.after, self.settled)
+        )
 
     def _paired(self, given: VerdictInput, matched: Matching, baseline: Source) -> VerdictInput:
         def pairing_with(other: Source) -> Pairing:

@@ -3,7 +3,10 @@
 import math
 from collections import Counter, defaultdict
 
-from pickwatch.estimators.counts import Counts
+from msgspec.structs import replace
+
+from pickwatch.estimators.counts import Counts, rise
+from pickwatch.estimators.fixed_sample.homogeneity import rates_differ
 from pickwatch.monitor.counts import keys
 from pickwatch.monitor.counts.buckets import Timeline
 from pickwatch.monitor.counts.counters import Counters
@@ -74,9 +77,42 @@ def runs_of(labels: Labels, weights: Weights = None, settled: float = math.inf) 
         due=max(due - count(counters[_FOLLOWS], last_outcome), 0),
         settled_tasks=Counts(failures + count(counters[_OUTCOMES[1]], settled), failures),
         of_part=signs["part"].total(),
-        pickless_tasks=signs["pickless_outcome"].total(),
+        pickless_tasks=Counts(signs["pickless_outcome"].total(), signs["pickless_outcome"][0]),
         pickless_gold=sum(n for n, _ in pickless_gold),
         pickless_rows=sum(n for n, asked in pickless_gold if asked),
+    )
+
+
+def with_like_outcomes(old: Runs, new: Runs) -> tuple[Runs, Runs]:
+    """If only one tag has outcomes on its runs with no pick, those are left out."""
+    if _is_uneven(old, new, *(_among(runs.tasks.n, runs.pickless_tasks.n) for runs in (old, new))):
+        return _without_pickless_outcomes(old), _without_pickless_outcomes(new)
+    return old, new
+
+
+def has_uneven_gold(old: Runs, new: Runs) -> bool:
+    return _is_uneven(old, new, *(_among(runs.gold.n, runs.pickless_gold) for runs in (old, new)))
+
+
+def _is_uneven(old: Runs, new: Runs, before: Counts, after: Counts) -> bool:
+    """Whether one tag's labels pass over its runs with no pick, while such runs dilute the other's.
+
+    `before` and `after` count the labels, with those on such runs as `wrong`.
+    """
+    runs, labels = (old, before) if rise(before, after) > 0 else (new, after)
+    passes_over = rise(labels, runs.pickless) > 0 and rates_differ(labels, runs.pickless)
+    return passes_over and rates_differ(before, after)
+
+
+def _without_pickless_outcomes(runs: Runs) -> Runs:
+    tasks, less = runs.tasks, runs.pickless_tasks
+    failures = max(tasks.wrong - less.wrong, 0)
+    return replace(
+        runs,
+        tasks=_among(tasks.n - less.n, failures),
+        due=max(runs.due - less.n, 0),
+        settled_tasks=Counts(),
+        pickless_tasks=Counts(),
     )
 
 

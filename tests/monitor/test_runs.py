@@ -246,6 +246,23 @@ class TestGuards:
                 monitor.label(event_id=row.event_id, wrong=is_wrong, label_source="gold")
             assert monitor.verdict("v2", baseline="v1").decision == verdict
 
+    @pytest.mark.parametrize("covered", ["v1", "v2"])
+    @pytest.mark.parametrize(
+        ("label", "failures", "verdict"),
+        [("routed_ok", 2, "ALLOW"), ("routed_ok", 4, "BLOCK")]
+        + [("run_wrong", failures, "NEED MORE DATA") for failures in (2, 4)],
+    )
+    def test_runs_with_no_pick_dilute_neither_tag(self, story, covered, label, failures, verdict):
+        def log(tag, in_ten):
+            is_success = label == "routed_ok"
+            for at in range(500):
+                last = {label: (at % 10 < in_ten) != is_success, "pickless_runs": int(tag != covered)}
+                yield from run_of(story, tag, at, PLAN[:2], gold=is_success, last=last)
+                if tag == covered:
+                    yield pickless(tag, at, **{label: is_success})
+
+        assert gate(list(log("v1", 2)), list(log("v2", failures)), delta=0.1).decision == verdict
+
     def test_runs_that_never_needed_a_pick_stay_off_a_sheet(self, story):
         story.send(lambda tag, at: run_of(story, tag, at, PLAN[:1]), 0, HOUR, {"v1": 20, "v2": 20})
         story.monitor.extend(pickless(tag, at) for at in range(400, 440) for tag in [f"v{1 + at % 2}"])

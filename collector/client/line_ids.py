@@ -64,7 +64,7 @@ class LineIds:
         if not self._first:
             return []
         scope = blake2b(_encode(series), digest_size=4).hexdigest()
-        start_mark, end_mark = f"start-{scope}", f"end-{scope}"
+        start_mark, end_mark, grown_mark = (f"{each}-{scope}" for each in ("start", "end", "grown"))
 
         def latest(suffix: object = None, since: int = 1, until: int = self._length) -> int:
             """The last line whose digest the sidecar has with this suffix, or else with its own number."""
@@ -83,8 +83,12 @@ class LineIds:
             return length
 
         start = latest(start_mark) if self._last else 0
-        if start and latest(end_mark, start):  # it begins with the whole of an earlier log
+        end = latest(end_mark, start) if start else 0
+        marks = []
+        # It begins with the whole of an earlier log, which has not grown into some other log since.
+        if end and not latest(grown_mark, end, end):
             self._start = start
+            marks += [self._id(end, grown_mark)] * (end < self._length)
         elif released := as_released(max(start, self._first) + 1):
             self._start = self._released = released
             return []
@@ -92,7 +96,7 @@ class LineIds:
             shared = latest(since=start)
             self._start = max(start, shared + 1 if shared < self._last else 0)
         # A withdrawal is stored, and counts as nothing.
-        marks = [self._id(self._start, start_mark), self._id(self._length, end_mark)]
+        marks += [self._id(self._start, start_mark), self._id(self._length, end_mark)]
         marks += [self._id(self._start, _PARTED)] * (self._start > 1)
         return [Label(event_id=each, origin="push", withdrawn=True) for each in marks if self._last]
 

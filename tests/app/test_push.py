@@ -71,6 +71,13 @@ def test_logs_that_part_after_many_equal_lines_count_in_full_as_they_grow(sideca
     assert counts(sidecar) == {"untagged": (82, 82, 8)}
 
 
+def test_a_short_log_grows_into_only_one_of_those_that_begin_with_it(sidecar, push):
+    logs = [[RIGHT] * 2, *([RIGHT] * length + [WRONG] for length in (6, 2, 4, 8))]
+    for log in logs * 2:
+        push(lines(*log))
+    assert counts(sidecar) == {"untagged": (24, 24, 4)}
+
+
 def test_logs_that_begin_like_those_of_another_tag_count_in_full(sidecar, push):
     logs = [[RIGHT] * 4 + end for end in ([RIGHT] * 2, [WRONG, RIGHT], [WRONG, WRONG])]
     for tag, some in (("v1", logs[:2]), ("v2", logs[1:] * 2)):

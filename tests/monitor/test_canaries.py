@@ -45,6 +45,14 @@ def test_a_bad_version_that_stayed_does_not_excuse_the_next(world):
     assert world.look().decision == "ALLOW"
 
 
+def test_brief_canaries_show_that_harder_traffic_is_no_step_back(world):
+    for release in range(1, 5):
+        old, new, start, eps = f"r{release - 1}", f"r{release}", release * 2 * HOUR, release * 0.1
+        serve(world, start - HOUR, start, **{old: (500, eps)})
+        serve(world, start, start + 10 * MINUTE, **{old: (400, eps), new: (400, eps)})
+    assert "promote" not in world.look("r4").reason
+
+
 @pytest.mark.parametrize("by_sheet", [False, True])
 @pytest.mark.parametrize(("rise", "verdict"), [(0, WAIT), (0.9, "BLOCK")])
 def test_a_canary_that_gets_single_turns_sees_the_long_conversations(world, by_sheet, rise, verdict):

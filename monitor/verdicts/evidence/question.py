@@ -48,6 +48,7 @@ from pickwatch.monitor.verdicts.evidence.targets import (
 )
 from pickwatch.monitor.verdicts.evidence.tools import tool_changes
 
+_MISTAKES_IN_DELTA = 10
 _MOST = 0.55
 _NO_RUNS = Runs(), Runs()
 
@@ -215,10 +216,19 @@ class Question(Struct, frozen=True, gc=False):
         )
 
     def _matched(
-        self, old: Source, new: Source, basis: Basis, since: float = 0.0, *, of_all: bool = False
+        self,
+        old: Source,
+        new: Source,
+        basis: Basis,
+        since: float = 0.0,
+        *,
+        of_all: bool = False,
+        however_brief: bool = False,
     ) -> _Matched:
         as_they_are = not self.rules.matches_times(self.selector)
-        span = None if as_they_are else overlap(old.counters, new.counters, since)
+        span = (
+            None if as_they_are else overlap(old.counters, new.counters, since, however_brief=however_brief)
+        )
         before = Labels(old.counters, narrowed(old.times, span), basis=basis)
         # Beside a baseline whose labels are complete, a tag that lacks a third of them is no sample.
         complete_from = _MOST if before.design == "complete" and before.coverage >= NEARLY_ALL else NEARLY_ALL
@@ -244,8 +254,14 @@ class Question(Struct, frozen=True, gc=False):
         if rise(gold, given.own.gold) <= self.rules.delta:
             return None  # and the steps, of which there may be hundreds, need not be read
         versions = [baseline, *(Source(*each) for each in earlier)]
-        steps = [self._matched(old, new, given.basis).gold() for new, old in pairwise(versions)]
+        steps = [self._step(old, new, given.basis) for new, old in pairwise(versions)]
         return Anchor(tag, gold, sum(rise(each.before, each.after) for each in [last_step, *steps]))
+
+    def _step(self, old: Source, new: Source, basis: Basis) -> Subset:
+        """A brief canary still measures its release, however long the version then ran alone."""
+        gold = self._matched(old, new, basis, however_brief=True).gold()
+        can_show_delta = min(gold.before.n, gold.after.n) * self.rules.delta >= _MISTAKES_IN_DELTA
+        return gold if can_show_delta else self._matched(old, new, basis).gold()
 
 
 def _arm_of(labels: Labels, tag: str, weights: Weights, pickless: int, picked: frozenset[str] | None) -> Arm:

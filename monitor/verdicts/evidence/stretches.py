@@ -32,13 +32,15 @@ class Match(NamedTuple):
     after: Weights = None
 
 
-def overlap(before: Counters, after: Counters, since: float = 0.0) -> tuple[float, float] | None:
+def overlap(
+    before: Counters, after: Counters, since: float = 0.0, *, however_brief: bool = False
+) -> tuple[float, float] | None:
     """When the two ran side by side, from some time on, if they did."""
     start, end = max(before.span[0], after.span[0], since), min(before.span[1], after.span[1])
     if start > end:
         return None
     within = after.selections.between(start, after.bucket_end(end + 1))
-    if end - start < _SIDE_BY_SIDE and 2 * within < after.selections.between(since):
+    if not however_brief and end - start < _SIDE_BY_SIDE and 2 * within < after.selections.between(since):
         return None
     # Steady traffic is compared from the moment that both had some. Only uploads need to be lined up.
     is_steady = end - start > _STEP and all(

@@ -86,11 +86,13 @@ def test_short_conversations_that_err_more_do_not_hide_a_rise(world):
     assert world.monitor.verdict("v2", baseline="v1").withheld == ("traffic",)
 
 
-def test_mistakes_that_are_reported_as_gold_do_not_block(world):
+@pytest.mark.parametrize(("eps", "verdict", "withheld"), [(0.1, WAIT, ("sample",)), (0.5, "BLOCK", ())])
+def test_mistakes_that_are_reported_as_gold_block_only_by_their_number(world, eps, verdict, withheld):
     def make(tag, at):
-        return world.pick(tag, at, 0.1, gold=lambda wrong: wrong or tag == "v1")
+        return world.pick(tag, at, eps if tag == "v2" else 0.1, gold=lambda wrong: wrong or tag == "v1")
 
-    assert world.canary(make, 200, hours=1).withheld == ("sample",)
+    status = world.canary(make, 200, hours=1)
+    assert (status.decision, status.withheld) == (verdict, withheld)
 
 
 @pytest.mark.parametrize(("eps", "verdict"), [(0.4, WAIT), (0.8, "BLOCK")])

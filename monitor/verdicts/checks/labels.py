@@ -2,16 +2,12 @@
 
 from collections.abc import Iterator
 
-from pickwatch.monitor.verdicts.checks import NEED_MORE_DATA, Finding, withheld
-from pickwatch.monitor.verdicts.estimates import (
-    Estimates,
-)
-from pickwatch.monitor.verdicts.evidence import VerdictInput
+from pickwatch.estimators.counts import Counts
+from pickwatch.monitor.verdicts.checks import NEED_MORE_DATA, Finding, block_alpha, withheld
+from pickwatch.monitor.verdicts.estimates import Estimates, compare_subset, shows_rise
+from pickwatch.monitor.verdicts.evidence import Subset, VerdictInput
 from pickwatch.monitor.verdicts.evidence.runs import has_uneven_gold
-from pickwatch.monitor.verdicts.wording import (
-    names,
-    percent,
-)
+from pickwatch.monitor.verdicts.wording import names, percent
 
 _NEARLY_ALWAYS, _ENOUGH = 0.9, 20
 
@@ -36,7 +32,12 @@ def biased_sample(given: VerdictInput, _: Estimates) -> Iterator[Finding]:
     own = given.own
     # A version that is always wrong would not pick much as its baseline does.
     is_usual = given.baseline is not None and given.pairing is None and not given.lost_picks
-    if is_usual and own.design == "sample" and own.gold.wrong == own.gold.n > 1:
+    if (
+        is_usual
+        and own.design == "sample"
+        and own.gold.wrong == own.gold.n > 1
+        and not _is_worse_at_best(given)
+    ):
         yield Finding(
             NEED_MORE_DATA,
             f"There is no verdict, because only some decisions of {own.tag} are labelled and every label says"
@@ -44,6 +45,13 @@ def biased_sample(given: VerdictInput, _: Estimates) -> Iterator[Finding]:
             " such reports as feedback.",
             kind="sample",
         )
+
+
+def _is_worse_at_best(given: VerdictInput) -> bool:
+    """Whether a rise is shown even if every decision without a label is right."""
+    before, after = given.compared
+    gold = Subset(before, after + Counts(given.candidate.unlabelled))
+    return shows_rise(compare_subset(given, gold, block_alpha(given, "rise")))
 
 
 def useless_baseline(given: VerdictInput, found: Estimates) -> Iterator[Finding]:

@@ -140,6 +140,7 @@ class Arm(Struct, frozen=True, gc=False):
     probes: Mapping[str, Counts] = {}  # forced runs, with failures as `wrong`
     held_probes: int = 0
     slices: Mapping[str, Counts] = {}
+    unlabelled: int = 0  # whether or not the design calls for a label
     unmatched: int = 0
     mixed_sampling: bool = False
     deferrals: Deferrals = Deferrals()

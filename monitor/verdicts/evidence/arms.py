@@ -47,6 +47,7 @@ def arm_of(tag: str, labels: Labels, weights: Weights = None, unmatched: int = 0
         probes=_by_name([(key, line.between(0, end)) for key, line, end in probes]),
         held_probes=sum(line.between(end) for _, line, end in probes),
         slices=_by_name(slices),
+        unlabelled=labels.unlabelled,
         unmatched=unmatched,
         mixed_sampling=sum(line.between(times.since) > 0 for _, line in counters.family(keys.Sampled)) > 1,
         deferrals=deferrals_of(labels, weights),

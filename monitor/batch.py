@@ -38,9 +38,8 @@ class Receipt(Struct, gc=False):
     size: int = 0
     carrier: str = "spans"  # what the batch's facts are counted as
     refusals: list[str] = field(default_factory=list)
-    counts: dict[tuple[str, str], int] = field(
-        default_factory=partial(defaultdict, int)
-    )  # by item and outcome
+    # By item and outcome. A Counter would cost more to make than a small request can spare.
+    counts: dict[tuple[str, str], int] = field(default_factory=partial(defaultdict, int))
 
     def refuse(self, item: str, cause: str, outcome: str = "refused") -> None:
         self.refusals.append(cause)

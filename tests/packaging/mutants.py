@@ -114,7 +114,7 @@ def fate(read):
     series = [
         (s.selector, s.tag, s.selections, s.labelled, s.wrong) for s in engine.read_model.snapshot(NOW).series
     ]
-    counts = [(each.refusals, sorted((+each.counts).items())) for each in receipts]
+    counts = [(each.refusals, sorted(each.counts.items())) for each in receipts]
     return [each.traces for each in held], decisions_in(held), counts, series
 
 

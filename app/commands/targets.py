@@ -30,15 +30,17 @@ targets = App(name="targets")
 class Measuring:
     run: str | None = None
     """MODULE:FUNCTION from a fixture's id and the ids of the groups to show, to the quality from 0 to 1."""
+    resume: bool = False
+    """Keep the runs that this command last made. Pass it only if the agent and its state have not changed."""
     workers: int = 1
     """How many runs go at once."""
     timeout: float = TIMEOUT
     """Seconds for each run."""
 
-    def measurer(self, folder: Path) -> Measurer | None:
+    def measurer(self, saved: Path) -> Measurer | None:
         if self.run is None:
             return None
-        return Measurer(self.run, folder / "runs.jsonl", workers=self.workers, timeout=self.timeout)
+        return Measurer(self.run, saved, resume=self.resume, workers=self.workers, timeout=self.timeout)
 
 
 _NO_RUNS = Measuring()
@@ -64,7 +66,7 @@ def _build(
     """
     pricing = pricing or Pricing()
     files = _files(out, ["targets_v2.jsonl", "pairwise_targets.jsonl"], "build", fixtures, force=force)
-    given, measurer = read_fixtures(fixtures), measuring.measurer(out)
+    given, measurer = read_fixtures(fixtures), measuring.measurer(out / "build_runs.jsonl")
     built = [targets_of(fixture, pricing) for fixture in (ablated(given, measurer) if measurer else given)]
     rows = [row for each in built for row in each]
     pairs = [pair for each in built for pair in pairs_of(each, pricing)]
@@ -149,7 +151,7 @@ def _train(
         *map("{}_decisions.jsonl".format, POLICIES),
     ]
     files = _files(out, names, "train", targets, force=force)
-    training = train(rows, judging or Judging(), measuring.measurer(out))
+    training = train(rows, judging or Judging(), measuring.measurer(out / "train_runs.jsonl"))
     evaluation = training.evaluation
     files["candidate.json"].write(as_document(training.selector.model))
     files["evaluation.json"].write(as_document(evaluation))

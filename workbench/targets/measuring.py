@@ -1,5 +1,7 @@
 """Measures sets of state with a user's function, and keeps each result, since a run costs money."""
 
+import secrets
+import sys
 from collections.abc import Iterable, Mapping, Sequence
 from numbers import Real
 from pathlib import Path
@@ -19,7 +21,7 @@ from pickwatch.workbench.replay.loading import digest, fingerprint, load_functio
 from pickwatch.workbench.targets.fixtures import Fixture, Group, Kept, Run, Scores
 from pickwatch.workbench.targets.invariants import is_forbidden, is_required
 
-SCHEMA = "state-run/v1"
+SCHEMA = "state-run/v2"
 Wanted = tuple[str, Sequence[Group], Kept]  # a fixture's id, its groups, and those to show
 
 
@@ -27,19 +29,25 @@ class _Saved(Struct):
     """`key` is a digest of the function's code, the fixture's id and the groups that were shown."""
 
     schema: str
+    attempt: str  # shared by a command's runs, and by those of the commands that resume it
     key: str
     fixture_id: str
     run: Run
 
 
 class Measurer:
-    """`function` names one that takes a fixture's id and the ids to show. `saved` only ever grows."""
+    """`function` names one that takes a fixture's id and the ids to show. `saved` only ever grows.
 
-    def __init__(self, function: str, saved: Path, *, workers: int, timeout: float) -> None:
+    Earlier runs count only with `resume`, since a model or a fixture's text can change under the same code.
+    """
+
+    def __init__(self, function: str, saved: Path, *, resume: bool, workers: int, timeout: float) -> None:
         self._saved, self._workers, self._timeout = saved, workers, timeout
         self._function, self._code = load_function(function), fingerprint(function)
         lines = read_lines(saved, lambda line: versioned(parse_object(line), _Saved, SCHEMA))
-        self._runs = {each.key: each.run for _, each in lines} if saved.exists() else {}
+        earlier = [each for _, each in lines] if resume and saved.exists() else []
+        self._attempt = earlier[-1].attempt if earlier else secrets.token_hex(8)
+        self._runs = {each.key: each.run for each in earlier if each.attempt == self._attempt}
 
     def measure(self, wanted: Iterable[Wanted]) -> list[Run]:
         """A run for each, in order. A forbidden group is never shown."""
@@ -52,9 +60,19 @@ class Measurer:
             self._runs |= {each.key: each.run for each in fresh}
 
         running = call_each(self._run, waiting.values(), workers=self._workers, timeout=self._timeout)
-        if len(collect(running, "Measuring", len(waiting), save)) < len(waiting):
+        try:
+            finished = collect(running, "Measuring", len(waiting), save)
+        except PickwatchError as error:
+            raise PickwatchError(f"{error}. {self._advice()}") from None
+        if len(finished) < len(waiting):
+            print(f"Stopped. {self._advice()}", file=sys.stderr)
             raise SystemExit(INTERRUPTED)
         return [self._runs[key] for key, _, _ in jobs]
+
+    def _advice(self) -> str:
+        if not self._runs:  # --resume would take up the attempt before this one
+            return "No run had finished."
+        return "The runs so far are saved, and the same command with --resume goes on from there."
 
     def _job(self, fixture_id: str, groups: Sequence[Group], kept: Kept) -> tuple[str, str, list[str]]:
         shown = [group for group in groups if group.id in kept and not is_forbidden(group.flags)]
@@ -67,11 +85,9 @@ class Measurer:
             scores = _scores_of(call(self._function, fixture_id, list(shown)))
         except (CallError, BadInputError) as error:
             # Scored as 0, an outage would teach that the state which happened to be shown does harm.
-            raise PickwatchError(
-                f"the run of {fixture_id!r} with {shown} failed: {error}. The runs before it are saved, so"
-                " the same command goes on from there"
-            ) from None
-        return _Saved(SCHEMA, key, fixture_id, Run(scores.quality, scores.safety, kept=tuple(shown)))
+            raise PickwatchError(f"the run of {fixture_id!r} with {shown} failed: {error}") from None
+        run = Run(scores.quality, scores.safety, kept=tuple(shown))
+        return _Saved(SCHEMA, self._attempt, key, fixture_id, run)
 
 
 def ablated(fixtures: list[Fixture], measurer: Measurer) -> list[Fixture]:

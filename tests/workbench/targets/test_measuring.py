@@ -63,8 +63,29 @@ def test_a_function_runs_the_ablations_and_no_run_is_paid_for_twice(write, tmp_p
     build = "targets", "build", "fixtures", *flags
     stopped = pickwatch(*build, cwd=tmp_path, env={"DOWN": "30"})
     assert (stopped.returncode, "ConnectionError: down" in stopped.stderr) == (1, True)
-    assert pickwatch(*build, "--workers", 3, cwd=tmp_path).stderr.count("ran") == 30 * 8
+    assert pickwatch(*build, "--resume", "--workers", 3, cwd=tmp_path).stderr.count("ran") == 30 * 8
     done = pickwatch("targets", "train", "--targets", "work/targets_v2.jsonl", *flags, "--json", cwd=tmp_path)
     evaluation = json.loads(done.stdout)
     assert (evaluation["decision"], evaluation["selector"]["wrong"]) == ("ALLOW", 0)
     assert StateSelector.load(tmp_path / "work/selector.json").select(groups, 200).kept == ["rule", "a", "b"]
+
+
+def test_runs_on_a_model_that_has_changed_are_not_reused(write, tmp_path):
+    (tmp_path / "scorer.py").write_text(
+        SCORER.replace("0.9 if", 'float(os.environ["QUALITY"]) if').replace('"rule" in kept and ', "")
+    )
+    write("fixtures", [fixture(group("a"), name=str(i), full=None) for i in range(4)])
+
+    def build(*flags, **env):
+        arguments = "targets", "build", "fixtures", "--run", "scorer:score", "--out", "work", *flags
+        return pickwatch(*arguments, cwd=tmp_path, env=env).stderr
+
+    def qualities():
+        rows = map(json.loads, (tmp_path / "work/targets_v2.jsonl").read_text().splitlines())
+        return {run["quality"] for row in rows for run in row["runs"] if run["kept"]}
+
+    build(QUALITY="0.9")
+    assert qualities() == {0.9}
+    assert "--resume" in build(QUALITY="0.5", DOWN="2")
+    # Only the runs of the attempt that was cut short are kept, and none of the one before it.
+    assert (build("--resume", QUALITY="0.5").count("ran"), qualities()) == (4, {0.5})

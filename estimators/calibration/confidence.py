@@ -21,16 +21,19 @@ MOST_AXES = 3
 STATES = ("CERTAIN", "HIGH", "MEDIUM", "LOW", "AMBIGUOUS")
 _GOOD, _BAD = slice(0, 2), slice(2, None)
 # Added to the log-odds of a good state, these give the log-odds of each state or a better one.
-_CUTS = np.array([-np.inf, -0.7, 0, 0.7, 1.4, np.inf])
+# CERTAIN overtakes HIGH where a good state has a chance of 84%.
+_CUTS = np.array([-np.inf, -2, 0, 0.7, 1.4, np.inf])
 # Before any label: 16% good in the worst cell and 90% in the best, on the strength of 13 observations.
 _WORST_LOG_ODDS, _BEST_LOG_ODDS, _STRENGTH = -1.66, 2.2, 13.0
+_WEIGHT_OF_WORST_SIGNAL = 0.75
 
 
 @dataclass(frozen=True, slots=True)
 class Resolution:
-    """`confidence` is the chance of the likeliest `state`, and `good_confidence` that of CERTAIN or HIGH.
+    """`confidence` is the chance of `state`, and `good_confidence` that of CERTAIN or HIGH.
 
-    Each has its own interval. Gate on the second, which is the chance that the pick is right.
+    Each has its own interval. Gate on the second, which is the chance that the pick is right. `state` is the
+    likelier of those two if that chance is over a half, and otherwise the likeliest of the other three.
     """
 
     state: str
@@ -65,8 +68,13 @@ class Table:
 
     @classmethod
     def prior(cls, axes: int = MOST_AXES) -> Self:
-        """Monotone: a worse level on any axis moves weight to worse states."""
-        doubt = np.indices([LEVELS] * axes).mean(axis=0) / (LEVELS - 1)
+        """Monotone: a worse level on any axis moves weight to worse states.
+
+        The worst signal weighs most, or answers that all differ would earn trust for not being refusals.
+        """
+        doubts = np.indices([LEVELS] * axes) / (LEVELS - 1)
+        worst, mean = doubts.max(axis=0), doubts.mean(axis=0)
+        doubt = mean + _WEIGHT_OF_WORST_SIGNAL * (worst - mean)
         return cls.from_log_odds(_BEST_LOG_ODDS + doubt * (_WORST_LOG_ODDS - _BEST_LOG_ODDS), _STRENGTH)
 
     def observe(self, levels: Sequence[float], outcome: str | bool) -> None:
@@ -88,9 +96,10 @@ class Table:
         point = np.array([self._checked(levels)])
         size = float(self.effective_sample_size(point)[0])
         chances = np.array([_blend(self._chances[..., at], point)[0] for at in range(len(STATES))])
-        likeliest, good = float(chances.max()), float(chances[_GOOD].sum())
+        good = float(chances[_GOOD].sum())
+        side = _GOOD if good > 0.5 else _BAD
+        state, likeliest = STATES[side][chances[side].argmax()], float(chances[side].max())
         lo, hi = credible_interval(np.array([likeliest, good]), size, alpha=alpha).tolist()
-        state = STATES[chances.argmax()]
         return Resolution(state, likeliest, (lo[0], hi[0]), good, (lo[1], hi[1]), size, tuple(levels))
 
     def good_confidence(self, levels: Floats) -> Floats:

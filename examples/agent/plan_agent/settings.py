@@ -23,7 +23,7 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=
     samples: Annotated[int, Meta(ge=2)] = 5
     temperature: Annotated[float, Meta(gt=0, le=2)] = 0.7  # at 0, samples would agree whatever was asked
     confidence: str | None = None
-    defer_below: Annotated[float, Meta(ge=0, le=1)] = 0.6  # untrained, it stops 4 different picks in 5
+    defer_below: Annotated[float, Meta(ge=0, le=1)] = 0.6  # untrained, 4 samples in 5 must agree
     max_steps: Count = 3
     max_replans: Annotated[int, Meta(ge=0)] = 1
     otlp: str | None = None

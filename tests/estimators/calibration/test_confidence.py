@@ -123,3 +123,19 @@ def test_sentences_that_differ_in_the_answer_alone_are_trusted_no_more_than_the_
     signals = consensus([*(f"The capital of Australia is {city}" for city in cities), last]).signals
     assert signals == consensus([*cities, "Darwin"]).signals
     assert ConfidenceModel().should_defer(signals, below=0.6)
+
+
+@pytest.mark.parametrize(
+    "samples", ["ab", "aabb", "aabbc", "aabcd", "abcde", "aaabbb", "ab" * 10, "aaaaabcdef", "aa   "]
+)
+def test_an_answer_that_at_most_half_the_samples_give_is_more_likely_wrong_than_right(samples):
+    resolution = ConfidenceModel().assess(consensus(list(samples)).signals)
+    assert resolution.good_confidence < 0.5
+    assert resolution.state not in ("CERTAIN", "HIGH")
+
+
+@pytest.mark.parametrize(
+    ("samples", "state"), [("aaaaa", "CERTAIN"), ("aaaab", "HIGH"), ("aaaaaaaaab", "HIGH")]
+)
+def test_only_samples_that_agree_are_certain(samples, state):
+    assert ConfidenceModel().assess(consensus(list(samples)).signals).state == state

@@ -2,7 +2,7 @@
 
 CERTAIN and HIGH are the states of a right pick, and MEDIUM, LOW and AMBIGUOUS those of a wrong one. To act on
 a resolution, use `good_confidence` and `good_credible_interval`, which give the chance of a right pick. Its
-`confidence` and `credible_interval` describe only the likeliest `state`.
+`confidence` and `credible_interval` describe only its `state`.
 """
 
 from collections.abc import Iterator, Mapping
@@ -29,6 +29,8 @@ FORMAT = "pickwatch-confidence/v1"
 # Other names for the three sample signals.
 _ALIASES = dict(zip(("DataQuality", "TaskStatus", "ToolReliability"), SAMPLE_SIGNALS, strict=True))
 _FALLING, _RISING = (-1.0, -0.75, -0.5, -0.25, 0.0), (0.0, 0.25, 0.5, 0.75, 1.0)
+# Samples that split evenly agree in just under half of their pairs, so trust falls steeply there.
+_AGREEMENT = (-1.0, -0.75, -0.5, -0.48, 0.0)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -37,7 +39,7 @@ class ConfidenceModel:
 
     signals: tuple[str, ...] = SAMPLE_SIGNALS
     axes: tuple[Axis, ...] = (
-        Axis((-1, 0, 0), _FALLING),
+        Axis((-1, 0, 0), _AGREEMENT),
         Axis((0, -1, 0), _FALLING),
         Axis((0, 0, 1), _RISING),
     )

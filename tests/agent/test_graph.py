@@ -26,8 +26,12 @@ def statuses(outcome):
 
 
 def test_the_medoid_runs_and_not_the_first_sample():
-    outcome = run(QUESTION, {QUESTION: ["add", "multiply", "multiply", "multiply", "weekday"]})
+    outcome = run(QUESTION, {QUESTION: ["add", "multiply", "multiply", "multiply", "multiply"]})
     assert (outcome.answer, outcome.attempts[0]["tool"], outcome.stamp) == ("12", "multiply", "SIMULATED")
+
+
+def test_it_declines_when_only_three_samples_in_five_agree():
+    assert run(QUESTION, {QUESTION: ["add", "multiply", "multiply", "multiply", "weekday"]}).answer is None
 
 
 def test_a_result_feeds_the_next_step():

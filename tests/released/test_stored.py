@@ -51,6 +51,10 @@ def check(monitor, expected):
         assert shown(monitor.snapshot(), fields) == shown(expected[moment], fields)
 
     shows("opened", EVIDENCE)
+    lower = (shown(each, ("selector", "d_eps_lo"))[0] for each in (monitor.snapshot(), expected["opened"]))
+    for (selector, now), (_, then) in zip(*lower, strict=True):
+        # The release weighed the bets on a rise in pairs a little differently.
+        assert now == (pytest.approx(then, abs=0.0005) if selector == expected["rules"]["paired"] else then)
     for label in expected["late"]:
         monitor.label(**label)
     shows("labelled", COUNTS)

@@ -30,7 +30,7 @@ FORMAT = "pickwatch-confidence/v1"
 _ALIASES = dict(zip(("DataQuality", "TaskStatus", "ToolReliability"), SAMPLE_SIGNALS, strict=True))
 _FALLING, _RISING = (-1.0, -0.75, -0.5, -0.25, 0.0), (0.0, 0.25, 0.5, 0.75, 1.0)
 # Samples that split evenly agree in just under half of their pairs, so trust falls steeply there.
-_AGREEMENT = (-1.0, -0.75, -0.5, -0.48, 0.0)
+_AGREEMENT = (-1.0, -0.75, -0.5, -0.4999, 0.0)
 
 
 @dataclass(frozen=True, kw_only=True)

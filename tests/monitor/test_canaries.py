@@ -3,7 +3,8 @@
 import pytest
 
 from support.rig import HOUR, MINUTE
-from support.story import Story
+from support.story import MIDNIGHT, Story
+from support.traffic import run
 
 WAIT = "NEED MORE DATA"
 
@@ -51,6 +52,18 @@ def test_brief_canaries_show_that_harder_traffic_is_no_step_back(world):
         serve(world, start - HOUR, start, **{old: (500, eps)})
         serve(world, start, start + 10 * MINUTE, **{old: (400, eps), new: (400, eps)})
     assert "promote" not in world.look("r4").reason
+
+
+def test_canaries_that_were_stopped_while_they_looked_good_do_not_hide_rises_that_add_up(world):
+    canaries = [(300, 0.1, 0.06), (300, 0.16, 0.12), (5000, 0.2, 0.26)]
+    world.monitor.extend(run("r0", 300, 0.1, start=MIDNIGHT - HOUR, every=1))
+    for release, (n, *rates) in enumerate(canaries):
+        world.now = (release + 1) * HOUR
+        times = {"start": MIDNIGHT + release * HOUR, "every": HOUR / n, "first": (release + 1) * 10_000}
+        for at, eps in enumerate(rates, release):
+            world.monitor.extend(run(f"r{at}", n, eps, **times))
+    status = world.monitor.verdict("r3", baseline="r2")
+    assert (status.decision, status.withheld) == (WAIT, ("anchor",))
 
 
 @pytest.mark.parametrize("by_sheet", [False, True])

@@ -16,6 +16,8 @@ from pickwatch.monitor.verdicts.wording import (
 )
 
 ACCEPT = "To accept that, make a version the baseline with `pickwatch promote`."
+# The pooled steps are as often too high as too low, so harmless releases need some room above δ.
+_POOLED_ROOM = 1.25
 
 
 def drift(given: VerdictInput, _: Estimates) -> Iterator[Finding]:
@@ -38,14 +40,15 @@ def drift(given: VerdictInput, _: Estimates) -> Iterator[Finding]:
 
 def anchor(given: VerdictInput, _: Estimates) -> Iterator[Finding]:
     """Against the anchor alone, harder traffic would look like a rise. The steps alone are too noisy."""
-    if (old := given.anchor) is None or old.steps <= given.rules.delta:
+    old, delta = given.anchor, given.rules.delta
+    if old is None or (old.steps <= delta and old.pooled_steps <= _POOLED_ROOM * delta):
         return
     gold = Subset(old.gold, given.own.gold)
     whole = compare_subset(given, gold, block_alpha(given, "anchor"))
     if whole.change is None:
         return
     figure = f"since {old.tag}, ε changed by {change_in_points(whole.change)}. {ACCEPT}"
-    if whole.change.lo > given.rules.delta:
+    if old.steps > delta and whole.change.lo > delta:
         yield Finding(BLOCK, f"Small rises have added up: {figure}", kind="anchor")
     elif shows_rise(compare_subset(given, gold)):
         yield withheld("anchor", f"the baseline itself may be a step back, as {figure}")

@@ -222,6 +222,7 @@ class Anchor(Struct, frozen=True, gc=False):
     tag: str
     gold: Counts
     steps: float
+    pooled_steps: float = 0.0  # the same, with each step weighted by its labels
 
 
 class VerdictInput(Struct, frozen=True, gc=False, kw_only=True):

@@ -254,14 +254,21 @@ class Question(Struct, frozen=True, gc=False):
         if rise(gold, given.own.gold) <= self.rules.delta:
             return None  # and the steps, of which there may be hundreds, need not be read
         versions = [baseline, *(Source(*each) for each in earlier)]
-        steps = [self._step(old, new, given.basis) for new, old in pairwise(versions)]
-        return Anchor(tag, gold, sum(rise(each.before, each.after) for each in [last_step, *steps]))
+        steps = [last_step, *(self._step(old, new, given.basis) for new, old in pairwise(versions))]
+        return Anchor(tag, gold, sum(rise(each.before, each.after) for each in steps), _pooled(steps))
 
     def _step(self, old: Source, new: Source, basis: Basis) -> Subset:
         """A brief canary still measures its release, however long the version then ran alone."""
         gold = self._matched(old, new, basis, however_brief=True).gold()
         can_show_delta = min(gold.before.n, gold.after.n) * self.rules.delta >= _MISTAKES_IN_DELTA
         return gold if can_show_delta else self._matched(old, new, basis).gold()
+
+
+def _pooled(steps: list[Subset]) -> float:
+    """A canary that looks good by luck is stopped sooner, so a plain sum of the steps reads low."""
+    sizes = [min(each.before.n, each.after.n) for each in steps]
+    weighted = sum(n * rise(each.before, each.after) for n, each in zip(sizes, steps, strict=True))
+    return len(steps) * weighted / max(sum(sizes), 1)
 
 
 def _arm_of(labels: Labels, tag: str, weights: Weights, pickless: int, picked: frozenset[str] | None) -> Arm:

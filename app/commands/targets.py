@@ -130,7 +130,7 @@ def _train(
 ) -> None:
     """Fit a selector, and promote it if the paired gate allows it over the heuristic on held-out fixtures.
 
-    Each choice is judged by a run of that very set of groups. --run makes the runs that are missing.
+    Each choice is judged by a run of that very set of groups. If one is missing, --run runs both anew.
 
     Exits with 0 for ALLOW, 2 for BLOCK, 3 for NEED MORE DATA and 1 for an error.
 

@@ -135,7 +135,8 @@ def train(targets: Iterable[Target], judging: Judging, measurer: Measurer | None
 
 
 def _measure(trials: list[Trial], measurer: Measurer) -> None:
-    wanted = [(each, kept) for each in trials for kept in each.unmeasured]
+    """A new run is never set against an old one, since the agent may have changed in between."""
+    wanted = [(each, kept) for each in trials if each.unmeasured for kept in each.compared]
     runs = measurer.measure((each.id, each.groups, kept) for each, kept in wanted)
     for (each, _), run in zip(wanted, runs, strict=True):
         each.add(run)

@@ -43,8 +43,8 @@ class Trial:
         self._runs[frozenset(run.kept)] = run
 
     @property
-    def unmeasured(self) -> list[Kept]:
-        """The sets that must be run before the two policies can be compared here."""
+    def compared(self) -> list[Kept]:
+        """The sets whose runs decide between the two policies here."""
         wanted = [kept for kept in self.choices.values() if self._is_valid(kept)]
         if not self._is_valid(self.choices["heuristic"]):
             # The selector still needs a rival, or it would be the best of one whatever it kept.
@@ -52,7 +52,11 @@ class Trial:
             alone = [required | {group.id} for group in self.groups if not group.flags]
             rivals = [kept for kept in (*self._runs, *alone) if self._is_valid(kept) and kept not in wanted]
             wanted += rivals[:1]
-        return [kept for kept in dict.fromkeys(wanted) if kept not in self._runs]
+        return list(dict.fromkeys(wanted))
+
+    @property
+    def unmeasured(self) -> list[Kept]:
+        return [kept for kept in self.compared if kept not in self._runs]
 
     def outcomes(self, regret: float) -> dict[str, Outcome]:
         """By policy, or nothing while a set is unmeasured."""

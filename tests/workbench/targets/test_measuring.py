@@ -89,3 +89,12 @@ def test_runs_on_a_model_that_has_changed_are_not_reused(write, tmp_path):
     assert "--resume" in build(QUALITY="0.5", DOWN="2")
     # Only the runs of the attempt that was cut short are kept, and none of the one before it.
     assert (build("--resume", QUALITY="0.5").count("ran"), qualities()) == (4, {0.5})
+
+
+def test_an_agent_that_got_better_since_the_build_does_not_flatter_the_selector(write, tmp_path):
+    (tmp_path / "scorer.py").write_text("def score(_, kept): return 1.0 if kept else 0.8")
+    groups = group("a", 0), group("b", 0)
+    write("fixtures", [fixture(*groups, name=str(i), heuristic=["a", "b"]) for i in range(900)])
+    pickwatch("targets", "build", "fixtures", "--out", "work", cwd=tmp_path)
+    flags = "--targets", "work/targets_v2.jsonl", "--run", "scorer:score", "--out", "work", "--json"
+    assert json.loads(pickwatch("targets", "train", *flags, cwd=tmp_path).stdout)["decision"] == "BLOCK"

@@ -126,7 +126,8 @@ def test_sentences_that_differ_in_the_answer_alone_are_trusted_no_more_than_the_
 
 
 @pytest.mark.parametrize(
-    "samples", ["ab", "aabb", "aabbc", "aabcd", "abcde", "aaabbb", "ab" * 10, "ab" * 500, "aaaaabcdef", "aa   "]
+    "samples",
+    ["ab", "aabb", "aabbc", "aabcd", "abcde", "aaabbb", "ab" * 10, "ab" * 500, "aaaaabcdef", "aa   "],
 )
 def test_an_answer_that_at_most_half_the_samples_give_is_more_likely_wrong_than_right(samples):
     resolution = ConfidenceModel().assess(consensus(list(samples)).signals)
